@@ -1,0 +1,1 @@
+//! Runs `storm-core` topologies on an Apache Storm cluster.

@@ -1,0 +1,1 @@
+//! The macros of `storm-core`. Use them through that crate.
