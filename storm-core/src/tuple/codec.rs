@@ -1,0 +1,177 @@
+//! How generated code encodes one field of a tuple or a component.
+//!
+//! postcard does not describe itself, so it cannot read back untagged enums, flattened
+//! structs and the like. It serves the types listed as [`Exact`]; all others travel as a
+//! [`Value`]. `(&Probe::<T>::NEW).codec()` chooses: method lookup finds [`ViaPostcard`]
+//! if it applies, and only otherwise borrows once more to find [`ViaValue`].
+
+use std::any::{Any, type_name};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::marker::PhantomData;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Fields, Text, Tuple, Value, ValueError, wire};
+
+/// A type that can be a field of a tuple that leaves the process.
+#[diagnostic::on_unimplemented(
+    message = "a tuple field of type `{Self}` cannot be sent to another process",
+    label = "this needs serde's `Serialize` and `Deserialize`",
+    note = "derive them for it, or put `#[tuple(local)]` on the struct if it never leaves this process"
+)]
+pub trait Portable: Serialize + DeserializeOwned + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned + 'static> Portable for T {}
+
+/// A type that postcard reads back as it was. Each takes at least a byte, so a forged
+/// length runs into the end of the input.
+pub trait Exact {}
+
+macro_rules! exact {
+    ($($ty:ty),*) => { $(impl Exact for $ty {})* };
+}
+exact!(
+    u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize
+);
+exact!(
+    bool,
+    char,
+    f32,
+    f64,
+    String,
+    Text,
+    Box<str>,
+    std::sync::Arc<str>
+);
+
+impl<T: Exact> Exact for Option<T> {}
+impl<T: Exact> Exact for Vec<T> {}
+impl<T: Exact> Exact for VecDeque<T> {}
+impl<T: Exact> Exact for BTreeSet<T> {}
+impl<T: Exact, S> Exact for HashSet<T, S> {}
+impl<K: Exact, V: Exact> Exact for BTreeMap<K, V> {}
+impl<K: Exact, V: Exact, S> Exact for HashMap<K, V, S> {}
+impl<A: Exact, B: Exact> Exact for (A, B) {}
+impl<A: Exact, B: Exact, C: Exact> Exact for (A, B, C) {}
+impl<A: Exact, B: Exact, C: Exact, D: Exact> Exact for (A, B, C, D) {}
+
+/// Chooses the codec of `T`.
+#[derive(Debug)]
+pub struct Probe<T>(PhantomData<T>);
+
+impl<T> Probe<T> {
+    /// The probe.
+    pub const NEW: Self = Self(PhantomData);
+}
+
+/// The first choice of codec.
+pub trait ViaPostcard<T> {
+    /// The codec of the field called `name`.
+    #[inline]
+    fn codec(&self, name: &'static str) -> Codec<T, true> {
+        Codec(name, PhantomData)
+    }
+}
+
+impl<T: Exact> ViaPostcard<T> for Probe<T> {}
+
+/// The codec of all other types.
+pub trait ViaValue<T> {
+    /// The codec of the field called `name`.
+    #[inline]
+    fn codec(&self, name: &'static str) -> Codec<T, false> {
+        Codec(name, PhantomData)
+    }
+}
+
+impl<T> ViaValue<T> for &Probe<T> {}
+
+/// The codec of one field, whose errors name it.
+#[derive(Debug)]
+pub struct Codec<T, const EXACT: bool>(&'static str, PhantomData<T>);
+
+/// Appends a field.
+#[inline]
+pub fn encode<T: Portable, const EXACT: bool>(
+    Codec(name, _): Codec<T, EXACT>,
+    field: &T,
+    out: &mut Vec<u8>,
+) -> Result<(), ValueError> {
+    if let Some(bytes) = (field as &dyn Any).downcast_ref::<Vec<u8>>() {
+        wire::put_bytes(bytes, out)
+    } else if EXACT {
+        wire::put(field, out)
+    } else {
+        Value::from_serde(field).and_then(|value| value.encode(out))
+    }
+    .map_err(|error| error.in_field(name))
+}
+
+/// Reads a field.
+#[inline]
+pub fn decode<T: Portable, const EXACT: bool>(
+    Codec(name, _): Codec<T, EXACT>,
+    input: &mut &[u8],
+) -> Result<T, ValueError> {
+    let named = |error: ValueError| error.in_field(name);
+    let mut field = None::<T>;
+    if let Some(bytes) = (&mut field as &mut dyn Any).downcast_mut::<Option<Vec<u8>>>() {
+        *bytes = Some(wire::take::<&[u8]>(input).map_err(named)?.to_vec());
+    }
+    match field {
+        Some(bytes) => Ok(bytes),
+        None if EXACT => wire::take(input).map_err(named),
+        None => Value::decode(input)
+            .and_then(Value::into_serde)
+            .map_err(named),
+    }
+}
+
+/// A field as a plain value.
+pub fn to_value<T: Portable, const EXACT: bool>(
+    Codec(name, _): Codec<T, EXACT>,
+    field: &T,
+) -> Result<Value, ValueError> {
+    let any: &dyn Any = field;
+    let optional = || any.downcast_ref::<Option<Vec<u8>>>()?.as_ref();
+    match any.downcast_ref::<Vec<u8>>().or_else(optional) {
+        Some(bytes) => Ok(Value::Bytes(bytes.clone())),
+        None => Value::from_serde(field).map_err(|error| error.in_field(name)),
+    }
+}
+
+/// A field from a plain value.
+pub fn from_value<T: Portable, const EXACT: bool>(
+    Codec(name, _): Codec<T, EXACT>,
+    value: Value,
+) -> Result<T, ValueError> {
+    value.into_serde().map_err(|error| error.in_field(name))
+}
+
+/// Runs `write`, and takes back what it wrote if it fails.
+#[inline]
+pub fn all_or_nothing(
+    out: &mut Vec<u8>,
+    write: impl FnOnce(&mut Vec<u8>) -> Result<(), ValueError>,
+) -> Result<(), ValueError> {
+    let start = out.len();
+    write(out).inspect_err(|_| out.truncate(start))
+}
+
+/// Checks that there is a value for each of the `N` fields of `T`.
+pub fn one_per_field<T: Tuple, const N: usize>(
+    values: Vec<Value>,
+) -> Result<[Value; N], ValueError> {
+    <[Value; N]>::try_from(values)
+        .map_err(|values| Fields::wrong_arity(&T::fields().unwrap_or_default(), values.len()))
+}
+
+/// What every codec method of a local tuple returns.
+pub fn refuse_local<T, R>() -> Result<R, ValueError> {
+    Err(ValueError::new(format_args!(
+        "`{}` is `#[tuple(local)]`, so it has no encoding and no plain values",
+        type_name::<T>()
+    )))
+}

@@ -1,0 +1,202 @@
+//! Keys: the fields that group, join and index tuples.
+
+mod parts;
+mod walk;
+
+use std::fmt;
+
+use serde::Serialize;
+
+use self::parts::{Hasher, Mark, Sink};
+use super::{DynField, DynTuple, Value, ValueError, codec};
+
+#[allow(unused_imports, reason = "for state that is looked up by key")]
+pub(crate) use parts::hash_of_bytes;
+
+/// One field of the tuple `T`, holding a `V`. [`#[derive(Tuple)]`](derive@crate::Tuple) makes
+/// a constant for each field, such as `WordCount::WORD`.
+pub struct Field<T, V> {
+    name: &'static str,
+    get: fn(&T) -> &V,
+}
+
+impl<T, V> Field<T, V> {
+    #[doc(hidden)]
+    pub const fn new(name: &'static str, get: fn(&T) -> &V) -> Self {
+        Self { name, get }
+    }
+
+    /// The name that Storm knows the field by.
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// This field of `tuple`.
+    #[inline]
+    pub fn get<'a>(&self, tuple: &'a T) -> &'a V {
+        (self.get)(tuple)
+    }
+}
+
+impl<T, V> Clone for Field<T, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, V> Copy for Field<T, V> {}
+
+impl<T, V> fmt::Debug for Field<T, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Field").field(&self.name).finish()
+    }
+}
+
+/// What to group tuples of type `T` by: a [`Field`], a [`DynTuple::field`], or a tuple of
+/// two to six of them.
+///
+/// Keys are compared by what they hold, whatever their types: `7_i32`, `7_u64`, `Some(7)`,
+/// a newtype around 7 and `Value::Int(7)` are one key on every machine. Integers differ from
+/// floats. The order of a map's entries does not count, but that of a sequence does, so use
+/// a `BTreeSet` and not a `HashSet` in a key.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a key of `{T}`",
+    label = "expected a field of `{T}`",
+    note = "name a field of the stream's own tuple by its constant, such as `Word::TEXT`, or several as `(Word::TEXT, Word::LANG)`",
+    note = "a key's fields must be `Clone + Serialize`; for a `DynTuple` use `DynTuple::field(\"name\")`"
+)]
+pub trait Key<T>: sealed::Parts<T> + Clone + Send + Sync + 'static {
+    /// What the key holds: the field's type, or a tuple of the fields' types.
+    type Value;
+
+    /// The names of the key's fields.
+    fn names(&self) -> Vec<String>;
+
+    /// The hash that routes `tuple`, which is the same on every machine and in every release.
+    ///
+    /// # Errors
+    /// If a dynamic tuple lacks the field, or the field fails to serialize.
+    #[inline]
+    fn hash(&self, tuple: &T) -> Result<u64, ValueError> {
+        let mut hasher = Hasher::default();
+        self.feed(tuple, &mut hasher, 0)?;
+        Ok(hasher.finish())
+    }
+
+    /// Appends the key's canonical bytes, which are equal exactly when the keys are.
+    ///
+    /// # Errors
+    /// As [`hash`](Self::hash). `out` is then as it was.
+    fn write_bytes(&self, tuple: &T, out: &mut Vec<u8>) -> Result<(), ValueError> {
+        codec::all_or_nothing(out, |out| self.feed(tuple, out, 0))
+    }
+
+    /// A copy of the key of `tuple`.
+    ///
+    /// # Errors
+    /// If a dynamic tuple lacks the field.
+    fn value(&self, tuple: &T) -> Result<Self::Value, ValueError>;
+}
+
+mod sealed {
+    pub trait Parts<T> {
+        fn feed(
+            &self,
+            tuple: &T,
+            sink: &mut impl super::Sink,
+            depth: usize,
+        ) -> Result<(), super::ValueError>;
+    }
+}
+
+impl<T, V: Serialize> sealed::Parts<T> for Field<T, V> {
+    #[inline]
+    fn feed(&self, tuple: &T, sink: &mut impl Sink, depth: usize) -> Result<(), ValueError> {
+        walk::feed(self.get(tuple), sink, depth).map_err(|error| error.in_field(self.name))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: 'static, V: Serialize + Clone + 'static> Key<T> for Field<T, V> {
+    type Value = V;
+
+    fn names(&self) -> Vec<String> {
+        vec![self.name.to_owned()]
+    }
+
+    #[inline]
+    fn value(&self, tuple: &T) -> Result<V, ValueError> {
+        Ok(self.get(tuple).clone())
+    }
+}
+
+impl sealed::Parts<DynTuple> for DynField {
+    #[inline]
+    fn feed(&self, tuple: &DynTuple, sink: &mut impl Sink, depth: usize) -> Result<(), ValueError> {
+        walk::feed(tuple.require(&self.name)?, sink, depth)
+            .map_err(|error| error.in_field(&self.name))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Key<DynTuple> for DynField {
+    type Value = Value;
+
+    fn names(&self) -> Vec<String> {
+        vec![self.name.to_string()]
+    }
+
+    fn value(&self, tuple: &DynTuple) -> Result<Value, ValueError> {
+        tuple.require(&self.name).cloned()
+    }
+}
+
+macro_rules! compound_key {
+    ($($key:ident $index:tt),*) => {
+        impl<T, $($key: Key<T>),*> sealed::Parts<T> for ($($key,)*) {
+            #[inline]
+            fn feed(&self, tuple: &T, sink: &mut impl Sink, depth: usize) -> Result<(), ValueError> {
+                sink.mark(Mark::List)?;
+                $(self.$index.feed(tuple, sink, depth + 1)?;)*
+                sink.mark(Mark::End)
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T, $($key: Key<T>),*> Key<T> for ($($key,)*) {
+            type Value = ($($key::Value,)*);
+
+            fn names(&self) -> Vec<String> {
+                [$(self.$index.names()),*].concat()
+            }
+
+            #[inline]
+            fn value(&self, tuple: &T) -> Result<Self::Value, ValueError> {
+                Ok(($(self.$index.value(tuple)?,)*))
+            }
+        }
+    };
+}
+compound_key!(A 0, B 1);
+compound_key!(A 0, B 1, C 2);
+compound_key!(A 0, B 1, C 2, D 3);
+compound_key!(A 0, B 1, C 2, D 3, E 4);
+compound_key!(A 0, B 1, C 2, D 3, E 4, F 5);
+
+/// What [`Key::hash`] gives for a tuple whose key holds `key`.
+#[inline]
+#[allow(dead_code, reason = "for state that is looked up by key")]
+pub(crate) fn hash_of(key: &(impl Serialize + ?Sized)) -> Result<u64, ValueError> {
+    let mut hasher = Hasher::default();
+    walk::feed(key, &mut hasher, 0)?;
+    Ok(hasher.finish())
+}
+
+/// What [`Key::write_bytes`] appends for a tuple whose key holds `key`.
+#[allow(dead_code, reason = "for state that is looked up by key")]
+pub(crate) fn write_bytes_of(
+    key: &(impl Serialize + ?Sized),
+    out: &mut Vec<u8>,
+) -> Result<(), ValueError> {
+    codec::all_or_nothing(out, |out| walk::feed(key, out, 0))
+}

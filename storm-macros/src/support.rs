@@ -1,0 +1,94 @@
+//! What all the macros need.
+
+use proc_macro_crate::{FoundCrate, crate_name};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Generics, Type};
+
+/// The name under which the user's crate knows `storm-core`.
+pub(crate) struct Core(String);
+
+impl Core {
+    pub(crate) fn find() -> Self {
+        Self(match crate_name("storm-core") {
+            Ok(FoundCrate::Name(name)) => name,
+            Ok(FoundCrate::Itself) | Err(_) => "storm_core".to_owned(),
+        })
+    }
+
+    /// The crate's path, placed so that errors about it point at `span`.
+    pub(crate) fn at(&self, span: Span) -> TokenStream {
+        let name = Ident::new(&self.0, span);
+        quote_spanned!(span=> ::#name)
+    }
+
+    /// A call of the codec function `function` for a field of type `ty`. A type without
+    /// serde makes all such calls fail alike, which the compiler reports once.
+    pub(crate) fn codec_call(
+        &self,
+        function: &str,
+        ty: &Type,
+        name: &str,
+        arguments: &TokenStream,
+    ) -> TokenStream {
+        let span = located_at(ty.span());
+        let core = self.at(span);
+        let function = Ident::new(function, span);
+        quote_spanned! {span=>
+            #core::__private::#function::<#ty, _>(
+                (&#core::__private::Probe::<#ty>::NEW).codec(#name),
+                #arguments
+            )
+        }
+    }
+}
+
+impl ToTokens for Core {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        tokens.extend(self.at(Span::call_site()));
+    }
+}
+
+/// A span that errors show at `span`, but that lints know to be generated code.
+pub(crate) fn located_at(span: Span) -> Span {
+    Span::call_site().located_at(span)
+}
+
+/// Whether `ty` names one of the parameters in `generics`.
+pub(crate) fn is_generic(ty: &Type, generics: &Generics) -> bool {
+    fn mentions(tokens: TokenStream, names: &[&Ident]) -> bool {
+        tokens.into_iter().any(|token| match token {
+            TokenTree::Ident(ident) => names.contains(&&ident),
+            TokenTree::Group(group) => mentions(group.stream(), names),
+            _ => false,
+        })
+    }
+    let types = generics.type_params().map(|param| &param.ident);
+    let consts = generics.const_params().map(|param| &param.ident);
+    mentions(
+        ty.to_token_stream(),
+        &types.chain(consts).collect::<Vec<_>>(),
+    )
+}
+
+/// The mistakes found so far. Expansion goes on past them, so that code which uses the
+/// item still compiles and each mistake gives one message.
+#[derive(Default)]
+pub(crate) struct Errors(Vec<syn::Error>);
+
+impl Errors {
+    pub(crate) fn add(&mut self, tokens: impl ToTokens, message: impl std::fmt::Display) {
+        self.0.push(syn::Error::new_spanned(tokens, message));
+    }
+
+    pub(crate) fn keep<T>(&mut self, result: syn::Result<T>) -> Option<T> {
+        result.map_err(|error| self.0.push(error)).ok()
+    }
+}
+
+impl ToTokens for Errors {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        tokens.extend(self.0.iter().map(syn::Error::to_compile_error));
+    }
+}

@@ -1,0 +1,144 @@
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::ext::IdentExt;
+use syn::{Ident, parse_quote};
+
+use super::parse::{Field, Tuple};
+use crate::support::{Core, is_generic, located_at};
+
+pub(super) fn tuple(tuple: &Tuple<'_>) -> TokenStream {
+    let core = Core::find();
+    let ident = &tuple.input.ident;
+    let local = tuple.local;
+    let names = tuple.fields.iter().map(|field| &field.name);
+    let count = tuple.fields.len();
+    let constants = tuple.fields.iter().map(|field| constant(field, &core));
+    let codec = if local {
+        refusals(&core)
+    } else {
+        codec(&tuple.fields, &core)
+    };
+
+    let (impl_generics, type_generics, where_clause) = tuple.input.generics.split_for_impl();
+    let mut bounded = tuple.input.generics.clone();
+    if !bounded.params.is_empty() {
+        let bounds = &mut bounded.make_where_clause().predicates;
+        bounds.push(parse_quote!(Self: ::core::clone::Clone + ::core::marker::Send + 'static));
+        for Field { ty, .. } in &tuple.fields {
+            if !local && is_generic(ty, &tuple.input.generics) {
+                bounds.push(parse_quote!(#ty: #core::__private::Portable));
+            }
+        }
+    }
+    let bounds = &bounded.where_clause;
+
+    quote! {
+        #[automatically_derived]
+        impl #impl_generics #core::Tuple for #ident #type_generics #bounds {
+            const LOCAL: bool = #local;
+
+            fn fields() -> ::core::option::Option<#core::Fields> {
+                static FIELDS: ::std::sync::LazyLock<#core::Fields> = ::std::sync::LazyLock::new(|| {
+                    const NAMES: [&str; #count] = [#(#names),*];
+                    #core::Fields::new(NAMES)
+                });
+                ::core::option::Option::Some(::core::clone::Clone::clone(&*FIELDS))
+            }
+
+            #codec
+        }
+
+        #[allow(dead_code, unreachable_pub)]
+        impl #impl_generics #ident #type_generics #where_clause {
+            #(#constants)*
+        }
+    }
+}
+
+fn constant(
+    Field {
+        vis,
+        ident,
+        ty,
+        name,
+    }: &Field<'_>,
+    core: &Core,
+) -> TokenStream {
+    let constant = Ident::new(
+        &ident.unraw().to_string().to_uppercase(),
+        located_at(ident.span()),
+    );
+    let doc = format!("The field `{}`, to group by.", name.value());
+    quote! {
+        #[doc = #doc]
+        #vis const #constant: #core::Field<Self, #ty> = #core::Field::new(#name, |__tuple| &__tuple.#ident);
+    }
+}
+
+fn codec(fields: &[Field<'_>], core: &Core) -> TokenStream {
+    let idents: Vec<_> = fields.iter().map(|field| field.ident).collect();
+    let values: Vec<_> = (0..fields.len())
+        .map(|index| format_ident!("__value{index}", span = Span::mixed_site()))
+        .collect();
+    let calls = |function: &str, arguments: &dyn Fn(&Ident, &Ident) -> TokenStream| -> Vec<_> {
+        let call = |(field, value): (&Field<'_>, _)| {
+            core.codec_call(
+                function,
+                field.ty,
+                &field.name.value(),
+                &arguments(field.ident, value),
+            )
+        };
+        fields.iter().zip(&values).map(call).collect()
+    };
+    let encode = calls("encode", &|ident, _| quote!(&self.#ident, __out));
+    let decode = calls("decode", &|_, _| quote!(__input));
+    let to_value = calls("to_value", &|ident, _| quote!(&self.#ident));
+    let from_value = calls("from_value", &|_, value| quote!(#value));
+    let ok = quote!(::core::result::Result::Ok);
+    let choices = quote!(use #core::__private::{ViaPostcard as _, ViaValue as _};);
+    methods(
+        core,
+        [
+            quote!(#choices #core::__private::all_or_nothing(__out, |__out| { #(#encode?;)* #ok(()) })),
+            quote!(#choices #ok(Self { #(#idents: #decode?),* })),
+            quote!(#choices #ok(::std::vec![#(#to_value?),*])),
+            quote! {
+                #choices
+                let [#(#values),*] = #core::__private::one_per_field::<Self, _>(__values)?;
+                #ok(Self { #(#idents: #from_value?),* })
+            },
+        ],
+    )
+}
+
+fn refusals(core: &Core) -> TokenStream {
+    methods(
+        core,
+        std::array::from_fn(|_| quote!(#core::__private::refuse_local::<Self, _>())),
+    )
+}
+
+fn methods(core: &Core, [encode, decode, to_values, from_values]: [TokenStream; 4]) -> TokenStream {
+    let result = quote!(::core::result::Result);
+    let vec = quote!(::std::vec::Vec);
+    quote! {
+        #[inline]
+        fn encode(&self, __out: &mut #vec<u8>) -> #result<(), #core::ValueError> {
+            #encode
+        }
+
+        #[inline]
+        fn decode(__input: &mut &[u8], _: &#core::Fields) -> #result<Self, #core::ValueError> {
+            #decode
+        }
+
+        fn to_values(&self) -> #result<#vec<#core::Value>, #core::ValueError> {
+            #to_values
+        }
+
+        fn from_values(__values: #vec<#core::Value>, _: &#core::Fields) -> #result<Self, #core::ValueError> {
+            #from_values
+        }
+    }
+}
