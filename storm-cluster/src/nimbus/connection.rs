@@ -1,0 +1,252 @@
+//! One socket to one Nimbus, and the search for the leader.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+
+use super::NimbusError;
+use super::settings::{Settings, USE_TLS};
+use super::thrift::{self, DecodeError, Message, Struct, Value};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Address {
+    pub(super) host: String,
+    pub(super) port: u16,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.host.contains(':') {
+            true => write!(f, "[{}]:{}", self.host, self.port),
+            false => write!(f, "{}:{}", self.host, self.port),
+        }
+    }
+}
+
+impl Address {
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T, NimbusError>>,
+    ) -> Result<T, NimbusError> {
+        tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
+            let address = self.to_string();
+            Err(NimbusError::TimedOut { address, limit })
+        })
+    }
+
+    fn blame(&self, error: impl Into<DecodeError>) -> NimbusError {
+        let address = self.to_string();
+        match error.into() {
+            DecodeError::Io(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
+                let problem = "it closed the connection before a whole reply".to_owned();
+                NimbusError::Protocol { address, problem }
+            }
+            DecodeError::Io(cause) => NimbusError::Unreachable { address, cause },
+            DecodeError::Malformed(problem) => NimbusError::Protocol { address, problem },
+            DecodeError::TooLarge => NimbusError::ReplyTooLarge { address },
+        }
+    }
+}
+
+/// An exception that a call declares. Its place in the call's list is its field id, less one.
+#[derive(Clone, Copy)]
+pub(super) enum Throws<'a> {
+    AlreadyAlive(&'a str),
+    NotAlive(&'a str),
+    InvalidTopology,
+    Authorization,
+}
+
+impl Throws<'_> {
+    fn error(self, reason: String) -> NimbusError {
+        match self {
+            Self::AlreadyAlive(name) => NimbusError::NameInUse { name: name.into() },
+            Self::NotAlive(name) => NimbusError::NotAlive { name: name.into() },
+            Self::InvalidTopology => NimbusError::InvalidTopology { reason },
+            Self::Authorization => NimbusError::Refused { reason },
+        }
+    }
+}
+
+trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+
+pub(super) struct Connection {
+    socket: BufReader<Box<dyn Socket>>,
+    address: Address,
+    settings: Arc<Settings>,
+    timeout: Duration,
+    /// The leader's Storm version.
+    pub(super) version: String,
+}
+
+impl Connection {
+    /// Asks all seeds at once, so that a dead one costs no time.
+    pub(super) async fn to_leader(settings: &Arc<Settings>) -> Result<Self, NimbusError> {
+        let mut attempts: FuturesUnordered<_> = (settings.seeds.iter())
+            .map(|seed| Self::through_seed(seed, settings))
+            .collect();
+        let mut failures = Vec::new();
+        while let Some(attempt) = attempts.next().await {
+            match attempt {
+                Ok(Some(leader)) => return Ok(leader),
+                Ok(None) => {}
+                Err(error) if settings.seeds.len() == 1 => return Err(error),
+                Err(error) => failures.push(error),
+            }
+        }
+        Err(NimbusError::NoLeader { failures })
+    }
+
+    async fn through_seed(
+        seed: &Address,
+        settings: &Arc<Settings>,
+    ) -> Result<Option<Self>, NimbusError> {
+        let mut connection = Self::open(seed, settings).await?;
+        let port_field = if settings.tls.is_some() { 6 } else { 2 };
+        let leader = connection
+            .call("getLeader", Struct::new(), &[Throws::Authorization])
+            .await?;
+        let Some(leader) = leader else {
+            return Ok(None);
+        };
+        let (address, version) = connection.decode(Some(leader), |leader| {
+            let leader = leader.as_struct()?;
+            let host = leader.field(1)?.as_text()?;
+            let port = leader.field(port_field)?.as_count()?;
+            Ok((Address { host, port }, leader.field(5)?.as_text()?))
+        })?;
+        if address != *seed {
+            let opened = Self::open(&address, settings).await;
+            connection = opened.map_err(|error| match error {
+                NimbusError::Unreachable { address, cause } => {
+                    let hint = format!("{cause}; {seed} names it as the leader");
+                    let cause = io::Error::new(cause.kind(), hint);
+                    NimbusError::Unreachable { address, cause }
+                }
+                other => other,
+            })?;
+        }
+        connection.version = version;
+        connection.timeout = settings.timeout;
+        Ok(Some(connection))
+    }
+
+    async fn open(address: &Address, settings: &Arc<Settings>) -> Result<Self, NimbusError> {
+        let timeout = settings.greeting_timeout();
+        let connect = async {
+            let socket = TcpStream::connect((&*address.host, address.port))
+                .await
+                .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
+                .map_err(|error| address.blame(error))?;
+            Ok(match &settings.tls {
+                Some(tls) => Box::new(tls.secure(socket, address).await?) as Box<dyn Socket>,
+                None => Box::new(socket),
+            })
+        };
+        Ok(Self {
+            socket: BufReader::new(address.within(timeout, connect).await?),
+            address: address.clone(),
+            settings: settings.clone(),
+            timeout,
+            version: String::new(),
+        })
+    }
+
+    /// Gives the call's return value, if it has one.
+    pub(super) async fn call(
+        &mut self,
+        method: &str,
+        arguments: Struct,
+        throws: &[Throws<'_>],
+    ) -> Result<Option<Value>, NimbusError> {
+        let request = Message::call(method, arguments).encode();
+        let (size, limit) = (request.len(), self.settings.max_request);
+        if size > limit {
+            return Err(NimbusError::RequestTooLarge { size, limit });
+        }
+        let address = self.address.clone();
+        let reply = address.within(self.timeout, self.exchange(request)).await?;
+        let message = |exception: &Struct| {
+            let text = exception.field(1).and_then(Value::as_text);
+            text.unwrap_or_else(|_| format!("no reason given for {method}"))
+        };
+        if reply.kind == thrift::EXCEPTION {
+            return Err(NimbusError::Internal {
+                address: address.to_string(),
+                message: message(&reply.body),
+            });
+        }
+        if reply.kind != thrift::REPLY || reply.method != method {
+            let problem = format!("its message is no reply to {method}");
+            return Err(address.blame(DecodeError::Malformed(problem)));
+        }
+        for (id, kind) in (1..).zip(throws) {
+            if let Some(Value::Struct(exception)) = reply.body.optional(id) {
+                return Err(kind.error(message(exception)));
+            }
+        }
+        Ok(reply.body.into_field(0))
+    }
+
+    /// Interprets a return value.
+    pub(super) fn decode<T>(
+        &self,
+        returned: Option<Value>,
+        decode: impl FnOnce(&Value) -> Result<T, DecodeError>,
+    ) -> Result<T, NimbusError> {
+        returned
+            .ok_or_else(|| DecodeError::Malformed("the reply is empty".to_owned()))
+            .and_then(|value| decode(&value))
+            .map_err(|error| self.address.blame(error))
+    }
+
+    /// Nimbus frames messages on its plain port only.
+    async fn exchange(&mut self, request: Vec<u8>) -> Result<Message, NimbusError> {
+        let framed = self.settings.tls.is_none();
+        let mut bytes = Vec::new();
+        if framed {
+            thrift::encode_length(request.len(), &mut bytes);
+        }
+        bytes.extend(request);
+        let sent = async {
+            self.socket.write_all(&bytes).await?;
+            self.socket.flush().await
+        };
+        sent.await.map_err(|error| self.address.blame(error))?;
+        let length = match framed {
+            true => self.frame_length().await?,
+            false => u64::MAX,
+        };
+        let reply = Message::decode((&mut self.socket).take(length)).await;
+        reply.map_err(|error| self.address.blame(error))
+    }
+
+    /// Another protocol shows in these four bytes.
+    async fn frame_length(&mut self) -> Result<u64, NimbusError> {
+        let length = self.socket.read_u32().await;
+        let length = length.map_err(|error| self.address.blame(error))?;
+        let error = match length.to_be_bytes() {
+            // The status BAD or ERROR, and the start of its text's length.
+            [3 | 4, 0, 0, 0] => {
+                let evidence = format!("{} answers with a SASL error", self.address);
+                return Err(NimbusError::Sasl { evidence });
+            }
+            // An alert record.
+            [0x15, 3, ..] => DecodeError::Malformed(format!("it speaks TLS; set `{USE_TLS}`")),
+            text if text.iter().all(|byte| (b' '..=b'~').contains(byte)) => {
+                DecodeError::Malformed(format!("its reply starts with `{}`", text.escape_ascii()))
+            }
+            _ if u64::from(length) > thrift::MAX_REPLY => DecodeError::TooLarge,
+            _ => return Ok(length.into()),
+        };
+        Err(self.address.blame(error))
+    }
+}

@@ -1,0 +1,166 @@
+//! A topology as Nimbus takes it: `StormTopology` of `storm.thrift`.
+
+use std::collections::BTreeMap;
+
+use super::thrift::{Struct, Value, tag};
+
+/// Components by id.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Definition {
+    pub(crate) spouts: BTreeMap<String, Component>,
+    pub(crate) bolts: BTreeMap<String, Component>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Component {
+    pub(crate) object: ComponentObject,
+    pub(crate) inputs: BTreeMap<StreamId, Grouping>,
+    /// Output streams by id.
+    pub(crate) streams: BTreeMap<String, Stream>,
+    pub(crate) parallelism_hint: u32,
+    /// The component's own configuration, as a JSON object.
+    pub(crate) json_conf: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ComponentObject {
+    Java(JavaObject),
+    /// A multilang child, started with exactly these two words.
+    Shell {
+        command: String,
+        script: String,
+    },
+}
+
+/// A class and the arguments of its constructor, whose parameters must be of the boxed types.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct JavaObject {
+    pub(crate) class: String,
+    pub(crate) args: Vec<JavaArg>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum JavaArg {
+    Int(i32),
+    Long(i64),
+    String(String),
+    Bool(bool),
+    /// A `ByteBuffer`.
+    Binary(Vec<u8>),
+    Double(f64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct StreamId {
+    pub(crate) component: String,
+    pub(crate) stream: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Stream {
+    pub(crate) fields: Vec<String>,
+    pub(crate) direct: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Grouping {
+    /// With no fields, this is the global grouping.
+    Fields(Vec<String>),
+    Shuffle,
+    All,
+    None,
+    Direct,
+    Custom(JavaObject),
+    LocalOrShuffle,
+}
+
+const BY_NAME: (u8, u8) = (tag::BYTES, tag::STRUCT);
+
+/// Thrift has no unsigned numbers, and no count that Storm can use is this large.
+pub(super) fn saturate(count: impl TryInto<i32>) -> i32 {
+    count.try_into().unwrap_or(i32::MAX)
+}
+
+fn names(names: &[String]) -> Value {
+    Value::list(tag::BYTES, names.iter().map(String::as_str))
+}
+
+impl Definition {
+    pub(super) fn encode(&self) -> Struct {
+        let encode = |components: &BTreeMap<String, Component>| {
+            let entries = components.iter().map(|(id, each)| (&**id, each.encode()));
+            Value::map(BY_NAME, entries)
+        };
+        Struct::new()
+            .with(1, encode(&self.spouts))
+            .with(2, encode(&self.bolts))
+            // State spouts were never implemented, but their field is required.
+            .with(3, encode(&BTreeMap::new()))
+    }
+}
+
+impl Component {
+    fn encode(&self) -> Struct {
+        let inputs = self.inputs.iter().map(|(source, grouping)| {
+            let id = Struct::new().with(1, &*source.component);
+            (id.with(2, &*source.stream), grouping.encode())
+        });
+        let streams = self.streams.iter().map(|(id, stream)| {
+            let info = Struct::new().with(1, names(&stream.fields));
+            (&**id, info.with(2, stream.direct))
+        });
+        let common = Struct::new()
+            .with(1, Value::map((tag::STRUCT, tag::STRUCT), inputs))
+            .with(2, Value::map(BY_NAME, streams))
+            .with(3, saturate(self.parallelism_hint))
+            .with_some(4, self.json_conf.as_deref());
+        Struct::new().with(1, self.object.encode()).with(2, common)
+    }
+}
+
+impl ComponentObject {
+    fn encode(&self) -> Struct {
+        match self {
+            Self::Shell { command, script } => {
+                Struct::new().with(2, Struct::new().with(1, &**command).with(2, &**script))
+            }
+            Self::Java(object) => Struct::new().with(3, object.encode()),
+        }
+    }
+}
+
+impl JavaObject {
+    fn encode(&self) -> Struct {
+        let args = Value::list(tag::STRUCT, self.args.iter().map(JavaArg::encode));
+        Struct::new().with(1, &*self.class).with(2, args)
+    }
+}
+
+impl JavaArg {
+    fn encode(&self) -> Struct {
+        let union = Struct::new();
+        match self {
+            Self::Int(number) => union.with(1, *number),
+            Self::Long(number) => union.with(2, *number),
+            Self::String(text) => union.with(3, &**text),
+            Self::Bool(flag) => union.with(4, *flag),
+            Self::Binary(bytes) => union.with(5, &**bytes),
+            Self::Double(number) => union.with(6, *number),
+        }
+    }
+}
+
+impl Grouping {
+    fn encode(&self) -> Struct {
+        let union = Struct::new();
+        match self {
+            Self::Fields(fields) => union.with(1, names(fields)),
+            Self::Shuffle => union.with(2, Struct::new()),
+            Self::All => union.with(3, Struct::new()),
+            Self::None => union.with(4, Struct::new()),
+            Self::Direct => union.with(5, Struct::new()),
+            Self::Custom(object) => union.with(6, object.encode()),
+            Self::LocalOrShuffle => union.with(8, Struct::new()),
+        }
+    }
+}

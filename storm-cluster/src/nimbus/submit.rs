@@ -1,0 +1,121 @@
+//! Uploading a jar and submitting a topology.
+
+use storm_core::Config;
+
+use super::connection::{Connection, Throws};
+use super::definition::Definition;
+use super::thrift::{Struct, Value};
+use super::{Nimbus, NimbusError};
+
+/// The size of the Java client's chunks.
+const CHUNK: usize = 307_200;
+
+/// All that Nimbus is given.
+pub(crate) struct Submission<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) definition: &'a Definition,
+    pub(crate) conf: &'a Config,
+    pub(crate) jar: &'a [u8],
+    /// Whether its spouts start at once.
+    pub(crate) active: bool,
+}
+
+/// How far the upload of a jar has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UploadProgress {
+    /// The bytes that Nimbus has.
+    pub sent: u64,
+    /// The size of the jar.
+    pub total: u64,
+}
+
+impl Nimbus {
+    /// Checks what it can before the upload, and gives the new topology's id.
+    pub(crate) async fn submit(
+        &self,
+        submission: Submission<'_>,
+        progress: &(dyn Fn(UploadProgress) + Sync),
+    ) -> Result<String, NimbusError> {
+        let name = submission.name;
+        check_name(name)?;
+        let arguments = submission.arguments();
+        let (size, limit) = (arguments.encoded_len(), self.settings.max_request);
+        if size > limit {
+            return Err(NimbusError::RequestTooLarge { size, limit });
+        }
+        let mut leader = self.leader().await?;
+        if let Some(("0" | "1", _)) = leader.version.split_once('.') {
+            let version = leader.version;
+            return Err(NimbusError::UnsupportedVersion { version });
+        }
+        match leader.summary(name).await {
+            Ok(_) => return Err(NimbusError::NameInUse { name: name.into() }),
+            Err(NimbusError::NotAlive { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        let chunk = CHUNK.min(limit.div_ceil(2));
+        let location = leader.upload(submission.jar, chunk, progress).await?;
+        let throws = [
+            Throws::AlreadyAlive(name),
+            Throws::InvalidTopology,
+            Throws::Authorization,
+        ];
+        let arguments = arguments.with(2, &*location);
+        let method = "submitTopologyWithOpts";
+        leader.call(method, arguments, &throws).await?;
+        Ok(leader.summary(name).await?.id)
+    }
+}
+
+fn check_name(name: &str) -> Result<(), NimbusError> {
+    if name.trim().is_empty() || name.contains(['/', '.', ':', '\\']) {
+        let reason = format!("its name `{name}` must not be blank or hold any of / . : \\");
+        return Err(NimbusError::InvalidTopology { reason });
+    }
+    Ok(())
+}
+
+impl Submission<'_> {
+    /// All but the jar's location.
+    fn arguments(&self) -> Struct {
+        // Nimbus demands these when ZooKeeper has authentication, and drops them otherwise.
+        let secret = || getrandom::u64().expect("the system has a source of randomness") as i64;
+        let mut conf = Config::new();
+        let payload = format!("{}:{}", secret(), secret());
+        conf.set("storm.zookeeper.topology.auth.scheme", "digest")
+            .set("storm.zookeeper.topology.auth.payload", payload)
+            .merge(self.conf);
+        let conf = serde_json::to_string(&conf).expect("a map of JSON values is JSON");
+        Struct::new()
+            .with(1, self.name)
+            .with(3, &*conf)
+            .with(4, self.definition.encode())
+            .with(5, Struct::new().with(1, if self.active { 1 } else { 2 }))
+    }
+}
+
+impl Connection {
+    /// Gives the jar's location on Nimbus's host.
+    async fn upload(
+        &mut self,
+        jar: &[u8],
+        chunk: usize,
+        progress: &(dyn Fn(UploadProgress) + Sync),
+    ) -> Result<String, NimbusError> {
+        let throws = [Throws::Authorization];
+        let location = self.call("beginFileUpload", Struct::new(), &throws).await?;
+        let location = self.decode(location, Value::as_text)?;
+        let file = || Struct::new().with(1, &*location);
+        let (mut sent, total) = (0, jar.len() as u64);
+        progress(UploadProgress { sent, total });
+        for chunk in jar.chunks(chunk) {
+            let arguments = file().with(2, chunk);
+            self.call("uploadChunk", arguments, &throws).await?;
+            sent += chunk.len() as u64;
+            progress(UploadProgress { sent, total });
+        }
+        self.call("finishFileUpload", file(), &throws).await?;
+        Ok(location)
+    }
+}
