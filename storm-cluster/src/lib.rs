@@ -1,6 +1,6 @@
 //! Runs `storm-core` topologies on an Apache Storm cluster.
 
-#![allow(dead_code)] // until the submitter uses these modules
+#![allow(dead_code, unused_imports)] // until the submitter uses these modules
 
 mod client_config;
 mod executable;
