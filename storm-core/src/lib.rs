@@ -10,4 +10,5 @@ mod config;
 pub mod tuple;
 
 pub use config::{Config, ConfigError};
+pub use storm_macros::{bolt, spout};
 pub use tuple::{DynTuple, Field, Fields, Key, NoOutput, Text, Tuple, Value, ValueError};
