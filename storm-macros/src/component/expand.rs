@@ -36,6 +36,7 @@ pub(super) fn component(
     };
     let defaults = &options.defaults;
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
+    let allow = allow_repeated_bounds();
     let private = quote!(#core::__private);
     quote! {
         #[derive(#private::Prototype)]
@@ -44,6 +45,7 @@ pub(super) fn component(
         #definition
 
         #[automatically_derived]
+        #allow
         impl #impl_generics #core::Component for #ident #type_generics #where_clause {
             type Streams<__P: #private::Port> = #ty;
 
@@ -87,6 +89,11 @@ pub(super) fn bounded(item: &ItemStruct, options: &Options, core: &Core) -> Gene
     generics
 }
 
+/// For an item with [`bounded`] generics, which may repeat what the user wrote.
+pub(super) fn allow_repeated_bounds() -> TokenStream {
+    quote!(#[allow(clippy::trait_duplication_in_bounds, clippy::type_repetition_in_bounds)])
+}
+
 fn one_stream(output: Option<&Type>, core: &Core) -> Streams {
     let ty = output.map_or_else(|| quote!(#core::NoOutput), |ty| quote!(#ty));
     Streams {
@@ -125,6 +132,7 @@ fn named_streams(
     );
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
     let (_, component_generics, _) = item.generics.split_for_impl();
+    let allow = allow_repeated_bounds();
     let marker = quote!(::core::marker::PhantomData);
     let (marker_field, marker_value) = (!item.generics.params.is_empty())
         .then(|| {
@@ -139,6 +147,7 @@ fn named_streams(
     let reset_timeout = (kind == Kind::Bolt).then(|| {
         quote! {
             #[allow(dead_code)]
+            #allow
             impl #impl_generics #ident #type_generics #where_clause {
                 /// Restarts the message timeout of the input that is being executed.
                 #vis fn reset_timeout(&self)
@@ -154,6 +163,7 @@ fn named_streams(
     Streams {
         definition: quote! {
             #[doc = #doc]
+            #allow
             #vis struct #ident #generics #where_clause {
                 #(#[doc = #field_docs] pub #names: __P::Of<#types>,)*
                 #marker_field
@@ -162,6 +172,7 @@ fn named_streams(
             #reset_timeout
 
             #[automatically_derived]
+            #allow
             impl #impl_generics ::core::fmt::Debug for #ident #type_generics #where_clause {
                 fn fmt(&self, __f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
                     __f.debug_struct(::core::stringify!(#ident)).finish_non_exhaustive()

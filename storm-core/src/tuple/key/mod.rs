@@ -200,3 +200,26 @@ pub(crate) fn write_bytes_of(
 ) -> Result<(), ValueError> {
     codec::all_or_nothing(out, |out| walk::feed(key, out, 0))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn stored_bytes_give_the_hash_of_their_key() {
+        let key = (
+            json!([null, true, false, -3, 1.5, "a", {"b": [1], "c": {}}]),
+            u128::MAX,
+            i128::MIN,
+        );
+        let mut bytes = Vec::new();
+        write_bytes_of(&key, &mut bytes).unwrap();
+        assert_eq!(hash_of_bytes(&bytes), Ok(hash_of(&key).unwrap()));
+        for length in 0..bytes.len() {
+            assert!(hash_of_bytes(&bytes[..length]).is_err());
+        }
+        assert!(hash_of_bytes(&[Mark::List as u8; 100_000]).is_err());
+    }
+}

@@ -55,6 +55,7 @@ pub(super) fn component(
         ),
         Kind::Spout => (quote!(Spout), spout_methods(&signature, parameters, core)),
     };
+    let allow = expand::allow_repeated_bounds();
     let method = as_method(signature.clone());
     let uncalled = (!parameters.callable).then(|| quote!(#[allow(dead_code)]));
 
@@ -68,6 +69,7 @@ pub(super) fn component(
 
         #component
 
+        #allow
         impl #impl_generics #ident #type_generics #bounds {
             #[inline(always)]
             #[allow(clippy::inline_always, clippy::trivially_copy_pass_by_ref, clippy::unused_async)]
@@ -77,6 +79,7 @@ pub(super) fn component(
         }
 
         #[automatically_derived]
+        #allow
         impl #impl_generics #core::#role for #ident #type_generics #bounds {
             #methods
         }
