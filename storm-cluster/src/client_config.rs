@@ -48,7 +48,7 @@ impl ClientConfig {
     /// Reads this file as `storm.yaml`.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ClientConfigError> {
         let path = path.as_ref().to_owned();
-        let file = match fs::File::open(&path) {
+        let file = match fs::read(&path) {
             Ok(file) => file,
             Err(cause) => return Err(ClientConfigError::Unreadable { path, cause }),
         };
@@ -57,7 +57,7 @@ impl ClientConfig {
             duplicate_keys: DuplicateKeyPolicy::LastWins,
             with_snippet: false,
         };
-        match serde_saphyr::from_reader_with_options::<_, Option<Config>>(file, options) {
+        match serde_saphyr::from_reader_with_options::<_, Option<Config>>(&*file, options) {
             Ok(file) => Ok(Self {
                 file: file.unwrap_or_default(),
                 overrides: Config::new(),
@@ -123,7 +123,7 @@ impl ClientConfig {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ClientConfigError {
-    /// The file cannot be opened.
+    /// The file cannot be read.
     #[error("cannot read {}: {cause}", path.display())]
     #[non_exhaustive]
     Unreadable {

@@ -44,8 +44,8 @@ impl Address {
         let address = self.to_string();
         match error.into() {
             DecodeError::Io(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
-                let problem = "it closed the connection before a whole reply".to_owned();
-                NimbusError::Protocol { address, problem }
+                let cause = io::Error::new(cause.kind(), "it closed the connection");
+                NimbusError::Unreachable { address, cause }
             }
             DecodeError::Io(cause) => NimbusError::Unreachable { address, cause },
             DecodeError::Malformed(problem) => NimbusError::Protocol { address, problem },
@@ -111,11 +111,11 @@ impl Connection {
     ) -> Result<Option<Self>, NimbusError> {
         let mut connection = Self::open(seed, settings).await?;
         let port_field = if settings.tls.is_some() { 6 } else { 2 };
-        let leader = connection
-            .call("getLeader", Struct::new(), &[Throws::Authorization])
-            .await?;
-        let Some(leader) = leader else {
-            return Ok(None);
+        let leader = connection.call("getLeader", Struct::new(), &[Throws::Authorization]);
+        let leader = match leader.await {
+            Ok(Some(leader)) => leader,
+            Ok(None) => return Ok(None),
+            Err(error) => return Err(Self::explain_greeting(seed, settings, error).await),
         };
         let (address, version) = connection.decode(Some(leader), |leader| {
             let leader = leader.as_struct()?;
@@ -137,6 +137,44 @@ impl Connection {
         connection.version = version;
         connection.timeout = settings.timeout;
         Ok(Some(connection))
+    }
+
+    /// Finds out why a server that took the connection did not name the leader.
+    async fn explain_greeting(
+        seed: &Address,
+        settings: &Arc<Settings>,
+        error: NimbusError,
+    ) -> NimbusError {
+        let problem = match error {
+            NimbusError::Internal { message, .. } if message.starts_with("Invalid method") => {
+                "it is another Thrift service"
+            }
+            NimbusError::Unreachable { .. } if settings.tls.is_some() => {
+                let problem = "it hung up after the handshake; it may want a client certificate, \
+                               or be older than Storm 2.8.7, whose TLS fails on Java 17";
+                let (address, problem) = (seed.to_string(), problem.to_owned());
+                return NimbusError::Tls { address, problem };
+            }
+            NimbusError::Unreachable { .. } if Self::speaks_sasl(seed, settings).await => {
+                let evidence = format!("{seed} speaks SASL");
+                return NimbusError::Sasl { evidence };
+            }
+            NimbusError::Unreachable { .. } => "it closed the connection without an answer",
+            other => return other,
+        };
+        seed.blame(DecodeError::Malformed(problem.to_owned()))
+    }
+
+    /// A SASL server hangs up on a plain call, but turns down an unknown mechanism in words.
+    async fn speaks_sasl(address: &Address, settings: &Arc<Settings>) -> bool {
+        const START: &[u8] = b"\x01\0\0\0\x04NONE";
+        const BAD: u32 = 0x0300_0000;
+        let answer = async {
+            let mut socket = Self::open(address, settings).await.ok()?.socket;
+            socket.write_all(START).await.ok()?;
+            socket.read_u32().await.ok()
+        };
+        tokio::time::timeout(Duration::from_secs(3), answer).await == Ok(Some(BAD))
     }
 
     async fn open(address: &Address, settings: &Arc<Settings>) -> Result<Self, NimbusError> {
@@ -234,11 +272,6 @@ impl Connection {
         let length = self.socket.read_u32().await;
         let length = length.map_err(|error| self.address.blame(error))?;
         let error = match length.to_be_bytes() {
-            // The status BAD or ERROR, and the start of its text's length.
-            [3 | 4, 0, 0, 0] => {
-                let evidence = format!("{} answers with a SASL error", self.address);
-                return Err(NimbusError::Sasl { evidence });
-            }
             // An alert record.
             [0x15, 3, ..] => DecodeError::Malformed(format!("it speaks TLS; set `{USE_TLS}`")),
             text if text.iter().all(|byte| (b' '..=b'~').contains(byte)) => {

@@ -115,10 +115,9 @@ async fn a_later_call_times_out_too() {
 
 #[tokio::test]
 async fn other_protocols_and_oversized_replies_are_named() {
-    let cases: [(&[u8], &str); 6] = [
+    let cases: [(&[u8], &str); 5] = [
         (b"HTTP/1.1 400 Bad Request\r\n", "starts with `HTTP`"),
         (b"\x15\x03\x03\x00\x02\x02\x50", "it speaks TLS"),
-        (b"\x04\0\0\0\x10Invalid status 0", "wants SASL or Kerberos"),
         (b"\0\0\0\x08whatever", "not Thrift's binary protocol"),
         (b"\x7f\xff\xff\xff", "larger than 64 MiB"),
         (b"\0\0\0\x08\x80\x01\0\x02\x7f\0\0\0", "larger than 64 MiB"),
@@ -127,6 +126,25 @@ async fn other_protocols_and_oversized_replies_are_named() {
         let port = serve(|_, _| reply.to_vec()).await;
         let error = client(port).list().await.unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_hangs_up_is_asked_whether_it_wants_sasl() {
+    for (refusal, expected) in [
+        (&b"\x03\0\0\0\x02no"[..], "wants SASL or Kerberos"),
+        (b"", "closed the connection without an answer"),
+    ] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let nimbus = client(listener.local_addr().unwrap().port());
+        let server = async {
+            drop(listener.accept().await.unwrap());
+            let (mut socket, _) = listener.accept().await.unwrap();
+            socket.read_exact(&mut [0; 9]).await.unwrap();
+            socket.write_all(refusal).await.unwrap();
+        };
+        let error = tokio::join!(nimbus.list(), server).0.unwrap_err();
+        assert!(error.to_string().contains(expected), "{error}");
     }
 }
 
