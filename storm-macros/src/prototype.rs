@@ -7,7 +7,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Attribute, Ident, ItemStruct, Member, parse_quote, parse_quote_spanned};
 
-use crate::support::{Core, Errors, located_at};
+use crate::support::{Core, Errors};
 
 /// How one field gets to a task.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +58,7 @@ pub(crate) fn derive(item: &ItemStruct) -> TokenStream {
     let (mut copies, mut saves, mut restores) = (Vec::new(), Vec::new(), Vec::new());
     for (field, member) in item.fields.iter().zip(item.fields.members()) {
         let ty = &field.ty;
-        let span = located_at(ty.span());
+        let span = ty.span();
         let travel = Travel::of(&field.attrs, &mut errors);
         let (needs, copy) = match travel {
             Travel::Plain => ("Plain", quote!(::core::clone::Clone::clone(&self.#member))),
@@ -67,9 +67,10 @@ pub(crate) fn derive(item: &ItemStruct) -> TokenStream {
         };
         // The binder puts the check off until the impl is used, which a factory never does.
         let needs = Ident::new(needs, span);
+        let late = quote!('__late);
         let core_here = core.at(span);
-        bounds.push(parse_quote_spanned!(span=> for<'__late> #ty: #core_here::__private::#needs));
-        copies.push(quote_spanned!(span=> #member: #copy));
+        bounds.push(parse_quote_spanned!(span=> for<#late> #ty: #core_here::__private::#needs));
+        copies.push(quote!(#member: #copy));
         if travel == Travel::Plain {
             let name = match &member {
                 Member::Named(ident) => ident.unraw().to_string(),
@@ -85,26 +86,31 @@ pub(crate) fn derive(item: &ItemStruct) -> TokenStream {
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
     let result = quote!(::core::result::Result);
     let choices = quote!(use #core::__private::{ViaPostcard as _, ViaValue as _};);
-    quote! {
+    let methods = quote! {
+        fn duplicate(&self) -> Self {
+            Self { #(#copies),* }
+        }
+
+        fn save(&self, __out: &mut ::std::vec::Vec<u8>) -> #result<(), #core::ValueError> {
+            #choices
+            #(#saves?;)*
+            #result::Ok(())
+        }
+
+        fn restore(&mut self, __input: &mut &[u8]) -> #result<(), #core::ValueError> {
+            #choices
+            #(#restores?;)*
+            #result::Ok(())
+        }
+    };
+    // This must not look derived, or a failed bound would advise writing it by hand.
+    let core_here = core.at(ident.span());
+    quote_spanned! {ident.span()=>
         #errors
 
-        #[automatically_derived]
-        impl #impl_generics #core::Prototype for #ident #type_generics #where_clause {
-            fn duplicate(&self) -> Self {
-                Self { #(#copies),* }
-            }
-
-            fn save(&self, __out: &mut ::std::vec::Vec<u8>) -> #result<(), #core::ValueError> {
-                #choices
-                #(#saves?;)*
-                #result::Ok(())
-            }
-
-            fn restore(&mut self, __input: &mut &[u8]) -> #result<(), #core::ValueError> {
-                #choices
-                #(#restores?;)*
-                #result::Ok(())
-            }
+        #[allow(clippy::trait_duplication_in_bounds, clippy::type_repetition_in_bounds)]
+        impl #impl_generics #core_here::Prototype for #ident #type_generics #where_clause {
+            #methods
         }
     }
 }

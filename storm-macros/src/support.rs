@@ -23,8 +23,7 @@ impl Core {
         quote_spanned!(span=> ::#name)
     }
 
-    /// A call of the codec function `function` for a field of type `ty`. A type without
-    /// serde makes all such calls fail alike, which the compiler reports once.
+    /// A call of the `Codec` method `function` for a field of type `ty`.
     pub(crate) fn codec_call(
         &self,
         function: &str,
@@ -36,10 +35,8 @@ impl Core {
         let core = self.at(span);
         let function = Ident::new(function, span);
         quote_spanned! {span=>
-            #core::__private::#function::<#ty, _>(
-                (&#core::__private::Probe::<#ty>::NEW).codec(#name),
-                #arguments
-            )
+            #core::__private::Codec::<#ty>::new((&#core::__private::Probe::<#ty>::NEW).choose(), #name)
+                .#function(#arguments)
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! postcard does not describe itself, so it cannot read back untagged enums, flattened
 //! structs and the like. It serves the types listed as [`Exact`]; all others travel as a
-//! [`Value`]. `(&Probe::<T>::NEW).codec()` chooses: method lookup finds [`ViaPostcard`]
+//! [`Value`]. `(&Probe::<T>::NEW).choose()` chooses: method lookup finds [`ViaPostcard`]
 //! if it applies, and only otherwise borrows once more to find [`ViaValue`].
 
 use std::any::{Any, type_name};
@@ -13,6 +13,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Fields, Text, Tuple, Value, ValueError, wire};
+
+type Result<T> = std::result::Result<T, ValueError>;
 
 /// A type that can be a field of a tuple that leaves the process.
 #[diagnostic::on_unimplemented(
@@ -66,110 +68,135 @@ impl<T> Probe<T> {
     pub const NEW: Self = Self(PhantomData);
 }
 
-/// The first choice of codec.
-pub trait ViaPostcard<T> {
-    /// The codec of the field called `name`.
+/// Whether postcard serves a type.
+#[derive(Debug)]
+pub struct Choice<const EXACT: bool>;
+
+/// The first choice.
+pub trait ViaPostcard {
+    /// Chooses postcard.
     #[inline]
-    fn codec(&self, name: &'static str) -> Codec<T, true> {
-        Codec(name, PhantomData)
+    fn choose(&self) -> Choice<true> {
+        Choice
     }
 }
 
-impl<T: Exact> ViaPostcard<T> for Probe<T> {}
+impl<T: Exact> ViaPostcard for Probe<T> {}
 
-/// The codec of all other types.
-pub trait ViaValue<T> {
-    /// The codec of the field called `name`.
+/// The choice for all other types.
+pub trait ViaValue {
+    /// Chooses [`Value`].
     #[inline]
-    fn codec(&self, name: &'static str) -> Codec<T, false> {
-        Codec(name, PhantomData)
+    fn choose(&self) -> Choice<false> {
+        Choice
     }
 }
 
-impl<T> ViaValue<T> for &Probe<T> {}
+impl<T> ViaValue for &Probe<T> {}
 
 /// The codec of one field, whose errors name it.
+///
+/// Only [`new`](Self::new) asks for serde, so a field without it fails alike wherever it is
+/// used, and the compiler says so once. The pointers are constants, and are inlined.
 #[derive(Debug)]
-pub struct Codec<T, const EXACT: bool>(&'static str, PhantomData<T>);
+pub struct Codec<T> {
+    name: &'static str,
+    encode: fn(&T, &mut Vec<u8>) -> Result<()>,
+    decode: fn(&mut &[u8]) -> Result<T>,
+    write_value: fn(&T) -> Result<Value>,
+    read_value: fn(Value) -> Result<T>,
+}
 
-/// Appends a field.
+impl<T> Codec<T> {
+    /// The codec of the field called `name`.
+    #[inline(always)]
+    pub fn new<const EXACT: bool>(_: Choice<EXACT>, name: &'static str) -> Self
+    where
+        T: Portable,
+    {
+        Self {
+            name,
+            encode: encode::<T, EXACT>,
+            decode: decode::<T, EXACT>,
+            write_value,
+            read_value: Value::into_serde,
+        }
+    }
+
+    /// Appends the field.
+    #[inline(always)]
+    pub fn encode(self, field: &T, out: &mut Vec<u8>) -> Result<()> {
+        (self.encode)(field, out).map_err(|error| error.in_field(self.name))
+    }
+
+    /// Reads the field.
+    #[inline(always)]
+    pub fn decode(self, input: &mut &[u8]) -> Result<T> {
+        (self.decode)(input).map_err(|error| error.in_field(self.name))
+    }
+
+    /// The field as a plain value.
+    pub fn write_value(self, field: &T) -> Result<Value> {
+        (self.write_value)(field).map_err(|error| error.in_field(self.name))
+    }
+
+    /// The field from a plain value.
+    pub fn read_value(self, value: Value) -> Result<T> {
+        (self.read_value)(value).map_err(|error| error.in_field(self.name))
+    }
+}
+
 #[inline]
-pub fn encode<T: Portable, const EXACT: bool>(
-    Codec(name, _): Codec<T, EXACT>,
-    field: &T,
-    out: &mut Vec<u8>,
-) -> Result<(), ValueError> {
+fn encode<T: Portable, const EXACT: bool>(field: &T, out: &mut Vec<u8>) -> Result<()> {
     if let Some(bytes) = (field as &dyn Any).downcast_ref::<Vec<u8>>() {
         wire::put_bytes(bytes, out)
     } else if EXACT {
         wire::put(field, out)
     } else {
-        Value::from_serde(field).and_then(|value| value.encode(out))
+        Value::from_serde(field)?.encode(out)
     }
-    .map_err(|error| error.in_field(name))
 }
 
-/// Reads a field.
 #[inline]
-pub fn decode<T: Portable, const EXACT: bool>(
-    Codec(name, _): Codec<T, EXACT>,
-    input: &mut &[u8],
-) -> Result<T, ValueError> {
-    let named = |error: ValueError| error.in_field(name);
+fn decode<T: Portable, const EXACT: bool>(input: &mut &[u8]) -> Result<T> {
     let mut field = None::<T>;
     if let Some(bytes) = (&mut field as &mut dyn Any).downcast_mut::<Option<Vec<u8>>>() {
-        *bytes = Some(wire::take::<&[u8]>(input).map_err(named)?.to_vec());
+        *bytes = Some(wire::take::<&[u8]>(input)?.to_vec());
     }
     match field {
         Some(bytes) => Ok(bytes),
-        None if EXACT => wire::take(input).map_err(named),
-        None => Value::decode(input)
-            .and_then(Value::into_serde)
-            .map_err(named),
+        None if EXACT => wire::take(input),
+        None => Value::decode(input)?.into_serde(),
     }
 }
 
-/// A field as a plain value.
-pub fn to_value<T: Portable, const EXACT: bool>(
-    Codec(name, _): Codec<T, EXACT>,
-    field: &T,
-) -> Result<Value, ValueError> {
+fn write_value<T: Portable>(field: &T) -> Result<Value> {
     let any: &dyn Any = field;
     let optional = || any.downcast_ref::<Option<Vec<u8>>>()?.as_ref();
     match any.downcast_ref::<Vec<u8>>().or_else(optional) {
         Some(bytes) => Ok(Value::Bytes(bytes.clone())),
-        None => Value::from_serde(field).map_err(|error| error.in_field(name)),
+        None => Value::from_serde(field),
     }
-}
-
-/// A field from a plain value.
-pub fn from_value<T: Portable, const EXACT: bool>(
-    Codec(name, _): Codec<T, EXACT>,
-    value: Value,
-) -> Result<T, ValueError> {
-    value.into_serde().map_err(|error| error.in_field(name))
 }
 
 /// Runs `write`, and takes back what it wrote if it fails.
 #[inline]
 pub fn all_or_nothing(
     out: &mut Vec<u8>,
-    write: impl FnOnce(&mut Vec<u8>) -> Result<(), ValueError>,
-) -> Result<(), ValueError> {
+    write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
     let start = out.len();
     write(out).inspect_err(|_| out.truncate(start))
 }
 
 /// Checks that there is a value for each of the `N` fields of `T`.
-pub fn one_per_field<T: Tuple, const N: usize>(
-    values: Vec<Value>,
-) -> Result<[Value; N], ValueError> {
+pub fn one_per_field<T: Tuple, const N: usize>(values: Vec<Value>) -> Result<[Value; N]> {
     <[Value; N]>::try_from(values)
         .map_err(|values| Fields::wrong_arity(&T::fields().unwrap_or_default(), values.len()))
 }
 
 /// What every codec method of a local tuple returns.
-pub fn refuse_local<T, R>() -> Result<R, ValueError> {
+pub fn refuse_local<T, R>() -> Result<R> {
     Err(ValueError::new(format_args!(
         "`{}` is `#[tuple(local)]`, so it has no encoding and no plain values",
         type_name::<T>()

@@ -6,7 +6,6 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::quote;
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream, Parser};
-use syn::punctuated::Punctuated;
 use syn::{Error, Expr, ExprLit, Ident, Lit, LitStr, Token, Type, parenthesized, token};
 
 use super::Kind;
@@ -74,7 +73,7 @@ impl Options {
                 return refuse(format!("`{name}` is an option of bolts only"));
             }
             "output" => self.output = Some(value(input, &key, "Type")?),
-            "streams" => self.streams = list(input, &key, "name = Type, other = Type")?,
+            "streams" => list(input, &key, "name = Type, other = Type", &mut self.streams)?,
             "tick" => self.defaults.push(tick(&value(input, &key, "\"5s\"")?)?),
             "parallelism" | "concurrency" => {
                 let count = at_least_one(value(input, &key, "4")?, &key)?;
@@ -82,7 +81,8 @@ impl Options {
             }
             "blocking" | "holds_inputs" => self.defaults.push(quote!(#key())),
             "config" => {
-                let settings = list(input, &key, "\"topology.debug\" = true")?;
+                let mut settings = Vec::new();
+                list(input, &key, "\"topology.debug\" = true", &mut settings)?;
                 self.defaults.extend(
                     settings
                         .iter()
@@ -92,7 +92,7 @@ impl Options {
             _ => {
                 // A misspelt `output` or `streams` should not also break every emit.
                 if input.peek(token::Paren) && self.streams.is_empty() {
-                    self.streams = list(input, &key, "").unwrap_or_default();
+                    list(input, &key, "", &mut self.streams).ok();
                 } else if self.output.is_none() {
                     self.output = value(input, &key, "").ok();
                 }
@@ -122,17 +122,31 @@ fn value<T: Parse>(input: ParseStream<'_>, key: &Ident, example: &str) -> syn::R
     Err(Error::new(span, format!("write `{key} = {example}`")))
 }
 
-/// The `(item, item)` after `key`.
-fn list<T: Parse>(input: ParseStream<'_>, key: &Ident, example: &str) -> syn::Result<Vec<T>> {
+/// Adds the `(item, item)` after `key` to `items`, as far as they parse.
+fn list<T: Parse>(
+    input: ParseStream<'_>,
+    key: &Ident,
+    example: &str,
+    items: &mut Vec<T>,
+) -> syn::Result<()> {
     if input.peek(token::Paren) {
         let content;
         parenthesized!(content in input);
-        let items = Punctuated::<T, Token![,]>::parse_terminated.parse2(content.parse()?)?;
-        if !items.is_empty() {
-            return Ok(items.into_iter().collect());
-        }
+        let parser = |content: ParseStream<'_>| {
+            while !content.is_empty() {
+                items.push(content.parse()?);
+                if !content.is_empty() {
+                    content.parse::<Token![,]>()?;
+                }
+            }
+            Ok(())
+        };
+        parser.parse2(content.parse()?)?;
     }
-    Err(Error::new(key.span(), format!("write `{key}({example})`")))
+    if items.is_empty() {
+        return Err(Error::new(key.span(), format!("write `{key}({example})`")));
+    }
+    Ok(())
 }
 
 fn tick(period: &LitStr) -> syn::Result<TokenStream> {

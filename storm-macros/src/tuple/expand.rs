@@ -93,8 +93,8 @@ fn codec(fields: &[Field<'_>], core: &Core) -> TokenStream {
     };
     let encode = calls("encode", &|ident, _| quote!(&self.#ident, __out));
     let decode = calls("decode", &|_, _| quote!(__input));
-    let to_value = calls("to_value", &|ident, _| quote!(&self.#ident));
-    let from_value = calls("from_value", &|_, value| quote!(#value));
+    let to_value = calls("write_value", &|ident, _| quote!(&self.#ident));
+    let from_value = calls("read_value", &|_, value| quote!(#value));
     let ok = quote!(::core::result::Result::Ok);
     let choices = quote!(use #core::__private::{ViaPostcard as _, ViaValue as _};);
     methods(
