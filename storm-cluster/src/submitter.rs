@@ -1,0 +1,162 @@
+//! Submitting this program to a cluster.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use storm_core::Config;
+
+use crate::nimbus::Submission;
+use crate::plan::Plan;
+use crate::{ClientConfig, Nimbus, NimbusError, Program, UploadProgress, executable, jar};
+
+/// Submits a [`Program`] to a cluster, with arguments of type `A`.
+///
+/// ```no_run
+/// use storm_cluster::{ClientConfig, StormSubmitter};
+/// use storm_core::{Result, Topology};
+///
+/// # fn topology(limit: u64) -> Result<Topology> { unimplemented!() }
+/// #[tokio::main]
+/// async fn main() -> Result<()> {
+///     let program = storm_cluster::serve_if_worker(topology);
+///     let submitter = StormSubmitter::new(&program, ClientConfig::load()?);
+///     let id = submitter.submit("numbers", &1_000).await?;
+///     println!("submitted as {id}");
+///     Ok(())
+/// }
+/// ```
+#[must_use]
+pub struct StormSubmitter<A> {
+    program: Program<A>,
+    config: ClientConfig,
+    executable: Option<PathBuf>,
+    active: bool,
+    progress: Box<dyn Fn(UploadProgress) + Send + Sync>,
+}
+
+impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
+    /// A submitter to the cluster that `config` names. Only
+    /// [`serve_if_worker`](crate::serve_if_worker) makes a `Program`, so that no worker submits.
+    pub fn new(program: &Program<A>, config: ClientConfig) -> Self {
+        Self {
+            program: program.clone(),
+            config,
+            executable: None,
+            active: true,
+            progress: Box::new(drop),
+        }
+    }
+
+    /// Ships this Linux build of the same program in place of the running one.
+    pub fn executable(mut self, path: impl Into<PathBuf>) -> Self {
+        self.executable = Some(path.into());
+        self
+    }
+
+    /// Keeps the spouts paused until [`Nimbus::activate`].
+    #[doc(alias = "SubmitOptions")]
+    pub fn inactive(mut self) -> Self {
+        self.active = false;
+        self
+    }
+
+    /// Calls `report` before the upload and after each of its chunks.
+    #[doc(alias = "ProgressListener")]
+    pub fn on_progress(mut self, report: impl Fn(UploadProgress) + Send + Sync + 'static) -> Self {
+        self.progress = Box::new(report);
+        self
+    }
+
+    /// Builds the topology for `args`, checks it, uploads it and gives its id on the cluster. Its
+    /// workers start a few seconds later.
+    #[doc(alias = "submitTopology")]
+    pub async fn submit(&self, name: &str, args: &A) -> Result<String, SubmitError> {
+        let prepared = self.prepare(args).await?;
+        self.send(name, &prepared).await
+    }
+
+    /// Does all that needs no cluster.
+    pub(crate) async fn prepare(&self, args: &A) -> Result<Prepared, SubmitError> {
+        let mut settings = Config::new();
+        let plan = Plan::new(&self.program, args, |own| {
+            settings = self.config.around(own);
+            self.config.for_topology(own)
+        });
+        let plan = Arc::new(plan.map_err(|error| SubmitError::Topology {
+            reason: error.to_string(),
+        })?);
+        let (packed, path) = (plan.clone(), self.executable.clone());
+        let jar = tokio::task::spawn_blocking(move || {
+            let executable = executable::read(path.as_deref()).map_err(SubmitError::executable)?;
+            jar::build(&packed.jar_entries(&executable)).map_err(SubmitError::executable)
+        });
+        Ok(Prepared {
+            jar: jar.await.map_err(SubmitError::executable)??,
+            plan,
+            settings,
+        })
+    }
+
+    pub(crate) async fn send(&self, name: &str, what: &Prepared) -> Result<String, SubmitError> {
+        let submission = Submission {
+            name,
+            definition: &what.plan.definition,
+            conf: &what.plan.conf,
+            jar: &what.jar,
+            active: self.active,
+        };
+        let nimbus = Nimbus::new(&what.settings)?;
+        Ok(nimbus.submit(submission, &*self.progress).await?)
+    }
+}
+
+impl<A> fmt::Debug for StormSubmitter<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StormSubmitter")
+            .field("config", &self.config)
+            .field("executable", &self.executable)
+            .field("active", &self.active)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A checked topology with its jar.
+pub(crate) struct Prepared {
+    plan: Arc<Plan>,
+    pub(crate) jar: Vec<u8>,
+    /// Every layer of configuration, the way to Nimbus included.
+    pub(crate) settings: Config,
+}
+
+/// A topology could not be submitted.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SubmitError {
+    /// The topology cannot be built, or could not run on Storm. Nothing was uploaded.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Topology {
+        /// What is wrong, with the component or key at fault.
+        reason: String,
+    },
+    /// The executable cannot be read or packed, or is not for Linux. Nothing was uploaded.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Executable {
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// Nimbus could not be reached, or did not take the topology.
+    #[error(transparent)]
+    Nimbus(#[from] NimbusError),
+}
+
+impl SubmitError {
+    fn executable(reason: impl fmt::Display) -> Self {
+        let reason = reason.to_string();
+        Self::Executable { reason }
+    }
+}
