@@ -1,4 +1,39 @@
 //! Typed, async Storm topologies that run as tokio tasks.
+//!
+//! Declare tuples with [`#[derive(Tuple)]`](derive@Tuple) and components with
+//! [`#[spout]`](macro@spout) and [`#[bolt]`](macro@bolt), wire them with a [`TopologyBuilder`], and
+//! [`run`](Topology::run) the result in your own process. The `storm-cluster` crate submits the
+//! same topology to Apache Storm.
+//!
+//! ```
+//! use storm_core::prelude::*;
+//!
+//! #[derive(Clone, Tuple)]
+//! struct Word {
+//!     text: Text,
+//! }
+//!
+//! #[bolt]
+//! async fn shout(word: Word, out: &mut Output<Word>) {
+//!     out.emit(Word { text: word.text.to_uppercase() }).await;
+//! }
+//!
+//! #[bolt]
+//! async fn print(word: Word) {
+//!     println!("{}", word.text);
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<()> {
+//!     let mut t = TopologyBuilder::new();
+//!     let words = ["calm", "before"].map(|text| Word { text: text.into() });
+//!     let words = t.spout_iter("words", words).output();
+//!     let loud = t.bolt("shout", shout()).parallelism(2).shuffle(&words).output();
+//!     t.bolt("print", print()).global(&loud);
+//!     t.build()?.run().await?;
+//!     Ok(())
+//! }
+//! ```
 
 // Generated code names this crate by its absolute path, in here too.
 extern crate self as storm_core;
@@ -6,9 +41,43 @@ extern crate self as storm_core;
 #[doc(hidden)]
 #[path = "macro_support.rs"]
 pub mod __private;
+mod component;
 mod config;
+mod error;
+mod executor;
+mod local;
+#[doc(hidden)]
+pub mod seam;
+pub mod source;
+pub mod stats;
+mod topology;
+mod tracking;
 pub mod tuple;
+mod unwind;
 
+pub use component::{
+    BasicBolt, Collector, Component, ConcurrentBolt, Emitter, Output, Prototype, RichBolt,
+    RichCollector, RichOutput, Spout, SpoutCollector, SpoutOutput, TaskContext, TaskEnded, TaskId,
+};
 pub use config::{Config, ConfigError};
+pub use error::{Error, Result};
+pub use futures_core::Stream;
+pub use local::{Health, LocalCluster, ReportedError, RunError, Summary, TopologyHandle};
 pub use storm_macros::{bolt, spout};
+pub use topology::{
+    BasicKind, Bolt, BoltDeclarer, BoltRef, BuildError, BuildErrorKind, ConcurrentKind,
+    CustomGrouping, DeadLetter, Feeds, Mapped, Retry, RichKind, SpoutDeclarer, StreamRef,
+    StreamSpout, Topology, TopologyBuilder,
+};
+pub use tracking::{Anchors, Failure, FailureKind, Ticket};
 pub use tuple::{DynTuple, Field, Fields, Key, NoOutput, Text, Tuple, Value, ValueError};
+
+/// What nearly every topology needs: `use storm_core::prelude::*;`.
+pub mod prelude {
+    pub use crate::{
+        BasicBolt, Collector, ConcurrentBolt, Config, DeadLetter, DynTuple, Error, Failure,
+        FailureKind, LocalCluster, Output, Result, Retry, RichBolt, RichCollector, RichOutput,
+        Spout, SpoutCollector, SpoutOutput, Stream, StreamRef, TaskContext, Text, Ticket, Topology,
+        TopologyBuilder, Tuple, bolt, source, spout,
+    };
+}

@@ -1,5 +1,9 @@
 //! What generated code refers to. None of it is part of the stable API.
 
+pub use crate::component::{
+    Basic, CurrentInput, Defaults, MakePort, Port, Rich, Tracking, VisitPort,
+};
+pub use crate::topology::Wires;
 pub use crate::tuple::codec::{
     Codec, Portable, Probe, ViaPostcard, ViaValue, all_or_nothing, one_per_field, refuse_local,
 };

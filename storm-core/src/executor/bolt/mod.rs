@@ -1,0 +1,14 @@
+//! Running a bolt. `life` is the loop, and each kind of bolt is an [`Operator`] inside it.
+
+mod basic;
+mod concurrent;
+mod inputs;
+mod life;
+mod operator;
+mod outputs;
+mod rich;
+mod upstream;
+
+use inputs::Inputs;
+use operator::Operator;
+use outputs::BoltOutbox;

@@ -1,0 +1,69 @@
+//! What differs between kinds of bolt.
+
+use std::task::{Context, Poll};
+
+use super::{BoltOutbox, Inputs};
+use crate::error::Result;
+use crate::executor::task::{Step, Task};
+
+/// One instance of a bolt, with the rules by which its inputs are settled. It is dropped and made
+/// anew after a panic.
+pub(super) trait Operator: Send + Sized + 'static {
+    type Input: Send + 'static;
+    /// The bolt's collector.
+    type Out: Send + 'static;
+
+    /// Whether the time of [`execute`](Self::execute) is the time of the user's calls.
+    const EXECUTES_IN_PLACE: bool = true;
+
+    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox);
+
+    fn prepare(
+        &mut self,
+        task: &Task,
+        out: &mut Self::Out,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Takes at least one and at most `limit` of `inputs`. Each has been counted once, and is
+    /// settled through the outbox's ledger or a ticket.
+    fn execute(
+        &mut self,
+        inputs: &mut Inputs<Self::Input>,
+        limit: usize,
+        out: &mut Self::Out,
+        outbox: &mut BoltOutbox,
+    ) -> impl Future<Output = Step> + Send;
+
+    fn tick(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
+
+    /// Releases what waits for more input. It runs again after replays.
+    fn exhausted(
+        &mut self,
+        _out: &mut Self::Out,
+        _outbox: &mut BoltOutbox,
+    ) -> impl Future<Output = Step> + Send {
+        async { Ok(()) }
+    }
+
+    fn cleanup(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
+
+    /// Sees to work in the background, and is ready if some has moved on.
+    fn poll_background(&mut self, _cx: &mut Context<'_>) -> Poll<Step> {
+        Poll::Pending
+    }
+
+    /// Whether [`execute`](Self::execute) can take an input now.
+    fn has_room(&self) -> bool {
+        true
+    }
+
+    /// Whether work in the background may still emit. The end of input waits for it.
+    fn is_working(&self) -> bool {
+        false
+    }
+
+    /// Cancels the work in the background, before a restart or a halt.
+    fn cancel(&mut self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}

@@ -1,0 +1,44 @@
+//! Which of a bolt's senders have run out, and which have ended.
+
+use std::collections::HashSet;
+
+use crate::component::TaskId;
+use crate::executor::task::Task;
+use crate::seam::Signal;
+
+/// A sender is one task, by one of the bolt's inputs.
+pub(super) struct Upstream {
+    flowing: HashSet<(usize, TaskId)>,
+    running: HashSet<(usize, TaskId)>,
+}
+
+impl Upstream {
+    pub(super) fn of(task: &Task) -> Self {
+        let senders: HashSet<_> = (task.setup.spec().inputs.iter().enumerate())
+            .flat_map(|(input, subscription)| {
+                let senders = task.setup.layout.tasks(subscription.source).iter();
+                senders.map(move |&sender| (input, sender))
+            })
+            .collect();
+        Self {
+            flowing: senders.clone(),
+            running: senders,
+        }
+    }
+
+    pub(super) fn hear(&mut self, input: usize, sender: TaskId, signal: &Signal) {
+        match signal {
+            Signal::Exhausted => {}
+            Signal::Finished => _ = self.running.remove(&(input, sender)),
+        }
+        self.flowing.remove(&(input, sender));
+    }
+
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.flowing.is_empty()
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.running.is_empty()
+    }
+}

@@ -1,0 +1,14 @@
+//! The one loop that drives a spout or a bolt, whatever the transport.
+
+mod alarm;
+mod bolt;
+mod output;
+mod pace;
+mod restart;
+mod setup;
+mod spout;
+mod task;
+
+pub use setup::{TaskFuture, TaskSetup};
+pub(crate) use spout::origin_of;
+pub(crate) use task::GRACE;

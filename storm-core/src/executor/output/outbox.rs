@@ -1,0 +1,220 @@
+//! Runs user code, and sends its output whenever it waits.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Books, Lane, Post};
+use crate::executor::pace::Pace;
+use crate::executor::task::Task;
+use crate::seam::{Body, Route, Signal, Target};
+use crate::stats::Activity;
+use crate::tracking::Ledger;
+use crate::unwind::{Panic, catch};
+
+/// A task's output side. It outlives the component, so a panic loses nothing that was emitted.
+///
+/// Every way in which a task waits goes through here, and pumps first.
+pub(in crate::executor) struct Outbox<K> {
+    pub(in crate::executor) books: K,
+    pub(in crate::executor) post: Post,
+    lanes: Vec<Box<dyn Lane<K>>>,
+    pace: Pace,
+    activity: Activity,
+    /// When the call in progress returned `Pending`.
+    waiting_since: Option<Instant>,
+    /// Whether the last thing that the task did was to pump.
+    pumped: bool,
+}
+
+impl<K: Books> Outbox<K> {
+    pub(in crate::executor) fn new(task: &Task, books: K, lanes: Vec<Box<dyn Lane<K>>>) -> Self {
+        Self {
+            books,
+            post: Post::new(task.clone()),
+            lanes,
+            pace: Pace::new(),
+            activity: Activity::Idle,
+            waiting_since: None,
+            pumped: false,
+        }
+    }
+
+    /// Reports the ledger, then sends whatever the gates allow.
+    pub(in crate::executor) fn pump(&mut self) {
+        self.books.open(&mut self.post.ledger);
+        for lane in &mut self.lanes {
+            lane.drain(&mut self.books, &mut self.post);
+        }
+        self.books.close(&mut self.post.ledger);
+        self.post.send();
+    }
+
+    /// How many emits are sure not to wait.
+    pub(in crate::executor) fn room(&self) -> usize {
+        let rooms = self.lanes.iter().map(|lane| lane.backlog().room);
+        rooms.min().unwrap_or(usize::MAX)
+    }
+
+    /// Whether all that was emitted has been sent.
+    pub(in crate::executor) fn is_flushed(&self) -> bool {
+        self.lanes.iter().all(|lane| lane.backlog().is_empty)
+    }
+
+    /// Runs user code to its end or its panic.
+    #[inline(always)]
+    pub(in crate::executor) async fn call<T>(
+        &mut self,
+        user_code: impl Future<Output = T>,
+    ) -> Result<T, Panic> {
+        self.call_pinned(pin!(user_code), |_| {}).await
+    }
+
+    /// Like [`call`](Self::call). `before_pump` can add to the ledger each time the code waits.
+    #[inline(always)]
+    pub(in crate::executor) fn call_pinned<F: Future>(
+        &mut self,
+        mut user_code: Pin<&mut F>,
+        mut before_pump: impl FnMut(&mut Ledger),
+    ) -> impl Future<Output = Result<F::Output, Panic>> {
+        poll_fn(
+            #[inline(always)]
+            move |cx| {
+                if self.waiting_since.is_some() {
+                    self.resume_call();
+                }
+                match catch(
+                    #[inline(always)]
+                    || user_code.as_mut().poll(cx),
+                ) {
+                    Ok(Poll::Ready(value)) => Poll::Ready(Ok(value)),
+                    Ok(Poll::Pending) => {
+                        before_pump(&mut self.post.ledger);
+                        self.suspend_call();
+                        Poll::Pending
+                    }
+                    Err(panic) => Poll::Ready(Err(panic)),
+                }
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn suspend_call(&mut self) {
+        let is_blocked = self.room() == 0;
+        self.pump();
+        let now = Instant::now();
+        self.waiting_since = Some(now);
+        self.turn_to(
+            if is_blocked {
+                Activity::Blocked
+            } else {
+                Activity::Busy
+            },
+            now,
+        );
+    }
+
+    #[inline(never)]
+    fn resume_call(&mut self) {
+        let now = Instant::now();
+        if let (Some(since), Activity::Blocked) = (self.waiting_since.take(), self.activity) {
+            self.pace.excuse(now.saturating_duration_since(since));
+        }
+        self.pace.start_slice(now);
+        self.turn_to(Activity::Busy, now);
+    }
+
+    fn turn_to(&mut self, activity: Activity, now: Instant) {
+        if std::mem::replace(&mut self.activity, activity) != activity {
+            self.post.task.desk.meter().turn_to(activity, now);
+        }
+    }
+
+    /// Starts a lap, and gives the most calls that it should have.
+    pub(in crate::executor) fn start_lap(&mut self) -> usize {
+        let now = Instant::now();
+        if self.activity != Activity::Busy {
+            self.pace.start_slice(now);
+            self.turn_to(Activity::Busy, now);
+        }
+        self.pace.start_lap(now);
+        self.pace.stride()
+    }
+
+    /// Gives the time that the lap's `calls` took.
+    pub(in crate::executor) fn end_lap(&mut self, calls: usize) -> Duration {
+        self.pace.end_lap(calls)
+    }
+
+    /// Follows a round of the task's loop that did some work.
+    pub(in crate::executor) async fn carry_on(&mut self) {
+        self.pumped = false;
+        if self.pace.slice_is_over() {
+            self.pump();
+            tokio::task::yield_now().await;
+            self.pace.start_slice(Instant::now());
+        } else if self.room() == 0 {
+            self.pump();
+        }
+    }
+
+    /// Follows a round that found nothing to do. A pump may bring work, so the loop looks once more
+    /// after it, and only then does the task sleep until something wakes it.
+    pub(in crate::executor) async fn rest(&mut self, activity: Activity) {
+        self.pumped = !self.pumped;
+        if self.pumped {
+            return self.pump();
+        }
+        let activity = if self.room() == 0 {
+            Activity::Blocked
+        } else {
+            activity
+        };
+        self.turn_to(activity, Instant::now());
+        let mut woken = false;
+        poll_fn(|_| {
+            if std::mem::replace(&mut woken, true) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        })
+        .await;
+    }
+
+    /// Sends `signal` to every downstream task, behind all that has been emitted.
+    pub(in crate::executor) async fn broadcast(&mut self, signal: Signal) {
+        self.pump();
+        while !self.is_flushed() {
+            self.rest(Activity::Blocked).await;
+        }
+        let task = self.post.task.clone();
+        for (stream, routes) in task.setup.routes.iter().enumerate() {
+            for route in routes {
+                let Route::Subscriber { component, input } = *route else {
+                    continue;
+                };
+                for &task in task.setup.layout.tasks(component).iter() {
+                    let target = Target::Task { task, input };
+                    self.post.add(stream, target, Body::Signal(signal.clone()));
+                }
+            }
+        }
+        self.post.send();
+        self.pumped = false;
+    }
+}
+
+impl<K> Drop for Outbox<K> {
+    fn drop(&mut self) {
+        self.post
+            .task
+            .desk
+            .meter()
+            .turn_to(Activity::Idle, Instant::now());
+    }
+}

@@ -1,0 +1,82 @@
+//! What one pump has gathered for the transport.
+
+use std::fmt::Display;
+
+use crate::executor::task::Task;
+use crate::seam::{Batch, Body, Gate, Outgoing, Target};
+use crate::tracking::{FailureKind, Groups, Ledger, Record, Root};
+
+pub(in crate::executor) struct Post {
+    pub(in crate::executor) task: Task,
+    pub(in crate::executor) ledger: Ledger,
+    /// Set for a halted spout, whose tuples go nowhere.
+    pub(in crate::executor) discarding: bool,
+    /// Held back until the ledger that describes them has been reported.
+    outgoing: Vec<Outgoing>,
+    gates: Vec<Gate>,
+}
+
+impl Post {
+    pub(super) fn new(task: Task) -> Self {
+        Self {
+            gates: task.setup.routes.iter().map(|_| Gate::new()).collect(),
+            task,
+            ledger: Ledger::default(),
+            discarding: false,
+            outgoing: Vec::new(),
+        }
+    }
+
+    /// Whether the stream may send. If not, the task is woken when it may.
+    pub(in crate::executor) fn is_open(&self, stream: usize) -> bool {
+        self.discarding || self.gates[stream].is_open_or_wake(&self.task.waker)
+    }
+
+    pub(super) fn add(&mut self, stream: usize, target: Target, body: Body) {
+        self.outgoing.push(Outgoing {
+            stream,
+            target,
+            body,
+        });
+    }
+
+    pub(super) fn add_batch<T: Send + 'static>(
+        &mut self,
+        stream: usize,
+        target: Target,
+        records: Vec<Record<T>>,
+        groups: &Groups,
+    ) {
+        if !records.is_empty() {
+            self.add(
+                stream,
+                target,
+                Body::Batch(Batch::new(records, groups.clone())),
+            );
+        }
+    }
+
+    /// Fails the trees of a tuple that cannot be sent, and reports why.
+    #[cold]
+    pub(super) fn reject(&mut self, stream: usize, roots: &[Root], problem: impl Display) {
+        let stream = &self.task.setup.spec().streams[stream].id;
+        self.fail(
+            roots,
+            format!("cannot emit on stream `{stream}`: {problem}"),
+        );
+    }
+
+    pub(in crate::executor) fn fail(&mut self, roots: &[Root], problem: String) {
+        let failure = self.task.desk.failure(FailureKind::Failed);
+        self.ledger
+            .fail_each(roots, &failure.with_message(&problem));
+        self.task.context.report_error(problem);
+    }
+
+    pub(super) fn send(&mut self) {
+        for outgoing in self.outgoing.drain(..) {
+            let gate = &self.gates[outgoing.stream];
+            self.task.transport.send(outgoing, gate);
+        }
+    }
+}

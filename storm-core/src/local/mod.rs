@@ -1,0 +1,13 @@
+//! The embedded runtime: each task is a tokio task of the user's own runtime.
+
+mod cluster;
+mod error;
+mod handle;
+mod mesh;
+mod summary;
+mod supervisor;
+
+pub use cluster::LocalCluster;
+pub use error::RunError;
+pub use handle::{Health, TopologyHandle};
+pub use summary::{ReportedError, Summary};

@@ -1,0 +1,256 @@
+//! Starts a topology's tasks, and watches them to their end.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::mesh::{Link, Mesh};
+use super::{ReportedError, RunError, Summary};
+use crate::component::TaskId;
+use crate::error::Error;
+use crate::executor::GRACE;
+use crate::seam::{Layout, Mailbox, Role, TaskEvent, TaskSetup};
+use crate::stats::Stats;
+use crate::topology::Topology;
+
+const ERRORS_KEPT_PER_COMPONENT: usize = 10;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Status {
+    /// Tasks that are starting or restarting.
+    pub(super) unready: HashSet<TaskId>,
+    /// When draining must give way to a halt.
+    deadline: Option<Instant>,
+    /// The statistics at the moment when the tasks were told to halt.
+    halted_with: Option<Stats>,
+    pub(super) end: Option<Result<Summary, RunError>>,
+}
+
+/// Hears from the tasks.
+#[derive(Debug)]
+pub(super) struct Watch {
+    pub(super) status: watch::Sender<Status>,
+    pub(super) errors: Mutex<Vec<ReportedError>>,
+}
+
+impl Watch {
+    pub(super) fn hear(&self, component: &str, task: TaskId, event: TaskEvent<'_>) {
+        match event {
+            TaskEvent::Ready => self
+                .status
+                .send_modify(|status| _ = status.unready.remove(&task)),
+            TaskEvent::Restarting => self
+                .status
+                .send_modify(|status| _ = status.unready.insert(task)),
+            TaskEvent::Error(message) => {
+                let mut errors = self.errors.lock();
+                let mut own =
+                    (0..errors.len()).filter(|&index| errors[index].component == component);
+                if let Some(oldest) = own.nth_back(ERRORS_KEPT_PER_COMPONENT - 1) {
+                    errors.remove(oldest);
+                }
+                errors.push(ReportedError {
+                    component: component.to_owned(),
+                    task,
+                    message: message.to_owned(),
+                });
+            }
+        }
+    }
+}
+
+/// A topology that has been launched.
+#[derive(Debug)]
+pub(super) struct Running {
+    pub(super) name: String,
+    pub(super) mesh: Arc<Mesh>,
+    pub(super) watch: Arc<Watch>,
+    topology: Topology,
+    layout: Layout,
+    start: Instant,
+}
+
+impl Running {
+    /// Spawns every task, with the spouts inactive.
+    pub(super) fn launch(name: &str, topology: Topology) -> Result<Arc<Self>, RunError> {
+        let layout = Layout::embedded(&topology)?;
+        let (mut setups, mut spouts) = (Vec::new(), Vec::new());
+        for (component, spec) in topology.components().iter().enumerate() {
+            for task_index in 0..layout.tasks(component).len() {
+                let mut setup = TaskSetup::new(name, &topology, &layout, component, task_index)?;
+                if spec.role == Role::Spout {
+                    setup.origin = spouts.len() as u16;
+                    spouts.push(setup.mailbox().clone());
+                }
+                setups.push(setup);
+            }
+        }
+        setups.sort_by_key(TaskSetup::task_id);
+        let tasks = setups.iter().map(|setup| setup.mailbox().clone()).collect();
+        let status = Status {
+            unready: setups.iter().map(TaskSetup::task_id).collect(),
+            ..Status::default()
+        };
+        let running = Arc::new(Self {
+            name: name.to_owned(),
+            mesh: Arc::new(Mesh { tasks, spouts }),
+            watch: Arc::new(Watch {
+                status: watch::Sender::new(status),
+                errors: Mutex::default(),
+            }),
+            topology,
+            layout,
+            start: Instant::now(),
+        });
+        let mut tasks = JoinSet::new();
+        let mut ids = HashMap::new();
+        for setup in setups {
+            let task = setup.task_id();
+            let link = Link {
+                task,
+                mesh: running.mesh.clone(),
+                watch: running.watch.clone(),
+            };
+            ids.insert(tasks.spawn(setup.launch(Arc::new(link))).id(), task);
+        }
+        tokio::spawn(Supervisor(running.clone()).watch(tasks, ids));
+        Ok(running)
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        let components = (0..self.topology.components().len()).map(|component| {
+            let tasks = self.layout.tasks(component).iter();
+            Mailbox::stats(
+                &self.topology,
+                component,
+                tasks.map(|&task| self.mesh.mailbox(task)),
+            )
+        });
+        Stats {
+            uptime: self.start.elapsed(),
+            components: components.collect(),
+        }
+    }
+
+    /// Lets the topology run dry, and has it halted if that takes longer than `patience`.
+    pub(super) fn drain(&self, patience: Duration) {
+        self.mesh.spouts.iter().for_each(Mailbox::drain);
+        let deadline = Instant::now().checked_add(patience);
+        (self.watch.status).send_modify(|status| {
+            status.deadline = status.deadline.into_iter().chain(deadline).min()
+        });
+    }
+
+    /// Returns once the tasks have been told to halt, by a deadline or by anyone else.
+    async fn halted(&self) {
+        let mut statuses = self.watch.status.subscribe();
+        loop {
+            let deadline = match &*statuses.borrow_and_update() {
+                Status {
+                    halted_with: Some(_),
+                    ..
+                } => return,
+                status => status.deadline,
+            };
+            match deadline {
+                None => _ = statuses.changed().await,
+                Some(deadline) => {
+                    if tokio::time::timeout_at(deadline, statuses.changed())
+                        .await
+                        .is_err()
+                    {
+                        self.halt();
+                    }
+                }
+            }
+        }
+    }
+
+    /// Stops every task where it is, and notes what was left.
+    pub(super) fn halt(&self) {
+        let is_first = self.watch.status.send_if_modified(|status| {
+            let is_first = status.end.is_none() && status.halted_with.is_none();
+            if is_first {
+                status.halted_with = Some(self.stats());
+            }
+            is_first
+        });
+        if is_first {
+            // Spouts go first, so that their trees fail as stopped and not for a bolt's leaving.
+            self.mesh
+                .spouts
+                .iter()
+                .chain(&self.mesh.tasks)
+                .for_each(Mailbox::halt);
+        }
+    }
+}
+
+struct Supervisor(Arc<Running>);
+
+impl Supervisor {
+    async fn watch(
+        self,
+        mut tasks: JoinSet<Result<(), Error>>,
+        ids: HashMap<tokio::task::Id, TaskId>,
+    ) {
+        let running = &self.0;
+        let mut first_error = None;
+        let join_all = async {
+            while let Some(joined) = tasks.join_next_with_id().await {
+                let (id, ended) = joined.unwrap_or_else(|lost| (lost.id(), Err(lost.into())));
+                if let Err(error) = ended {
+                    first_error.get_or_insert(self.report(ids[&id], &error));
+                    running.halt();
+                }
+            }
+        };
+        // A task that blocks its thread cannot be cancelled, and is left behind.
+        let give_up = async {
+            running.halted().await;
+            tokio::time::sleep(GRACE * 2).await;
+        };
+        tokio::select! {
+            biased;
+            () = join_all => {}
+            () = give_up => tracing::warn!(topology = running.name, "some tasks did not stop"),
+        }
+        let (stats, errors) = (running.stats(), running.watch.errors.lock().clone());
+        running.watch.status.send_modify(|status| {
+            let left = status.halted_with.clone();
+            let summary = Summary {
+                stats,
+                errors,
+                left,
+            };
+            status.end = Some(first_error.map_or(Ok(summary), |error| Err(RunError::Task(error))));
+        });
+    }
+
+    fn report(&self, task: TaskId, error: &Error) -> ReportedError {
+        let component = self.0.mesh.mailbox(task).desk().component().to_string();
+        tracing::debug!(
+            component,
+            task = u32::from(task),
+            "stopping the topology: {error}"
+        );
+        ReportedError {
+            component,
+            task,
+            message: error.to_string(),
+        }
+    }
+}
+
+/// A runtime that shuts down drops the supervisor, and whoever waits elsewhere must hear of it.
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        let status = &self.0.watch.status;
+        status.send_modify(|status| _ = status.end.get_or_insert(Err(RunError::RuntimeGone)));
+    }
+}

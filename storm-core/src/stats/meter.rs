@@ -1,0 +1,119 @@
+//! The running counts of one task. They are updated once per batch, not per tuple.
+
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use tokio::time::Instant;
+
+use crate::tracking::FailureKind;
+
+/// What a task spends its time on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Activity {
+    /// Waiting for input.
+    Idle,
+    /// In user code, awaiting or not.
+    Busy,
+    /// Waiting for room downstream.
+    Blocked,
+}
+
+#[derive(Clone)]
+pub(crate) struct Meter {
+    pub(crate) inputs: Vec<Tally>,
+    pub(crate) outputs: Vec<Tally>,
+    pub(crate) pending: u64,
+    pub(crate) errors: u64,
+    pub(crate) restarts: u64,
+    activity: Activity,
+    since: Instant,
+    pub(super) busy: Duration,
+    pub(super) blocked: Duration,
+}
+
+impl Meter {
+    pub(crate) fn new(inputs: usize, outputs: usize) -> Self {
+        Self {
+            inputs: vec![Tally::default(); inputs],
+            outputs: vec![Tally::default(); outputs],
+            pending: 0,
+            errors: 0,
+            restarts: 0,
+            activity: Activity::Idle,
+            since: Instant::now(),
+            busy: Duration::ZERO,
+            blocked: Duration::ZERO,
+        }
+    }
+
+    pub(crate) fn turn_to(&mut self, activity: Activity, now: Instant) {
+        let spent = now.saturating_duration_since(self.since);
+        match self.activity {
+            Activity::Idle => {}
+            Activity::Busy => self.busy += spent,
+            Activity::Blocked => self.blocked += spent,
+        }
+        self.activity = activity;
+        self.since = now;
+    }
+
+    /// Adds another task of the same component, with the time of what it is doing now.
+    pub(crate) fn absorb(&mut self, other: &mut Self) {
+        other.turn_to(other.activity, Instant::now());
+        let own = self.inputs.iter_mut().chain(&mut self.outputs);
+        for (own, other) in own.zip(other.inputs.iter().chain(&other.outputs)) {
+            own.absorb(other);
+        }
+        self.pending += other.pending;
+        self.errors += other.errors;
+        self.restarts += other.restarts;
+        self.busy += other.busy;
+        self.blocked += other.blocked;
+    }
+}
+
+/// The counts of one stream, as an input or as an output.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    /// Tuples executed, or emitted.
+    pub(crate) tuples: u64,
+    pub(crate) acked: u64,
+    pub(super) failed: [u64; FailureKind::ALL.len()],
+    /// Execute or complete latency in nanoseconds, made on first use.
+    pub(super) latency: Option<Histogram<u64>>,
+}
+
+impl Tally {
+    const SIGNIFICANT_DIGITS: u8 = 2;
+
+    pub(crate) fn fail(&mut self, kind: FailureKind) {
+        self.failed[kind as usize] += 1;
+    }
+
+    /// Notes that `tuples` tuples each took `latency`.
+    pub(crate) fn time(&mut self, latency: Duration, tuples: u64) {
+        let nanos = u64::try_from(latency.as_nanos()).unwrap_or(u64::MAX);
+        let histogram = self.histogram();
+        if histogram.record_n(nanos, tuples).is_err() {
+            histogram.saturating_record_n(nanos, tuples);
+        }
+    }
+
+    fn histogram(&mut self) -> &mut Histogram<u64> {
+        self.latency.get_or_insert_with(|| {
+            Histogram::new(Self::SIGNIFICANT_DIGITS).expect("the precision is within 0 to 5")
+        })
+    }
+
+    pub(super) fn absorb(&mut self, other: &Self) {
+        self.tuples += other.tuples;
+        self.acked += other.acked;
+        for (own, other) in self.failed.iter_mut().zip(other.failed) {
+            *own += other;
+        }
+        if let Some(latency) = &other.latency {
+            let added = self.histogram().add(latency);
+            added.expect("the histogram resizes itself");
+        }
+    }
+}

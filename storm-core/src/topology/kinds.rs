@@ -1,0 +1,84 @@
+//! What the builder asks of a component. The executor implements these traits.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use futures_core::future::BoxFuture;
+
+use crate::component::{Component, TaskContext};
+use crate::error::Result;
+
+/// Any kind of bolt. `Kind` is inferred from the trait that the type implements.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a bolt",
+    label = "implement `BasicBolt`, `RichBolt` or `ConcurrentBolt` for it",
+    note = "a `#[bolt]` function is passed by calling it: `double()`"
+)]
+pub trait Bolt<Kind>: Component {
+    /// What the bolt takes.
+    type Input: Send + 'static;
+
+    #[doc(hidden)]
+    const CONCURRENT: bool = false;
+
+    #[doc(hidden)]
+    fn launcher(factory: Factory<Self>) -> Launcher;
+}
+
+/// The kind of a [`BasicBolt`](crate::BasicBolt).
+#[derive(Debug)]
+pub enum BasicKind {}
+
+/// The kind of a [`RichBolt`](crate::RichBolt).
+#[derive(Debug)]
+pub enum RichKind {}
+
+/// The kind of a [`ConcurrentBolt`](crate::ConcurrentBolt).
+#[derive(Debug)]
+pub enum ConcurrentKind {}
+
+pub(crate) enum SpoutKind {}
+
+pub(crate) trait Launch<Kind>: Sized {
+    fn launcher(factory: Factory<Self>) -> Launcher;
+}
+
+/// Makes a task's component, at the start and after each restart.
+pub struct Factory<C>(Arc<dyn Fn(TaskContext) -> BoxFuture<'static, Result<C>> + Send + Sync>);
+
+impl<C: 'static> Factory<C> {
+    pub(crate) fn new<F>(make: impl Fn(TaskContext) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<C>> + Send + 'static,
+    {
+        Self(Arc::new(move |cx| Box::pin(make(cx))))
+    }
+
+    pub(crate) async fn make(&self, cx: &TaskContext) -> Result<C> {
+        (self.0)(cx.clone()).await
+    }
+
+    /// A factory of what `wrap` makes of each component.
+    pub(crate) fn map<D: 'static>(self, wrap: fn(C) -> D) -> Factory<D> {
+        Factory::new(move |cx| {
+            let made = (self.0)(cx);
+            async move { made.await.map(wrap) }
+        })
+    }
+}
+
+impl<C> Clone for Factory<C> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<C> std::fmt::Debug for Factory<C> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Factory")
+    }
+}
+
+/// Starts a component's tasks. Only the executor knows what is inside, which also seals [`Bolt`].
+#[derive(Debug)]
+pub struct Launcher(pub(crate) Box<dyn Any + Send + Sync>);

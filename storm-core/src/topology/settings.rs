@@ -1,0 +1,89 @@
+//! The configuration keys that the executor reads, checked and with their defaults.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use super::{BuildError, BuildErrorKind, ComponentSpec, Role, Topology};
+use crate::config::{Config, ConfigError};
+
+/// What one component's configuration comes to.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The topology's keys, overlaid with the component's.
+    pub config: Config,
+    /// The number of tasks.
+    pub tasks: usize,
+    /// The bound of each task's inbox, in tuples.
+    pub queue_size: usize,
+    /// The most trees that a spout task has in flight.
+    pub max_pending: Option<usize>,
+    /// How long a tree may take.
+    pub message_timeout: Duration,
+    /// Whether the spout's task fails trees that take longer.
+    pub times_out: bool,
+    /// `false` with zero ackers.
+    pub tracks: bool,
+    /// A bolt's tick period.
+    pub tick: Option<Duration>,
+    /// Whether emits and acks are logged.
+    pub debug: bool,
+    /// The most restarts of one task within a minute.
+    pub restart_limit: Option<u32>,
+}
+
+impl Settings {
+    const DEFAULT_QUEUE_SIZE: usize = 4096;
+    const DEFAULT_MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
+    /// Keeps every deadline far from overflowing.
+    const LONGEST_SPAN: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+    /// Reads the settings of one of `topology`'s components.
+    ///
+    /// # Errors
+    /// If a key has a value that cannot be used.
+    pub fn of(topology: &Topology, component: &ComponentSpec) -> Result<Self, BuildError> {
+        let mut config = topology.config().clone();
+        config.merge(&component.config);
+        Self::read(config, component).map_err(|error| {
+            let problem = format!("cannot use {error}");
+            BuildError::at(BuildErrorKind::InvalidSetting, &component.id, problem)
+        })
+    }
+
+    fn read(config: Config, component: &ComponentSpec) -> Result<Self, ConfigError> {
+        let count = |key| {
+            Ok(config
+                .get::<NonZeroU32>(key)?
+                .map(|count| count.get() as usize))
+        };
+        let tasks = count(Config::TASKS)?.unwrap_or(component.parallelism);
+        let message_timeout = span(&config, Config::MESSAGE_TIMEOUT)?;
+        Ok(Self {
+            tasks: tasks.min(count(Config::MAX_TASK_PARALLELISM)?.unwrap_or(usize::MAX)),
+            queue_size: count(Config::QUEUE_SIZE)?.unwrap_or(Self::DEFAULT_QUEUE_SIZE),
+            max_pending: count(Config::MAX_SPOUT_PENDING)?,
+            message_timeout: message_timeout.unwrap_or(Self::DEFAULT_MESSAGE_TIMEOUT),
+            times_out: config.get(Config::ENABLE_MESSAGE_TIMEOUTS)?.unwrap_or(true),
+            tracks: config.get::<u32>(Config::ACKERS)? != Some(0),
+            tick: span(&config, Config::TICK)?.filter(|_| component.role == Role::Bolt),
+            debug: config.get(Config::DEBUG)?.unwrap_or(false),
+            restart_limit: config.get(Config::RESTART_LIMIT)?,
+            config,
+        })
+    }
+}
+
+fn span(config: &Config, key: &str) -> Result<Option<Duration>, ConfigError> {
+    let Some(seconds) = config.get::<f64>(key)? else {
+        return Ok(None);
+    };
+    if seconds < 0.001 {
+        return Err(ConfigError::new(
+            key,
+            format!("{seconds} seconds is less than a millisecond"),
+        ));
+    }
+    let span = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+    Ok(Some(span.min(Settings::LONGEST_SPAN)))
+}

@@ -1,0 +1,161 @@
+//! A topology's components with their types erased, as transports see them.
+
+use std::any::{Any, type_name};
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Grouping, Launcher, Retry};
+use crate::component::Prototype;
+use crate::config::Config;
+use crate::seam::Codec;
+use crate::tuple::{Fields, Tuple, ValueError};
+
+/// Whether a component starts trees or continues them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It has no inputs.
+    Spout,
+    /// It has inputs.
+    Bolt,
+}
+
+/// One spout or bolt.
+pub struct ComponentSpec {
+    /// Its id.
+    pub id: Arc<str>,
+    /// Spout or bolt.
+    pub role: Role,
+    /// Storm's parallelism hint. [`Settings::tasks`](super::Settings) is the number of tasks.
+    pub parallelism: usize,
+    /// Calls of `execute` in flight in each task.
+    pub concurrency: usize,
+    /// Whether each task runs on a thread of its own.
+    pub blocking: bool,
+    /// Whether it may hold an input until further input comes.
+    pub holds_inputs: bool,
+    /// Its own keys, which overlay the topology's.
+    pub config: Config,
+    /// Its output streams.
+    pub streams: Vec<StreamSpec>,
+    /// Its subscriptions.
+    pub inputs: Vec<InputSpec>,
+    pub(crate) can_be_concurrent: bool,
+    pub(crate) launcher: Launcher,
+    pub(super) prototype: Option<Arc<dyn Shipped>>,
+}
+
+impl ComponentSpec {
+    /// The plain fields of the value that the builder was given. Nothing for a factory.
+    ///
+    /// # Errors
+    /// If a field would not survive the trip.
+    pub fn save_fields(&self) -> Result<Vec<u8>, ValueError> {
+        let mut bytes = Vec::new();
+        if let Some(prototype) = &self.prototype {
+            prototype.save(&mut bytes)?;
+        }
+        Ok(bytes)
+    }
+
+    /// Sets the plain fields that tasks start with, from [`save_fields`](Self::save_fields).
+    ///
+    /// # Errors
+    /// If the bytes are not this component's fields.
+    pub fn restore_fields(&self, mut bytes: &[u8]) -> Result<(), ValueError> {
+        if let Some(prototype) = &self.prototype {
+            prototype.restore(&mut bytes)?;
+        }
+        match bytes.len() {
+            0 => Ok(()),
+            left => Err(ValueError::new(format!("{left} bytes belong to no field"))),
+        }
+    }
+}
+
+pub(super) trait Shipped: Send + Sync {
+    fn save(&self, out: &mut Vec<u8>) -> Result<(), ValueError>;
+    fn restore(&self, input: &mut &[u8]) -> Result<(), ValueError>;
+}
+
+impl<C: Prototype> Shipped for Mutex<C> {
+    fn save(&self, out: &mut Vec<u8>) -> Result<(), ValueError> {
+        self.lock().save(out)
+    }
+
+    fn restore(&self, input: &mut &[u8]) -> Result<(), ValueError> {
+        self.lock().restore(input)
+    }
+}
+
+/// One output stream.
+pub struct StreamSpec {
+    /// Its id.
+    pub id: String,
+    /// Its schema.
+    pub fields: Fields,
+    /// The name of its tuples' type.
+    pub type_name: &'static str,
+    /// Whether its tuples are `#[tuple(local)]`.
+    pub local: bool,
+    /// Reads and makes its batches.
+    pub codec: Box<dyn Codec>,
+    /// A stream of `DynTuple` whose fields have not been given yet.
+    pub(super) lacks_fields: bool,
+    /// The policy, and the index of the stream of dead letters.
+    pub(crate) retry: Option<(Retry, usize)>,
+}
+
+impl StreamSpec {
+    pub(super) fn of<T: Tuple>(id: String) -> Self {
+        let fields = T::fields();
+        Self {
+            id,
+            lacks_fields: fields.is_none(),
+            fields: fields.unwrap_or_default(),
+            type_name: type_name::<T>(),
+            local: T::LOCAL,
+            codec: <dyn Codec>::of::<T>(),
+            retry: None,
+        }
+    }
+}
+
+/// One subscription of a bolt.
+pub struct InputSpec {
+    /// The index of the sending component.
+    pub source: usize,
+    /// The index of the stream among the sender's.
+    pub stream: usize,
+    /// How the stream is shared among the bolt's tasks.
+    pub grouping: Grouping,
+    /// A `Partitioner` of the stream's type, for groupings that look at tuples.
+    pub(crate) partitioner: Option<Box<dyn Any + Send + Sync>>,
+    /// A `Conversion` to the bolt's input, unless that is the stream's type.
+    pub(crate) conversion: Option<Box<dyn Any + Send + Sync>>,
+}
+
+impl fmt::Debug for ComponentSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Component")
+            .field("id", &self.id)
+            .field("role", &self.role)
+            .field("parallelism", &self.parallelism)
+            .field("streams", &self.streams)
+            .field("inputs", &self.inputs)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for StreamSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {:?}", self.id, self.fields)
+    }
+}
+
+impl fmt::Debug for InputSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}: {:?}", self.source, self.stream, self.grouping)
+    }
+}
