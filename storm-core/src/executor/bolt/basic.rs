@@ -43,6 +43,7 @@ impl<B: BasicBolt> Operator for AutoAck<B> {
             records,
             groups,
             input,
+            ..
         } = inputs;
         let task = outbox.post.task.clone();
         let debug = task.setup.settings.debug;

@@ -88,6 +88,7 @@ impl<B: ConcurrentBolt> Operator for Concurrent<B> {
             records,
             groups,
             input,
+            ..
         } = inputs;
         let task = &outbox.post.task;
         for (tuple, anchor) in records

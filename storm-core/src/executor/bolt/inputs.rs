@@ -3,6 +3,7 @@
 use std::vec;
 
 use super::BoltOutbox;
+use crate::component::TaskId;
 use crate::seam::Batch;
 use crate::topology::Conversion;
 use crate::tracking::{FailureKind, Groups, Record, Root};
@@ -13,6 +14,8 @@ pub(super) struct Inputs<T> {
     pub(super) groups: Groups,
     /// The index of the subscription that the batch came by.
     pub(super) input: usize,
+    #[allow(dead_code)]
+    pub(super) sender: TaskId,
 }
 
 impl<T: 'static> Inputs<T> {
@@ -21,11 +24,12 @@ impl<T: 'static> Inputs<T> {
             records: Vec::new().into_iter(),
             groups: Groups::default(),
             input: 0,
+            sender: TaskId::from(0),
         }
     }
 
     /// Converts a batch to the bolt's input. A tuple that cannot be converted fails alone.
-    pub(super) fn of(batch: Batch, input: usize, outbox: &mut BoltOutbox) -> Self {
+    pub(super) fn of(batch: Batch, input: usize, sender: TaskId, outbox: &mut BoltOutbox) -> Self {
         let task = outbox.post.task.clone();
         let conversion = task.setup.spec().inputs[input].conversion.as_ref();
         let (records, groups) =
@@ -44,6 +48,7 @@ impl<T: 'static> Inputs<T> {
             records: records.into_iter(),
             groups,
             input,
+            sender,
         }
     }
 }

@@ -158,7 +158,15 @@ impl<O: Operator> Life<O> {
             self.restarts.note_progress();
         }
         let ticked = self.tick_if_due(operator).await?;
-        let is_dry = self.inputs.records.len() == 0 && !self.receive();
+        let is_dry = self.inputs.records.len() == 0 && !self.receive(operator);
+        if operator.is_due(&self.task) {
+            self.outbox.start_lap();
+            operator.attend(&mut self.out, &mut self.outbox).await?;
+            self.outbox.end_lap(0);
+            if is_dry {
+                return Ok(Round::Worked);
+            }
+        }
         if !is_dry && operator.has_room() {
             self.execute(operator).await?;
             return Ok(Round::Worked);
@@ -194,7 +202,7 @@ impl<O: Operator> Life<O> {
     }
 
     /// Takes messages until one has tuples. Says whether one had.
-    fn receive(&mut self) -> bool {
+    fn receive(&mut self, operator: &mut O) -> bool {
         while let Some(Message {
             sender,
             input,
@@ -202,8 +210,13 @@ impl<O: Operator> Life<O> {
         }) = self.task.setup.mailbox.take_message()
         {
             match body {
-                Body::Signal(signal) => self.upstream.hear(input, sender, &signal),
-                Body::Batch(batch) => self.inputs = Inputs::of(batch, input, &mut self.outbox),
+                Body::Signal(signal) => {
+                    self.upstream.hear(input, sender, &signal);
+                    operator.hear(input, sender, &signal);
+                }
+                Body::Batch(batch) => {
+                    self.inputs = Inputs::of(batch, input, sender, &mut self.outbox)
+                }
             }
             if self.inputs.records.len() > 0 {
                 self.has_new_input = true;

@@ -3,8 +3,10 @@
 use std::task::{Context, Poll};
 
 use super::{BoltOutbox, Inputs};
+use crate::component::TaskId;
 use crate::error::Result;
 use crate::executor::task::{Step, Task};
+use crate::seam::Signal;
 
 /// One instance of a bolt, with the rules by which its inputs are settled. It is dropped and made
 /// anew after a panic.
@@ -46,6 +48,25 @@ pub(super) trait Operator: Send + Sized + 'static {
     }
 
     fn cleanup(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
+
+    /// Hears a signal of one sender, in order with that sender's tuples.
+    fn hear(&mut self, _input: usize, _sender: TaskId, _signal: &Signal) {}
+
+    /// Whether [`attend`](Self::attend) has something to do: a timer, or what a signal has set off.
+    /// It is asked in every round. Whatever makes it true later must wake [`Task::waker`].
+    ///
+    /// [`Task::waker`]: crate::executor::task::Surroundings::waker
+    fn is_due(&mut self, _task: &Task) -> bool {
+        false
+    }
+
+    fn attend(
+        &mut self,
+        _out: &mut Self::Out,
+        _outbox: &mut BoltOutbox,
+    ) -> impl Future<Output = Step> + Send {
+        async { Ok(()) }
+    }
 
     /// Sees to work in the background, and is ready if some has moved on.
     fn poll_background(&mut self, _cx: &mut Context<'_>) -> Poll<Step> {

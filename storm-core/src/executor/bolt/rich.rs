@@ -40,6 +40,7 @@ impl<B: RichBolt> Operator for Ticketed<B> {
             records,
             groups,
             input,
+            ..
         } = inputs;
         let task = outbox.post.task.clone();
         for (tuple, anchor) in records.by_ref().take(limit) {
