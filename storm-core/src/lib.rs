@@ -46,6 +46,7 @@ mod config;
 mod error;
 mod executor;
 mod local;
+mod macros;
 #[doc(hidden)]
 pub mod seam;
 pub mod source;
@@ -63,7 +64,7 @@ pub use config::{Config, ConfigError};
 pub use error::{Error, Result};
 pub use futures_core::Stream;
 pub use local::{Health, LocalCluster, ReportedError, RunError, Summary, TopologyHandle};
-pub use storm_macros::{bolt, spout};
+pub use macros::{bolt, spout};
 pub use topology::{
     BasicKind, Bolt, BoltDeclarer, BoltRef, BuildError, BuildErrorKind, ConcurrentKind,
     CustomGrouping, DeadLetter, Feeds, Mapped, Retry, RichKind, SpoutDeclarer, StreamRef,

@@ -36,7 +36,7 @@ pub trait Component: Send + Sized + 'static {
 /// serde, `#[transient]` or `#[shared]`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not declared as a component",
-    label = "put `#[bolt]` or `#[spout]` on its definition"
+    label = "put `#[bolt]` or `#[spout]` on its definition, and call it if it is a function"
 )]
 pub trait Prototype: Component {
     #[doc(hidden)]

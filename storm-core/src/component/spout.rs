@@ -51,6 +51,11 @@ use crate::tracking::Failure;
 /// is opened again and hears the outcomes of its predecessor's emits. So let an id name its
 /// record, not a place in the spout's own memory.
 #[doc(alias = "IRichSpout", alias = "BaseRichSpout", alias = "ISpout")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a spout",
+    label = "implement `Spout` for it",
+    note = "a `#[spout]` function is passed by calling it: `numbers()`"
+)]
 pub trait Spout: Component {
     /// What the stream of [`open`](Self::open) yields.
     type Item: Send + 'static;

@@ -123,6 +123,7 @@ pub(super) fn name_fields_of_dead_letters(component: &mut ComponentSpec) {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Tuple> Tuple for DeadLetter<T> {
     const LOCAL: bool = T::LOCAL;
 

@@ -57,6 +57,7 @@ pub struct StreamSpout<T, S> {
     tuples: PhantomData<fn() -> T>,
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Tuple, S: Send + 'static> Component for StreamSpout<T, S> {
     type Streams<P: Port> = P::Of<T>;
 
@@ -70,6 +71,7 @@ impl<T: Tuple, S: Send + 'static> Component for StreamSpout<T, S> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Tuple, S: Stream<Item = T> + Send + 'static> Spout for StreamSpout<T, S> {
     type Item = T;
     type Id = ();

@@ -115,6 +115,7 @@ impl fmt::Debug for DynTuple {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Tuple for DynTuple {
     const LOCAL: bool = false;
 

@@ -94,6 +94,7 @@ pub trait Tuple: Clone + Send + 'static {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoOutput {}
 
+#[diagnostic::do_not_recommend]
 impl Tuple for NoOutput {
     const LOCAL: bool = false;
 

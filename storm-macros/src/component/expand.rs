@@ -1,8 +1,7 @@
 //! The `Component` impl of a struct, and the struct of its named streams.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
-use syn::spanned::Spanned;
+use quote::{format_ident, quote};
 use syn::{Generics, Ident, ItemStruct, Type, parse_quote};
 
 use super::Kind;
@@ -99,7 +98,7 @@ fn one_stream(output: Option<&Type>, core: &Core) -> Streams {
     let ty = output.map_or_else(|| quote!(#core::NoOutput), |ty| quote!(#ty));
     Streams {
         definition: TokenStream::new(),
-        ty: quote_spanned!(located_at(ty.span())=> __P::Of<#ty>),
+        ty: quote!(__P::Of<#ty>),
         make: quote!(__maker.make::<#ty>("default")),
         visit: quote!(__visitor.visit::<#ty>(__streams);),
     }

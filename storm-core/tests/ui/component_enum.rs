@@ -1,0 +1,8 @@
+use storm_core::prelude::*;
+
+#[bolt]
+enum Echo {
+    Loud,
+}
+
+fn main() {}

@@ -1,0 +1,23 @@
+use storm_core::prelude::*;
+
+#[derive(Clone, Tuple)]
+struct Word {
+    text: String,
+}
+
+#[bolt]
+struct Echo;
+
+impl BasicBolt for Echo {
+    type Input = Word;
+
+    async fn execute(&mut self, word: Word, out: &mut Collector<Self>) -> Result<()> {
+        let _ = (word, out);
+        Ok(())
+    }
+}
+
+fn main() {
+    let mut t = TopologyBuilder::new();
+    t.bolt("echo", Echo).concurrency(8);
+}

@@ -1,0 +1,10 @@
+use storm_core::prelude::*;
+
+#[bolt]
+struct Echo {
+    #[shared]
+    #[transient]
+    seen: u8,
+}
+
+fn main() {}

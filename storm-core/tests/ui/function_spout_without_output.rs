@@ -1,0 +1,6 @@
+use storm_core::prelude::*;
+
+#[spout]
+async fn echo() {}
+
+fn main() {}

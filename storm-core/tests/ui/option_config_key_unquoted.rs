@@ -1,0 +1,6 @@
+use storm_core::prelude::*;
+
+#[bolt(config(debug = true))]
+struct Echo;
+
+fn main() {}

@@ -1,0 +1,6 @@
+use storm_core::prelude::*;
+
+#[bolt(output = String)]
+struct Echo;
+
+fn main() {}

@@ -1,0 +1,20 @@
+use storm_core::prelude::*;
+
+#[derive(Clone, Tuple)]
+struct Word {
+    text: String,
+}
+
+#[bolt(streams(first = Word, first = Word))]
+struct Echo;
+
+impl BasicBolt for Echo {
+    type Input = Word;
+
+    async fn execute(&mut self, word: Word, out: &mut Collector<Self>) -> Result<()> {
+        out.first.emit(word).await;
+        Ok(())
+    }
+}
+
+fn main() {}
