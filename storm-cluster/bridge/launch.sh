@@ -23,6 +23,6 @@ if [ ! -x "$program" ] && ! chmod +x "$program" 2>/dev/null; then
     program=$copy
 fi
 
-STORM_RUST_WORKER=$PWD/storm-rust/manifest
-export STORM_RUST_WORKER
+# It names the process, so that programs which the task starts are not taken for workers.
+export STORM_RUST_WORKER=$$
 exec "$program"

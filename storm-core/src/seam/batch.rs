@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::ops::Range;
 
 use crate::tracking::{Anchor, Groups, Record, Root};
 
@@ -15,6 +16,8 @@ pub struct Batch {
 trait Records: Any + Send {
     fn count(&self) -> usize;
     fn anchor(&self, index: usize) -> &Anchor;
+    /// The anchor at `start`, and how many tuples from there on have it.
+    fn run(&self, start: usize) -> Option<(&Anchor, usize)>;
 }
 
 impl<T: Send + 'static> Records for Vec<Record<T>> {
@@ -24,6 +27,12 @@ impl<T: Send + 'static> Records for Vec<Record<T>> {
 
     fn anchor(&self, index: usize) -> &Anchor {
         &self[index].1
+    }
+
+    fn run(&self, start: usize) -> Option<(&Anchor, usize)> {
+        let (_, anchor) = self.get(start)?;
+        let same = self[start..].iter().take_while(|(_, own)| own == anchor);
+        Some((anchor, same.count()))
     }
 }
 
@@ -48,6 +57,16 @@ impl Batch {
     /// The trees of the tuple at `index`.
     pub fn roots(&self, index: usize) -> &[Root] {
         self.groups.roots(self.records.anchor(index))
+    }
+
+    /// The indices of neighbouring tuples of the same trees, with those trees.
+    pub fn runs(&self) -> impl Iterator<Item = (&[Root], Range<usize>)> {
+        let mut end = 0;
+        std::iter::from_fn(move || {
+            let (anchor, length) = self.records.run(end)?;
+            end += length;
+            Some((self.groups.roots(anchor), end - length..end))
+        })
     }
 
     pub(crate) fn records<T: 'static>(&self) -> &[Record<T>] {

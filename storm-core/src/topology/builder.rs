@@ -199,6 +199,7 @@ impl TopologyBuilder {
     ) -> BoltDeclarer<'_, B, Kind> {
         let index = self.add::<B>(id, Role::Bolt, B::launcher(factory), prototype);
         self.components[index].can_be_concurrent = B::CONCURRENT;
+        self.components[index].has_tickets = B::TICKETS;
         BoltDeclarer::new(self, Some(index))
     }
 
@@ -223,6 +224,7 @@ impl TopologyBuilder {
             config: defaults.config,
             streams: describer.streams,
             inputs: Vec::new(),
+            has_tickets: false,
             can_be_concurrent: false,
             launcher,
             prototype,

@@ -22,6 +22,9 @@ pub trait Bolt<Kind>: Component {
     const CONCURRENT: bool = false;
 
     #[doc(hidden)]
+    const TICKETS: bool = false;
+
+    #[doc(hidden)]
     fn launcher(factory: Factory<Self>) -> Launcher;
 }
 

@@ -35,6 +35,8 @@ pub struct ComponentSpec {
     pub blocking: bool,
     /// Whether it may hold an input until further input comes.
     pub holds_inputs: bool,
+    /// Whether it settles its inputs itself, so maybe long after it has executed them.
+    pub has_tickets: bool,
     /// Its own keys, which overlay the topology's.
     pub config: Config,
     /// Its output streams.

@@ -9,6 +9,7 @@ use crate::tracking::Ticket;
 
 impl<B: RichBolt> Bolt<RichKind> for B {
     type Input = B::Input;
+    const TICKETS: bool = true;
 
     fn launcher(factory: Factory<Self>) -> Launcher {
         life::launcher(factory.map(Ticketed))

@@ -12,21 +12,17 @@ import java.util.Map;
 
 /** Ordinary Java values on the wire. It reads only into classes that Storm registers with Kryo. */
 final class ValueCodec {
-    private static final int MAX_DEPTH = 64;
+    private static final int MAX_DEPTH = 128;
 
     private static final byte NULL = 0;
     private static final byte BOOLEAN = 1;
-    private static final byte INT = 2;
-    private static final byte LONG = 3;
-    private static final byte BIG = 4;
-    private static final byte FLOAT = 5;
-    private static final byte DOUBLE = 6;
-    private static final byte TEXT = 7;
-    private static final byte BYTES = 8;
-    private static final byte LIST = 9;
-    private static final byte MAP = 10;
-    private static final byte BYTE = 11;
-    private static final byte SHORT = 12;
+    private static final byte LONG = 2;
+    private static final byte BIG = 3;
+    private static final byte DOUBLE = 4;
+    private static final byte TEXT = 5;
+    private static final byte BYTES = 6;
+    private static final byte LIST = 7;
+    private static final byte MAP = 8;
 
     private ValueCodec() {}
 
@@ -45,19 +41,11 @@ final class ValueCodec {
         } else if (value instanceof String || value instanceof Character) {
             head.put(TEXT);
             out.putText(wellFormed(value.toString()));
-        } else if (value instanceof Long) {
-            head.put(LONG).putLong((Long) value);
-        } else if (value instanceof Integer) {
-            head.put(INT).putInt((Integer) value);
-        } else if (value instanceof Short) {
-            head.put(SHORT).putShort((Short) value);
-        } else if (value instanceof Byte) {
-            head.put(BYTE).put((Byte) value);
-        } else if (value instanceof Double || value instanceof BigDecimal) {
+        } else if (value instanceof Long || value instanceof Integer || value instanceof Short || value instanceof Byte) {
+            head.put(LONG).putLong(((Number) value).longValue());
+        } else if (value instanceof Double || value instanceof Float || value instanceof BigDecimal) {
             // Storm's multilang parser turns every long float literal into a BigDecimal.
             head.put(DOUBLE).putDouble(((Number) value).doubleValue());
-        } else if (value instanceof Float) {
-            head.put(FLOAT).putFloat((Float) value);
         } else if (value instanceof Boolean) {
             head.put(BOOLEAN).put((byte) ((Boolean) value ? 1 : 0));
         } else if (value instanceof byte[]) {
@@ -112,18 +100,10 @@ final class ValueCodec {
                 return null;
             case BOOLEAN:
                 return in.get() != 0;
-            case BYTE:
-                return in.get();
-            case SHORT:
-                return in.getShort();
-            case INT:
-                return in.getInt();
             case LONG:
                 return in.getLong();
             case BIG:
                 return new BigInteger(Frame.getText(in));
-            case FLOAT:
-                return in.getFloat();
             case DOUBLE:
                 return in.getDouble();
             case TEXT:

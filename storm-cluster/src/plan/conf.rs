@@ -1,0 +1,81 @@
+//! The configuration that Storm is given, which is not quite the user's.
+
+use serde_json::Value as Json;
+use storm_core::seam::{ComponentSpec, Role, Settings};
+use storm_core::{Config, Topology};
+
+use super::{PlanError, Tuning};
+
+/// Tasks count records and keep their own timers, so Storm must not act on these keys. Tasks get
+/// them from the manifest.
+pub(super) const TASKS_OWN_KEYS: [&str; 2] = [Config::MAX_SPOUT_PENDING, Config::TICK];
+
+/// Storm flushes only the executor thread's batches, and the bridge emits from another thread.
+const BATCH_SIZES: [&str; 2] = [
+    "topology.producer.batch.size",
+    "topology.transfer.batch.size",
+];
+
+const PARK: &str = "org.apache.storm.policy.WaitStrategyPark";
+
+pub(super) fn of_topology(topology: &Topology) -> Result<Config, PlanError> {
+    let own = topology.config();
+    let mut conf = defaults(&Tuning::read(own)?);
+    // To us a null means "not set", but in Storm it would replace the cluster's default.
+    for (key, value) in own.iter() {
+        if !value.is_null() && key != Config::TICK {
+            conf.set(key, value.clone());
+        }
+    }
+    for key in BATCH_SIZES {
+        if own.get::<u64>(key)?.is_some_and(|size| size != 1) {
+            let problem = "must be 1, or the last tuples of a Rust bolt would never leave".into();
+            return Err(PlanError::Setting { key, problem });
+        }
+        conf.set(key, 1);
+    }
+    if let Some(seconds) = message_timeout(topology)? {
+        conf.set(Config::MESSAGE_TIMEOUT, seconds);
+    }
+    Ok(conf)
+}
+
+fn defaults(tuning: &Tuning) -> Config {
+    // Storm's queues count tuples however large, and a pack is a large one.
+    let queue = if tuning.pack_records > 1 { 256 } else { 1024 };
+    let mut conf = Config::new();
+    conf.set("topology.executor.receive.buffer.size", queue)
+        .set("topology.transfer.buffer.size", queue)
+        .set("topology.backpressure.check.millis", 5);
+    // The default spins before it sleeps, which takes the CPU from the Rust processes. The bridge
+    // can wake a parked thread.
+    for waiter in ["spout", "bolt", "backpressure"] {
+        conf.set(format!("topology.{waiter}.wait.strategy"), PARK)
+            .set(format!("topology.{waiter}.wait.park.microsec"), 1000);
+    }
+    conf
+}
+
+/// Storm has one timeout for all spouts, in whole seconds. It is the longest that any asks for.
+fn message_timeout(topology: &Topology) -> Result<Option<u64>, PlanError> {
+    let (mut longest, mut is_set) = (0, false);
+    for spout in (topology.components().iter()).filter(|spec| spec.role == Role::Spout) {
+        let settings = Settings::of(topology, spout)?;
+        is_set |= (settings.config.get::<f64>(Config::MESSAGE_TIMEOUT)?).is_some();
+        longest = longest.max(settings.message_timeout.as_secs_f64().ceil() as u64);
+    }
+    Ok(is_set.then_some(longest))
+}
+
+/// A component's `json_conf`.
+pub(super) fn of_component(topology: &Topology, spec: &ComponentSpec) -> Result<String, PlanError> {
+    let settings = Settings::of(topology, spec)?;
+    Tuning::read(&settings.config)?;
+    let mut conf = spec.config.clone();
+    conf.remove(Config::MESSAGE_TIMEOUT);
+    conf.set(Config::TASKS, settings.tasks);
+    for key in TASKS_OWN_KEYS {
+        conf.set(key, Json::Null);
+    }
+    serde_json::to_string(&conf).map_err(|error| PlanError::at(spec, error))
+}

@@ -1,0 +1,69 @@
+//! What a topology becomes on Storm: its definition, its configuration and its jar. Whatever Nimbus
+//! would accept and a worker would then die of is refused here.
+
+mod conf;
+mod definition;
+mod error;
+mod manifest;
+mod resources;
+mod routing;
+#[cfg(test)]
+mod tests;
+mod tuning;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use storm_core::seam::Layout;
+use storm_core::{Config, Topology, Value};
+
+pub(crate) use self::error::PlanError;
+pub(crate) use self::manifest::Manifest;
+pub(crate) use self::routing::{Carrier, Delivery, downstream_of};
+pub(crate) use self::tuning::Tuning;
+use crate::Program;
+use crate::jar::Entries;
+use crate::nimbus::definition::Definition;
+
+/// All that is submitted, but for the executable.
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub(crate) definition: Definition,
+    /// The topology's configuration as Storm must have it.
+    pub(crate) conf: Config,
+    manifest: Vec<u8>,
+}
+
+impl Plan {
+    /// Builds the program's topology for `args`. `layer` is given the topology's own configuration,
+    /// and returns it with the submitter's settings around it.
+    pub(crate) fn new<A: Serialize + DeserializeOwned>(
+        program: &Program<A>,
+        args: &A,
+        layer: impl FnOnce(&Config) -> Config,
+    ) -> Result<Self, PlanError> {
+        if !program.is_served() {
+            return Err(PlanError::SecondEntry);
+        }
+        // Built from the arguments as workers will see them, so that a loss on the way shows now.
+        let args = Value::from_serde(args).map_err(PlanError::Args)?;
+        let decoded = args.clone().into_serde().map_err(PlanError::Args)?;
+        let mut topology = program.topology(decoded).map_err(PlanError::Topology)?;
+        *topology.config_mut() = layer(topology.config());
+        Self::of(topology, args)
+    }
+
+    fn of(topology: Topology, args: Value) -> Result<Self, PlanError> {
+        Layout::embedded(&topology)?;
+        let deliveries = routing::choose(&topology)?;
+        Ok(Self {
+            definition: definition::of(&topology, &deliveries)?,
+            conf: conf::of_topology(&topology)?,
+            manifest: Manifest::new(args, &topology, deliveries)?.to_bytes()?,
+        })
+    }
+
+    /// The files of the jar, around a Linux executable.
+    pub(crate) fn jar_entries<'a>(&'a self, executable: &'a [u8]) -> Entries<'a> {
+        resources::entries(executable, &self.manifest)
+    }
+}

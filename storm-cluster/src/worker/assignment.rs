@@ -1,0 +1,172 @@
+//! Which task this process is, and where its streams go.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use storm_core::seam::{ComponentSpec, Layout, Route, Settings, Target, TaskSetup};
+use storm_core::{Config, Result, TaskId, Topology};
+
+use super::packer::Lane;
+use super::tracker::Window;
+use super::wire::frame::Start;
+use crate::plan::{Carrier, Delivery, Manifest, Tuning, downstream_of};
+
+/// For a spout whose user has set no max pending.
+const DEFAULT_MAX_PENDING: usize = 1 << 16;
+
+pub(super) struct Assignment {
+    pub topology: Topology,
+    name: String,
+    layout: Layout,
+    pub component: usize,
+    pub task: TaskId,
+    settings: Settings,
+    pub tuning: Tuning,
+    /// Storm's, which is the one that counts here.
+    pub message_timeout: Duration,
+    /// The tasks in this worker.
+    nearby: Vec<TaskId>,
+    /// The index of each task's component.
+    components: HashMap<TaskId, usize>,
+    manifest: Manifest,
+}
+
+/// How many threads the task's runtime has.
+pub(super) fn threads(start: &Start) -> Result<usize> {
+    Ok(Tuning::read(&start.conf)?.threads)
+}
+
+impl Assignment {
+    pub(super) fn new(mut topology: Topology, manifest: Manifest, start: Start) -> Result<Self> {
+        manifest.check_shape(&topology)?;
+        let specs = topology.components();
+        let indices: HashMap<_, _> = specs.iter().map(|spec| &*spec.id).zip(0..).collect();
+        let mut tasks = vec![Vec::new(); specs.len()];
+        let (mut components, mut nearby) = (HashMap::new(), Vec::new());
+        for placed in &start.tasks {
+            if let Some(&component) = indices.get(&*placed.component) {
+                let task = TaskId::from(placed.task);
+                tasks[component].push(task);
+                components.insert(task, component);
+                nearby.extend(placed.in_this_worker.then_some(task));
+            }
+        }
+        tasks.iter_mut().for_each(|tasks: &mut Vec<_>| tasks.sort());
+        let task = TaskId::from(start.task);
+        let component = *components
+            .get(&task)
+            .ok_or("this task is of no known component")?;
+        manifest.restore_fields(&topology, component)?;
+
+        let name = start
+            .conf
+            .get("topology.name")?
+            .unwrap_or(start.topology_id);
+        let timeout = start.conf.get(Config::MESSAGE_TIMEOUT)?.unwrap_or(30);
+        let times_out = start.conf.get(Config::ENABLE_MESSAGE_TIMEOUTS)? != Some(false);
+        *topology.config_mut() = start.conf;
+        topology.config_mut().merge(manifest.own_keys(component));
+        let settings = Settings::of(&topology, &topology.components()[component])?;
+        Ok(Self {
+            tuning: Tuning::read(&settings.config)?,
+            layout: Layout::new(tasks),
+            message_timeout: Duration::from_secs(if times_out { timeout } else { u32::MAX.into() }),
+            topology,
+            name,
+            component,
+            task,
+            settings,
+            nearby,
+            components,
+            manifest,
+        })
+    }
+
+    pub(super) fn spec(&self) -> &ComponentSpec {
+        &self.topology.components()[self.component]
+    }
+
+    /// A fresh executor for this task.
+    pub(super) fn setup(&self) -> Result<TaskSetup> {
+        let (layout, component) = (&self.layout, self.component);
+        let index = layout
+            .tasks(component)
+            .partition_point(|&task| task < self.task);
+        let mut setup = TaskSetup::new(&self.name, &self.topology, layout, component, index)?;
+        // Resets of a timeout reach only Storm's clock, so ours must not run.
+        setup.settings.times_out = false;
+        setup.routes = self.routes();
+        setup.nearby.clone_from(&self.nearby);
+        Ok(setup)
+    }
+
+    pub(super) fn component_of(&self, task: TaskId) -> Option<usize> {
+        self.components.get(&task).copied()
+    }
+
+    /// The bolts that take one of this task's streams: each with the index of that input.
+    fn subscribers(&self, stream: usize) -> impl Iterator<Item = (usize, usize, Delivery)> {
+        let bolts = self.topology.components().iter().enumerate();
+        bolts.filter_map(move |(bolt, spec)| {
+            let mut sources = spec.inputs.iter().map(|input| (input.source, input.stream));
+            let input = sources.position(|source| source == (self.component, stream))?;
+            Some((bolt, input, self.manifest.delivery(bolt, input)))
+        })
+    }
+
+    /// For each stream, the ways that its records go.
+    fn routes(&self) -> Vec<Vec<Route>> {
+        let of_stream = |stream| {
+            let mut routes = Vec::new();
+            for (component, input, delivery) in self.subscribers(stream) {
+                match delivery {
+                    Delivery::Routed(_) => routes.push(Route::Subscriber { component, input }),
+                    // One emit reaches all who take the stream from Storm.
+                    Delivery::ByStorm if routes.contains(&Route::Delegated) => {}
+                    Delivery::ByStorm => routes.push(Route::Delegated),
+                }
+            }
+            routes
+        };
+        (0..self.spec().streams.len()).map(of_stream).collect()
+    }
+
+    /// A lane for every target of [`routes`](Self::routes), with the index of its stream.
+    pub(super) fn lanes(&self) -> Vec<(usize, Lane)> {
+        let mut lanes = Vec::new();
+        for (index, stream) in self.spec().streams.iter().enumerate() {
+            let mut add = |to, carrier| lanes.push((index, Lane::new(&stream.id, to, carrier)));
+            add(Target::Delegated, Carrier::Plain);
+            for (bolt, input, delivery) in self.subscribers(index) {
+                if let Delivery::Routed(carrier) = delivery {
+                    for &task in self.layout.tasks(bolt).iter() {
+                        add(Target::Task { task, input }, carrier);
+                    }
+                }
+            }
+        }
+        lanes
+    }
+
+    /// A spout's max pending, and the window below it.
+    pub(super) fn limits(&self) -> (Option<usize>, Window) {
+        let bolts = || downstream_of(&self.topology, self.component);
+        match self.settings.max_pending {
+            Some(chosen) => (Some(chosen), Window::fixed(chosen)),
+            // Any limit could starve a bolt that waits for more input.
+            None if bolts().any(|bolt| bolt.holds_inputs) => (None, Window::fixed(usize::MAX)),
+            // Where tickets may be kept, latency does not tell how long the queues are.
+            None if bolts().any(|bolt| bolt.has_tickets) => (
+                Some(DEFAULT_MAX_PENDING),
+                Window::fixed(DEFAULT_MAX_PENDING),
+            ),
+            None => {
+                let calls = bolts()
+                    .map(|bolt| bolt.concurrency * bolt.parallelism)
+                    .sum();
+                let window = Window::adaptive(calls, DEFAULT_MAX_PENDING, self.message_timeout);
+                (Some(DEFAULT_MAX_PENDING), window)
+            }
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! A task's way out: the executor's transport, which writes frames to the bridge.
+//!
+//! Nothing here waits. Frames collect in memory and are written when there are many, when the
+//! runtime has nothing left to do, or a millisecond later. What the pipe does not take stays
+//! here, and holds the gates of the streams that sent it.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use storm_core::seam::{Body, Gate, GateGuard, Ledger, Outgoing, Root, TaskEvent, Transport};
+use tokio::net::unix::pipe::Sender;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::assignment::Assignment;
+use super::packer::Packer;
+use super::tracker::{Inputs, Tracker};
+use super::wire::frame::{Outbound, Outcome};
+
+/// How long a busy task lets records wait for company.
+const LINGER: Duration = Duration::from_millis(1);
+const WORTH_WRITING: usize = 64 << 10;
+const MAX_BACKLOG: usize = 128 << 10;
+/// Storm keeps no more than this by default. All errors are in the log.
+const ERRORS_PER_SPAN: u32 = 5;
+const ERROR_SPAN: Duration = Duration::from_secs(10);
+/// ZooKeeper holds each error in one node.
+const MAX_ERROR_BYTES: usize = 8 << 10;
+
+pub(super) struct Link {
+    pipe: File,
+    assignment: Arc<Assignment>,
+    state: Mutex<State>,
+    lingering: Notify,
+    pipe_full: Notify,
+}
+
+struct State {
+    packer: Packer,
+    /// Whether anything has come since the last flush.
+    dirty: bool,
+    /// Whether the pipe refused the last write.
+    stalled: bool,
+    broken: bool,
+    held_back: Vec<GateGuard>,
+    errors_since: (Instant, u32),
+}
+
+impl Link {
+    pub(super) fn start(
+        pipe: File,
+        assignment: Arc<Assignment>,
+        packer: Packer,
+    ) -> io::Result<Arc<Self>> {
+        // This also makes writes to `pipe` return when it is full.
+        let watched = Sender::from_file(pipe.try_clone()?)?;
+        let state = State {
+            packer,
+            dirty: false,
+            stalled: false,
+            broken: false,
+            held_back: Vec::new(),
+            errors_since: (Instant::now(), 0),
+        };
+        let link = Arc::new(Self {
+            pipe,
+            assignment,
+            state: Mutex::new(state),
+            lingering: Notify::new(),
+            pipe_full: Notify::new(),
+        });
+        tokio::spawn(link.clone().flush_after_linger());
+        tokio::spawn(link.clone().resume_when_writable(watched));
+        Ok(link)
+    }
+
+    async fn flush_after_linger(self: Arc<Self>) {
+        loop {
+            self.lingering.notified().await;
+            tokio::time::sleep(LINGER).await;
+            self.flush();
+        }
+    }
+
+    async fn resume_when_writable(self: Arc<Self>, pipe: Sender) -> io::Result<()> {
+        loop {
+            self.pipe_full.notified().await;
+            pipe.writable().await?;
+            let write = || {
+                let mut state = self.state.lock();
+                self.write(&mut state);
+                match state.stalled {
+                    true => Err(io::ErrorKind::WouldBlock.into()),
+                    false => Ok(()),
+                }
+            };
+            if pipe.try_io(write).is_err() {
+                self.pipe_full.notify_one();
+            }
+        }
+    }
+
+    /// Sends all that has collected.
+    pub(super) fn flush(&self) {
+        let mut state = self.state.lock();
+        if std::mem::take(&mut state.dirty) {
+            state.packer.seal();
+            self.write(&mut state);
+        }
+    }
+
+    fn write(&self, state: &mut State) {
+        let out = state.packer.out();
+        if !out.is_empty() {
+            match (&self.pipe).write(out) {
+                Ok(written) => drop(out.drain(..written)),
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                    out.clear();
+                    state.broken = true;
+                }
+                // The pipe is full, or a signal came first.
+                Err(_) => {}
+            }
+        }
+        state.stalled = !state.packer.out().is_empty();
+        if state.stalled {
+            self.pipe_full.notify_one();
+        }
+        state.release();
+    }
+
+    /// Changes the state, and sees to it that the result is sent soon.
+    fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = change(&mut state);
+        if !std::mem::replace(&mut state.dirty, true) {
+            self.lingering.notify_one();
+        }
+        result
+    }
+
+    /// Does nothing for a spout.
+    pub(super) fn with_inputs(&self, change: impl FnOnce(&mut Inputs, &mut Vec<u8>)) {
+        self.update(|state| {
+            if let (Tracker::Bolt(inputs), out) = state.packer.tracker() {
+                change(inputs, out);
+            }
+        });
+    }
+
+    /// Opens the count of a Storm tuple that a bolt is about to get.
+    pub(super) fn expect(&self, id: u64, records: usize, alone: bool) {
+        if let (Tracker::Bolt(inputs), _) = self.state.lock().packer.tracker() {
+            inputs.insert(id, records, alone);
+        }
+    }
+
+    /// Passes on to a spout what became of one of its Storm tuples.
+    pub(super) fn resolve(&self, id: u64, outcome: Outcome) {
+        let mut state = self.state.lock();
+        if let (Tracker::Spout(pending), _) = state.packer.tracker() {
+            pending.resolve(id, outcome);
+        }
+        state.release();
+    }
+
+    pub(super) fn post(&self, frame: Outbound<'_>) {
+        self.update(|state| frame.put(state.packer.out()));
+    }
+
+    pub(super) fn report_error(&self, message: &str) {
+        self.update(|state| state.report_error(message));
+    }
+
+    pub(super) fn repeat_signals(&self) {
+        self.update(|state| state.packer.repeat_signals());
+    }
+
+    pub(super) fn forget_signals(&self) {
+        self.state.lock().packer.forget_signals();
+    }
+
+    /// Whether frames wait for the bridge to read on.
+    pub(super) fn is_stalled(&self) -> bool {
+        self.state.lock().stalled
+    }
+
+    /// Whether the worker is gone.
+    pub(super) fn is_broken(&self) -> bool {
+        self.state.lock().broken
+    }
+}
+
+impl State {
+    fn has_room(&mut self) -> bool {
+        let (tracker, out) = self.packer.tracker();
+        out.len() < MAX_BACKLOG && tracker.has_room()
+    }
+
+    fn release(&mut self) {
+        if self.has_room() {
+            self.held_back.clear();
+        }
+    }
+
+    fn report_error(&mut self, message: &str) {
+        let (since, count) = &mut self.errors_since;
+        if since.elapsed() >= ERROR_SPAN {
+            (*since, *count) = (Instant::now(), 0);
+        }
+        if *count < ERRORS_PER_SPAN {
+            *count += 1;
+            let message = &message[..message.floor_char_boundary(MAX_ERROR_BYTES)];
+            Outbound::Error(message).put(self.packer.out());
+        }
+    }
+}
+
+impl Transport for Link {
+    fn send(&self, outgoing: Outgoing, gate: &Gate) {
+        let lane = (outgoing.stream, outgoing.target);
+        let refusal = self.update(|state| {
+            let batch = match outgoing.body {
+                Body::Batch(batch) => batch,
+                Body::Signal(signal) => {
+                    state.packer.signal(lane, signal);
+                    return None;
+                }
+            };
+            let reader = self.assignment.spec().streams[outgoing.stream]
+                .codec
+                .reader(&batch);
+            state.packer.add(lane, &batch, &*reader);
+            if !state.stalled && state.packer.out().len() >= WORTH_WRITING {
+                self.write(state);
+            }
+            if !state.has_room() {
+                state.held_back.push(gate.hold());
+            }
+            state.packer.take_refusal()
+        });
+        if let Some(message) = refusal {
+            tracing::error!("{message}");
+            self.report_error(&message);
+        }
+    }
+
+    fn report(&self, ledger: Ledger) {
+        self.with_inputs(|inputs, out| inputs.apply(ledger, out));
+    }
+
+    fn renew(&self, roots: &[Root]) {
+        // The caller may be blocking the runtime, so this cannot be left to a timer.
+        let mut state = self.state.lock();
+        if let (Tracker::Bolt(inputs), out) = state.packer.tracker() {
+            inputs.renew(roots, out);
+        }
+        self.write(&mut state);
+    }
+
+    fn notify(&self, event: TaskEvent<'_>) {
+        if let TaskEvent::Error(message) = event {
+            self.report_error(message);
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Counts of records for Storm's metrics, whose own counters see only packs.
+
+use std::collections::HashMap;
+
+use storm_core::stats::ComponentStats;
+
+use super::link::Link;
+use super::wire::frame::Outbound;
+
+/// The totals that Storm has been told.
+#[derive(Default)]
+pub(super) struct Counters(HashMap<String, u64>);
+
+impl Counters {
+    pub(super) fn publish(&mut self, stats: &ComponentStats, link: &Link) {
+        let emitted = (stats.outputs.iter())
+            .map(|output| (format!("records-emitted-{}", output.stream), output.emitted));
+        let others = [
+            ("records-executed", stats.executed()),
+            ("records-acked", stats.acked()),
+            ("records-failed", stats.failed()),
+        ];
+        for (name, total) in emitted.chain(others.map(|(name, total)| (name.to_owned(), total))) {
+            let told = self.0.get(&name).copied();
+            if told != Some(total) {
+                // A bolt that starts again after its end counts from zero.
+                let added = total.checked_sub(told.unwrap_or(0)).unwrap_or(total);
+                link.post(Outbound::Count(&name, added));
+                self.0.insert(name, total);
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! A thread that looks after the task, and goes on even when user code blocks the runtime.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{io, process, thread};
+
+use storm_core::stats::ComponentStats;
+
+use super::metrics::Counters;
+use super::task::{CLEANUP_LIMIT, Task};
+use super::wire::frame::Outbound;
+
+const BEAT: Duration = Duration::from_millis(250);
+const BEATS_PER_REPORT: u64 = 4;
+
+struct Monitor {
+    task: Arc<Task>,
+    counters: Counters,
+    /// The sum of the task's counts when it last changed, and the time spent busy by then.
+    progress: (u64, Duration),
+    complained_at: Option<Instant>,
+}
+
+pub(super) fn start(task: Arc<Task>) -> io::Result<()> {
+    let monitor = Monitor {
+        task,
+        counters: Counters::default(),
+        progress: (0, Duration::ZERO),
+        complained_at: None,
+    };
+    let thread = thread::Builder::new().name("monitor".into());
+    thread.spawn(|| monitor.run()).map(drop)
+}
+
+impl Monitor {
+    fn run(mut self) {
+        let link = self.task.link.clone();
+        for beat in 1.. {
+            thread::sleep(BEAT);
+            link.with_inputs(|inputs, out| inputs.renew_advancing(out));
+            // While the bridge holds us back it expects nothing, and these would only pile up.
+            if !link.is_stalled() {
+                link.post(Outbound::Heartbeat);
+                if beat % BEATS_PER_REPORT == 0 {
+                    let stats = self.task.stats();
+                    self.counters.publish(&stats, &link);
+                    if !stats.inputs.is_empty() {
+                        self.look_for_a_stuck_call(&stats);
+                    }
+                    link.repeat_signals();
+                }
+            }
+            link.flush();
+            if link.is_broken() {
+                break;
+            }
+        }
+        // The worker is gone. The task gets its moment to clean up, and no more.
+        self.task.orphaned.notify_one();
+        thread::sleep(CLEANUP_LIMIT);
+        process::exit(1);
+    }
+
+    /// Heartbeats go on whatever a handler does, so one that never ends must be told of.
+    fn look_for_a_stuck_call(&mut self, stats: &ComponentStats) {
+        let assignment = &self.task.assignment;
+        let limit = assignment.message_timeout * 2;
+        let settled = stats.acked() + stats.failed() + stats.emitted();
+        let (mut overdue, mut tracked) = (false, false);
+        self.task.link.with_inputs(|inputs, _| {
+            (overdue, tracked) = (inputs.any_overdue(), !inputs.is_empty());
+        });
+        // Tracked inputs may have their timeouts reset. For others, only the time spent can tell.
+        if tracked || settled != self.progress.0 {
+            self.progress = (settled, stats.busy);
+        }
+        let stuck = overdue || stats.busy.saturating_sub(self.progress.1) > limit;
+        if stuck && self.complained_at.is_none_or(|at| at.elapsed() > limit) {
+            self.complained_at = Some(Instant::now());
+            self.task.report_error(&format!(
+                "`{}` (task {}) has neither finished an input nor reset its timeout in {} s",
+                assignment.spec().id,
+                assignment.task,
+                limit.as_secs(),
+            ));
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Ties the executor's counts of records to Storm's acks of tuples.
+
+mod inputs;
+mod pending;
+#[cfg(test)]
+mod tests;
+mod window;
+
+use storm_core::Failure;
+use storm_core::seam::Root;
+
+pub(super) use self::inputs::Inputs;
+pub(super) use self::pending::Pending;
+pub(super) use self::window::Window;
+
+/// Whom a record may share a pack with. A pack fails as a whole, and is held as a whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Company {
+    /// Other records that are in no tree.
+    #[default]
+    Untracked,
+    /// Any tracked records.
+    Shared,
+    /// Only records of the very same trees, whose fate it shares anyway.
+    Alone,
+}
+
+/// How many records of a pack are in each tree. A tree may be listed more than once.
+pub(super) type Members = Vec<(Root, i64)>;
+
+pub(super) enum Tracker {
+    Bolt(Inputs),
+    Spout(Pending),
+}
+
+impl Tracker {
+    /// For a record of these trees, that is about to be sent.
+    #[inline]
+    pub(super) fn company(&mut self, roots: &[Root], may_be_held: bool) -> Company {
+        match self {
+            _ if roots.is_empty() => Company::Untracked,
+            Self::Bolt(inputs) => inputs.company(roots),
+            Self::Spout(_) if may_be_held => Company::Alone,
+            Self::Spout(pending) => pending.company(),
+        }
+    }
+
+    /// The most records that a pack should have just now.
+    pub(super) fn pack_limit(&self) -> usize {
+        match self {
+            Self::Bolt(_) => usize::MAX,
+            Self::Spout(pending) => pending.pack_limit(),
+        }
+    }
+
+    /// Whether the task may send more.
+    pub(super) fn has_room(&self) -> bool {
+        match self {
+            Self::Bolt(_) => true,
+            Self::Spout(pending) => pending.has_room(),
+        }
+    }
+
+    /// Lets one Storm tuple go. `write` gets its ids and whether it is alone, and appends its
+    /// frame; the acks that this brings about follow it.
+    pub(super) fn dispatch(
+        &mut self,
+        members: &mut Members,
+        company: Company,
+        out: &mut Vec<u8>,
+        write: impl FnOnce(&[u64], bool, &mut Vec<u8>),
+    ) {
+        match self {
+            _ if members.is_empty() => write(&[], false, out),
+            Self::Bolt(inputs) => {
+                write(inputs.anchors(members), company == Company::Alone, out);
+                for (root, records) in members.drain(..) {
+                    inputs.add(root, -records, out);
+                }
+            }
+            Self::Spout(pending) => {
+                // A record without neighbours stays so, and then its outcome is its own.
+                let alone = company == Company::Alone || members.len() == 1;
+                let room = Members::with_capacity(members.len());
+                let id = pending.insert(std::mem::replace(members, room), alone);
+                write(&[id], alone, out);
+            }
+        }
+    }
+
+    /// Fails the trees of a record that cannot be sent.
+    pub(super) fn refuse(&mut self, roots: &[Root], failure: &Failure, out: &mut Vec<u8>) {
+        match self {
+            Self::Bolt(inputs) => roots.iter().for_each(|&root| inputs.fail(root, out)),
+            Self::Spout(pending) => pending.refuse(roots, failure),
+        }
+    }
+}
