@@ -51,6 +51,7 @@ mod macros;
 pub mod seam;
 pub mod source;
 pub mod stats;
+pub mod testing;
 mod topology;
 mod tracking;
 pub mod tuple;

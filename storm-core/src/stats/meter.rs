@@ -46,6 +46,10 @@ impl Meter {
         }
     }
 
+    pub(crate) fn is_idle(&self) -> bool {
+        self.activity == Activity::Idle
+    }
+
     pub(crate) fn turn_to(&mut self, activity: Activity, now: Instant) {
         let spent = now.saturating_duration_since(self.since);
         match self.activity {

@@ -46,8 +46,8 @@ use crate::tuple::{DynTuple, Fields, NoOutput, Tuple};
 #[derive(Debug)]
 pub struct TopologyBuilder {
     /// Tells this builder's streams from another's.
-    pub(super) serial: u64,
-    pub(super) components: Vec<ComponentSpec>,
+    pub(crate) serial: u64,
+    pub(crate) components: Vec<ComponentSpec>,
     config: Config,
     /// The first mistake, kept for `build` so that calls can chain.
     mistake: Option<BuildError>,

@@ -26,8 +26,8 @@ pub struct BoltDeclarer<'a, B, Kind> {
 
 /// A bolt to come back to, with [`TopologyBuilder::edit`].
 pub struct BoltRef<B, Kind> {
-    pub(super) builder: u64,
-    pub(super) index: usize,
+    pub(crate) builder: u64,
+    pub(crate) index: usize,
     bolt: PhantomData<fn() -> (B, Kind)>,
 }
 

@@ -14,9 +14,9 @@ use crate::unwind::catch;
 /// Which stream of which component, in which builder.
 #[derive(Clone, Copy, Debug)]
 pub struct Address {
-    pub(super) builder: u64,
-    pub(super) component: usize,
-    pub(super) stream: usize,
+    pub(crate) builder: u64,
+    pub(crate) component: usize,
+    pub(crate) stream: usize,
 }
 
 /// The view of streams as [`StreamRef`]s.
@@ -30,7 +30,7 @@ impl Port for Wires {
 /// A component's stream of `T`, for bolts to subscribe to.
 #[doc(alias = "GlobalStreamId")]
 pub struct StreamRef<T> {
-    pub(super) address: Address,
+    pub(crate) address: Address,
     tuples: PhantomData<fn() -> T>,
 }
 

@@ -2,5 +2,6 @@
 
 mod macros;
 pub mod strict_lints;
+mod test_kit;
 mod tuples;
 mod ui;

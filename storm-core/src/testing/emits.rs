@@ -1,0 +1,164 @@
+//! Reading what the component under test has emitted.
+
+use std::any::TypeId;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::Fed;
+use super::rig::Rig;
+use crate::component::{Component, MakePort, Port, TaskId};
+use crate::seam::{Batch, Role};
+use crate::topology::StreamRef;
+use crate::tracking::Roots;
+use crate::tuple::{NoOutput, Tuple};
+
+/// The outputs of a component under test: an [`Emits`], or with `streams(..)` a struct that has
+/// one for each stream.
+pub type Outputs<C> = <C as Component>::Streams<Recorded>;
+
+/// The view of streams as [`Emits`].
+#[derive(Debug)]
+pub enum Recorded {}
+
+impl Port for Recorded {
+    type Of<T: Tuple> = Emits<T>;
+}
+
+pub(super) fn outputs<C: Component>(rig: &Arc<Rig>) -> Outputs<C> {
+    struct Maker<'a>(&'a Arc<Rig>, usize);
+    impl MakePort<Recorded> for Maker<'_> {
+        fn make<T: Tuple>(&mut self, _: &'static str) -> Emits<T> {
+            if TypeId::of::<T>() == TypeId::of::<NoOutput>() {
+                return Emits::at(self.0, usize::MAX);
+            }
+            self.1 += 1;
+            Emits::at(self.0, self.1 - 1)
+        }
+    }
+    C::make_streams(&mut Maker(rig, 0))
+}
+
+/// The unread tuples of one stream, oldest first.
+pub struct Emits<T> {
+    rig: Arc<Rig>,
+    stream: usize,
+    tuples: PhantomData<fn() -> T>,
+}
+
+impl<T: Tuple> Emits<T> {
+    fn at(rig: &Arc<Rig>, stream: usize) -> Self {
+        Self {
+            rig: rig.clone(),
+            stream,
+            tuples: PhantomData,
+        }
+    }
+
+    pub(super) fn of(rig: &Arc<Rig>, stream: &StreamRef<T>) -> Self {
+        let (component, stream) = rig.locate(stream);
+        assert!(
+            component == rig.component,
+            "the stream is not an output of `{}`",
+            rig.spec().id
+        );
+        Self::at(rig, stream)
+    }
+
+    /// Whether there is nothing to read.
+    pub fn is_empty(&self) -> bool {
+        let log = self.rig.recorder.log();
+        (log.streams.get(self.stream)).is_none_or(|unread| unread.is_empty())
+    }
+
+    /// Takes the tuples that have been emitted so far.
+    pub fn take(&self) -> Vec<T> {
+        let emits = self.take_emits().into_iter();
+        emits.map(|emit| emit.tuple).collect()
+    }
+
+    /// Like [`take`](Self::take), with each tuple's anchors and target.
+    pub fn take_emits(&self) -> Vec<Emit<T>> {
+        self.take_up_to(usize::MAX)
+    }
+
+    /// Takes one tuple, and waits for it if need be. A paused clock moves on meanwhile.
+    ///
+    /// # Panics
+    /// If the component ends first, or after ten minutes on tokio's clock.
+    pub async fn next(&self) -> Emit<T> {
+        (self.rig.driver.parked_with("an emit", || !self.is_empty())).await;
+        let next = self.take_up_to(1).pop();
+        next.unwrap_or_else(|| match self.rig.driver.end() {
+            Some(Err(error)) => panic!("the component ended before its next emit: {error}"),
+            _ => panic!("the component ended before its next emit"),
+        })
+    }
+
+    fn take_up_to(&self, limit: usize) -> Vec<Emit<T>> {
+        let mut emits = Vec::new();
+        let mut log = self.rig.recorder.log();
+        while emits.len() < limit
+            && let Some(unread) = log.streams.get_mut(self.stream)
+            && let Some((batch, task)) = unread.pop()
+        {
+            let (mut records, groups) = batch.into_parts::<T>();
+            let wanted = records.len().min(limit - emits.len());
+            emits.extend(records.drain(..wanted).map(|(tuple, anchor)| Emit {
+                tuple,
+                roots: groups.owned_roots(anchor),
+                task,
+                rig: self.rig.clone(),
+            }));
+            unread.unpop(Batch::new(records, groups), task);
+        }
+        emits
+    }
+}
+
+impl<T> fmt::Debug for Emits<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Emits").finish_non_exhaustive()
+    }
+}
+
+/// One emitted tuple, with how it was emitted.
+#[derive(Clone)]
+pub struct Emit<T> {
+    /// The tuple.
+    pub tuple: T,
+    pub(super) roots: Roots,
+    task: Option<TaskId>,
+    rig: Arc<Rig>,
+}
+
+impl<T> Emit<T> {
+    /// The inputs that a bolt anchored it to, in the order that they were fed.
+    pub fn anchors(&self) -> Vec<Fed> {
+        let roots = (self.roots.iter()).filter(|_| self.rig.spec().role == Role::Bolt);
+        let fed = |&root| Fed {
+            rig: self.rig.clone(),
+            root,
+        };
+        roots.map(fed).collect()
+    }
+
+    /// Whether it belongs to a tree: a spout gave it an id, or a bolt an anchor.
+    pub fn is_tracked(&self) -> bool {
+        !self.roots.is_empty()
+    }
+
+    /// The task that a direct emit named.
+    pub fn direct_task(&self) -> Option<TaskId> {
+        self.task
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Emit<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Emit")
+            .field("tuple", &self.tuple)
+            .field("anchors", &self.anchors())
+            .finish_non_exhaustive()
+    }
+}

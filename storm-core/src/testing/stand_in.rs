@@ -1,0 +1,54 @@
+//! A source that exists only for the bolt under test to subscribe to.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use futures_core::Stream;
+
+use crate::component::{Component, MakePort, Port, Spout, SpoutCollector, TaskContext, VisitPort};
+use crate::error::Result;
+use crate::topology::{SpoutDeclarer, TopologyBuilder};
+use crate::tuple::Tuple;
+
+/// Declares a component with one stream of `T`, in whose name a test can
+/// [`feed_from`](super::BoltTest::feed_from). Its parallelism is the number of senders.
+pub fn stand_in<T: Tuple>(
+    builder: &mut TopologyBuilder,
+    id: impl Into<String>,
+) -> SpoutDeclarer<'_, StandIn<T>> {
+    builder.spout_with(id, |_| async { Ok(StandIn(PhantomData)) })
+}
+
+/// Takes the place of any component that has a stream of `T`. See [`stand_in`].
+pub struct StandIn<T>(PhantomData<fn() -> T>);
+
+impl<T: Tuple> Component for StandIn<T> {
+    type Streams<P: Port> = P::Of<T>;
+
+    fn make_streams<P: Port>(maker: &mut impl MakePort<P>) -> P::Of<T> {
+        maker.make("default")
+    }
+
+    fn visit_streams<P: Port>(stream: &mut P::Of<T>, visitor: &mut impl VisitPort<P>) {
+        visitor.visit::<T>(stream);
+    }
+}
+
+impl<T: Tuple> Spout for StandIn<T> {
+    type Item = ();
+    type Id = ();
+
+    async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = ()> + 'static> {
+        Ok(futures_util::stream::empty())
+    }
+
+    async fn next(&mut self, (): (), _: &mut SpoutCollector<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl<T> fmt::Debug for StandIn<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StandIn").finish_non_exhaustive()
+    }
+}
