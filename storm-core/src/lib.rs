@@ -68,7 +68,7 @@ pub use local::{Health, LocalCluster, ReportedError, RunError, Summary, Topology
 pub use macros::{bolt, spout};
 pub use topology::{
     BasicKind, Bolt, BoltDeclarer, BoltRef, BuildError, BuildErrorKind, ConcurrentKind,
-    CustomGrouping, DeadLetter, Feeds, Mapped, Retry, RichKind, SpoutDeclarer, StreamRef,
+    CustomGrouping, DeadLetter, Feeds, Mapped, Retry, RichKind, SpoutDeclarer, StateKey, StreamRef,
     StreamSpout, Topology, TopologyBuilder,
 };
 pub use tracking::{Anchors, Failure, FailureKind, Ticket};

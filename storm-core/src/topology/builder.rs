@@ -199,6 +199,7 @@ impl TopologyBuilder {
     ) -> BoltDeclarer<'_, B, Kind> {
         let index = self.add::<B>(id, Role::Bolt, B::launcher(factory), prototype);
         self.components[index].can_be_concurrent = B::CONCURRENT;
+        B::describe(&mut self.components[index]);
         self.components[index].has_tickets = B::TICKETS;
         BoltDeclarer::new(self, Some(index))
     }
@@ -226,6 +227,7 @@ impl TopologyBuilder {
             inputs: Vec::new(),
             has_tickets: false,
             can_be_concurrent: false,
+            key_check: None,
             launcher,
             prototype,
         });

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_core::future::BoxFuture;
 
+use super::ComponentSpec;
 use crate::component::{Component, TaskContext};
 use crate::error::Result;
 
@@ -23,6 +24,10 @@ pub trait Bolt<Kind>: Component {
 
     #[doc(hidden)]
     const TICKETS: bool = false;
+
+    /// Notes what this kind of bolt asks of the topology.
+    #[doc(hidden)]
+    fn describe(_spec: &mut ComponentSpec) {}
 
     #[doc(hidden)]
     fn launcher(factory: Factory<Self>) -> Launcher;

@@ -4,6 +4,8 @@ mod builder;
 mod declarer;
 mod error;
 mod grouping;
+#[allow(dead_code, reason = "keyed bolts are being added")]
+mod keyed;
 mod kinds;
 mod layout;
 mod retry;
@@ -21,6 +23,9 @@ pub use declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
 pub use error::{BuildError, BuildErrorKind};
 pub use grouping::{CustomGrouping, Grouping};
 pub(crate) use grouping::{HashKeys, Partitioner};
+pub use keyed::StateKey;
+#[allow(unused_imports, reason = "keyed bolts are being added")]
+pub(crate) use keyed::{InputKey, KeyBytes};
 pub use kinds::{BasicKind, Bolt, ConcurrentKind, RichKind};
 pub(crate) use kinds::{Factory, Launch, Launcher, SpoutKind};
 pub use layout::Layout;

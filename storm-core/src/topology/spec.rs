@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::keyed::{KeyCheck, ReadKeys};
 use super::{Grouping, Launcher, Retry};
 use crate::component::Prototype;
 use crate::config::Config;
@@ -44,6 +45,8 @@ pub struct ComponentSpec {
     /// Its subscriptions.
     pub inputs: Vec<InputSpec>,
     pub(crate) can_be_concurrent: bool,
+    /// Set for a bolt that takes its keys from the groupings of its inputs.
+    pub(super) key_check: Option<KeyCheck>,
     pub(crate) launcher: Launcher,
     pub(super) prototype: Option<Arc<dyn Shipped>>,
 }
@@ -134,6 +137,8 @@ pub struct InputSpec {
     pub grouping: Grouping,
     /// A `Partitioner` of the stream's type, for groupings that look at tuples.
     pub(crate) partitioner: Option<Box<dyn Any + Send + Sync>>,
+    /// Reads the keys of a grouping by fields.
+    pub(super) key: Option<Box<dyn ReadKeys>>,
     /// A `Conversion` to the bolt's input, unless that is the stream's type.
     pub(crate) conversion: Option<Box<dyn Any + Send + Sync>>,
 }

@@ -122,7 +122,8 @@ impl<T: Tuple, U: 'static, Input: From<U>> Feeds<Input> for Mapped<T, U> {
     }
 }
 
-type Reject<'a> = &'a mut dyn FnMut(&[Root], String);
+/// Takes a record's index, its roots and the reason.
+type Reject<'a> = &'a mut dyn FnMut(usize, &[Root], String);
 type ConvertBatch<Input> = dyn Fn(Batch, Reject<'_>) -> (Vec<Record<Input>>, Groups) + Send + Sync;
 
 /// Turns a stream's batches into a bolt's inputs.
@@ -135,11 +136,15 @@ impl<Input> Conversion<Input> {
         Self(Box::new(move |batch, reject| {
             let (records, groups) = batch.into_parts::<T>();
             let mut inputs = Vec::with_capacity(records.len());
-            for (tuple, anchor) in records {
+            for (index, (tuple, anchor)) in records.into_iter().enumerate() {
                 match catch(|| convert(tuple)) {
                     Ok(Ok(input)) => inputs.push((input, anchor)),
-                    Ok(Err(error)) => reject(groups.roots(&anchor), error.to_string()),
-                    Err(panic) => reject(groups.roots(&anchor), format!("panicked: {}", panic.0)),
+                    Ok(Err(error)) => reject(index, groups.roots(&anchor), error.to_string()),
+                    Err(panic) => reject(
+                        index,
+                        groups.roots(&anchor),
+                        format!("panicked: {}", panic.0),
+                    ),
                 }
             }
             (inputs, groups)

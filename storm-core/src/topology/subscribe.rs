@@ -1,10 +1,12 @@
 //! Subscribing a bolt to a stream, with one method for each grouping.
 
 use std::any::Any;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::keyed::{KeyOf, ReadKeys};
 use super::{Bolt, BoltDeclarer, CustomGrouping, Feeds, Grouping, InputSpec, Partitioner};
 use crate::tuple::Key;
 
@@ -32,16 +34,14 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
     /// `Word::WORD`, or a tuple of them. Equal values meet even if their types differ.
     #[doc(alias = "fieldsGrouping")]
     pub fn fields<S: Feeds<B::Input>, K: Key<S::Tuple>>(self, stream: &S, key: K) -> Self {
-        let grouping = Grouping::Fields(key.names());
-        self.subscribe(stream, grouping, Some(Partitioner::Key(Arc::new(key))))
+        self.subscribe_by_key(stream, Grouping::Fields(key.names()), key)
     }
 
     /// Like [`fields`](Self::fields), but a key goes to the less used of two tasks. That evens out
     /// hot keys, and a later bolt merges the two parts.
     #[doc(alias = "partialKeyGrouping")]
     pub fn partial_key<S: Feeds<B::Input>, K: Key<S::Tuple>>(self, stream: &S, key: K) -> Self {
-        let grouping = Grouping::PartialKey(key.names());
-        self.subscribe(stream, grouping, Some(Partitioner::Key(Arc::new(key))))
+        self.subscribe_by_key(stream, Grouping::PartialKey(key.names()), key)
     }
 
     /// Gives every task a copy of all of `stream`.
@@ -75,11 +75,32 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
         self.subscribe(stream, Grouping::Custom, Some(copies))
     }
 
+    fn subscribe_by_key<S: Feeds<B::Input>, K: Key<S::Tuple>>(
+        self,
+        stream: &S,
+        grouping: Grouping,
+        key: K,
+    ) -> Self {
+        let reader = Box::new(KeyOf(key.clone(), PhantomData));
+        let partitioner = Partitioner::Key(Arc::new(key));
+        self.add_input(stream, grouping, Some(partitioner), Some(reader))
+    }
+
     fn subscribe<S: Feeds<B::Input>>(
         self,
         stream: &S,
         grouping: Grouping,
         partitioner: Option<Partitioner<S::Tuple>>,
+    ) -> Self {
+        self.add_input(stream, grouping, partitioner, None)
+    }
+
+    fn add_input<S: Feeds<B::Input>>(
+        self,
+        stream: &S,
+        grouping: Grouping,
+        partitioner: Option<Partitioner<S::Tuple>>,
+        key: Option<Box<dyn ReadKeys>>,
     ) -> Self {
         let (address, conversion) = stream.connect();
         if self.builder.stream_mut(address).is_none() {
@@ -90,6 +111,7 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
             stream: address.stream,
             grouping,
             partitioner: partitioner.map(erase),
+            key,
             conversion: conversion.map(erase),
         };
         self.change(|spec| spec.inputs.push(input))

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use super::BuildErrorKind::{
     Cycle, InvalidGrouping, InvalidId, InvalidSetting, InvalidStream, NoInput, NoSpout,
 };
-use super::{BuildError, ComponentSpec, Grouping, Layout, Role, Topology};
+use super::{BuildError, ComponentSpec, Grouping, Layout, Role, Topology, keyed};
 
 pub(super) fn check(topology: &Topology) -> Result<(), BuildError> {
     let components = topology.components();
@@ -25,7 +25,11 @@ pub(super) fn check(topology: &Topology) -> Result<(), BuildError> {
         check_inputs(component, components)?;
     }
     check_for_cycles(components)?;
-    Layout::embedded(topology).map(drop)
+    let layout = Layout::embedded(topology)?;
+    for (index, component) in components.iter().enumerate() {
+        keyed::check(component, layout.tasks(index).len(), components)?;
+    }
+    Ok(())
 }
 
 fn check_own_settings(component: &ComponentSpec) -> Result<(), BuildError> {

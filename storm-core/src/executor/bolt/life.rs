@@ -215,7 +215,7 @@ impl<O: Operator> Life<O> {
                     operator.hear(input, sender, &signal);
                 }
                 Body::Batch(batch) => {
-                    self.inputs = Inputs::of(batch, input, sender, &mut self.outbox)
+                    self.inputs = operator.receive(batch, input, sender, &mut self.outbox)
                 }
             }
             if self.inputs.records.len() > 0 {

@@ -6,7 +6,7 @@ use super::{BoltOutbox, Inputs};
 use crate::component::TaskId;
 use crate::error::Result;
 use crate::executor::task::{Step, Task};
-use crate::seam::Signal;
+use crate::seam::{Batch, Signal};
 
 /// One instance of a bolt, with the rules by which its inputs are settled. It is dropped and made
 /// anew after a panic.
@@ -25,6 +25,18 @@ pub(super) trait Operator: Send + Sized + 'static {
         task: &Task,
         out: &mut Self::Out,
     ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Turns a batch into inputs, once all earlier ones have been executed. A bolt that takes keys
+    /// from its groupings calls [`Inputs::keyed`].
+    fn receive(
+        &mut self,
+        batch: Batch,
+        input: usize,
+        sender: TaskId,
+        outbox: &mut BoltOutbox,
+    ) -> Inputs<Self::Input> {
+        Inputs::of(batch, input, sender, outbox)
+    }
 
     /// Takes at least one and at most `limit` of `inputs`. Each has been counted once, and is
     /// settled through the outbox's ledger or a ticket.
