@@ -1,7 +1,15 @@
 //! Tests of the public API.
 
+mod acking;
+mod builder;
+mod flow;
+mod groupings;
+mod lifecycle;
 mod macros;
+mod random_graphs;
+mod retries;
 pub mod strict_lints;
+mod support;
 mod test_kit;
 mod tuples;
 mod ui;

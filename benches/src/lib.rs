@@ -1,0 +1,22 @@
+//! What every workload shares: the harness, the book, and our plain word count.
+
+pub mod book;
+pub mod harness;
+pub mod word_count;
+
+use std::num::NonZero;
+
+/// Every contender gets this many threads.
+pub fn threads() -> usize {
+    std::thread::available_parallelism().map_or(2, NonZero::get)
+}
+
+/// Runs `work` on a fresh runtime like that of `#[tokio::main]`.
+pub fn on_tokio<T>(work: impl Future<Output = storm_core::Result<T>>) -> storm_core::Result<T> {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime
+        .worker_threads(threads())
+        .enable_all()
+        .build()?
+        .block_on(work)
+}

@@ -1,0 +1,101 @@
+//! Replays and dead letters.
+
+use storm_core::prelude::*;
+use tokio::time::Instant;
+
+use crate::support::*;
+
+/// Fails the number 3 its first `failures` times.
+#[bolt]
+async fn flaky(input: N, failures: &usize, #[shared] attempts: &Log<Instant>) -> Result<()> {
+    if input.n == 3 {
+        attempts.push(Instant::now());
+        if attempts.len() <= *failures {
+            return Err("not yet".into());
+        }
+    }
+    Ok(())
+}
+
+#[bolt]
+async fn bury(
+    letter: DeadLetter<N>,
+    refuses: &bool,
+    #[shared] letters: &Log<String>,
+) -> Result<()> {
+    letters.push(format!(
+        "{} after {}: {}",
+        letter.tuple.n, letter.attempts, letter.failure
+    ));
+    if *refuses { Err("full".into()) } else { Ok(()) }
+}
+
+#[tokio::test(start_paused = true)]
+async fn replays_back_off_and_the_spout_hears_one_ack() {
+    let (mut t, numbers, heard) = numbers(10);
+    let attempts = Log::default();
+    t.config_mut().set_max_spout_pending(2);
+    t.retry(&numbers, Retry::forever().backoff(secs(1), secs(5)));
+    t.bolt("flaky", flaky(4, attempts.clone()))
+        .shuffle(&numbers);
+    let start = Instant::now();
+    let summary = run(t).await;
+    assert_eq!(
+        attempts.all(),
+        [0, 1, 3, 7, 12].map(|second| start + secs(second))
+    );
+    assert_eq!((heard.acked(), heard.len()), (Vec::from_iter(0..10), 10));
+    let spout = summary.stats().component("numbers").unwrap();
+    assert_eq!(
+        (spout.emitted(), spout.acked(), spout.failed()),
+        (14, 10, 4)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tuple_past_its_limit_becomes_a_dead_letter() {
+    for (subscriber_refuses, deliveries) in [(None, 0), (Some(false), 1), (Some(true), 6)] {
+        let (mut t, numbers, heard) = numbers(10);
+        let (attempts, letters) = (Log::default(), Log::default());
+        let dead = t.retry(&numbers, Retry::times(5));
+        t.bolt("flaky", flaky(usize::MAX, attempts.clone()))
+            .shuffle(&numbers);
+        if let Some(refuses) = subscriber_refuses {
+            t.bolt("bury", bury(refuses, letters.clone()))
+                .shuffle(&dead);
+        }
+        run(t).await;
+        assert_eq!((attempts.len(), heard.acked().len()), (6, 9));
+        assert_eq!(
+            letters.all(),
+            vec!["3 after 6: failed by flaky: not yet"; deliveries]
+        );
+        assert_eq!(heard.failed(), [(3, "failed by flaky: not yet".to_owned())]);
+        let failure = heard
+            .all()
+            .into_iter()
+            .find_map(|heard| heard.failure)
+            .unwrap();
+        assert_eq!(
+            failure.is_dead_lettered(),
+            subscriber_refuses == Some(false)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tuple_that_waits_for_its_replay_is_stopped_with_the_topology() {
+    let (mut t, numbers, heard) = numbers(4);
+    t.retry(&numbers, Retry::forever());
+    t.bolt("flaky", flaky(usize::MAX, Log::default()))
+        .shuffle(&numbers);
+    let handle = t.build().unwrap().start().await.unwrap();
+    let summary = handle
+        .shutdown_on(tokio::time::sleep(secs(1)), secs(5))
+        .await
+        .unwrap();
+    assert_eq!(
+        (summary.trees_left(), heard.failed()),
+        (1, vec![(3, "stopped with the topology".to_owned())])
+    );
+}
