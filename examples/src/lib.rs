@@ -1,3 +1,4 @@
 //! What several of the example programs share.
 
 pub mod lines;
+pub mod timed;

@@ -33,7 +33,7 @@ fn next_line(reader: &mut impl BufRead) -> Result<Option<String>> {
     let mut line = Vec::new();
     match reader.take(LONGEST_LINE + 1).read_until(b'\n', &mut line)? as u64 {
         0 => return Ok(None),
-        ..=LONGEST_LINE => {}
+        1..=LONGEST_LINE => {}
         _ => return Err(format!("it is longer than {} MiB", LONGEST_LINE >> 20).into()),
     }
     line.pop_if(|end| *end == b'\n');

@@ -1,7 +1,7 @@
 //! Runs `storm-core` topologies on an Apache Storm cluster.
 
-#![allow(dead_code)] // until the command line uses these modules
-
+#[cfg(feature = "cli")]
+mod cli;
 mod client_config;
 mod executable;
 mod jar;
@@ -12,6 +12,8 @@ mod submitter;
 #[cfg(target_os = "linux")]
 mod worker;
 
+#[cfg(feature = "cli")]
+pub use cli::{CommandLine, main};
 pub use client_config::{ClientConfig, ClientConfigError};
 pub use nimbus::{
     ClusterInfo, ComponentInfo, ErrorInfo, ExecutorInfo, Nimbus, NimbusError, Rebalance,

@@ -1,17 +1,21 @@
 //! A bolt with two named, typed streams, and a bolt with two inputs.
 
 use std::io::Write;
+use std::pin::pin;
+use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
+use futures_util::StreamExt;
+use serde::{Deserialize, Serialize};
+use storm_cluster::CommandLine;
 use storm_core::prelude::*;
+use storm_examples::timed::Timed;
 
 /// Sorts random numbers below 100 into two streams, and prints each stream's count every second.
-#[derive(Parser)]
+#[derive(clap::Args, Serialize, Deserialize)]
 struct Args {
-    /// Stop after this many seconds.
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    seconds: u32,
+    #[command(flatten)]
+    time: Timed,
 }
 
 #[derive(Clone, Tuple)]
@@ -31,10 +35,9 @@ struct Lt {
 }
 
 #[spout]
-async fn random_ints(out: &mut SpoutOutput<Number>) {
-    let mut pace = tokio::time::interval(Duration::from_millis(1));
-    loop {
-        pace.tick().await;
+async fn random_ints(out: &mut SpoutOutput<Number>, time: &Timed) {
+    let mut pace = pin!(time.every(Duration::from_millis(1)));
+    while pace.next().await.is_some() {
         let value = fastrand::i32(0..100);
         out.emit_tracked(Number { value }, ()).await;
     }
@@ -98,11 +101,12 @@ impl BasicBolt for Tally {
     }
 }
 
-#[tokio::main]
-async fn main() -> Result<()> {
-    let args = Args::parse();
+fn topology(args: Args) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
-    let numbers = t.spout("numbers", random_ints()).parallelism(2).output();
+    let numbers = t
+        .spout("numbers", random_ints(args.time))
+        .parallelism(2)
+        .output();
     let classify = Classify { threshold: 50 };
     let sorted = t
         .bolt("classify", classify)
@@ -112,11 +116,14 @@ async fn main() -> Result<()> {
     t.bolt("tally", Tally::default())
         .global(&sorted.ge_than.map(|_| Class::High))
         .global(&sorted.less_than.map(|_| Class::Low));
+    Ok(t.build()?)
+}
 
-    let handle = t.build()?.start().await?;
-    let time_is_up = tokio::time::sleep(Duration::from_secs(args.seconds.into()));
-    handle
-        .shutdown_on(time_is_up, Duration::from_secs(5))
-        .await?;
-    Ok(())
+fn main() -> ExitCode {
+    CommandLine::new(topology)
+        .before_submit(|args: &mut Args| {
+            args.time.on_storm = true;
+            Ok(())
+        })
+        .main()
 }

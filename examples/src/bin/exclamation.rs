@@ -1,17 +1,19 @@
 //! Storm's first example: two rich bolts, each of which appends `!!!`.
 
 use std::io::Write;
+use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
+use serde::{Deserialize, Serialize};
+use storm_cluster::CommandLine;
 use storm_core::prelude::*;
+use storm_examples::timed::Timed;
 
 /// Prints random words with six exclamation marks.
-#[derive(Parser)]
+#[derive(clap::Args, Serialize, Deserialize)]
 struct Args {
-    /// Stop after this many seconds.
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    seconds: u32,
+    #[command(flatten)]
+    time: Timed,
 }
 
 #[derive(Clone, Tuple)]
@@ -20,14 +22,16 @@ struct Word {
 }
 
 #[spout(output = Word)]
-struct RandomWords;
+struct RandomWords {
+    time: Timed,
+}
 
 impl Spout for RandomWords {
     type Item = ();
     type Id = ();
 
     async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = ()> + 'static> {
-        Ok(source::every(Duration::from_millis(100)))
+        Ok(self.time.every(Duration::from_millis(100)))
     }
 
     async fn next(&mut self, (): (), out: &mut SpoutCollector<Self>) -> Result<()> {
@@ -62,11 +66,11 @@ async fn print(input: Word) -> Result<()> {
     writeln!(std::io::stdout(), "{}", input.word).map_err(|error| Error::from(error).fatal())
 }
 
-#[tokio::main]
-async fn main() -> Result<()> {
-    let args = Args::parse();
+fn topology(args: Args) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
-    let words = t.spout("word", RandomWords).parallelism(10).output();
+    t.config_mut().set_workers(3);
+    let words = RandomWords { time: args.time };
+    let words = t.spout("word", words).parallelism(10).output();
     let once = t
         .bolt("exclaim1", Exclaim)
         .parallelism(3)
@@ -78,11 +82,14 @@ async fn main() -> Result<()> {
         .shuffle(&once)
         .output();
     t.bolt("print", print()).global(&twice);
+    Ok(t.build()?)
+}
 
-    let handle = t.build()?.start().await?;
-    let time_is_up = tokio::time::sleep(Duration::from_secs(args.seconds.into()));
-    handle
-        .shutdown_on(time_is_up, Duration::from_secs(5))
-        .await?;
-    Ok(())
+fn main() -> ExitCode {
+    CommandLine::new(topology)
+        .before_submit(|args: &mut Args| {
+            args.time.on_storm = true;
+            Ok(())
+        })
+        .main()
 }

@@ -1,4 +1,6 @@
 //! Runs the example programs as a user would.
 
+mod command_line;
 mod endless;
+mod on_storm;
 mod word_count;

@@ -68,20 +68,45 @@ fn a_file_that_cannot_be_read_is_named() {
 }
 
 #[test]
-#[ignore = "needs Debian's bible-kjv; scripts/test runs it"]
-fn the_king_james_bible_has_the_counts_that_coreutils_gives() {
+fn counts_go_to_one_file_for_each_task() {
     let folder = tempfile::tempdir().unwrap();
+    let out = folder.path().join("counts");
+    let printed = counts(of_bytes(b"b a b", &["--out", out.to_str().unwrap()]));
+    assert_eq!(printed, "");
+    assert_eq!(std::fs::read_dir(&out).unwrap().count(), 2);
+    assert_eq!(saved_counts(&out), ["1\ta", "2\tb"]);
+}
+
+/// The lines of all tasks' files, sorted.
+pub(crate) fn saved_counts(folder: &Path) -> Vec<String> {
+    let read = |task| std::fs::read_to_string(folder.join(format!("count-{task}.tsv")));
+    let text: String = (0..2).flat_map(read).collect();
+    let mut lines: Vec<_> = text.lines().map(String::from).collect();
+    lines.sort();
+    lines
+}
+
+/// Writes the King James Bible to `kjv.txt`, and gives its counts by coreutils.
+pub(crate) fn bible(folder: &Path) -> String {
     let script = r#"set -eo pipefail; export LC_ALL=C
         bible -f gen1:1-rev22:21 >kjv.txt
         tr -s '[:space:]' '\n' <kjv.txt | sort | uniq -c | sort -k1,1nr -k2 | awk '{print $1 "\t" $2}'"#;
     let expected = Command::new("bash")
         .args(["-c", script])
-        .current_dir(&folder)
+        .current_dir(folder)
         .output();
     let expected = counts(expected.unwrap());
     let words = expected
         .lines()
         .map(|line| line.split('\t').next().unwrap().parse::<u64>().unwrap());
     assert_eq!(words.sum::<u64>(), 820_736);
+    expected
+}
+
+#[test]
+#[ignore = "needs Debian's bible-kjv; scripts/test runs it"]
+fn the_king_james_bible_has_the_counts_that_coreutils_gives() {
+    let folder = tempfile::tempdir().unwrap();
+    let expected = bible(folder.path());
     assert!(counts(word_count(&folder.path().join("kjv.txt"), &[])) == expected);
 }

@@ -1,0 +1,101 @@
+//! The table that `--live` redraws.
+
+use std::time::Duration;
+
+use indicatif::HumanCount;
+use storm_core::stats::{ComponentStats, Stats};
+
+use super::table::{latency, table};
+
+/// Below this share of its time, no component holds the others back.
+const SATURATED: f64 = 0.5;
+
+/// What one component did between two snapshots.
+struct Interval<'a> {
+    before: &'a ComponentStats,
+    now: &'a ComponentStats,
+    seconds: f64,
+}
+
+impl Interval<'_> {
+    fn rate(&self, count: fn(&ComponentStats) -> u64) -> String {
+        let gained = count(self.now).saturating_sub(count(self.before));
+        HumanCount((gained as f64 / self.seconds).round() as u64).to_string()
+    }
+
+    /// The share of its tasks' time, from 0 to 1.
+    fn share(&self, time: fn(&ComponentStats) -> Duration) -> f64 {
+        let spent = time(self.now).saturating_sub(time(self.before));
+        (spent.as_secs_f64() / self.seconds / self.now.tasks.max(1) as f64).min(1.0)
+    }
+
+    fn busy(&self) -> f64 {
+        self.share(|stats| stats.busy)
+    }
+
+    /// A bolt's execute latency, or a spout's complete latency, of its slowest stream.
+    fn p99(&self) -> Option<Duration> {
+        let execute = self.now.inputs.iter().map(|input| &input.execute_latency);
+        let complete = self.now.outputs.iter().map(|out| &out.complete_latency);
+        let timed = execute.chain(complete).filter(|times| times.count() > 0);
+        timed.map(|times| times.quantile(0.99)).max()
+    }
+
+    fn row(&self) -> [String; 9] {
+        let is_spout = self.now.inputs.is_empty();
+        let unless_spout = |cell| if is_spout { "-".to_owned() } else { cell };
+        let bar = "█".repeat((self.busy() * 5.0).round() as usize);
+        [
+            self.now.id.clone(),
+            self.now.tasks.to_string(),
+            unless_spout(self.rate(ComponentStats::executed)),
+            self.rate(ComponentStats::emitted),
+            HumanCount(self.now.failed()).to_string(),
+            unless_spout(HumanCount(self.now.queued).to_string()),
+            latency(self.p99()),
+            format!("{:.0}%", self.share(|stats| stats.blocked) * 100.0),
+            format!("{bar:░<5} {:3.0}%", self.busy() * 100.0),
+        ]
+    }
+}
+
+/// The rates between two snapshots, with the busiest component marked if it is saturated.
+pub(super) fn render(before: &Stats, now: &Stats) -> String {
+    let seconds = now.uptime().saturating_sub(before.uptime()).as_secs_f64();
+    let intervals: Vec<_> = (before.components().iter().zip(now.components()))
+        .map(|(before, now)| Interval {
+            before,
+            now,
+            seconds,
+        })
+        .collect();
+    let header = [
+        "COMPONENT",
+        ">TASKS",
+        ">IN/S",
+        ">OUT/S",
+        ">FAILED",
+        ">QUEUED",
+        ">P99",
+        ">BLOCKED",
+        "BUSY",
+    ];
+    let mut lines = table(header, intervals.iter().map(Interval::row));
+    let busiest = (intervals.iter().zip(&mut lines[1..]))
+        .filter(|(interval, _)| interval.busy() >= SATURATED)
+        .max_by(|(a, _), (b, _)| a.busy().total_cmp(&b.busy()));
+    let verdict = match busiest {
+        Some((interval, line)) => {
+            *line = console::style(format!("{line} ◀"))
+                .for_stderr()
+                .red()
+                .bold()
+                .to_string();
+            let id = super::table::printable(&interval.now.id);
+            format!("Bottleneck: {id}. Give it more tasks or concurrency, or less work.")
+        }
+        None => "No bottleneck: every component has time to spare.".to_owned(),
+    };
+    lines.push(verdict);
+    lines.join("\n")
+}

@@ -1,0 +1,56 @@
+//! The commands that make a jar.
+
+use std::fs;
+use std::path::Path;
+
+use indicatif::HumanBytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use storm_core::{Error, Result};
+
+use super::terminal::{Terminal, print};
+use crate::{Nimbus, StormSubmitter, TopologyStatus};
+
+pub(super) async fn submit<A: Serialize + DeserializeOwned>(
+    submitter: StormSubmitter<A>,
+    name: &str,
+    args: &A,
+    terminal: &Terminal,
+) -> Result<()> {
+    let prepared = submitter.prepare(args).await?;
+    let nimbus = Nimbus::new(&prepared.settings)?;
+    let cluster = nimbus.cluster().await?;
+    let predecessor = cluster.topologies.iter().find(|other| other.name == name);
+    let replaces = predecessor.is_some_and(|other| other.status == TopologyStatus::Killed);
+    if replaces {
+        terminal.say(format_args!(
+            "Waiting for Storm to remove the killed {name}."
+        ));
+        nimbus.removed(name).await?;
+    }
+
+    let bar = terminal.display("Uploading {bar:30} {bytes} of {total_bytes}, {eta} left");
+    let shown = bar.clone();
+    let submitter = submitter.on_progress(move |progress| {
+        shown.set_length(progress.total);
+        shown.set_position(progress.sent);
+    });
+    let id = submitter.send(name, &prepared).await;
+    bar.finish_and_clear();
+    print([format!("Submitted {name} as {}.", id?)])?;
+    if cluster.used_slots >= cluster.slots && !replaces {
+        terminal.say("The cluster has no free slot, so the topology waits for one.");
+    }
+    Ok(())
+}
+
+pub(super) async fn package<A: Serialize + DeserializeOwned>(
+    submitter: StormSubmitter<A>,
+    args: &A,
+    path: &Path,
+) -> Result<()> {
+    let jar = submitter.prepare(args).await?.jar;
+    let (file, size) = (path.display(), HumanBytes(jar.len() as u64));
+    fs::write(path, jar).map_err(|error| Error::from(error).context(format!("writing {file}")))?;
+    Ok(print([format!("Wrote {file} ({size}).")])?)
+}

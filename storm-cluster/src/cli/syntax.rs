@@ -1,0 +1,398 @@
+//! The grammar of the command line: ours, around the program's own arguments.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, value_parser};
+
+use super::graph::Format;
+use crate::Rebalance;
+
+/// What the user asked for.
+#[derive(Debug)]
+pub(super) struct Invocation<A> {
+    pub(super) config_file: Option<PathBuf>,
+    /// The words after each `-c`.
+    pub(super) options: Vec<String>,
+    pub(super) action: Action<A>,
+}
+
+#[derive(Debug)]
+pub(super) enum Action<A> {
+    Run {
+        args: A,
+        live: bool,
+        drain: Duration,
+    },
+    Graph {
+        args: A,
+        format: Format,
+    },
+    Submit {
+        args: A,
+        executable: Option<PathBuf>,
+        name: String,
+        inactive: bool,
+    },
+    Package {
+        args: A,
+        executable: Option<PathBuf>,
+        jar: PathBuf,
+    },
+    Manage(Manage),
+}
+
+/// A command that needs the cluster and not the topology.
+#[derive(Debug)]
+pub(super) enum Manage {
+    List {
+        json: bool,
+    },
+    Status {
+        name: String,
+        json: bool,
+    },
+    Activate {
+        name: String,
+    },
+    Deactivate {
+        name: String,
+    },
+    Rebalance {
+        name: String,
+        how: Rebalance,
+    },
+    Kill {
+        name: String,
+        wait: Option<Duration>,
+    },
+}
+
+/// Our ids start with a word that no field of the program's can.
+fn id(name: &str) -> String {
+    format!("storm {name}")
+}
+
+fn flag(long: &'static str, help: &'static str) -> Arg {
+    let arg = Arg::new(id(long)).long(long).help(help);
+    arg.action(ArgAction::SetTrue)
+}
+
+fn option(long: &'static str, value: &'static str, help: &'static str) -> Arg {
+    flag(long, help).action(ArgAction::Set).value_name(value)
+}
+
+fn path(long: &'static str, help: &'static str) -> Arg {
+    option(long, "FILE", help).value_parser(value_parser!(PathBuf))
+}
+
+fn seconds(long: &'static str, help: &'static str) -> Arg {
+    option(long, "SECS", help).value_parser(|text: &str| {
+        let seconds = text.parse::<u32>();
+        seconds.map(|seconds| Duration::from_secs(seconds.into()))
+    })
+}
+
+fn executors(text: &str) -> Result<(String, u32), &'static str> {
+    let parts = text.rsplit_once('=');
+    let parsed = parts.and_then(|(id, count)| Some((id.to_owned(), count.parse().ok()?)));
+    (parsed.filter(|(_, count)| *count > 0)).ok_or("expected a component, `=` and a count from 1")
+}
+
+fn named(command: &'static str) -> Command {
+    let name = Arg::new(id("name")).value_name("NAME").required(true);
+    Command::new(command).arg(name.help("The topology's name on the cluster"))
+}
+
+/// Adds our options and those that every command has. Where the program has taken a spelling, it
+/// keeps it: our `--x` becomes `--storm-x`, and our `-x` goes.
+fn with_options(mut command: Command, own: impl IntoIterator<Item = Arg>) -> Command {
+    let set = option(
+        "set",
+        "KEY=VALUE",
+        "Override a configuration key; the value is JSON or text",
+    );
+    let common = [
+        path("config", "Read this storm.yaml"),
+        set.short('c').action(ArgAction::Append),
+    ];
+    for mut arg in own.into_iter().chain(common) {
+        let long = arg.get_long().unwrap_or_default().to_owned();
+        if command
+            .get_arguments()
+            .any(|it| it.get_long() == Some(&long))
+        {
+            arg = arg.long(format!("storm-{long}"));
+        }
+        if command
+            .get_arguments()
+            .any(|it| it.get_short() == arg.get_short())
+        {
+            arg = arg.short(None);
+        }
+        command = command.arg(arg.help_heading("Storm options"));
+    }
+    command
+}
+
+/// Adds the program's arguments after any positional one of ours, and none of its other settings.
+fn with_program<A: Args>(command: Command) -> Command {
+    let name = command.get_name().to_owned();
+    let ours = command.get_positionals().count();
+    A::augment_args(command)
+        .name(name)
+        .long_about(None)
+        .mut_args(|arg| match arg.get_index() {
+            Some(index) => arg.index(index + ours),
+            None => arg,
+        })
+}
+
+fn subcommands<A: Args>(program: &str) -> [Command; 9] {
+    let executable = || path("executable", "Ship this Linux build of the program instead");
+    let inactive = flag("inactive", "Keep the spouts paused until `activate`");
+    let jar = path("jar", "Where to write it").default_value(format!("{program}.jar"));
+    let format = option("format", "FORMAT", "The language of the drawing")
+        .value_parser(value_parser!(Format))
+        .default_value("mermaid");
+    let json = || flag("json", "Print JSON");
+    let wait = || {
+        let help = "How long tuples in flight get to finish [default: the message timeout]";
+        seconds("wait", help).short('w')
+    };
+    let workers = option("workers", "N", "The new number of workers")
+        .short('n')
+        .value_parser(value_parser!(u32).range(1..));
+    let executors = option(
+        "executors",
+        "COMPONENT=N",
+        "A component's new number of executors",
+    )
+    .short('e')
+    .action(ArgAction::Append)
+    .value_parser(executors);
+    [
+        with_options(with_program::<A>(named("submit")), [executable(), inactive])
+            .about("Run the topology on a Storm cluster"),
+        with_options(Command::new("list"), [json()]).about("List the cluster's topologies"),
+        with_options(named("status"), [json()]).about("Show a topology's counts and errors"),
+        with_options(named("activate"), []).about("Let a topology's spouts emit"),
+        with_options(named("deactivate"), []).about("Pause a topology's spouts"),
+        with_options(named("rebalance"), [wait(), workers, executors])
+            .about("Spread a topology's tasks anew"),
+        with_options(named("kill"), [wait()]).about("Remove a topology from the cluster"),
+        with_options(
+            with_program::<A>(Command::new("package")),
+            [jar, executable()],
+        )
+        .about("Write the jar that `submit` would upload"),
+        with_options(with_program::<A>(Command::new("graph")), [format]).about("Draw the topology"),
+    ]
+}
+
+fn command<A: Args>(program: &str) -> Command {
+    let drain = seconds(
+        "drain",
+        "How long tuples in flight get to finish after Ctrl-C or SIGTERM",
+    );
+    let live = flag("live", "Show each component's rates and the bottleneck");
+    let root = A::augment_args(Command::new(program.to_owned()));
+    let has_notes = root.get_after_help().is_some();
+    let root = with_options(root, [live, drain.default_value("30")]);
+    // clap's own second line would put the program's arguments before the command.
+    let bare = root.clone().bin_name(program).render_usage().to_string();
+    let bare = bare.trim_start_matches("Usage: ");
+    let root = root
+        .override_usage(format!("{bare}\n       {program} <COMMAND> ..."))
+        .subcommand_negates_reqs(true)
+        .subcommands(subcommands::<A>(program));
+    match has_notes {
+        true => root,
+        false => root.after_help("With no command, the topology runs in this process."),
+    }
+}
+
+fn one<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> Option<T> {
+    matches.get_one(&id(name)).cloned()
+}
+
+fn all<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> Vec<T> {
+    let values = matches.get_many(&id(name));
+    values.into_iter().flatten().cloned().collect()
+}
+
+/// Parses the words of a command line, the program's name first.
+pub(super) fn parse<A: Args>(
+    words: impl IntoIterator<Item: Into<std::ffi::OsString>>,
+) -> Result<Invocation<A>, clap::Error> {
+    let words: Vec<_> = words.into_iter().map(Into::into).collect();
+    let program = words
+        .first()
+        .and_then(|w| std::path::Path::new(w).file_stem());
+    let mut command = command::<A>(&program.unwrap_or_default().to_string_lossy());
+    let root = command.try_get_matches_from_mut(words)?;
+    let chosen = root.subcommand().and_then(|(name, matches)| {
+        let action = subcommand(name, matches).transpose()?;
+        Some((name, matches, action))
+    });
+    let mut config_file = one(&root, "config");
+    let mut options = all(&root, "set");
+    let action = match chosen {
+        Some((name, matches, action)) => {
+            refuse_strays(&mut command, &root, name)?;
+            config_file = one(matches, "config").or(config_file);
+            options.extend(all(matches, "set"));
+            action
+        }
+        None => A::from_arg_matches(&root).map(|args| Action::Run {
+            args,
+            live: root.get_flag(&id("live")),
+            drain: one(&root, "drain").unwrap_or_default(),
+        }),
+    };
+    Ok(Invocation {
+        config_file,
+        options,
+        action: action.map_err(|error| error.format(&mut command))?,
+    })
+}
+
+/// An argument of the embedded run would be ignored in front of a command.
+fn refuse_strays(command: &mut Command, root: &ArgMatches, name: &str) -> Result<(), clap::Error> {
+    let stray = command.get_arguments().find(|arg| {
+        let given = root.ids().any(|id| id == arg.get_id())
+            && root.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
+        let is_common = [id("config"), id("set")]
+            .iter()
+            .any(|id| arg.get_id() == id);
+        given && !is_common && !arg.is_global_set()
+    });
+    match stray.map(|arg| format!("'{arg}' cannot come before '{name}'")) {
+        Some(message) => Err(command.error(ErrorKind::ArgumentConflict, message)),
+        None => Ok(()),
+    }
+}
+
+/// Gives `None` for a subcommand of the program's own.
+fn subcommand<A: Args>(word: &str, matches: &ArgMatches) -> Result<Option<Action<A>>, clap::Error> {
+    let name = || one(matches, "name").unwrap_or_default();
+    let flag = |name| matches.get_flag(&id(name));
+    Ok(Some(match word {
+        "submit" => Action::Submit {
+            args: A::from_arg_matches(matches)?,
+            executable: one(matches, "executable"),
+            name: name(),
+            inactive: flag("inactive"),
+        },
+        "package" => Action::Package {
+            args: A::from_arg_matches(matches)?,
+            executable: one(matches, "executable"),
+            jar: one(matches, "jar").unwrap_or_default(),
+        },
+        "graph" => Action::Graph {
+            args: A::from_arg_matches(matches)?,
+            format: one(matches, "format").unwrap_or_default(),
+        },
+        "list" => Action::Manage(Manage::List { json: flag("json") }),
+        "status" => Action::Manage(Manage::Status {
+            name: name(),
+            json: flag("json"),
+        }),
+        "activate" => Action::Manage(Manage::Activate { name: name() }),
+        "deactivate" => Action::Manage(Manage::Deactivate { name: name() }),
+        "rebalance" => Action::Manage(Manage::Rebalance {
+            name: name(),
+            how: rebalance(matches),
+        }),
+        "kill" => Action::Manage(Manage::Kill {
+            name: name(),
+            wait: one(matches, "wait"),
+        }),
+        _ => return Ok(None),
+    }))
+}
+
+fn rebalance(matches: &ArgMatches) -> Rebalance {
+    let mut how = Rebalance::new();
+    if let Some(wait) = one(matches, "wait") {
+        how = how.wait(wait);
+    }
+    if let Some(workers) = one(matches, "workers") {
+        how = how.workers(workers);
+    }
+    for (component, count) in all::<(String, u32)>(matches, "executors") {
+        how = how.executors(component, count);
+    }
+    how
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, clap::Parser)]
+    #[command(name = "other", version)]
+    struct Words {
+        #[arg(required = true, index = 1)]
+        files: Vec<String>,
+        #[arg(long, default_value_t = 1)]
+        repeat: u32,
+    }
+
+    #[derive(Debug, Args)]
+    struct Clashing {
+        #[arg(short, long)]
+        config: String,
+    }
+
+    fn parse_line<A: Args>(line: &str) -> Result<Invocation<A>, clap::Error> {
+        parse(["program"].into_iter().chain(line.split_whitespace()))
+    }
+
+    #[test]
+    fn the_programs_arguments_work_bare_and_after_a_name() {
+        let expected = Words {
+            files: vec!["a".into(), "list".into()],
+            repeat: 2,
+        };
+        let bare = parse_line::<Words>("--repeat 2 a list --live").unwrap();
+        assert!(matches!(bare.action, Action::Run { args, live: true, .. } if args == expected));
+        let submit = parse_line::<Words>("submit x a list --repeat 2").unwrap();
+        assert!(
+            matches!(submit.action, Action::Submit { args, name, .. } if args == expected && name == "x")
+        );
+    }
+
+    #[test]
+    fn only_commands_that_build_the_topology_need_its_arguments() {
+        assert!(parse_line::<Words>("kill x --wait 0").is_ok());
+        for line in ["", "submit x", "graph", "package"] {
+            let error = parse_line::<Words>(line).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::MissingRequiredArgument, "{line}");
+        }
+    }
+
+    #[test]
+    fn configuration_goes_on_either_side_of_a_command() {
+        let parsed = parse_line::<()>("--config f -c a=1 list -c b=2").unwrap();
+        assert_eq!(parsed.options, ["a=1", "b=2"]);
+        assert_eq!(parsed.config_file, Some("f".into()));
+    }
+
+    #[test]
+    fn an_argument_before_a_command_is_not_ignored() {
+        let error = parse_line::<Words>("--repeat 2 submit x a").unwrap_err();
+        assert!(error.to_string().contains("cannot come before 'submit'"));
+    }
+
+    #[test]
+    fn the_program_keeps_a_spelling_that_we_use_too() {
+        let parsed = parse_line::<Clashing>("submit x -c theirs --storm-config ours --set a=1");
+        let parsed = parsed.unwrap();
+        assert!(matches!(parsed.action, Action::Submit { args, .. } if args.config == "theirs"));
+        assert_eq!(parsed.config_file, Some("ours".into()));
+        assert_eq!(parsed.options, ["a=1"]);
+    }
+}
