@@ -44,6 +44,7 @@ struct State {
     dirty: bool,
     /// Whether the pipe refused the last write.
     stalled: bool,
+    moved: bool,
     broken: bool,
     held_back: Vec<GateGuard>,
     errors_since: (Instant, u32),
@@ -61,6 +62,7 @@ impl Link {
             packer,
             dirty: false,
             stalled: false,
+            moved: false,
             broken: false,
             held_back: Vec::new(),
             errors_since: (Instant::now(), 0),
@@ -116,7 +118,10 @@ impl Link {
         let out = state.packer.out();
         if !out.is_empty() {
             match (&self.pipe).write(out) {
-                Ok(written) => drop(out.drain(..written)),
+                Ok(written) => {
+                    out.drain(..written);
+                    state.moved = true;
+                }
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                     out.clear();
                     state.broken = true;
@@ -183,9 +188,10 @@ impl Link {
         self.state.lock().packer.forget_signals();
     }
 
-    /// Whether frames wait for the bridge to read on.
-    pub(super) fn is_stalled(&self) -> bool {
-        self.state.lock().stalled
+    /// Whether the bridge has read all there is, or at least something since the last call.
+    pub(super) fn is_moving(&self) -> bool {
+        let mut state = self.state.lock();
+        std::mem::take(&mut state.moved) || !state.stalled
     }
 
     /// Whether the worker is gone.

@@ -35,13 +35,15 @@ pub(super) fn start(task: Arc<Task>) -> io::Result<()> {
 impl Monitor {
     fn run(mut self) {
         let link = self.task.link.clone();
-        for beat in 1.. {
+        let mut beats = 0;
+        while !link.is_broken() {
             thread::sleep(BEAT);
             link.with_inputs(|inputs, out| inputs.renew_advancing(out));
             // While the bridge holds us back it expects nothing, and these would only pile up.
-            if !link.is_stalled() {
+            if link.is_moving() {
                 link.post(Outbound::Heartbeat);
-                if beat % BEATS_PER_REPORT == 0 {
+                beats += 1;
+                if beats % BEATS_PER_REPORT == 0 {
                     let stats = self.task.stats();
                     self.counters.publish(&stats, &link);
                     if !stats.inputs.is_empty() {
@@ -51,9 +53,6 @@ impl Monitor {
                 }
             }
             link.flush();
-            if link.is_broken() {
-                break;
-            }
         }
         // The worker is gone. The task gets its moment to clean up, and no more.
         self.task.orphaned.notify_one();
