@@ -51,6 +51,8 @@ impl Config {
     pub const QUEUE_SIZE: &str = "rust.queue.size";
     /// The key of [`set_restart_limit`](Self::set_restart_limit).
     pub const RESTART_LIMIT: &str = "rust.restart.limit";
+    /// See [`set_commit_interval`](Self::set_commit_interval). In milliseconds.
+    pub const COMMIT_INTERVAL: &str = "topology.state.checkpoint.interval.ms";
 
     /// An empty configuration, which leaves every key at its default.
     pub fn new() -> Self {
@@ -95,6 +97,13 @@ impl Config {
     /// limit by default.
     pub fn set_restart_limit(&mut self, restarts: u32) -> &mut Self {
         self.set(Self::RESTART_LIMIT, restarts)
+    }
+
+    /// The longest that a busy task waits before it commits its state. The default is a second, or
+    /// a quarter of the message timeout if that is less.
+    pub fn set_commit_interval(&mut self, interval: Duration) -> &mut Self {
+        let millis = u32::try_from(interval.as_millis()).unwrap_or(u32::MAX);
+        self.set(Self::COMMIT_INTERVAL, millis)
     }
 
     /// Sets any key, Storm's or your own.

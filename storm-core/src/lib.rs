@@ -50,6 +50,7 @@ mod macros;
 #[doc(hidden)]
 pub mod seam;
 pub mod source;
+pub mod state;
 pub mod stats;
 pub mod testing;
 mod topology;
@@ -68,7 +69,7 @@ pub use local::{Health, LocalCluster, ReportedError, RunError, Summary, Topology
 pub use macros::{bolt, spout};
 pub use topology::{
     BasicKind, Bolt, BoltDeclarer, BoltRef, BuildError, BuildErrorKind, ConcurrentKind,
-    CustomGrouping, DeadLetter, Feeds, Mapped, Retry, RichKind, SpoutDeclarer, StateKey, StreamRef,
+    CustomGrouping, DeadLetter, Feeds, Mapped, Retry, RichKind, SpoutDeclarer, StreamRef,
     StreamSpout, Topology, TopologyBuilder,
 };
 pub use tracking::{Anchors, Failure, FailureKind, Ticket};
@@ -76,6 +77,7 @@ pub use tuple::{DynTuple, Field, Fields, Key, NoOutput, Text, Tuple, Value, Valu
 
 /// What nearly every topology needs: `use storm_core::prelude::*;`.
 pub mod prelude {
+    pub use crate::state::{Entry, State, StatefulBolt, Store};
     pub use crate::{
         BasicBolt, Collector, ConcurrentBolt, Config, DeadLetter, DynTuple, Error, Failure,
         FailureKind, LocalCluster, Output, Result, Retry, RichBolt, RichCollector, RichOutput,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
 use crate::error::Error;
+use crate::state::Store;
 
 /// Names one task of a topology. Ids count from 1 over the components in the order of their names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -42,6 +43,7 @@ pub(crate) struct Placement {
     pub(crate) component: usize,
     pub(crate) task_index: usize,
     pub(crate) config: Config,
+    pub(crate) store: Store,
 }
 
 /// Tells a task who it is and how it is configured. It is cheap to clone.
@@ -105,6 +107,10 @@ impl TaskContext {
     #[doc(alias = "reportError")]
     pub fn report_error(&self, error: impl Into<Error>) {
         (self.report_error)(&error.into());
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.placement.store
     }
 
     fn own_tasks(&self) -> &[TaskId] {

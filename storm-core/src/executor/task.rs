@@ -11,6 +11,7 @@ use super::TaskSetup;
 use crate::component::{Placement, ReportError, TaskContext};
 use crate::error::{Error, Result};
 use crate::seam::{Command, TaskEvent, Transport};
+use crate::state::Store;
 use crate::tracking::{Desk, Failure, FailureKind};
 use crate::unwind::Panic;
 
@@ -76,6 +77,7 @@ impl Task {
             component: setup.component,
             task_index: setup.task_index,
             config: setup.settings.config.clone(),
+            store: setup.spec().store.clone().unwrap_or_else(Store::memory),
         };
         Self(Arc::new(Surroundings {
             context: TaskContext::new(placement, report_error),

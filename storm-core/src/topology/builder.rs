@@ -16,6 +16,7 @@ use super::{
 use crate::component::{Component, Defaults, MakePort, Prototype, Spout, TaskContext};
 use crate::config::Config;
 use crate::error::Result;
+use crate::state::Store;
 use crate::tuple::{DynTuple, Fields, NoOutput, Tuple};
 
 /// Wires spouts and bolts into a [`Topology`].
@@ -49,6 +50,7 @@ pub struct TopologyBuilder {
     pub(crate) serial: u64,
     pub(crate) components: Vec<ComponentSpec>,
     config: Config,
+    store: Option<Store>,
     /// The first mistake, kept for `build` so that calls can chain.
     mistake: Option<BuildError>,
 }
@@ -67,6 +69,7 @@ impl TopologyBuilder {
             serial: BUILDERS.fetch_add(1, Ordering::Relaxed),
             components: Vec::new(),
             config: Config::new(),
+            store: None,
             mistake: None,
         }
     }
@@ -74,6 +77,12 @@ impl TopologyBuilder {
     /// The configuration of the whole topology.
     pub fn config_mut(&mut self) -> &mut Config {
         &mut self.config
+    }
+
+    /// Says where all state of the topology is kept. Without a store, each run starts empty and
+    /// keeps its state in memory.
+    pub fn store(&mut self, store: Store) {
+        self.store = Some(store);
     }
 
     /// Adds a spout. Each task starts from a copy of `spout`.
@@ -183,6 +192,9 @@ impl TopologyBuilder {
             return Err(mistake);
         }
         (self.components.iter_mut()).for_each(super::retry::name_fields_of_dead_letters);
+        for component in self.components.iter_mut().filter(|spec| spec.keeps_state) {
+            component.store.clone_from(&self.store);
+        }
         let topology = Topology {
             components: self.components.into(),
             config: self.config,
@@ -226,6 +238,8 @@ impl TopologyBuilder {
             streams: describer.streams,
             inputs: Vec::new(),
             has_tickets: false,
+            store: None,
+            keeps_state: false,
             can_be_concurrent: false,
             key_check: None,
             launcher,

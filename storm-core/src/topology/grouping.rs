@@ -71,3 +71,9 @@ impl<T, K: Key<T>> HashKeys<T> for K {
         unhashable
     }
 }
+
+/// The index of the task, among `width`, that fields grouping gives a key with this hash.
+#[inline]
+pub(crate) fn task_of_hash(hash: u64, width: usize) -> usize {
+    ((u128::from(hash) * width as u128) >> 64) as usize
+}

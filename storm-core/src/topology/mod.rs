@@ -22,7 +22,7 @@ pub use builder::TopologyBuilder;
 pub use declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
 pub use error::{BuildError, BuildErrorKind};
 pub use grouping::{CustomGrouping, Grouping};
-pub(crate) use grouping::{HashKeys, Partitioner};
+pub(crate) use grouping::{HashKeys, Partitioner, task_of_hash};
 pub use keyed::StateKey;
 #[allow(unused_imports, reason = "keyed bolts are being added")]
 pub(crate) use keyed::{InputKey, KeyBytes};

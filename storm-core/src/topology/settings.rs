@@ -26,6 +26,8 @@ pub struct Settings {
     pub tracks: bool,
     /// A bolt's tick period.
     pub tick: Option<Duration>,
+    /// The longest that a change of state waits for its commit to start.
+    pub commit_interval: Duration,
     /// Whether emits and acks are logged.
     pub debug: bool,
     /// The most restarts of one task within a minute.
@@ -35,6 +37,7 @@ pub struct Settings {
 impl Settings {
     const DEFAULT_QUEUE_SIZE: usize = 4096;
     const DEFAULT_MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
+    const DEFAULT_COMMIT_INTERVAL: Duration = Duration::from_secs(1);
     /// Keeps every deadline far from overflowing.
     const LONGEST_SPAN: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
@@ -59,11 +62,21 @@ impl Settings {
         };
         let tasks = count(Config::TASKS)?.unwrap_or(component.parallelism);
         let message_timeout = span(&config, Config::MESSAGE_TIMEOUT)?;
+        let message_timeout = message_timeout.unwrap_or(Self::DEFAULT_MESSAGE_TIMEOUT);
+        let commit_interval = match count(Config::COMMIT_INTERVAL)? {
+            Some(millis) => Duration::from_millis(millis as u64),
+            None => Self::DEFAULT_COMMIT_INTERVAL.min(message_timeout / 4),
+        };
+        if component.keeps_state && commit_interval >= message_timeout {
+            let problem = format!("inputs would time out after {message_timeout:?}, uncommitted");
+            return Err(ConfigError::new(Config::COMMIT_INTERVAL, problem));
+        }
         Ok(Self {
+            commit_interval,
             tasks: tasks.min(count(Config::MAX_TASK_PARALLELISM)?.unwrap_or(usize::MAX)),
             queue_size: count(Config::QUEUE_SIZE)?.unwrap_or(Self::DEFAULT_QUEUE_SIZE),
             max_pending: count(Config::MAX_SPOUT_PENDING)?,
-            message_timeout: message_timeout.unwrap_or(Self::DEFAULT_MESSAGE_TIMEOUT),
+            message_timeout,
             times_out: config.get(Config::ENABLE_MESSAGE_TIMEOUTS)?.unwrap_or(true),
             tracks: config.get::<u32>(Config::ACKERS)? != Some(0),
             tick: span(&config, Config::TICK)?.filter(|_| component.role == Role::Bolt),

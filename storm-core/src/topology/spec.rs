@@ -11,6 +11,7 @@ use super::{Grouping, Launcher, Retry};
 use crate::component::Prototype;
 use crate::config::Config;
 use crate::seam::Codec;
+use crate::state::Store;
 use crate::tuple::{Fields, Tuple, ValueError};
 
 /// Whether a component starts trees or continues them.
@@ -44,6 +45,10 @@ pub struct ComponentSpec {
     pub streams: Vec<StreamSpec>,
     /// Its subscriptions.
     pub inputs: Vec<InputSpec>,
+    /// Where it keeps state. `None` if it keeps none, or each task keeps its own in memory.
+    pub store: Option<Store>,
+    /// Whether each of its tasks loads the keys that our own fields grouping gives it.
+    pub keeps_state: bool,
     pub(crate) can_be_concurrent: bool,
     /// Set for a bolt that takes its keys from the groupings of its inputs.
     pub(super) key_check: Option<KeyCheck>,
@@ -52,6 +57,11 @@ pub struct ComponentSpec {
 }
 
 impl ComponentSpec {
+    /// Makes `build` give it the topology's store.
+    pub(crate) fn keep_state(&mut self) {
+        self.keeps_state = true;
+    }
+
     /// The plain fields of the value that the builder was given. Nothing for a factory.
     ///
     /// # Errors

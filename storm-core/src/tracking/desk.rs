@@ -149,13 +149,13 @@ impl Desk {
         self.wake_task();
     }
 
-    pub(super) fn fail(&self, roots: &[Root], failure: &Failure) {
+    pub(crate) fn fail(&self, roots: &[Root], failure: &Failure) {
         self.state.lock().ledger.fail_each(roots, failure);
         self.wake_task();
     }
 
     /// Why a ticket that is being dropped fails.
-    pub(super) fn reason_for_drop(&self) -> Failure {
+    pub(crate) fn reason_for_drop(&self) -> Failure {
         let blame = self.state.lock().blame.clone();
         blame.unwrap_or_else(|| match std::thread::panicking() {
             true => self.failure(FailureKind::Panicked),

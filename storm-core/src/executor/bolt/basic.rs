@@ -109,7 +109,7 @@ impl<B: BasicBolt> Operator for AutoAck<B> {
 }
 
 #[cold]
-fn fail(roots: &[Root], input: usize, failure: &Failure, outbox: &mut BoltOutbox) {
+pub(super) fn fail(roots: &[Root], input: usize, failure: &Failure, outbox: &mut BoltOutbox) {
     outbox.post.ledger.fail_each(roots, failure);
     let task = &outbox.post.task;
     task.desk.meter().inputs[input].fail(failure.kind());

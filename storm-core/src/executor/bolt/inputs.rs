@@ -52,7 +52,6 @@ impl<T: 'static> Inputs<T> {
     }
 }
 
-#[allow(dead_code, reason = "keyed bolts are being added")]
 impl<K: InputKey, T: 'static> Inputs<(K, T)> {
     /// Like [`of`](Self::of), with the key that each tuple was grouped by. The bolt's spec must
     /// have been told to `take_keys_from_grouping::<K>`.

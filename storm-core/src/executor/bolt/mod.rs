@@ -3,10 +3,12 @@
 mod basic;
 mod concurrent;
 mod inputs;
+mod keeper;
 mod life;
 mod operator;
 mod outputs;
 mod rich;
+mod stateful;
 mod upstream;
 
 use inputs::Inputs;

@@ -6,7 +6,7 @@ use super::Post;
 use super::dispatch::{copy, count_copies};
 use crate::executor::task::Task;
 use crate::seam::{Route, Target};
-use crate::topology::{CustomGrouping, Grouping, HashKeys, Partitioner};
+use crate::topology::{CustomGrouping, Grouping, HashKeys, Partitioner, task_of_hash};
 use crate::tracking::{Groups, Record};
 use crate::tuple::Tuple;
 use crate::unwind::catch;
@@ -131,12 +131,6 @@ fn deal<R>(records: &mut Vec<R>, width: usize, next: &mut usize) -> Vec<Vec<R>> 
     shares.rotate_right(*next);
     *next = (*next + extra) % width;
     shares
-}
-
-/// The index of the task, among `width`, that fields grouping gives a key with this hash.
-#[inline]
-pub(crate) fn task_of_hash(hash: u64, width: usize) -> usize {
-    ((u128::from(hash) * width as u128) >> 64) as usize
 }
 
 impl<T> Keyed<T> {

@@ -10,7 +10,6 @@ use serde::Serialize;
 use self::parts::{Hasher, Mark, Sink};
 use super::{DynField, DynTuple, Value, ValueError, codec};
 
-#[allow(unused_imports, reason = "for state that is looked up by key")]
 pub(crate) use parts::hash_of_bytes;
 
 /// One field of the tuple `T`, holding a `V`. [`#[derive(Tuple)]`](derive@crate::Tuple) makes
@@ -185,15 +184,14 @@ compound_key!(A 0, B 1, C 2, D 3, E 4, F 5);
 
 /// What [`Key::hash`] gives for a tuple whose key holds `key`.
 #[inline]
-#[allow(dead_code, reason = "for state that is looked up by key")]
-pub(crate) fn hash_of(key: &(impl Serialize + ?Sized)) -> Result<u64, ValueError> {
+#[cfg(test)]
+fn hash_of(key: &(impl Serialize + ?Sized)) -> Result<u64, ValueError> {
     let mut hasher = Hasher::default();
     walk::feed(key, &mut hasher, 0)?;
     Ok(hasher.finish())
 }
 
 /// What [`Key::write_bytes`] appends for a tuple whose key holds `key`.
-#[allow(dead_code, reason = "for state that is looked up by key")]
 pub(crate) fn write_bytes_of(
     key: &(impl Serialize + ?Sized),
     out: &mut Vec<u8>,

@@ -129,7 +129,6 @@ impl Sink for Hasher {
 }
 
 /// The hash of the key with these canonical bytes.
-#[allow(dead_code, reason = "for state that is looked up by key")]
 pub(crate) fn hash_of_bytes(mut bytes: &[u8]) -> Result<u64> {
     let mut hasher = Hasher::default();
     replay(&mut bytes, &mut hasher, 0)?;
