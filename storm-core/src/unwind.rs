@@ -23,3 +23,9 @@ impl From<Box<dyn Any + Send>> for Panic {
         Self(message)
     }
 }
+
+/// Like [`catch`], for each poll of a future.
+pub(crate) async fn catch_async<T>(user_code: impl Future<Output = T>) -> Result<T, Panic> {
+    let caught = futures_util::FutureExt::catch_unwind(AssertUnwindSafe(user_code));
+    caught.await.map_err(Panic::from)
+}

@@ -1,9 +1,11 @@
 //! Emitting from outside a bolt's own methods.
 
 use std::fmt;
+use std::future::poll_fn;
+use std::sync::Arc;
 
 use super::TaskId;
-use super::staging::{Courier, Parcel};
+use super::staging::{Parcel, Parcels};
 use crate::tracking::{Anchor, Anchors, Parent, Ticket};
 use crate::tuple::Tuple;
 
@@ -38,12 +40,12 @@ use crate::tuple::Tuple;
 /// }
 /// ```
 pub struct Emitter<T> {
-    courier: Courier<T, Anchor>,
+    parcels: Arc<Parcels<T, Anchor>>,
 }
 
 impl<T: Tuple> Emitter<T> {
-    pub(super) fn new(courier: Courier<T, Anchor>) -> Self {
-        Self { courier }
+    pub(super) fn new(parcels: Arc<Parcels<T, Anchor>>) -> Self {
+        Self { parcels }
     }
 
     /// Emits a tuple into every tree of its anchors.
@@ -82,7 +84,7 @@ impl<T: Tuple> Emitter<T> {
     /// # Errors
     /// If the bolt's task has ended.
     pub fn blocking_emit(&self, anchors: impl Anchors, tuple: T) -> Result<(), TaskEnded> {
-        pollster::block_on(tokio::task::unconstrained(self.emit(anchors, tuple)))
+        pollster::block_on(self.emit(anchors, tuple))
     }
 
     async fn send(
@@ -91,15 +93,23 @@ impl<T: Tuple> Emitter<T> {
         tuple: T,
         target: Option<TaskId>,
     ) -> Result<(), TaskEnded> {
-        let parcel = || Parcel::anchored(tuple, anchors.adopt(Parent(&self.courier.desk)), target);
-        self.courier.send(parcel).await
+        let mut waiting = Some((anchors, tuple));
+        let mut parcel = || {
+            let (anchors, tuple) = waiting.take()?;
+            Some(Parcel::anchored(
+                tuple,
+                anchors.adopt(Parent(&self.parcels.desk)),
+                target,
+            ))
+        };
+        poll_fn(|cx| self.parcels.poll_send(cx, &mut parcel)).await
     }
 }
 
 impl<T> Clone for Emitter<T> {
     fn clone(&self) -> Self {
         Self {
-            courier: self.courier.clone(),
+            parcels: self.parcels.clone(),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! The output of a bolt whose anchoring is automatic.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
-use super::staging::{Parcel, Writer};
+use super::staging::{Parcel, Way, Writer};
 use super::{Component, Emitter, Port, TaskId};
 use crate::tracking::{Anchor, Root, Roots};
 use crate::tuple::Tuple;
@@ -30,6 +32,7 @@ pub struct Output<T> {
     writer: Writer<T, Anchor>,
     /// The current input's root, unless it has several.
     anchor: Anchor,
+    /// While there are several, the writer knows of no room, so every emit takes the slow path.
     several_roots: Option<Arc<[Root]>>,
     /// Emits anchored to the current input.
     children: i64,
@@ -47,46 +50,78 @@ impl<T: Tuple> Output<T> {
 
     /// Emits a tuple, anchored to the input that is being executed.
     #[inline(always)]
-    pub async fn emit(&mut self, tuple: T) {
-        if self.several_roots.is_none() && self.writer.has_room() {
-            self.writer.push(tuple, self.anchor);
-        } else {
-            Box::pin(self.emit_slowly(tuple, None)).await;
-        }
-        self.children += 1;
+    pub fn emit(&mut self, tuple: T) -> impl Future<Output = ()> + Send {
+        let mut waiting = Some(tuple);
+        poll_fn(
+            #[inline(always)]
+            move |cx| {
+                if !self.writer.has_room() {
+                    return self.poll_emit_slowly(cx, &mut waiting, None);
+                }
+                if let Some(tuple) = waiting.take() {
+                    self.writer.push(tuple, self.anchor);
+                    self.children += 1;
+                }
+                Poll::Ready(())
+            },
+        )
     }
 
     /// Emits a tuple that belongs to no tree: losing it replays nothing.
     #[inline]
-    pub async fn emit_unanchored(&mut self, tuple: T) {
-        self.writer.emit(tuple, Anchor::NONE).await;
+    pub fn emit_unanchored(&mut self, tuple: T) -> impl Future<Output = ()> + Send {
+        let mut waiting = Some((tuple, Anchor::NONE));
+        poll_fn(move |cx| {
+            let poll = self.writer.poll_emit(cx, &mut waiting);
+            if self.several_roots.is_some() {
+                self.writer.forget_room();
+            }
+            poll
+        })
     }
 
     /// Emits an anchored tuple to one task of a bolt that has subscribed with
     /// [`direct`](crate::BoltDeclarer::direct). Naming any other task fails the input.
     #[doc(alias = "emitDirect")]
-    pub async fn emit_direct(&mut self, task: TaskId, tuple: T) {
-        self.emit_slowly(tuple, Some(task)).await;
-        self.children += 1;
+    pub fn emit_direct(&mut self, task: TaskId, tuple: T) -> impl Future<Output = ()> + Send {
+        let mut waiting = Some(tuple);
+        poll_fn(move |cx| self.poll_emit_slowly(cx, &mut waiting, Some(task)))
     }
 
     /// Gives the current input's trees a whole message timeout again, from now.
     #[doc(alias = "resetTimeout")]
     pub fn reset_timeout(&self) {
-        self.writer.courier.desk.renew(&self.roots());
+        self.writer.parcels.desk.renew(&self.roots());
     }
 
     /// A handle that emits on this stream from other tasks and threads.
     pub fn emitter(&self) -> Emitter<T> {
-        Emitter::new(self.writer.courier.clone())
+        Emitter::new(self.writer.parcels.clone())
     }
 
-    async fn emit_slowly(&mut self, tuple: T, target: Option<TaskId>) {
-        if self.several_roots.is_none() && target.is_none() {
-            return self.writer.push_when_ready(tuple, self.anchor).await;
+    #[cold]
+    #[inline(never)]
+    fn poll_emit_slowly(
+        &mut self,
+        cx: &mut Context<'_>,
+        waiting: &mut Option<T>,
+        target: Option<TaskId>,
+    ) -> Poll<()> {
+        let fits_ring = self.several_roots.is_none() && target.is_none();
+        if fits_ring && let Way::Ring = ready!(self.writer.poll_way(cx)) {
+            if let Some(tuple) = waiting.take() {
+                self.writer.push(tuple, self.anchor);
+            }
+        } else {
+            let roots = self.roots();
+            ready!(self.writer.poll_parcel(cx, || Some(Parcel::anchored(
+                waiting.take()?,
+                roots,
+                target
+            ))));
         }
-        let parcel = Parcel::anchored(tuple, self.roots(), target);
-        self.writer.send_parcel(|| parcel).await;
+        self.children += 1;
+        Poll::Ready(())
     }
 
     fn roots(&self) -> Roots {
@@ -108,6 +143,9 @@ impl<T: Tuple> Output<T> {
             Roots::One(root) => (Anchor::one(*root), None),
             Roots::Many(roots) => (Anchor::NONE, Some(roots.clone())),
         };
+        if self.several_roots.is_some() {
+            self.writer.forget_room();
+        }
         self.children = 0;
     }
 

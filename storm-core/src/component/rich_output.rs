@@ -1,8 +1,10 @@
 //! The output of a bolt that names its anchors.
 
 use std::fmt;
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
 
-use super::staging::{Parcel, Writer};
+use super::staging::{Parcel, Way, Writer};
 use super::{Component, Emitter, Port, TaskId};
 use crate::tracking::{Anchor, Anchors, Parent, Roots};
 use crate::tuple::Tuple;
@@ -36,42 +38,69 @@ impl<T: Tuple> RichOutput<T> {
 
     /// Emits a tuple into every tree of its anchors. If it fails, they all do.
     #[inline]
-    pub async fn emit(&mut self, anchors: impl Anchors, tuple: T) {
-        // The place is secured first, so that a cancelled emit has counted nothing.
-        let fits_ring = anchors.has_at_most_one_root()
-            && (self.writer.has_room() || Box::pin(self.writer.wait_for_room()).await);
-        if !fits_ring {
-            return Box::pin(self.send_parcel(anchors, tuple, None)).await;
-        }
-        let anchor = match anchors.adopt(Parent(&self.writer.courier.desk)) {
-            Roots::One(root) => Anchor::one(root),
-            _ => Anchor::NONE,
-        };
-        self.writer.push(tuple, anchor);
+    pub fn emit(&mut self, anchors: impl Anchors, tuple: T) -> impl Future<Output = ()> {
+        let fits_ring = anchors.has_at_most_one_root();
+        let mut waiting = Some((anchors, tuple));
+        poll_fn(move |cx| {
+            // The place is secured first, so that a cancelled emit has counted nothing.
+            if !fits_ring
+                || (!self.writer.has_room()
+                    && matches!(ready!(self.writer.poll_way(cx)), Way::Parcel))
+            {
+                return self.poll_parcel(cx, &mut waiting, None);
+            }
+            if let Some((anchors, tuple)) = waiting.take() {
+                let anchor = match anchors.adopt(Parent(&self.writer.parcels.desk)) {
+                    Roots::One(root) => Anchor::one(root),
+                    _ => Anchor::NONE,
+                };
+                self.writer.push(tuple, anchor);
+            }
+            Poll::Ready(())
+        })
     }
 
     /// Emits a tuple that belongs to no tree: losing it replays nothing.
     #[inline]
-    pub async fn emit_unanchored(&mut self, tuple: T) {
-        self.writer.emit(tuple, Anchor::NONE).await;
+    pub fn emit_unanchored(&mut self, tuple: T) -> impl Future<Output = ()> + Send {
+        let mut waiting = Some((tuple, Anchor::NONE));
+        poll_fn(move |cx| self.writer.poll_emit(cx, &mut waiting))
     }
 
     /// Emits to one task of a bolt that has subscribed with
     /// [`direct`](crate::BoltDeclarer::direct). Naming any other task fails the anchors.
     #[doc(alias = "emitDirect")]
-    pub async fn emit_direct(&mut self, task: TaskId, anchors: impl Anchors, tuple: T) {
-        self.send_parcel(anchors, tuple, Some(task)).await;
+    pub fn emit_direct(
+        &mut self,
+        task: TaskId,
+        anchors: impl Anchors,
+        tuple: T,
+    ) -> impl Future<Output = ()> {
+        let mut waiting = Some((anchors, tuple));
+        poll_fn(move |cx| self.poll_parcel(cx, &mut waiting, Some(task)))
     }
 
     /// A handle that emits on this stream from other tasks and threads.
     pub fn emitter(&self) -> Emitter<T> {
-        Emitter::new(self.writer.courier.clone())
+        Emitter::new(self.writer.parcels.clone())
     }
 
-    async fn send_parcel(&mut self, anchors: impl Anchors, tuple: T, target: Option<TaskId>) {
-        let desk = self.writer.courier.desk.clone();
-        let parcel = || Parcel::anchored(tuple, anchors.adopt(Parent(&desk)), target);
-        self.writer.send_parcel(parcel).await;
+    #[inline(never)]
+    fn poll_parcel(
+        &mut self,
+        cx: &mut Context<'_>,
+        waiting: &mut Option<(impl Anchors, T)>,
+        target: Option<TaskId>,
+    ) -> Poll<()> {
+        let desk = self.writer.parcels.desk.clone();
+        self.writer.poll_parcel(cx, || {
+            let (anchors, tuple) = waiting.take()?;
+            Some(Parcel::anchored(
+                tuple,
+                anchors.adopt(Parent(&desk)),
+                target,
+            ))
+        })
     }
 }
 

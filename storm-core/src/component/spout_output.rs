@@ -1,7 +1,9 @@
 //! The output of a spout.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::marker::PhantomData;
+use std::task::{Poll, ready};
 
 use super::staging::{Parcel, Writer};
 use super::{Component, Port, Spout, TaskId};
@@ -39,18 +41,22 @@ impl<T: Tuple, Id> SpoutOutput<T, Id> {
     /// Emits a tuple that is not tracked: it has no outcome, and does not count as pending.
     #[inline(always)]
     pub fn emit(&mut self, tuple: T) -> impl Future<Output = ()> {
-        self.writer.emit(tuple, None)
+        let mut waiting = Some((tuple, None));
+        poll_fn(move |cx| self.writer.poll_emit(cx, &mut waiting))
     }
 
     /// Emits the root of a tree. The spout gets `id` back exactly once, in `ack` or `fail`.
     #[inline(always)]
-    pub async fn emit_tracked(&mut self, tuple: T, id: Id) {
-        if self.writer.has_room() {
-            self.writer.push(tuple, Some(id));
-        } else {
-            Box::pin(self.writer.push_when_ready(tuple, Some(id))).await;
-        }
-        self.tracked += 1;
+    pub fn emit_tracked(&mut self, tuple: T, id: Id) -> impl Future<Output = ()> {
+        let mut waiting = Some((tuple, Some(id)));
+        poll_fn(
+            #[inline(always)]
+            move |cx| {
+                ready!(self.writer.poll_emit(cx, &mut waiting));
+                self.tracked += 1;
+                Poll::Ready(())
+            },
+        )
     }
 
     /// Emits to one task of a bolt that has subscribed with
@@ -65,7 +71,8 @@ impl<T: Tuple, Id> SpoutOutput<T, Id> {
             roots: Roots::None,
             target: Some(task),
         };
-        self.writer.send_parcel(|| parcel).await;
+        let mut waiting = Some(parcel);
+        poll_fn(|cx| self.writer.poll_parcel(cx, || waiting.take())).await;
         self.tracked += tracked;
     }
 

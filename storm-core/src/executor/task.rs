@@ -47,6 +47,7 @@ pub(super) struct Surroundings {
 impl Deref for Task {
     type Target = Surroundings;
 
+    #[inline(always)]
     fn deref(&self) -> &Surroundings {
         &self.0
     }
@@ -88,6 +89,7 @@ impl Task {
         }))
     }
 
+    #[inline(always)]
     pub(super) fn poll_context(&self) -> Context<'_> {
         Context::from_waker(&self.waker)
     }

@@ -1,6 +1,7 @@
 //! Anchoring and acking around a [`BasicBolt`]: the fast path.
 
 use std::pin::pin;
+use std::task::Poll;
 
 use super::outputs::{self, anchor_to, anchor_to_one, take_children};
 use super::{BoltOutbox, Inputs, Operator, life};
@@ -8,7 +9,8 @@ use crate::component::{Basic, BasicBolt, Collector};
 use crate::error::Result;
 use crate::executor::task::{Step, Task};
 use crate::topology::{BasicKind, Bolt, Factory, Launcher};
-use crate::tracking::{Failure, HOLD, Root, Roots};
+use crate::tracking::{Anchor, Failure, HOLD, Root, Roots};
+use crate::unwind::catch_async;
 
 impl<B: BasicBolt> Bolt<BasicKind> for B {
     type Input = B::Input;
@@ -39,62 +41,24 @@ impl<B: BasicBolt> Operator for AutoAck<B> {
         out: &mut Self::Out,
         outbox: &mut BoltOutbox,
     ) -> Step {
-        let Inputs {
-            records,
-            groups,
-            input,
-            ..
-        } = inputs;
         let task = outbox.post.task.clone();
-        let debug = task.setup.settings.debug;
-        let is_plain = groups.is_empty() && !debug;
-        let mut unacked = 0;
-        let mut step = Ok(());
-        let waiting = records.len();
+        let waiting = inputs.records.len();
+        let mut current = Anchor::NONE;
         anchor_to::<B>(out, &Roots::None);
-        for (tuple, anchor) in records.by_ref().take(limit) {
-            if is_plain {
-                anchor_to_one::<B>(out, anchor);
-            } else {
-                anchor_to::<B>(out, &groups.owned_roots(anchor));
-            }
-            let mut hold = 0;
-            let called = {
-                let call = pin!(async { self.0.execute(tuple, out).await });
-                // The pump lets children go, and they may be done before their parent is.
-                outbox
-                    .call_pinned(call, |ledger| {
-                        ledger.add_each(groups.roots(&anchor), HOLD - hold);
-                        hold = HOLD;
-                    })
-                    .await
-            };
-            let delta = take_children::<B>(out) - 1 - hold;
-            match task.judge(called) {
-                Ok(()) if is_plain => {
-                    if let Some(root) = anchor.root().filter(|_| delta != 0) {
-                        outbox.post.ledger.add(root, delta);
-                    }
-                }
-                Ok(()) => {
-                    outbox.post.ledger.add_each(groups.roots(&anchor), delta);
-                    if debug {
-                        task.desk.log_settlement(groups.roots(&anchor), None);
-                    }
-                }
-                Err((failure, next)) => {
-                    fail(groups.roots(&anchor), *input, &failure, outbox);
-                    unacked += 1;
-                    step = next;
-                    if step.is_err() {
-                        break;
-                    }
-                }
-            }
-        }
+        let lap = self.execute_until_error(inputs, limit, &mut current, out, outbox, &task);
+        let judged = task.judge(catch_async(lap).await);
         anchor_to::<B>(out, &Roots::None);
-        task.desk.meter().inputs[*input].acked += (waiting - records.len() - unacked) as u64;
-        step
+        let acked = waiting - inputs.records.len() - usize::from(judged.is_err());
+        task.desk.meter().inputs[inputs.input].acked += acked as u64;
+        judged.or_else(|(failure, step)| {
+            fail(
+                inputs.groups.roots(&current),
+                inputs.input,
+                &failure,
+                outbox,
+            );
+            step
+        })
     }
 
     async fn tick(&mut self, out: &mut Self::Out) -> Result<()> {
@@ -105,6 +69,62 @@ impl<B: BasicBolt> Operator for AutoAck<B> {
         // A halt may have cut `execute` short.
         anchor_to::<B>(out, &Roots::None);
         self.0.cleanup(out).await
+    }
+}
+
+impl<B: BasicBolt> AutoAck<B> {
+    /// The hot loop. After an error or a panic, `current` is the anchor of the input at fault.
+    async fn execute_until_error(
+        &mut self,
+        inputs: &mut Inputs<B::Input>,
+        limit: usize,
+        current: &mut Anchor,
+        out: &mut Collector<B>,
+        outbox: &mut BoltOutbox,
+        task: &Task,
+    ) -> Result<()> {
+        let debug = task.setup.settings.debug;
+        let is_plain = inputs.groups.is_empty() && !debug;
+        let rest = inputs.records.len().saturating_sub(limit);
+        while inputs.records.len() > rest
+            && let Some((tuple, anchor)) = inputs.records.next()
+        {
+            *current = anchor;
+            if is_plain {
+                anchor_to_one::<B>(out, anchor);
+            } else {
+                anchor_to::<B>(out, &inputs.groups.owned_roots(anchor));
+            }
+            let hold = {
+                let mut call = pin!(self.0.execute(tuple, out));
+                let first_poll = call.as_mut().poll(&mut task.poll_context());
+                if let Poll::Ready(result) = first_poll {
+                    result.map(|()| 0)?
+                } else {
+                    // The pump lets children go, and they may be done before their parent is.
+                    outbox
+                        .post
+                        .ledger
+                        .add_each(inputs.groups.roots(current), HOLD);
+                    outbox.finish(call).await.map(|()| HOLD)?
+                }
+            };
+            let delta = take_children::<B>(out) - 1 - hold;
+            if !is_plain {
+                outbox
+                    .post
+                    .ledger
+                    .add_each(inputs.groups.roots(current), delta);
+                if debug {
+                    task.desk.log_settlement(inputs.groups.roots(current), None);
+                }
+            } else if delta != 0
+                && let Some(root) = current.root()
+            {
+                outbox.post.ledger.add(root, delta);
+            }
+        }
+        Ok(())
     }
 }
 

@@ -2,11 +2,9 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures_util::FutureExt;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -24,7 +22,7 @@ use crate::executor::task::{Crash, Step, Task};
 use crate::topology::{Bolt, ConcurrentKind, Factory, Launcher};
 use crate::tracking::Ticket;
 use crate::tuple::Tuple;
-use crate::unwind::Panic;
+use crate::unwind::catch_async;
 
 impl<B: ConcurrentBolt> Bolt<ConcurrentKind> for B {
     type Input = B::Input;
@@ -154,8 +152,7 @@ async fn call<B: ConcurrentBolt>(
     task: Task,
 ) -> (Collector<B>, Step) {
     let start = Instant::now();
-    let call = AssertUnwindSafe(async { bolt.execute(tuple, &mut out).await });
-    let called = call.catch_unwind().await.map_err(Panic::from);
+    let called = catch_async(async { bolt.execute(tuple, &mut out).await }).await;
     task.desk.meter().inputs[input].time(start.elapsed(), 1);
     match task.judge(called) {
         Ok(()) => {

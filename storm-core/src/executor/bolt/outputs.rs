@@ -8,7 +8,7 @@ use crate::component::{
 };
 use crate::executor::output::{Books, Lane, Outbox, StreamLane};
 use crate::executor::task::Task;
-use crate::tracking::{Anchor, Ledger, Roots};
+use crate::tracking::{Anchor, Ledger, Record, Roots};
 use crate::tuple::{NoOutput, Tuple};
 
 pub(super) type BoltOutbox = Outbox<Relay>;
@@ -26,6 +26,10 @@ impl Books for Relay {
     #[inline(always)]
     fn stamp(&mut self, _: usize, anchor: Anchor) -> Anchor {
         anchor
+    }
+
+    fn stamp_all<T>(&mut self, _: usize, records: Vec<Record<T>>) -> Vec<Record<T>> {
+        records
     }
 
     fn close(&mut self, ledger: &mut Ledger) {

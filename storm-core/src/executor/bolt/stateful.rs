@@ -1,6 +1,8 @@
 //! A [`StatefulBolt`]: anchored like a basic bolt, but acked by its [`Keeper`].
 
+use crate::unwind::{catch, catch_async};
 use std::pin::pin;
+use std::task::Poll;
 
 use super::basic::fail;
 use super::keeper::Keeper;
@@ -88,14 +90,18 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
             let roots = groups.roots(&anchor);
             let mut hold = 0;
             let called = {
-                let call =
+                let mut call =
                     pin!(async { (bolt.execute(tuple, &mut keeper.state.entry(key), out)).await });
-                // The pump lets children go, and they may be done before they have been counted.
-                let called = outbox.call_pinned(call, |ledger| {
-                    ledger.add_each(roots, HOLD - hold);
-                    hold = HOLD;
-                });
-                called.await
+                match catch(|| call.as_mut().poll(&mut task.poll_context())) {
+                    Ok(Poll::Ready(result)) => Ok(result),
+                    Ok(Poll::Pending) => {
+                        // The pump lets children go, and they may be done before they are counted.
+                        hold = HOLD;
+                        outbox.post.ledger.add_each(roots, HOLD);
+                        catch_async(outbox.finish(call)).await
+                    }
+                    Err(panic) => Err(panic),
+                }
             };
             let delta = take_children::<B>(out) - hold;
             match task.judge(called) {

@@ -20,6 +20,14 @@ pub(in crate::executor) struct Load<T> {
 }
 
 impl<T> Load<T> {
+    pub(in crate::executor) fn of(records: Vec<Record<T>>) -> Self {
+        Self {
+            records,
+            groups: Vec::new(),
+            targets: Vec::new(),
+        }
+    }
+
     pub(in crate::executor) fn push(&mut self, record: Record<T>, target: Option<TaskId>) {
         if target.is_some() {
             self.targets.resize(self.records.len(), None);
@@ -37,8 +45,6 @@ pub(in crate::executor) struct Dispatch<T> {
     stream: usize,
     routers: Vec<Router<T>>,
     has_fixed_fields: bool,
-    /// A buffer that a router has emptied.
-    spare: Vec<Record<T>>,
 }
 
 impl<T: Tuple> Dispatch<T> {
@@ -50,7 +56,6 @@ impl<T: Tuple> Dispatch<T> {
                 .map(|route| Router::new(task, stream, *route))
                 .collect(),
             has_fixed_fields: T::fields().is_some(),
-            spare: Vec::new(),
         }
     }
 
@@ -62,14 +67,6 @@ impl<T: Tuple> Dispatch<T> {
     pub(in crate::executor) fn widest_route(&self) -> usize {
         let widths = self.routers.iter().map(|router| router.targets().len());
         widths.max().unwrap_or(0)
-    }
-
-    pub(in crate::executor) fn empty_load(&mut self) -> Load<T> {
-        Load {
-            records: std::mem::take(&mut self.spare),
-            groups: Vec::new(),
-            targets: Vec::new(),
-        }
     }
 
     pub(in crate::executor) fn send(&mut self, load: Load<T>, post: &mut Post) {
@@ -108,8 +105,6 @@ impl<T: Tuple> Dispatch<T> {
             }
             last.route(&mut records, &groups, post);
         }
-        records.clear();
-        self.spare = records;
     }
 
     fn problem_with(

@@ -3,7 +3,7 @@
 use super::{Dispatch, Load, Post};
 use crate::component::staging::{self, Reader, Writer};
 use crate::executor::task::Task;
-use crate::tracking::{Anchor, Ledger, Roots};
+use crate::tracking::{Anchor, Ledger, Record, Roots};
 use crate::tuple::Tuple;
 
 /// How a task accounts for its tuples. A bolt passes its sums on; a spout owns its trees.
@@ -14,17 +14,20 @@ pub(in crate::executor) trait Books: Send + 'static {
     /// Starts a pump, with whatever has come in.
     fn open(&mut self, ledger: &mut Ledger);
 
-    /// How many of the `waiting` tuples, with these tags, may go now.
-    fn admit<'a>(&self, waiting: usize, _tags: impl Iterator<Item = &'a Self::Tag>) -> usize {
-        waiting
+    /// How many more tracked tuples may go now.
+    fn room(&self) -> usize {
+        usize::MAX
     }
 
-    /// Whether one more tuple may go, whatever its tag.
-    fn has_room(&self) -> bool {
-        true
+    /// Whether a tuple with this tag takes some of that room.
+    fn takes_room(_tag: &Self::Tag) -> bool {
+        false
     }
 
     fn stamp(&mut self, stream: usize, tag: Self::Tag) -> Anchor;
+
+    /// Stamps a ring's worth of tuples.
+    fn stamp_all<T>(&mut self, stream: usize, tagged: Vec<(T, Self::Tag)>) -> Vec<Record<T>>;
 
     /// Ends a pump by emptying the ledger. The batches are sent after this.
     fn close(&mut self, ledger: &mut Ledger);
@@ -71,30 +74,24 @@ impl<T: Tuple, K: Books> StreamLane<T, K> {
         if self.backlog().is_empty || !post.is_open(stream) {
             return None;
         }
-        let mut load = self.dispatch.empty_load();
-        let ring = &mut self.reader.ring;
-        let waiting = ring.slots();
-        let admitted = ring.read_chunk(waiting).map_or(0, |chunk| {
-            let (front, back) = chunk.as_slices();
-            books.admit(waiting, front.iter().chain(back).map(|(_, tag)| tag))
+        let Reader { ring, parcels } = &mut self.reader;
+        let (waiting, room) = (ring.len(), books.room());
+        let first_too_many = (waiting > room).then(|| {
+            let mut tracked = ring
+                .peek()
+                .enumerate()
+                .filter(|(_, (_, tag))| K::takes_room(tag));
+            tracked.nth(room).map(|(index, _)| index)
         });
-        if let Ok(chunk) = ring.read_chunk(admitted) {
-            let stamped = chunk
-                .into_iter()
-                .map(|(tuple, tag)| (tuple, books.stamp(stream, tag)));
-            load.records.extend(stamped);
+        let admitted = first_too_many.flatten().unwrap_or(waiting);
+        let mut tagged = Vec::new();
+        ring.take(admitted, &mut tagged);
+        let mut load = Load::of(books.stamp_all(stream, tagged));
+        let room = if admitted == waiting { books.room() } else { 0 };
+        if admitted == 0 && room == 0 {
+            return None;
         }
-        if admitted > 0 {
-            self.reader.room.wake();
-        }
-        for _ in 0..self.reader.parcels.len() {
-            let may_follow = admitted == waiting && books.has_room();
-            let Some(parcel) = may_follow
-                .then(|| self.reader.parcels.try_recv().ok())
-                .flatten()
-            else {
-                break;
-            };
+        for parcel in parcels.take(room) {
             let anchor = match parcel.roots {
                 Roots::None => books.stamp(stream, parcel.tag),
                 roots => Anchor::of(roots, &mut load.groups),
@@ -114,10 +111,10 @@ impl<T: Tuple, K: Books> Lane<K> for StreamLane<T, K> {
 
     fn backlog(&self) -> Backlog {
         let Reader { ring, parcels, .. } = &self.reader;
-        let waiting = ring.slots().max(parcels.len());
+        let waiting = ring.len().max(parcels.len());
         Backlog {
             is_empty: waiting == 0,
-            room: ring.buffer().capacity().saturating_sub(waiting),
+            room: ring.capacity().saturating_sub(waiting),
         }
     }
 }

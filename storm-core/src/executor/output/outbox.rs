@@ -12,7 +12,6 @@ use crate::executor::pace::Pace;
 use crate::executor::task::Task;
 use crate::seam::{Body, Route, Signal, Target};
 use crate::stats::Activity;
-use crate::tracking::Ledger;
 use crate::unwind::{Panic, catch};
 
 /// A task's output side. It outlives the component, so a panic loses nothing that was emitted.
@@ -65,41 +64,43 @@ impl<K: Books> Outbox<K> {
     }
 
     /// Runs user code to its end or its panic.
-    #[inline(always)]
     pub(in crate::executor) async fn call<T>(
         &mut self,
         user_code: impl Future<Output = T>,
     ) -> Result<T, Panic> {
-        self.call_pinned(pin!(user_code), |_| {}).await
+        let mut user_code = pin!(user_code);
+        poll_fn(|cx| {
+            if self.waiting_since.is_some() {
+                self.resume_call();
+            }
+            let poll = catch(|| user_code.as_mut().poll(cx))?;
+            if poll.is_pending() {
+                self.suspend_call();
+            }
+            poll.map(Ok)
+        })
+        .await
     }
 
-    /// Like [`call`](Self::call). `before_pump` can add to the ledger each time the code waits.
-    #[inline(always)]
-    pub(in crate::executor) fn call_pinned<F: Future>(
-        &mut self,
-        mut user_code: Pin<&mut F>,
-        mut before_pump: impl FnMut(&mut Ledger),
-    ) -> impl Future<Output = Result<F::Output, Panic>> {
-        poll_fn(
-            #[inline(always)]
-            move |cx| {
-                if self.waiting_since.is_some() {
-                    self.resume_call();
+    /// Sees a call to its end whose first poll, with the task's own waker, was `Pending`.
+    ///
+    /// Loops over tuples make that first poll themselves. The compiler then knows the state of
+    /// the future, and a call that never waits costs what a plain function would.
+    pub(in crate::executor) fn finish<'a, T: 'a>(
+        &'a mut self,
+        mut user_code: Pin<&'a mut (dyn Future<Output = T> + Send + 'a)>,
+    ) -> impl Future<Output = T> + Send {
+        let mut was_just_polled = true;
+        poll_fn(move |cx| {
+            if !std::mem::take(&mut was_just_polled) {
+                self.resume_call();
+                if let Poll::Ready(value) = user_code.as_mut().poll(cx) {
+                    return Poll::Ready(value);
                 }
-                match catch(
-                    #[inline(always)]
-                    || user_code.as_mut().poll(cx),
-                ) {
-                    Ok(Poll::Ready(value)) => Poll::Ready(Ok(value)),
-                    Ok(Poll::Pending) => {
-                        before_pump(&mut self.post.ledger);
-                        self.suspend_call();
-                        Poll::Pending
-                    }
-                    Err(panic) => Poll::Ready(Err(panic)),
-                }
-            },
-        )
+            }
+            self.suspend_call();
+            Poll::Pending
+        })
     }
 
     #[inline(never)]

@@ -17,7 +17,7 @@ use crate::executor::task::{Crash, Step, Task};
 use crate::seam::{Command, Signal, TaskEvent};
 use crate::stats::Activity;
 use crate::topology::{Factory, Launch, Launcher, SpoutKind};
-use crate::unwind::catch;
+use crate::unwind::{catch, catch_async};
 
 impl<S: Spout> Launch<SpoutKind> for S {
     fn launcher(factory: Factory<Self>) -> Launcher {
@@ -87,8 +87,8 @@ impl<S: Spout> Life<S> {
         let (task, is_first) = (self.task.clone(), self.restarts.is_first_start());
         let made = self.outbox.call(factory.make(&task.context)).await;
         let mut spout = task.check_start(made, is_first)?;
-        let opened = self.outbox.call(open(&mut spout, &task)).await;
-        let mut source = task.check_start(opened, is_first)?;
+        let opened = self.outbox.call(spout.open(&task.context)).await;
+        let mut source = pin!(task.check_start(opened, is_first)?);
         let spout = slot.insert(spout);
         self.is_active = false;
         task.transport.notify(TaskEvent::Ready);
@@ -130,26 +130,34 @@ impl<S: Spout> Life<S> {
         let Self {
             task, out, outbox, ..
         } = self;
-        for heard in 0..limit {
-            let Some((id, outcome)) = outbox.books.outcomes.pop_front() else {
-                return Ok(heard);
-            };
+        let before = outbox.books.heard;
+        let last = before + limit as u64;
+        while outbox.books.heard < last
+            && let Some((id, failure)) = outbox.books.failed.pop_front()
+        {
             outbox.books.heard += 1;
-            let called = match outcome {
-                None => {
-                    outbox
-                        .call_pinned(pin!(async { spout.ack(id, out).await }), |_| {})
-                        .await
-                }
-                Some(failure) => {
-                    outbox
-                        .call(async { spout.fail(id, failure, out).await })
-                        .await
-                }
-            };
-            task.check(called)?;
+            task.check(
+                outbox
+                    .call(async { spout.fail(id, failure, out).await })
+                    .await,
+            )?;
         }
-        Ok(limit)
+        let acks = async {
+            while outbox.books.heard < last
+                && let Some(id) = outbox.books.acked.pop_front()
+            {
+                outbox.books.heard += 1;
+                let mut call = pin!(spout.ack(id, out));
+                let first_poll = call.as_mut().poll(&mut task.poll_context());
+                match first_poll {
+                    Poll::Ready(result) => result?,
+                    Poll::Pending => outbox.finish(call).await?,
+                }
+            }
+            Ok(())
+        };
+        task.check(catch_async(acks).await)?;
+        Ok((outbox.books.heard - before) as usize)
     }
 
     /// Says whether the spout had to be told anything.
@@ -176,37 +184,48 @@ impl<S: Spout> Life<S> {
     async fn read(
         &mut self,
         spout: &mut S,
-        mut source: Pin<&mut (dyn Stream<Item = S::Item> + Send)>,
+        source: Pin<&mut impl Stream<Item = S::Item>>,
         limit: usize,
     ) -> Step<usize> {
         if !self.is_active || self.source != Source::Open {
             return Ok(0);
         }
         let limit = limit.min(self.outbox.room());
-        for read in 0..limit {
-            if !self.is_below_max_pending() {
-                return Ok(read);
-            }
-            let Self {
-                task, out, outbox, ..
-            } = self;
-            let item = match catch(|| source.as_mut().poll_next(&mut task.poll_context())) {
-                Ok(Poll::Ready(Some(item))) => item,
-                Ok(Poll::Ready(None)) => {
-                    self.source = Source::Ended;
-                    return Ok(read + 1);
+        let mut left = limit;
+        let called = catch_async(self.read_until_error(spout, source, &mut left)).await;
+        self.task.check(called).map(|()| limit - left)
+    }
+
+    async fn read_until_error(
+        &mut self,
+        spout: &mut S,
+        mut source: Pin<&mut impl Stream<Item = S::Item>>,
+        left: &mut usize,
+    ) -> Result<()> {
+        let Self {
+            task, out, outbox, ..
+        } = self;
+        let most_tracked = outbox.books.heard + outbox.books.max_pending as u64;
+        while *left > 0 && tracked_emits::<S>(out) < most_tracked {
+            let Poll::Ready(item) = source.as_mut().poll_next(&mut task.poll_context()) else {
+                break;
+            };
+            *left -= 1;
+            let Some(item) = item else {
+                self.source = Source::Ended;
+                break;
+            };
+            let mut call = pin!(spout.next(item, out));
+            let first_poll = call.as_mut().poll(&mut task.poll_context());
+            match first_poll {
+                Poll::Ready(result) => result?,
+                Poll::Pending if S::GENERATOR => {
+                    outbox.finish(pin!(under_command(task, call))).await?
                 }
-                Ok(Poll::Pending) => return Ok(read),
-                Err(panic) => return task.check(Err(panic)).map(|()| read),
-            };
-            let next = pin!(async { spout.next(item, out).await });
-            let called = match S::GENERATOR {
-                true => outbox.call(under_command(task, next)).await,
-                false => outbox.call_pinned(next, |_| {}).await,
-            };
-            task.check(called)?;
+                Poll::Pending => outbox.finish(call).await?,
+            }
         }
-        Ok(limit)
+        Ok(())
     }
 
     async fn close(&mut self, slot: &mut Option<S>) -> Result<()> {
@@ -226,20 +245,19 @@ impl<S: Spout> Life<S> {
         self.outbox.books.stop();
         self.outbox.post.discarding = true;
         self.outbox.pump();
-        let owed = self.outbox.books.outcomes.len();
-        match self.hear_outcomes(spout, owed).await {
+        let books = &self.outbox.books;
+        let owed = books.heard + (books.acked.len() + books.failed.len()) as u64;
+        let mut step = Ok(0);
+        while step.is_ok() && self.outbox.books.heard < owed {
+            let left = owed - self.outbox.books.heard;
+            step = self.hear_outcomes(spout, left as usize).await;
+        }
+        match step {
             Ok(_) => self.close(slot).await,
             Err(Crash::Fatal(error)) => Err(error),
             Err(Crash::Restart(_)) => Ok(()),
         }
     }
-}
-
-async fn open<S: Spout>(
-    spout: &mut S,
-    task: &Task,
-) -> Result<Pin<Box<dyn Stream<Item = S::Item> + Send>>> {
-    Ok(Box::pin(spout.open(&task.context).await?))
 }
 
 /// A generator never returns to the loop, so commands act on its one call.

@@ -107,8 +107,7 @@ impl<T: Tuple, Id: Send + 'static> ReplayLane<T, Id> {
         if self.due.is_empty() || !post.is_open(stream) || !post.is_open(letter_stream) {
             return;
         }
-        let (mut tuples, mut letters) =
-            (self.fresh.dispatch.empty_load(), self.letters.empty_load());
+        let (mut tuples, mut letters) = (Load::of(Vec::new()), Load::of(Vec::new()));
         let now = Instant::now();
         while let Some(&Reverse((due, slot))) = self.due.peek() {
             if due > now {

@@ -9,7 +9,7 @@ use super::root_bits::{self, SLOTS, next_generation, slot_of};
 use crate::executor::alarm::Alarm;
 use crate::executor::output::Books;
 use crate::executor::task::Task;
-use crate::tracking::{Anchor, Failure, FailureKind, Ledger, Root};
+use crate::tracking::{Anchor, Failure, FailureKind, Ledger, Record, Root};
 
 /// A timeout is checked this often, so it fires at most an eighth late.
 const SWEEPS_PER_TIMEOUT: u8 = 8;
@@ -30,7 +30,27 @@ struct Slot<Id> {
     id: Option<Id>,
 }
 
+impl<Id> Slot<Id> {
+    #[inline(always)]
+    fn launch(&mut self, stream: usize, sent: u64, sweep: u8) -> Anchor {
+        self.count = 1;
+        self.sent = sent;
+        self.stream = stream as u16;
+        self.sweep = sweep;
+        self.in_flight = true;
+        Anchor::one(self.root)
+    }
+
+    /// Ends the tree in flight. Whatever still comes for its root is ignored.
+    #[inline]
+    fn land(&mut self) {
+        self.in_flight = false;
+        self.root = next_generation(self.root);
+    }
+}
+
 /// Trees that were sent together and completed together.
+#[derive(Default)]
 struct Run {
     stream: u16,
     sent: u64,
@@ -43,7 +63,8 @@ pub(super) struct Trees<Id> {
     free: Vec<u32>,
     pub(super) max_pending: usize,
     /// Outcomes that the spout has yet to hear.
-    pub(super) outcomes: VecDeque<(Id, Outcome)>,
+    pub(super) acked: VecDeque<Id>,
+    pub(super) failed: VecDeque<(Id, Failure)>,
     /// How many outcomes have been taken from there.
     pub(super) heard: u64,
     /// For each stream with retries, the attempts that have ended. Their slots are still taken.
@@ -78,7 +99,8 @@ impl<Id: Send + 'static> Trees<Id> {
             free: Vec::new(),
             max_pending: (settings.max_pending.filter(|_| settings.tracks))
                 .map_or(SLOTS, |max| max.min(SLOTS)),
-            outcomes: VecDeque::new(),
+            acked: VecDeque::new(),
+            failed: VecDeque::new(),
             heard: 0,
             attempts,
             keeps_outcomes,
@@ -98,23 +120,24 @@ impl<Id: Send + 'static> Trees<Id> {
     }
 
     /// Starts a tree, or another attempt, in a slot that is taken.
-    #[inline]
+    #[inline(always)]
     pub(super) fn plant(&mut self, index: usize, stream: usize) -> Anchor {
-        let slot = &mut self.slots[index];
-        slot.count = 1;
-        slot.sent = self.now;
-        slot.stream = stream as u16;
-        slot.sweep = self.sweep;
-        slot.in_flight = true;
-        Anchor::one(slot.root)
+        self.slots[index].launch(stream, self.now, self.sweep)
     }
 
     /// Frees a slot, and gives its id the outcome.
     #[inline]
     pub(super) fn conclude(&mut self, index: usize, outcome: Outcome) {
         if let Some(id) = self.slots[index].id.take() {
-            self.outcomes.push_back((id, outcome));
+            self.tell(id, outcome);
             self.free.push(index as u32);
+        }
+    }
+
+    fn tell(&mut self, id: Id, outcome: Outcome) {
+        match outcome {
+            None => self.acked.push_back(id),
+            Some(failure) => self.failed.push_back((id, failure)),
         }
     }
 
@@ -159,24 +182,36 @@ impl<Id: Send + 'static> Trees<Id> {
         for (root, failure) in ledger.failures.drain(..) {
             self.fail(root, failure);
         }
-        for (root, delta) in ledger.sums.drain(..) {
-            let Some(slot) = self.in_flight(root) else {
+        let is_plain = !self.task.setup.settings.debug && self.attempts.iter().all(Option::is_none);
+        let mut run = Run::default();
+        for &(root, delta) in &ledger.sums {
+            let index = slot_of(root);
+            let Some(slot) = self.slots.get_mut(index).filter(|slot| slot.root == root) else {
                 continue;
             };
             slot.count = slot.count.wrapping_add(delta);
-            if slot.count == 0 {
-                let (stream, sent) = (slot.stream, slot.sent);
-                match self.completed.last_mut() {
-                    Some(run) if run.sent == sent && run.stream == stream => run.trees += 1,
-                    _ => self.completed.push(Run {
-                        stream,
-                        sent,
-                        trees: 1,
-                    }),
-                }
-                self.end_attempt(slot_of(root), None);
+            if slot.count != 0 {
+                continue;
+            }
+            if (slot.stream, slot.sent) != (run.stream, run.sent) {
+                let next = Run {
+                    stream: slot.stream,
+                    sent: slot.sent,
+                    trees: 0,
+                };
+                self.completed.push(std::mem::replace(&mut run, next));
+            }
+            run.trees += 1;
+            if is_plain && let Some(id) = slot.id.take() {
+                slot.land();
+                self.acked.push_back(id);
+                self.free.push(index as u32);
+            } else {
+                self.end_attempt(index, None);
             }
         }
+        self.completed.push(run);
+        ledger.sums.clear();
     }
 
     fn fail(&mut self, root: Root, failure: Failure) {
@@ -194,8 +229,7 @@ impl<Id: Send + 'static> Trees<Id> {
                 .desk
                 .log_settlement(&[slot.root], outcome.as_ref());
         }
-        slot.in_flight = false;
-        slot.root = next_generation(slot.root);
+        slot.land();
         match &mut self.attempts[usize::from(slot.stream)] {
             Some(attempts) => attempts.push((index, outcome)),
             None => self.conclude(index, outcome),
@@ -238,7 +272,7 @@ impl<Id: Send + 'static> Trees<Id> {
             stream,
             sent,
             trees,
-        } in self.completed.drain(..)
+        } in self.completed.drain(..).filter(|run| run.trees > 0)
         {
             let tally = &mut meter.outputs[usize::from(stream)];
             tally.acked += trees;
@@ -248,12 +282,11 @@ impl<Id: Send + 'static> Trees<Id> {
 
     #[cold]
     fn give_verdict(&mut self, stream: usize, id: Id, verdict: Outcome) {
-        let tally = &mut self.task.desk.meter().outputs[stream];
-        match &verdict {
-            None => tally.acked += 1,
-            Some(failure) => tally.fail(failure.kind()),
+        match (&verdict, &mut self.task.desk.meter().outputs[stream]) {
+            (None, tally) => tally.acked += 1,
+            (Some(failure), tally) => tally.fail(failure.kind()),
         }
-        self.outcomes.push_back((id, verdict));
+        self.tell(id, verdict);
     }
 }
 
@@ -283,22 +316,42 @@ impl<Id: Send + 'static> Books for Trees<Id> {
         self.time_out();
     }
 
-    fn admit<'a>(&self, waiting: usize, tags: impl Iterator<Item = &'a Option<Id>>) -> usize {
-        let room = self.max_pending - self.pending();
-        if waiting <= room || self.verdict.is_some() {
-            return waiting;
+    fn room(&self) -> usize {
+        match self.verdict {
+            None => self.max_pending - self.pending(),
+            Some(_) => usize::MAX,
         }
-        let mut tracked = tags.enumerate().filter(|(_, id)| id.is_some());
-        tracked
-            .nth(room)
-            .map_or(waiting, |(first_too_many, _)| first_too_many)
     }
 
-    fn has_room(&self) -> bool {
-        self.pending() < self.max_pending
+    fn takes_room(id: &Option<Id>) -> bool {
+        id.is_some()
     }
 
-    #[inline]
+    fn stamp_all<T>(&mut self, stream: usize, tagged: Vec<(T, Option<Id>)>) -> Vec<Record<T>> {
+        if self.verdict.is_some() || self.free.len() < tagged.len() {
+            let stamped = tagged
+                .into_iter()
+                .map(|(tuple, id)| (tuple, self.stamp(stream, id)));
+            return stamped.collect();
+        }
+        // With a free slot for each, the loop needs nothing but locals.
+        let (slots, mut free) = (&mut self.slots[..], self.free.iter());
+        let (sent, sweep) = (self.now, self.sweep);
+        let stamped = tagged.into_iter().map(|(tuple, id)| {
+            let slot = id.as_ref().and_then(|_| free.next_back());
+            let anchor = slot.map_or(Anchor::NONE, |&index| {
+                let slot = &mut slots[index as usize];
+                slot.id = id;
+                slot.launch(stream, sent, sweep)
+            });
+            (tuple, anchor)
+        });
+        let records = stamped.collect();
+        self.free.truncate(free.len());
+        records
+    }
+
+    #[inline(always)]
     fn stamp(&mut self, stream: usize, id: Option<Id>) -> Anchor {
         let Some(id) = id else {
             return Anchor::NONE;
@@ -324,7 +377,7 @@ impl<Id: Send + 'static> Books for Trees<Id> {
             self.task.waker.wake_by_ref();
         }
         if !self.keeps_outcomes {
-            self.heard += self.outcomes.drain(..).count() as u64;
+            self.heard += (self.acked.drain(..).len() + self.failed.drain(..).len()) as u64;
         }
         let settings = &self.task.setup.settings;
         if settings.times_out && self.pending() > 0 {
