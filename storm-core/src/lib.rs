@@ -49,6 +49,7 @@ mod local;
 mod macros;
 #[doc(hidden)]
 pub mod seam;
+pub mod service;
 pub mod source;
 pub mod state;
 pub mod stats;

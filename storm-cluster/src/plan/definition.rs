@@ -14,6 +14,10 @@ use crate::nimbus::definition::{
 pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definition, PlanError> {
     let mut definition = Definition::default();
     for (spec, deliveries) in topology.components().iter().zip(deliveries) {
+        if let Some(kind) = spec.embedded_only() {
+            let problem = format!("is {kind}, which works only inside the process that made it");
+            return Err(PlanError::at(spec, problem));
+        }
         let (class, declared) = match spec.role {
             Role::Spout => ("rs.storm.bridge.RustSpout", &mut definition.spouts),
             Role::Bolt => ("rs.storm.bridge.RustBolt", &mut definition.bolts),

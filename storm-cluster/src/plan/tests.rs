@@ -147,6 +147,38 @@ fn what_would_kill_a_worker_is_refused_by_name() {
 }
 
 #[test]
+fn the_ends_of_a_service_are_refused_by_name() {
+    use storm_core::service::{Inlet, Outlet, Requester};
+
+    let cases: [(Wiring, &str); 4] = [
+        (
+            |t, _| _ = t.inlet("in", &Inlet::<Word>::new(1)),
+            "`in` is an inlet",
+        ),
+        (
+            |t, words| _ = t.outlet("out", &Outlet::<Word>::new(1)).shuffle(words),
+            "`out` is an outlet",
+        ),
+        (
+            |t, _| _ = t.requests("ask", &Requester::<Word, Word>::new(1)),
+            "`ask` is a source of requests",
+        ),
+        (
+            |t, words| {
+                _ = t
+                    .replies("tell", &Requester::<Word, Word>::new(1))
+                    .shuffle(words)
+            },
+            "`tell` is a sink of replies",
+        ),
+    ];
+    for (wire, expected) in cases {
+        let message = refusal(wire);
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
 fn a_worker_notices_another_shape_or_version() {
     let wire: Wiring = |t, words| _ = t.bolt("pass", pass()).shuffle(words);
     let bytes = plan(wire).unwrap().manifest;

@@ -6,7 +6,7 @@ use futures_core::Stream;
 
 use super::{Component, SpoutCollector, TaskContext};
 use crate::error::Result;
-use crate::tracking::Failure;
+use crate::tracking::{Failure, Root};
 
 /// A source of tuples. `open` returns a stream to wait on, and `next` turns each of its items
 /// into emits. The spout never waits for input itself, so it hears its outcomes promptly. Write
@@ -67,6 +67,10 @@ pub trait Spout: Component {
     /// One call of `next` is the spout's whole life: it is paused and cancelled from outside.
     #[doc(hidden)]
     const GENERATOR: bool = false;
+
+    /// Tells an id the root of each attempt, before the tuple leaves the task.
+    #[doc(hidden)]
+    const ON_ATTEMPT: Option<fn(&mut Self::Id, Root)> = None;
 
     /// Runs once in each task, and again after each restart. An error at the first start fails
     /// the start of the topology. The [`source`](crate::source) module makes simple streams.

@@ -141,6 +141,13 @@ impl TopologyHandle {
         self.running().stats()
     }
 
+    /// Brings the `metrics` recorder up to date now, as before a scrape. Otherwise it is up to a
+    /// second behind. This needs the feature `metrics`.
+    #[cfg(feature = "metrics")]
+    pub fn publish_metrics(&self) {
+        self.running().publish_metrics();
+    }
+
     /// The latest errors and panics, oldest first: up to ten for each component.
     pub fn errors(&self) -> Vec<ReportedError> {
         self.running().watch.errors.lock().clone()

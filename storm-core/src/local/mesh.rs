@@ -90,6 +90,11 @@ impl Transport for Link {
         holders
     }
 
+    #[cfg(feature = "metrics")]
+    fn note_activity(&self) {
+        self.watch.metrics.mark_stale();
+    }
+
     fn notify(&self, event: TaskEvent<'_>) {
         let component = self.mesh.mailbox(self.task).desk().component();
         self.watch.hear(component, self.task, event);

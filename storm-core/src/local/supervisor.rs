@@ -36,6 +36,8 @@ pub(super) struct Status {
 pub(super) struct Watch {
     pub(super) status: watch::Sender<Status>,
     pub(super) errors: Mutex<Vec<ReportedError>>,
+    #[cfg(feature = "metrics")]
+    pub(super) metrics: crate::stats::Publisher,
 }
 
 impl Watch {
@@ -90,6 +92,7 @@ impl Running {
                 setups.push(setup);
             }
         }
+        topology.claim_endpoints()?;
         setups.sort_by_key(TaskSetup::task_id);
         let tasks = setups.iter().map(|setup| setup.mailbox().clone()).collect();
         let status = Status {
@@ -102,6 +105,8 @@ impl Running {
             watch: Arc::new(Watch {
                 status: watch::Sender::new(status),
                 errors: Mutex::default(),
+                #[cfg(feature = "metrics")]
+                metrics: crate::stats::Publisher::new(name),
             }),
             topology,
             layout,
@@ -137,8 +142,21 @@ impl Running {
         }
     }
 
+    #[cfg(feature = "metrics")]
+    pub(super) fn publish_metrics(&self) {
+        self.watch.metrics.publish(|| self.stats());
+    }
+
+    /// Never returns.
+    async fn keep_metrics_fresh(&self) {
+        #[cfg(feature = "metrics")]
+        self.watch.metrics.keep_up(|| self.stats()).await;
+        std::future::pending().await
+    }
+
     /// Lets the topology run dry, and has it halted if that takes longer than `patience`.
     pub(super) fn drain(&self, patience: Duration) {
+        self.topology.close_inlets();
         self.mesh.spouts.iter().for_each(Mailbox::drain);
         let deadline = Instant::now().checked_add(patience);
         (self.watch.status).send_modify(|status| {
@@ -187,6 +205,7 @@ impl Running {
                 .iter()
                 .chain(&self.mesh.tasks)
                 .for_each(Mailbox::halt);
+            self.topology.close_inlets();
         }
     }
 }
@@ -218,8 +237,12 @@ impl Supervisor {
         tokio::select! {
             biased;
             () = join_all => {}
+            () = running.keep_metrics_fresh() => {}
             () = give_up => tracing::warn!(topology = running.name, "some tasks did not stop"),
         }
+        running.topology.end_endpoints();
+        #[cfg(feature = "metrics")]
+        running.publish_metrics();
         let (stats, errors) = (running.stats(), running.watch.errors.lock().clone());
         running.watch.status.send_modify(|status| {
             let left = status.halted_with.clone();
@@ -250,6 +273,7 @@ impl Supervisor {
 /// A runtime that shuts down drops the supervisor, and whoever waits elsewhere must hear of it.
 impl Drop for Supervisor {
     fn drop(&mut self) {
+        self.0.topology.end_endpoints();
         let status = &self.0.watch.status;
         status.send_modify(|status| _ = status.end.get_or_insert(Err(RunError::RuntimeGone)));
     }

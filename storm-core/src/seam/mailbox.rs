@@ -128,7 +128,8 @@ impl Mailbox {
         let components = topology.components();
         let spec = &components[component];
         let mut total = Meter::new(spec.inputs.len(), spec.streams.len());
-        let (mut count, mut queued) = (0, 0);
+        let mut count = 0;
+        let mut queued = spec.endpoint.as_ref().map_or(0, |end| end.unread() as u64);
         for task in tasks {
             total.absorb(&mut task.0.desk.meter());
             count += 1;

@@ -28,6 +28,9 @@ pub trait Transport: Send + Sync + 'static {
         HashMap::new()
     }
 
+    /// Hears that the task's statistics may have changed, whenever it flushes its output.
+    fn note_activity(&self) {}
+
     /// Hears how the task is doing. It is called from any thread.
     fn notify(&self, event: TaskEvent<'_>);
 }

@@ -1,7 +1,11 @@
 //! What a running topology has done so far. Statistics are always on.
 
 mod meter;
+#[cfg(feature = "metrics")]
+mod publish;
 mod snapshot;
 
 pub(crate) use meter::{Activity, Meter, Tally};
+#[cfg(feature = "metrics")]
+pub(crate) use publish::Publisher;
 pub use snapshot::{ComponentStats, InputStats, Latency, Outcomes, OutputStats, Stats};

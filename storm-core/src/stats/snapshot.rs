@@ -40,7 +40,7 @@ pub struct ComponentStats {
     pub id: String,
     /// The number of tasks.
     pub tasks: usize,
-    /// Tuples that wait in the tasks' inboxes.
+    /// Tuples that wait in the tasks' inboxes, or in a spout's inlet.
     pub queued: u64,
     /// A spout's trees that have no outcome yet.
     pub pending: u64,
@@ -200,6 +200,21 @@ impl Latency {
     pub fn quantile(&self, share: f64) -> Duration {
         let nanos = self.0.as_ref().map(|times| times.value_at_quantile(share));
         Duration::from_nanos(nanos.unwrap_or(0))
+    }
+}
+
+#[cfg(feature = "metrics")]
+impl Latency {
+    pub(super) fn count_within(&self, bound: Duration) -> u64 {
+        let nanos = bound.as_nanos() as u64;
+        (self.0.as_ref()).map_or(0, |times| times.count_between(0, nanos))
+    }
+
+    /// Summed bucket by bucket, so that it never falls as tuples are added.
+    pub(super) fn total_seconds(&self) -> f64 {
+        let buckets = self.0.iter().flat_map(Histogram::iter_recorded);
+        let nanos = buckets.map(|at| at.value_iterated_to() as f64 * at.count_at_value() as f64);
+        nanos.sum::<f64>() / 1e9
     }
 }
 

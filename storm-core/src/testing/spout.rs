@@ -139,6 +139,7 @@ impl<S: Spout> SpoutTest<S> {
     /// # Errors
     /// If the spout met a fatal error or passed the restart limit, now or earlier.
     pub async fn finish(&mut self) -> Result<()> {
+        self.rig.topology.close_inlets();
         self.rig.mailbox.drain();
         self.rig.recorder.log().lift_limit();
         self.rig.ended().await

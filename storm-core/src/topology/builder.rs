@@ -242,6 +242,7 @@ impl TopologyBuilder {
             keeps_state: false,
             can_be_concurrent: false,
             key_check: None,
+            endpoint: None,
             launcher,
             prototype,
         });

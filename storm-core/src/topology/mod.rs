@@ -2,6 +2,7 @@
 
 mod builder;
 mod declarer;
+mod endpoint;
 mod error;
 mod grouping;
 #[allow(dead_code, reason = "keyed bolts are being added")]
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 pub use builder::TopologyBuilder;
 pub use declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
+pub(crate) use endpoint::{Conduit, Endpoint};
 pub use error::{BuildError, BuildErrorKind};
 pub use grouping::{CustomGrouping, Grouping};
 pub(crate) use grouping::{HashKeys, Partitioner, task_of_hash};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::keyed::{KeyCheck, ReadKeys};
-use super::{Grouping, Launcher, Retry};
+use super::{Endpoint, Grouping, Launcher, Retry};
 use crate::component::Prototype;
 use crate::config::Config;
 use crate::seam::Codec;
@@ -52,6 +52,7 @@ pub struct ComponentSpec {
     pub(crate) can_be_concurrent: bool,
     /// Set for a bolt that takes its keys from the groupings of its inputs.
     pub(super) key_check: Option<KeyCheck>,
+    pub(crate) endpoint: Option<Endpoint>,
     pub(crate) launcher: Launcher,
     pub(super) prototype: Option<Arc<dyn Shipped>>,
 }
@@ -60,6 +61,11 @@ impl ComponentSpec {
     /// Makes `build` give it the topology's store.
     pub(crate) fn keep_state(&mut self) {
         self.keeps_state = true;
+    }
+
+    /// What it is, such as `an inlet`, if it works only inside the process that made it.
+    pub fn embedded_only(&self) -> Option<&'static str> {
+        self.endpoint.as_ref().map(|endpoint| endpoint.kind)
     }
 
     /// The plain fields of the value that the builder was given. Nothing for a factory.

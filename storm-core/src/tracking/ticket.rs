@@ -54,6 +54,10 @@ impl Ticket {
         self.desk.renew(&self.roots);
     }
 
+    pub(crate) fn roots(&self) -> &Roots {
+        &self.roots
+    }
+
     /// Acks, counting children that were emitted without this ticket's knowledge.
     #[inline]
     pub(crate) fn ack_with_children(mut self, children: i64) {

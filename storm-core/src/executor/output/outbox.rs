@@ -50,6 +50,7 @@ impl<K: Books> Outbox<K> {
         }
         self.books.close(&mut self.post.ledger);
         self.post.send();
+        self.post.task.transport.note_activity();
     }
 
     /// How many emits are sure not to wait.

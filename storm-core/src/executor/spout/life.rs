@@ -162,7 +162,11 @@ impl<S: Spout> Life<S> {
 
     /// Says whether the spout had to be told anything.
     async fn obey(&mut self, spout: &mut S) -> Step<bool> {
-        let command = self.task.setup.mailbox.command();
+        let command = match self.task.setup.mailbox.command() {
+            // An inlet has been closed by now, and is read to its end.
+            Command::Drain if self.task.setup.spec().endpoint.is_some() => Command::Run,
+            command => command,
+        };
         if command >= Command::Drain && self.source == Source::Open {
             self.source = Source::Ended;
         }

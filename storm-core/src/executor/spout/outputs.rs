@@ -15,7 +15,8 @@ pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S:
         lanes: Vec::new(),
     };
     let out = S::make_streams(&mut opener);
-    let trees = Trees::new(task, !S::GENERATOR);
+    let mut trees = Trees::new(task, !S::GENERATOR);
+    trees.on_attempt = S::ON_ATTEMPT;
     (out, Outbox::new(task, trees, opener.lanes))
 }
 

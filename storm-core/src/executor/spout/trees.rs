@@ -69,6 +69,8 @@ pub(super) struct Trees<Id> {
     pub(super) heard: u64,
     /// For each stream with retries, the attempts that have ended. Their slots are still taken.
     attempts: Vec<Option<Vec<(usize, Outcome)>>>,
+    /// The spout's `ON_ATTEMPT`.
+    pub(super) on_attempt: Option<fn(&mut Id, Root)>,
     /// A generator has no callbacks, and its outcomes would pile up.
     keeps_outcomes: bool,
     /// The outcome of every emit at once, without ackers or after a halt.
@@ -103,6 +105,7 @@ impl<Id: Send + 'static> Trees<Id> {
             failed: VecDeque::new(),
             heard: 0,
             attempts,
+            on_attempt: None,
             keeps_outcomes,
             verdict: (!settings.tracks).then_some(None),
             start: Instant::now(),
@@ -122,7 +125,11 @@ impl<Id: Send + 'static> Trees<Id> {
     /// Starts a tree, or another attempt, in a slot that is taken.
     #[inline(always)]
     pub(super) fn plant(&mut self, index: usize, stream: usize) -> Anchor {
-        self.slots[index].launch(stream, self.now, self.sweep)
+        let slot = &mut self.slots[index];
+        if let (Some(tell), Some(id)) = (self.on_attempt, &mut slot.id) {
+            tell(id, slot.root);
+        }
+        slot.launch(stream, self.now, self.sweep)
     }
 
     /// Frees a slot, and gives its id the outcome.
@@ -328,7 +335,7 @@ impl<Id: Send + 'static> Books for Trees<Id> {
     }
 
     fn stamp_all<T>(&mut self, stream: usize, tagged: Vec<(T, Option<Id>)>) -> Vec<Record<T>> {
-        if self.verdict.is_some() || self.free.len() < tagged.len() {
+        if self.verdict.is_some() || self.on_attempt.is_some() || self.free.len() < tagged.len() {
             let stamped = tagged
                 .into_iter()
                 .map(|(tuple, id)| (tuple, self.stamp(stream, id)));

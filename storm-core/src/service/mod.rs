@@ -1,0 +1,76 @@
+//! Ways in and out of a topology that runs inside a service: [`Inlet`], [`Outlet`] and
+//! [`Requester`].
+//!
+//! Each is made first and then given to the builder. It serves one run in this process, so a
+//! topology that has one cannot be submitted to Storm.
+//!
+//! ```
+//! use storm_core::prelude::*;
+//! use storm_core::service::{Inlet, Outlet};
+//!
+//! #[derive(Clone, Tuple)]
+//! struct Number {
+//!     value: u64,
+//! }
+//!
+//! #[bolt]
+//! async fn square(n: Number, out: &mut Output<Number>) {
+//!     out.emit(Number { value: n.value * n.value }).await;
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<()> {
+//! let (inlet, mut outlet) = (Inlet::new(100), Outlet::<Number>::new(100));
+//! let mut t = TopologyBuilder::new();
+//! let numbers = t.inlet("numbers", &inlet).output();
+//! let squares = t.bolt("square", square()).shuffle(&numbers).output();
+//! t.outlet("squares", &outlet).shuffle(&squares);
+//! let handle = t.build()?.start().await?;
+//!
+//! let receipt = inlet.send(Number { value: 7 }).await?;
+//! assert_eq!(outlet.recv().await.map(|n| n.value), Some(49));
+//! receipt.await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod answers;
+mod error;
+mod inlet;
+mod outlet;
+mod queue;
+mod request;
+
+pub use error::{RequestError, SendError, TrySendError};
+pub use inlet::{Inlet, Receipt};
+pub use outlet::{Outlet, TicketOutlet};
+pub use request::Requester;
+
+/// Implements `Component` for a type of this module, with one stream of `$output`.
+macro_rules! component {
+    ($name:ident<$($parameter:ident: $bound:path),*>, $output:ty) => {
+        impl<$($parameter: $bound + 'static),*> $crate::Component for $name<$($parameter),*> {
+            type Streams<P: $crate::component::Port> = P::Of<$output>;
+
+            fn make_streams<P: $crate::component::Port>(
+                maker: &mut impl $crate::component::MakePort<P>,
+            ) -> P::Of<$output> {
+                maker.make("default")
+            }
+
+            fn visit_streams<P: $crate::component::Port>(
+                stream: &mut P::Of<$output>,
+                visitor: &mut impl $crate::component::VisitPort<P>,
+            ) {
+                visitor.visit::<$output>(stream);
+            }
+        }
+
+        impl<$($parameter),*> std::fmt::Debug for $name<$($parameter),*> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+use component;

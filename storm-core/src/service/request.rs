@@ -1,0 +1,265 @@
+//! Asking a topology a question.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_core::Stream;
+use tokio::sync::oneshot;
+
+use super::answers::{Answers, Call, Caller};
+use super::queue::{Places, Queue, Writer};
+use super::{RequestError, component};
+use crate::component::{RichBolt, RichCollector, Spout, SpoutCollector, TaskContext};
+use crate::config::Config;
+use crate::error::Result;
+use crate::topology::{BoltDeclarer, RichKind, Role, SpoutDeclarer, TopologyBuilder};
+use crate::tracking::{Failure, FailureKind, Root, Ticket};
+use crate::tuple::{NoOutput, Tuple};
+
+type Entry<Q, A> = (Q, Caller<A>);
+
+impl TopologyBuilder {
+    /// Adds a spout that emits the requests of `requester`. They are tracked even if the topology
+    /// has no ackers.
+    #[doc(alias = "DRPCSpout")]
+    pub fn requests<Q: Tuple, A: Send + 'static>(
+        &mut self,
+        id: impl Into<String>,
+        requester: &Requester<Q, A>,
+    ) -> SpoutDeclarer<'_, RequestSpout<Q, A>> {
+        let (queue, answers) = (requester.writer.queue.clone(), requester.answers.clone());
+        let endpoint = queue.endpoint("a source of requests", Role::Spout);
+        self.spout_with(id, move |_| {
+            let (queue, answers) = (queue.clone(), answers.clone());
+            std::future::ready(Ok(RequestSpout { queue, answers }))
+        })
+        .config(Config::ACKERS, 1)
+        .change(|spec| spec.endpoint = endpoint)
+    }
+
+    /// Adds a bolt that gives each input to the requests that it descends from. Subscribe it like
+    /// any other. Inputs that belong to no request are acked and dropped.
+    #[doc(alias = "ReturnResults")]
+    pub fn replies<Q: Tuple, A: Clone + Send + 'static>(
+        &mut self,
+        id: impl Into<String>,
+        requester: &Requester<Q, A>,
+    ) -> BoltDeclarer<'_, ReplyBolt<A>, RichKind> {
+        let endpoint = (requester.writer.queue).endpoint("a sink of replies", Role::Bolt);
+        let answers = requester.answers.clone();
+        self.bolt_with(id, move |_| {
+            std::future::ready(Ok(ReplyBolt(answers.clone())))
+        })
+        .change(|spec| spec.endpoint = endpoint)
+    }
+}
+
+/// Sends a topology requests `Q` and awaits their answers `A`. An answer finds its request through
+/// its anchors, so tuples need no request id.
+///
+/// A call returns when the request's whole tree is done. A caller may go away at any time: an
+/// accepted request is still processed, and then forgotten. Clones, capacity and shutdown work as
+/// for an [`Inlet`](super::Inlet).
+///
+/// ```
+/// use storm_core::prelude::*;
+/// use storm_core::service::Requester;
+///
+/// #[derive(Clone, Tuple)]
+/// struct Word {
+///     text: String,
+/// }
+///
+/// #[derive(Clone, Tuple)]
+/// struct Length {
+///     bytes: usize,
+/// }
+///
+/// #[bolt]
+/// async fn measure(word: Word, out: &mut Output<Length>) {
+///     out.emit(Length { bytes: word.text.len() }).await;
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<()> {
+/// let lengths = Requester::<Word, Length>::new(100);
+/// let mut t = TopologyBuilder::new();
+/// let words = t.requests("words", &lengths).output();
+/// let measured = t.bolt("measure", measure()).shuffle(&words).output();
+/// t.replies("lengths", &lengths).shuffle(&measured);
+/// let handle = t.build()?.start().await?;
+///
+/// assert_eq!(lengths.request(Word { text: "calm".into() }).await?.bytes, 4);
+/// # Ok(())
+/// # }
+/// ```
+#[doc(alias = "DRPCClient", alias = "LocalDRPC")]
+pub struct Requester<Q, A> {
+    writer: Writer<Entry<Q, A>>,
+    answers: Arc<Answers<A>>,
+}
+
+impl<Q: Tuple, A> Requester<Q, A> {
+    /// A requester where `capacity` requests, and at least one, can wait for the spout.
+    pub fn new(capacity: usize) -> Self {
+        Self {
+            writer: Writer::of(Queue::new(capacity)),
+            answers: Answers::new(),
+        }
+    }
+
+    /// Waits for room, sends `request` and gives its answer: the first, if there are several.
+    ///
+    /// # Errors
+    /// If the topology takes no more requests, or the tree fails, times out or has no answer.
+    #[doc(alias = "execute")]
+    pub async fn request(&self, request: Q) -> Result<A, RequestError> {
+        first(self.request_all(request).await?)
+    }
+
+    /// Like [`request`](Self::request), but does not wait for room.
+    ///
+    /// # Errors
+    /// As [`request`](Self::request), or if there is no room.
+    pub async fn try_request(&self, request: Q) -> Result<A, RequestError> {
+        let place = self.writer.queue.try_reserve(1);
+        first(call(place.ok_or(RequestError::Full)?, request).await?)
+    }
+
+    /// Like [`request`](Self::request), but gives any number of answers, in the order of arrival.
+    ///
+    /// # Errors
+    /// If the topology takes no more requests, or the tree fails or times out.
+    pub async fn request_all(&self, request: Q) -> Result<Vec<A>, RequestError> {
+        call(self.writer.queue.clone().reserve().await, request).await
+    }
+}
+
+async fn call<Q, A>(place: Places<Entry<Q, A>>, request: Q) -> Result<Vec<A>, RequestError> {
+    let (caller, outcome) = oneshot::channel();
+    (place.fill(request, |request| [(request, caller)])).map_err(|_| RequestError::Closed)?;
+    let stopped = |_| Err(Failure::new(FailureKind::Stopped));
+    (outcome.await.unwrap_or_else(stopped)).map_err(RequestError::Failed)
+}
+
+fn first<A>(answers: Vec<A>) -> Result<A, RequestError> {
+    answers.into_iter().next().ok_or(RequestError::NoAnswer)
+}
+
+impl<Q, A> Clone for Requester<Q, A> {
+    fn clone(&self) -> Self {
+        Self {
+            writer: self.writer.clone(),
+            answers: self.answers.clone(),
+        }
+    }
+}
+
+impl<Q, A> fmt::Debug for Requester<Q, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Requester").finish_non_exhaustive()
+    }
+}
+
+/// The spout of [`TopologyBuilder::requests`].
+pub struct RequestSpout<Q, A> {
+    queue: Arc<Queue<Entry<Q, A>>>,
+    answers: Arc<Answers<A>>,
+}
+
+component!(RequestSpout<Q: Tuple, A: Send>, Q);
+
+impl<Q: Tuple, A: Send + 'static> Spout for RequestSpout<Q, A> {
+    type Item = Entry<Q, A>;
+    type Id = Call<A>;
+    const ON_ATTEMPT: Option<fn(&mut Call<A>, Root)> = Some(Call::attempt);
+
+    async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = Self::Item> + 'static> {
+        Ok(self.queue.clone().stream())
+    }
+
+    async fn next(&mut self, entry: Self::Item, out: &mut SpoutCollector<Self>) -> Result<()> {
+        let (request, caller) = entry;
+        let call = Call::new(self.answers.clone(), caller);
+        out.emit_tracked(request, call).await;
+        Ok(())
+    }
+
+    async fn ack(&mut self, call: Call<A>, _: &mut SpoutCollector<Self>) -> Result<()> {
+        call.conclude(Ok(()));
+        Ok(())
+    }
+
+    async fn fail(
+        &mut self,
+        call: Call<A>,
+        failure: Failure,
+        _: &mut SpoutCollector<Self>,
+    ) -> Result<()> {
+        call.conclude(Err(failure));
+        Ok(())
+    }
+}
+
+/// The bolt of [`TopologyBuilder::replies`].
+pub struct ReplyBolt<A>(Arc<Answers<A>>);
+
+component!(ReplyBolt<A: Send>, NoOutput);
+
+impl<A: Clone + Send + 'static> RichBolt for ReplyBolt<A> {
+    type Input = A;
+
+    async fn execute(
+        &mut self,
+        answer: A,
+        ticket: Ticket,
+        _: &mut RichCollector<Self>,
+    ) -> Result<()> {
+        self.0.add(ticket.roots(), answer);
+        ticket.ack();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::Requester;
+    use crate::prelude::*;
+
+    #[derive(Clone, Tuple)]
+    struct Job {
+        seconds: u64,
+    }
+
+    #[bolt(concurrency = 100)]
+    async fn work(job: Job, out: &mut Output<Job>) {
+        tokio::time::sleep(Duration::from_secs(job.seconds)).await;
+        out.emit(job).await;
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn callers_that_go_away_and_late_answers_leave_nothing() -> Result<()> {
+        let jobs = Requester::<Job, Job>::new(1);
+        let mut t = TopologyBuilder::new();
+        let asked = t.requests("jobs", &jobs).output();
+        let done = t.bolt("work", work()).shuffle(&asked).output();
+        t.replies("done", &jobs).shuffle(&done);
+        let _handle = t.build()?.start().await?;
+
+        // Half of them outlast the message timeout.
+        for seconds in 10..50 {
+            let call = jobs.request(Job { seconds });
+            assert!(
+                tokio::time::timeout(Duration::from_millis(5), call)
+                    .await
+                    .is_err()
+            );
+        }
+        assert_eq!(jobs.answers.in_flight(), 40);
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        assert_eq!(jobs.answers.in_flight(), 0);
+        Ok(())
+    }
+}
