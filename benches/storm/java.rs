@@ -1,0 +1,50 @@
+//! Builds and submits the Java contenders.
+
+use std::process::Command;
+
+use storm_core::{Error, Result};
+
+use crate::cluster::{Job, folder};
+
+const SOURCES: [&str; 4] = ["WordCount", "Book", "Single", "Packed"];
+
+/// `style` is `single` or `packed`.
+pub fn submit(style: &str, job: &Job) -> Result<()> {
+    let (classes, jar) = (job.folder.join("classes"), job.folder.join("job.jar"));
+    let storm = format!("{}/lib/*", folder("STORM_HOME")?.display());
+    let source = |name| format!("{}/storm/java/{name}.java", env!("CARGO_MANIFEST_DIR"));
+    run(Command::new("javac")
+        .args([
+            "-Xlint:all,-path,-serial",
+            "-Werror",
+            "-proc:none",
+            "-cp",
+            &storm,
+            "-d",
+        ])
+        .arg(&classes)
+        .args(SOURCES.map(source)))?;
+    run(Command::new("jar")
+        .arg("cf")
+        .arg(&jar)
+        .arg("-C")
+        .arg(&classes)
+        .arg("."))?;
+
+    let (jar, conf) = (jar.display(), folder("STORM_CONF_DIR")?);
+    run(Command::new("java")
+        .arg(format!("-Dstorm.jar={jar}"))
+        .args(["-cp", &format!("{storm}:{}:{jar}", conf.display())])
+        .args(["WordCount", style, &job.name])
+        .arg(&job.folder)
+        .args([job.workers.into(), job.warm_secs, job.measured_secs].map(|n| n.to_string())))
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let output = (command.output()).map_err(|error| Error::from(error).context(&program))?;
+    match output.status.success() {
+        true => Ok(()),
+        false => Err(format!("{program}: {}", String::from_utf8_lossy(&output.stderr)).into()),
+    }
+}

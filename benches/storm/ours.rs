@@ -1,0 +1,159 @@
+//! Our contender, as a user would write it, with every setting of packing at its default.
+
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use storm_benches::on_tokio;
+use storm_benches::word_count::{Counts, Word};
+use storm_cluster::{Program, StormSubmitter};
+use storm_core::prelude::*;
+
+use crate::cluster::{Job, TASKS, client_config};
+
+#[derive(Clone, Tuple)]
+pub struct Line {
+    text: String,
+}
+
+/// A line's message id is its number of words.
+#[spout(output = Line)]
+pub struct Lines {
+    job: Job,
+    #[transient]
+    clock: Option<Clock>,
+    #[transient]
+    words: u64,
+}
+
+enum Clock {
+    WarmsUntil(Instant),
+    /// With the words that had been acked by then.
+    MeasuresSince(Instant, u64),
+}
+
+impl Lines {
+    pub fn new(job: &Job) -> Self {
+        Self {
+            job: job.clone(),
+            clock: None,
+            words: 0,
+        }
+    }
+}
+
+impl Spout for Lines {
+    type Item = (&'static str, u64);
+    type Id = u64;
+
+    async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = Self::Item> + 'static> {
+        let book: &str = std::fs::read_to_string(self.job.folder.join("book"))?.leak();
+        let sized = |line: &'static str| (line, line.split_ascii_whitespace().count() as u64);
+        let lines: &[_] = Vec::from_iter(book.lines().map(sized)).leak();
+        let warm_up = Duration::from_secs(self.job.warm_secs);
+        self.clock = Some(Clock::WarmsUntil(Instant::now() + warm_up));
+        let rate = self.job.folder.join("rate");
+        let passes = std::iter::repeat(lines).take_while(move |_| !rate.exists());
+        Ok(source::iter(passes.flatten().copied()))
+    }
+
+    async fn next(
+        &mut self,
+        (text, words): Self::Item,
+        out: &mut SpoutCollector<Self>,
+    ) -> Result<()> {
+        out.emit_tracked(Line { text: text.into() }, words).await;
+        Ok(())
+    }
+
+    async fn ack(&mut self, words: u64, _: &mut SpoutCollector<Self>) -> Result<()> {
+        self.words += words;
+        let now = Instant::now();
+        match self.clock {
+            Some(Clock::WarmsUntil(end)) if now >= end => {
+                self.clock = Some(Clock::MeasuresSince(now, self.words));
+                self.job.publish("warm", "")
+            }
+            Some(Clock::MeasuresSince(start, before))
+                if (now - start).as_secs() >= self.job.measured_secs =>
+            {
+                self.clock = None;
+                let rate = (self.words - before) as f64 / (now - start).as_secs_f64();
+                self.job.publish("rate", &rate.to_string())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn fail(&mut self, _: u64, _: Failure, _: &mut SpoutCollector<Self>) -> Result<()> {
+        self.job.publish("failed", "")
+    }
+
+    async fn close(&mut self) -> Result<()> {
+        let passes = self.words / storm_benches::book::WORDS;
+        self.job.publish("passes", &passes.to_string())
+    }
+}
+
+#[bolt]
+pub async fn split(line: Line, out: &mut Output<Word>) {
+    for word in line.text.split_ascii_whitespace() {
+        out.emit(Word { word: word.into() }).await;
+    }
+}
+
+#[bolt]
+struct Count {
+    job: Job,
+    #[transient]
+    task: usize,
+    #[transient]
+    counts: Counts,
+}
+
+impl BasicBolt for Count {
+    type Input = Word;
+
+    async fn prepare(&mut self, cx: &TaskContext, _: &mut Collector<Self>) -> Result<()> {
+        self.task = cx.task_index();
+        Ok(())
+    }
+
+    async fn execute(&mut self, input: Word, _: &mut Collector<Self>) -> Result<()> {
+        *self.counts.entry(input.word).or_default() += 1;
+        Ok(())
+    }
+
+    async fn cleanup(&mut self, _: &mut Collector<Self>) -> Result<()> {
+        let mut text = String::new();
+        for (word, count) in &self.counts {
+            writeln!(text, "{count}\t{word}")?;
+        }
+        self.job.publish(&format!("counts-{}", self.task), &text)
+    }
+}
+
+pub fn topology(job: Job) -> Result<Topology> {
+    let mut t = TopologyBuilder::new();
+    // Storm's default, where the test cluster counts every tuple.
+    (t.config_mut().set_workers(job.workers)).set("topology.stats.sample.rate", 0.05);
+    let lines = t.spout("lines", Lines::new(&job)).output();
+    let words = t
+        .bolt("split", split())
+        .parallelism(TASKS)
+        .shuffle(&lines)
+        .output();
+    let count = Count {
+        job,
+        task: 0,
+        counts: Counts::new(),
+    };
+    t.bolt("count", count)
+        .parallelism(TASKS)
+        .fields(&words, Word::WORD);
+    Ok(t.build()?)
+}
+
+pub fn submit(program: &Program<Job>, job: &Job) -> Result<()> {
+    let submitter = StormSubmitter::new(program, client_config()?);
+    on_tokio(async { Ok(submitter.submit(&job.name, job).await.map(drop)?) })
+}
