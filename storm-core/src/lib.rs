@@ -41,6 +41,7 @@ extern crate self as storm_core;
 #[doc(hidden)]
 #[path = "macro_support.rs"]
 pub mod __private;
+pub mod batch;
 mod component;
 mod config;
 mod error;
@@ -78,6 +79,7 @@ pub use tuple::{DynTuple, Field, Fields, Key, NoOutput, Text, Tuple, Value, Valu
 
 /// What nearly every topology needs: `use storm_core::prelude::*;`.
 pub mod prelude {
+    pub use crate::batch::{Attempt, BatchBolt, BatchSpout, NextBatch, TransactionalBolt};
     pub use crate::state::{Entry, State, StatefulBolt, Store};
     pub use crate::{
         BasicBolt, Collector, ConcurrentBolt, Config, DeadLetter, DynTuple, Error, Failure,

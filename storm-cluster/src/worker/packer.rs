@@ -106,6 +106,7 @@ impl Packer {
         lane.send_signal(&signal, &mut self.sink);
         match signal {
             Signal::Exhausted | Signal::Finished => lane.standing = Some(signal),
+            Signal::Batch(_) => {}
         }
     }
 

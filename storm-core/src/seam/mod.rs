@@ -22,5 +22,8 @@ pub use mailbox::Mailbox;
 pub use transport::{Body, Message, Outgoing, Route, Signal, Target, TaskEvent, Transport};
 
 pub use crate::executor::{TaskFuture, TaskSetup};
-pub use crate::topology::{ComponentSpec, Grouping, InputSpec, Layout, Role, Settings, StreamSpec};
+pub use crate::state::store::Reach;
+pub use crate::topology::{
+    BatchSpec, ComponentSpec, Grouping, InputSpec, Layout, Role, Settings, StreamSpec,
+};
 pub use crate::tracking::{Ledger, Root, Roots};

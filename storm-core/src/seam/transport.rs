@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Batch, Gate};
+use crate::batch::protocol::Mark;
 use crate::component::TaskId;
 use crate::tracking::{Ledger, Root};
 
@@ -112,4 +113,6 @@ pub enum Signal {
     Exhausted,
     /// The sender has ended. This implies `Exhausted`.
     Finished,
+    /// Whose tuples follow, or how many an attempt had. Only batch bolts get it.
+    Batch(Mark),
 }

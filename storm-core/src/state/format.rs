@@ -204,14 +204,35 @@ fn split(mut row: &[u8]) -> Result<(Value, Value), ValueError> {
 }
 
 /// A value that may be absent. The list tells that from a value that is itself null.
-pub(crate) type Maybe<V> = Option<(V,)>;
+type Maybe<V> = Option<(V,)>;
 
 /// A value of a transactional bolt, as `[txid, value, before]`.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Versioned<V>(
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Versioned<V>(u64, Maybe<V>, Maybe<Maybe<V>>);
+
+impl<V> Versioned<V> {
+    pub(crate) fn new(txid: u64, value: Option<V>, before: Option<Option<V>>) -> Self {
+        let before = before.map(|before| (before.map(|value| (value,)),));
+        Self(txid, value.map(|value| (value,)), before)
+    }
+
     /// The batch that last wrote it.
-    pub(crate) u64,
-    pub(crate) Maybe<V>,
-    /// In opaque state, the value before that batch.
-    pub(crate) Maybe<Maybe<V>>,
-);
+    pub(crate) fn txid(&self) -> u64 {
+        self.0
+    }
+
+    /// `None` if that batch removed the key.
+    pub(crate) fn value(&self) -> Option<&V> {
+        self.1.as_ref().map(|(value,)| value)
+    }
+
+    pub(super) fn into_value(self) -> Option<V> {
+        self.1.map(|(value,)| value)
+    }
+
+    /// In opaque state, what [`value`](Self::value) was before that batch.
+    pub(crate) fn before(&self) -> Option<Option<&V>> {
+        let (before,) = self.2.as_ref()?;
+        Some(before.as_ref().map(|(value,)| value))
+    }
+}

@@ -8,7 +8,7 @@ mod bolt;
 mod error;
 pub(crate) mod format;
 pub(crate) mod session;
-mod store;
+pub(crate) mod store;
 mod table;
 
 use serde::Serialize;
@@ -16,8 +16,6 @@ use serde::de::DeserializeOwned;
 
 pub use bolt::{StatefulBolt, StatefulKind};
 pub use error::{StoreError, StoreErrorKind};
-#[doc(hidden)]
-pub use store::Reach;
 pub use store::Store;
 pub use table::{Entry, State};
 

@@ -136,7 +136,6 @@ pub struct Entry<'a, K, V> {
 
 impl<'a, K, V> Entry<'a, K, V> {
     /// An entry that is in no [`State`].
-    #[allow(dead_code, reason = "transactional bolts are being added")]
     pub(crate) fn of(key: &'a K, value: &'a mut Option<V>, is_changed: &'a mut bool) -> Self {
         Self {
             key,

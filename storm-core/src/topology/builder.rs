@@ -192,6 +192,7 @@ impl TopologyBuilder {
             return Err(mistake);
         }
         (self.components.iter_mut()).for_each(super::retry::name_fields_of_dead_letters);
+        super::batches::wire(&mut self.components)?;
         for component in self.components.iter_mut().filter(|spec| spec.keeps_state) {
             component.store.clone_from(&self.store);
         }
@@ -216,7 +217,7 @@ impl TopologyBuilder {
         BoltDeclarer::new(self, Some(index))
     }
 
-    fn add<C: Component>(
+    pub(super) fn add<C: Component>(
         &mut self,
         id: String,
         role: Role,
@@ -240,6 +241,7 @@ impl TopologyBuilder {
             has_tickets: false,
             store: None,
             keeps_state: false,
+            batch: None,
             can_be_concurrent: false,
             key_check: None,
             endpoint: None,
@@ -276,7 +278,7 @@ impl TopologyBuilder {
     }
 }
 
-fn copies_of<C: Prototype>(component: C) -> (Factory<C>, Arc<dyn Shipped>) {
+pub(super) fn copies_of<C: Prototype>(component: C) -> (Factory<C>, Arc<dyn Shipped>) {
     let prototype = Arc::new(Mutex::new(component));
     let original = prototype.clone();
     let factory = Factory::new(move |_| std::future::ready(Ok(original.lock().duplicate())));

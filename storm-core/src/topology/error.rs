@@ -30,6 +30,8 @@ pub enum BuildErrorKind {
     InvalidGrouping,
     /// Tuples could come back to a bolt, which bounded queues cannot allow.
     Cycle,
+    /// A batch bolt has a source outside its batches, or would mix those of two spouts.
+    InvalidBatch,
 }
 
 impl BuildError {

@@ -174,7 +174,7 @@ pub(super) fn check(
     let Some(mismatch) = bolt.key_check else {
         return Ok(());
     };
-    for input in &bolt.inputs {
+    for input in bolt.data_inputs() {
         let problem = if tasks > 1 && !matches!(input.grouping, Grouping::Fields(_)) {
             Some(format!(
                 "with a grouping other than `fields`, which would spread a key over its {tasks} tasks"

@@ -47,6 +47,9 @@ pub enum ConcurrentKind {}
 
 pub(crate) enum SpoutKind {}
 
+/// The tasks of a batch spout that emit.
+pub(crate) enum EmitterKind {}
+
 pub(crate) trait Launch<Kind>: Sized {
     fn launcher(factory: Factory<Self>) -> Launcher;
 }

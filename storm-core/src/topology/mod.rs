@@ -1,5 +1,6 @@
 //! Wiring components into a topology.
 
+mod batches;
 mod builder;
 mod declarer;
 mod endpoint;
@@ -19,6 +20,7 @@ mod validate;
 
 use std::sync::Arc;
 
+pub use batches::BatchSpec;
 pub use builder::TopologyBuilder;
 pub use declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
 pub(crate) use endpoint::{Conduit, Endpoint};
@@ -29,7 +31,7 @@ pub use keyed::StateKey;
 #[allow(unused_imports, reason = "keyed bolts are being added")]
 pub(crate) use keyed::{InputKey, KeyBytes};
 pub use kinds::{BasicKind, Bolt, ConcurrentKind, RichKind};
-pub(crate) use kinds::{Factory, Launch, Launcher, SpoutKind};
+pub(crate) use kinds::{EmitterKind, Factory, Launch, Launcher, SpoutKind};
 pub use layout::Layout;
 pub use retry::{DeadLetter, Retry};
 pub use settings::Settings;

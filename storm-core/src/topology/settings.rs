@@ -71,6 +71,11 @@ impl Settings {
             let problem = format!("inputs would time out after {message_timeout:?}, uncommitted");
             return Err(ConfigError::new(Config::COMMIT_INTERVAL, problem));
         }
+        let tracks = config.get::<u32>(Config::ACKERS)? != Some(0);
+        if component.batch.is_some() && !tracks {
+            let problem = "without ackers, nothing would say when a batch is done";
+            return Err(ConfigError::new(Config::ACKERS, problem));
+        }
         Ok(Self {
             commit_interval,
             tasks: tasks.min(count(Config::MAX_TASK_PARALLELISM)?.unwrap_or(usize::MAX)),
@@ -78,7 +83,7 @@ impl Settings {
             max_pending: count(Config::MAX_SPOUT_PENDING)?,
             message_timeout,
             times_out: config.get(Config::ENABLE_MESSAGE_TIMEOUTS)?.unwrap_or(true),
-            tracks: config.get::<u32>(Config::ACKERS)? != Some(0),
+            tracks,
             tick: span(&config, Config::TICK)?.filter(|_| component.role == Role::Bolt),
             debug: config.get(Config::DEBUG)?.unwrap_or(false),
             restart_limit: config.get(Config::RESTART_LIMIT)?,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::keyed::{KeyCheck, ReadKeys};
-use super::{Endpoint, Grouping, Launcher, Retry};
+use super::{BatchSpec, Endpoint, Grouping, Launcher, Retry};
 use crate::component::Prototype;
 use crate::config::Config;
 use crate::seam::Codec;
@@ -49,6 +49,10 @@ pub struct ComponentSpec {
     pub store: Option<Store>,
     /// Whether each of its tasks loads the keys that our own fields grouping gives it.
     pub keeps_state: bool,
+    /// Set for the emitters of a batch spout and for batch bolts, which need every [`Signal`].
+    ///
+    /// [`Signal`]: crate::seam::Signal
+    pub batch: Option<BatchSpec>,
     pub(crate) can_be_concurrent: bool,
     /// Set for a bolt that takes its keys from the groupings of its inputs.
     pub(super) key_check: Option<KeyCheck>,

@@ -14,7 +14,6 @@ pub(super) struct Inputs<T> {
     pub(super) groups: Groups,
     /// The index of the subscription that the batch came by.
     pub(super) input: usize,
-    #[allow(dead_code)]
     pub(super) sender: TaskId,
 }
 

@@ -1,6 +1,7 @@
 //! Running a bolt. `life` is the loop, and each kind of bolt is an [`Operator`] inside it.
 
 mod basic;
+mod batch;
 mod concurrent;
 mod inputs;
 mod keeper;

@@ -28,6 +28,7 @@ impl Upstream {
 
     pub(super) fn hear(&mut self, input: usize, sender: TaskId, signal: &Signal) {
         match signal {
+            Signal::Batch(_) => return,
             Signal::Exhausted => {}
             Signal::Finished => _ = self.running.remove(&(input, sender)),
         }

@@ -13,4 +13,4 @@ mod router;
 pub(super) use dispatch::{Dispatch, Load};
 pub(super) use lane::{Backlog, Books, Lane, StreamLane};
 pub(super) use outbox::Outbox;
-pub(super) use post::Post;
+pub(super) use post::{Post, Sent};

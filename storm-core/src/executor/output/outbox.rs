@@ -12,6 +12,7 @@ use crate::executor::pace::Pace;
 use crate::executor::task::Task;
 use crate::seam::{Body, Route, Signal, Target};
 use crate::stats::Activity;
+use crate::topology::ComponentSpec;
 use crate::unwind::{Panic, catch};
 
 /// A task's output side. It outlives the component, so a panic loses nothing that was emitted.
@@ -190,19 +191,35 @@ impl<K: Books> Outbox<K> {
 
     /// Sends `signal` to every downstream task, behind all that has been emitted.
     pub(in crate::executor) async fn broadcast(&mut self, signal: Signal) {
+        self.flush().await;
+        self.signal_each(|_, _, _| Some(signal.clone()));
+    }
+
+    /// Waits until all that has been emitted is sent.
+    pub(in crate::executor) async fn flush(&mut self) {
         self.pump();
         while !self.is_flushed() {
             self.rest(Activity::Blocked).await;
         }
+    }
+
+    /// Sends each downstream task the signal for its component, stream and target, if there is one.
+    pub(in crate::executor) fn signal_each(
+        &mut self,
+        signal_for: impl Fn(&ComponentSpec, usize, Target) -> Option<Signal>,
+    ) {
         let task = self.post.task.clone();
         for (stream, routes) in task.setup.routes.iter().enumerate() {
             for route in routes {
                 let Route::Subscriber { component, input } = *route else {
                     continue;
                 };
+                let subscriber = &task.setup.topology.components()[component];
                 for &task in task.setup.layout.tasks(component).iter() {
                     let target = Target::Task { task, input };
-                    self.post.add(stream, target, Body::Signal(signal.clone()));
+                    if let Some(signal) = signal_for(subscriber, stream, target) {
+                        self.post.add(stream, target, Body::Signal(signal));
+                    }
                 }
             }
         }

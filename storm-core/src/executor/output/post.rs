@@ -1,5 +1,6 @@
 //! What one pump has gathered for the transport.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 
 use crate::executor::task::Task;
@@ -11,6 +12,8 @@ pub(in crate::executor) struct Post {
     pub(in crate::executor) ledger: Ledger,
     /// Set for a halted spout, whose tuples go nowhere.
     pub(in crate::executor) discarding: bool,
+    /// Kept only for a component of a batch, which takes it from time to time.
+    pub(in crate::executor) sent: Option<Sent>,
     /// Held back until the ledger that describes them has been reported.
     outgoing: Vec<Outgoing>,
     gates: Vec<Gate>,
@@ -23,6 +26,7 @@ impl Post {
             task,
             ledger: Ledger::default(),
             discarding: false,
+            sent: None,
             outgoing: Vec::new(),
         }
     }
@@ -48,6 +52,9 @@ impl Post {
         groups: &Groups,
     ) {
         if !records.is_empty() {
+            if let Some(sent) = &mut self.sent {
+                *sent.tuples.entry((stream, target)).or_default() += records.len() as u64;
+            }
             self.add(
                 stream,
                 target,
@@ -59,6 +66,9 @@ impl Post {
     /// Fails the trees of a tuple that cannot be sent, and reports why.
     #[cold]
     pub(super) fn reject(&mut self, stream: usize, roots: &[Root], problem: impl Display) {
+        if let Some(sent) = &mut self.sent {
+            sent.has_lost_any = true;
+        }
         let stream = &self.task.setup.spec().streams[stream].id;
         self.fail(
             roots,
@@ -77,6 +87,27 @@ impl Post {
         for outgoing in self.outgoing.drain(..) {
             let gate = &self.gates[outgoing.stream];
             self.task.transport.send(outgoing, gate);
+        }
+    }
+}
+
+/// How many tuples have gone to each target of each stream.
+#[derive(Default)]
+pub(in crate::executor) struct Sent {
+    tuples: HashMap<(usize, Target), u64>,
+    /// Whether a tuple was rejected.
+    pub(in crate::executor) has_lost_any: bool,
+}
+
+impl Sent {
+    pub(in crate::executor) fn to(&self, stream: usize, target: Target) -> u64 {
+        self.tuples.get(&(stream, target)).copied().unwrap_or(0)
+    }
+
+    pub(in crate::executor) fn absorb(&mut self, later: Self) {
+        self.has_lost_any |= later.has_lost_any;
+        for (lane, tuples) in later.tuples {
+            *self.tuples.entry(lane).or_default() += tuples;
         }
     }
 }

@@ -91,7 +91,7 @@ fn values_in<K: StateKey, V: StateValue>(rows: &Rows) -> Result<HashMap<K, V>, S
     };
     if header.contents == Contents::Transactional {
         let entries = format::decode::<K, Versioned<V>>(&header, rows, |_| true)?.into_iter();
-        let present = entries.filter_map(|(key, Versioned(_, value, _))| Some((key, value?.0)));
+        let present = entries.filter_map(|(key, row)| Some((key, row.into_value()?)));
         return Ok(present.collect());
     }
     header.expect(Contents::Keyed)?;
