@@ -7,6 +7,7 @@ mod error;
 mod manifest;
 mod resources;
 mod routing;
+mod state;
 #[cfg(test)]
 mod tests;
 mod tuning;
@@ -53,8 +54,9 @@ impl Plan {
     }
 
     fn of(topology: Topology, args: Value) -> Result<Self, PlanError> {
-        Layout::embedded(&topology)?;
+        let layout = Layout::embedded(&topology)?;
         let deliveries = routing::choose(&topology)?;
+        state::check(&topology, &layout, &deliveries)?;
         Ok(Self {
             definition: definition::of(&topology, &deliveries)?,
             conf: conf::of_topology(&topology)?,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::emits::outputs;
 use super::rig::Rig;
 use super::{Emits, Fed, Outputs, stand_in};
+use crate::batch::Attempt;
 use crate::component::{Prototype, TaskId};
 use crate::error::Result;
 use crate::seam::{Batch, Body, Gate, Message, Signal};
@@ -28,7 +29,9 @@ use crate::tuple::{NoOutput, Tuple};
 pub struct BoltTest<B: Bolt<Kind>, Kind = BasicKind> {
     /// What the bolt has emitted, with the same fields as its collector.
     pub out: Outputs<B>,
-    rig: Arc<Rig>,
+    pub(super) rig: Arc<Rig>,
+    /// Those that a batch bolt has been fed.
+    pub(super) attempts: Vec<Attempt>,
     kind: PhantomData<fn() -> Kind>,
 }
 
@@ -79,6 +82,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         let test = Self {
             out: outputs::<B>(&rig),
             rig,
+            attempts: Vec::new(),
             kind: PhantomData,
         };
         test.settle().await;
@@ -181,7 +185,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         task_index: usize,
         signal: Signal,
     ) {
-        self.post(self.sender(stream, task_index), Body::Signal(signal));
+        self.post_signal(self.sender(stream, task_index), signal);
         self.settle().await;
     }
 
@@ -223,11 +227,11 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         self.rig.stats()
     }
 
-    fn tasks_of(&self, input: usize) -> &[TaskId] {
+    pub(super) fn tasks_of(&self, input: usize) -> &[TaskId] {
         self.rig.layout.tasks(self.rig.spec().inputs[input].source)
     }
 
-    fn first_sender(&self) -> Sender {
+    pub(super) fn first_sender(&self) -> Sender {
         assert!(
             self.rig.spec().inputs[0].conversion.is_none(),
             "the bolt's first stream is converted to its input: use `feed_from`"
@@ -256,13 +260,13 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         }
     }
 
-    fn deliver_tracked<T: Send + 'static>(&self, sender: Sender, tuple: T) -> Fed {
+    pub(super) fn deliver_tracked<T: Send + 'static>(&self, sender: Sender, tuple: T) -> Fed {
         let fed = self.plant();
         self.deliver(sender, vec![(tuple, Anchor::one(fed.root))]);
         fed
     }
 
-    fn deliver<T: Send + 'static>(&self, sender: Sender, records: Vec<(T, Anchor)>) {
+    pub(super) fn deliver<T: Send + 'static>(&self, sender: Sender, records: Vec<(T, Anchor)>) {
         match self.rig.driver.end() {
             None => self.post(sender, Body::Batch(Batch::new(records, Groups::default()))),
             Some(Ok(())) => panic!("the bolt was fed after its end"),
@@ -273,9 +277,13 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     fn broadcast(&self, signal: &Signal) {
         for input in 0..self.rig.spec().inputs.len() {
             for &task in self.tasks_of(input) {
-                self.post((input, task), Body::Signal(signal.clone()));
+                self.post_signal((input, task), signal.clone());
             }
         }
+    }
+
+    pub(super) fn post_signal(&self, sender: Sender, signal: Signal) {
+        self.post(sender, Body::Signal(signal));
     }
 
     fn post(&self, (input, sender): Sender, body: Body) {

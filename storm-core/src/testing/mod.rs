@@ -30,6 +30,7 @@
 //! A component with the option `blocking` runs on the test's runtime like any other, since a
 //! paused clock would not wait for its thread.
 
+mod batches;
 mod bolt;
 mod driver;
 mod emits;

@@ -35,6 +35,7 @@ impl Rig {
             return Err("the component under test belongs to another `TopologyBuilder`".into());
         }
         builder.components[component].blocking = false;
+        super::batches::adopt_stand_ins(&mut builder, component);
         let topology = builder.build()?;
         let layout = Layout::embedded(&topology)?;
         let mut setup = TaskSetup::new("test", &topology, &layout, component, 0)?;

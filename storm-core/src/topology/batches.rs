@@ -107,6 +107,10 @@ pub(super) fn wire(components: &mut [ComponentSpec]) -> Result<(), BuildError> {
         let Some(coordinator) = part.and_then(|part| part.coordinator) else {
             continue;
         };
+        // The test kit has spouts stand in for batch spouts.
+        if components[index].role == Role::Spout {
+            continue;
+        }
         if components[index].inputs.is_empty() {
             configure_coordinator(coordinator, index, components);
         }

@@ -73,7 +73,7 @@ pub(super) fn launcher<W: Work>(factory: Factory<W::Component>) -> Launcher {
 
 struct Coordinated<W: Work> {
     factory: Factory<W::Component>,
-    prepared: Option<(Shares<W::Input, W::Worker>, Crew<W>)>,
+    prepared: Option<(SharesOf<W>, Crew<W>)>,
 }
 
 /// Works on one share at a time.
@@ -88,6 +88,7 @@ struct Crew<W> {
     anchors: bool,
 }
 
+type SharesOf<W> = Shares<<W as Work>::Input, <W as Work>::Worker>;
 type ShareOf<W> = Share<<W as Work>::Input, <W as Work>::Worker>;
 
 impl<W: Work> Crew<W> {
@@ -205,7 +206,7 @@ impl<W: Work> Crew<W> {
 }
 
 impl<W: Work> Coordinated<W> {
-    fn parts(&mut self) -> &mut (Shares<W::Input, W::Worker>, Crew<W>) {
+    fn parts(&mut self) -> &mut (SharesOf<W>, Crew<W>) {
         self.prepared.as_mut().expect("the bolt has been prepared")
     }
 }
