@@ -2,3 +2,7 @@
 
 pub mod lines;
 pub mod timed;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/storm.md")]
+struct DeployingToStorm;

@@ -182,7 +182,6 @@ fn what_goes_wrong_on_the_cluster_is_shown() {
     // Another program, as when a stale build is shipped.
     succeeds(storm(CLASSIFY, "submit stale --executable").arg(EXCLAMATION));
     await_that("stale", || run("status stale").contains("Error in "));
-    println!("{}", run("status stale"));
     run("kill stale --wait 60");
     fails(&mut storm(CLASSIFY, "activate stale"), "`stale` is killed");
     run("kill stale --wait 0");

@@ -99,3 +99,42 @@ pub(super) fn render(before: &Stats, now: &Stats) -> String {
     lines.push(verdict);
     lines.join("\n")
 }
+
+#[cfg(test)]
+mod tests {
+    use storm_core::prelude::*;
+
+    use super::*;
+
+    #[derive(Clone, Tuple)]
+    struct Number {
+        value: u64,
+    }
+
+    #[bolt]
+    async fn pass(number: Number, out: &mut Output<Number>, millis: &u64) {
+        if *millis > 0 {
+            tokio::time::sleep(Duration::from_millis(*millis)).await;
+        }
+        out.emit(number).await;
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_slow_bolt_is_marked_and_not_those_that_wait_for_it() {
+        let mut t = TopologyBuilder::new();
+        t.config_mut().set_queue_size(16);
+        let numbers = (0..).map(|value| Number { value });
+        let numbers = t.spout_iter("numbers", numbers).output();
+        let quick = t.bolt("quick", pass(0)).shuffle(&numbers).output();
+        let slow = t.bolt("slow", pass(10)).shuffle(&quick).output();
+        t.bolt("last", pass(1)).shuffle(&slow);
+        let handle = t.build().unwrap().start().await.unwrap();
+
+        let before = handle.stats();
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        let table = render(&before, &handle.stats());
+        let marked = table.lines().filter(|line| line.contains('◀'));
+        assert_eq!(marked.count(), 1, "{table}");
+        assert!(table.contains("Bottleneck: slow."), "{table}");
+    }
+}
