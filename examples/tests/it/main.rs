@@ -2,5 +2,7 @@
 
 mod command_line;
 mod endless;
+mod hosting;
 mod on_storm;
+mod web_service;
 mod word_count;
