@@ -33,7 +33,7 @@ impl Summary {
         components.map(|component| component.pending).sum()
     }
 
-    /// How many tuples waited in inboxes at the deadline, and were dropped.
+    /// How many tuples waited in inboxes and inlets at the deadline, and were dropped.
     pub fn tuples_left(&self) -> u64 {
         let components = self.left.iter().flat_map(Stats::components);
         components.map(|component| component.queued).sum()
