@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use storm_benches::on_tokio;
-use storm_benches::word_count::{Counts, Word};
+use storm_benches::word_count::Word;
 use storm_cluster::{Program, StormSubmitter};
 use storm_core::prelude::*;
 
@@ -107,7 +107,8 @@ struct Count {
     #[transient]
     task: usize,
     #[transient]
-    counts: Counts,
+    /// With a quick hash, as Java's `String.hashCode` is.
+    counts: foldhash::HashMap<Text, u64>,
 }
 
 impl BasicBolt for Count {
@@ -145,7 +146,7 @@ pub fn topology(job: Job) -> Result<Topology> {
     let count = Count {
         job,
         task: 0,
-        counts: Counts::new(),
+        counts: foldhash::HashMap::default(),
     };
     t.bolt("count", count)
         .parallelism(TASKS)

@@ -13,6 +13,9 @@ use crate::plan::{Carrier, Delivery, Manifest, Tuning, downstream_of};
 
 /// For a spout whose user has set no max pending.
 const DEFAULT_MAX_PENDING: usize = 1 << 16;
+/// Input had better wait in Storm's queues, which are bounded in bytes, than decoded in an inbox,
+/// which is not. A whole pack always fits.
+const INBOX_RECORDS: usize = 64;
 
 pub(super) struct Assignment {
     pub topology: Topology,
@@ -92,7 +95,11 @@ impl Assignment {
         let index = layout
             .tasks(component)
             .partition_point(|&task| task < self.task);
-        let mut setup = TaskSetup::new(&self.name, &self.topology, layout, component, index)?;
+        let mut topology = self.topology.clone();
+        let inbox = INBOX_RECORDS.min(self.settings.queue_size);
+        topology.config_mut().set(Config::QUEUE_SIZE, inbox);
+        let mut setup = TaskSetup::new(&self.name, &topology, layout, component, index)?;
+        setup.settings = self.settings.clone();
         // Resets of a timeout reach only Storm's clock, so ours must not run.
         setup.settings.times_out = false;
         setup.routes = self.routes();

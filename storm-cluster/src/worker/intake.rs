@@ -15,10 +15,11 @@ pub(super) struct Arrival {
     pub alone: bool,
 }
 
-pub(super) fn of_pack(to: &Assignment, tuple: Received, bytes: &[u8]) -> Result<Arrival> {
+pub(super) fn of_pack(to: &Assignment, tuple: Received, bytes: &[u8]) -> Result<Option<Arrival>> {
     let Pack { input, content } = Pack::parse(bytes)?;
     match content {
-        Content::Signal(signal) => Ok(arrival(tuple, input, Body::Signal(signal), false)),
+        Content::Filler => Ok(None),
+        Content::Signal(signal) => Ok(Some(arrival(tuple, input, Body::Signal(signal), false))),
         Content::Records {
             alone,
             count,
@@ -31,7 +32,7 @@ pub(super) fn of_pack(to: &Assignment, tuple: Received, bytes: &[u8]) -> Result<
                     left => Err(format!("{left} bytes belong to no record").into()),
                 }
             })?;
-            Ok(arrival(tuple, input, body, alone))
+            Ok(Some(arrival(tuple, input, body, alone)))
         }
     }
 }

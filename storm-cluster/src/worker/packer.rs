@@ -197,6 +197,15 @@ impl Lane {
             Outbound::Pack(Address { task, stream, ids }, [&header, &open.encoded]).put(out);
         };
         (sink.tracker).dispatch(&mut open.members, open.company, &mut sink.out, write);
+        // Storm's queues count tuples. A huge record brings fillers, so that they bound bytes too.
+        for _ in 1..open.encoded.len() / PACK_BYTES {
+            let address = Address {
+                task,
+                stream,
+                ids: &[],
+            };
+            Outbound::Pack(address, [&pack::filler(), &[]]).put(&mut sink.out);
+        }
         open.count = 0;
         open.encoded.clear();
         open.encoded.shrink_to(4 * PACK_BYTES);

@@ -143,7 +143,9 @@ impl Host {
         let assignment = &self.task.assignment;
         match frame {
             Inbound::Pack(tuple, bytes) => {
-                self.deliver(tuple, intake::of_pack(assignment, tuple, bytes))?;
+                if let Some(arrival) = intake::of_pack(assignment, tuple, bytes).transpose() {
+                    self.deliver(tuple, arrival)?;
+                }
             }
             Inbound::Tuple {
                 tuple,

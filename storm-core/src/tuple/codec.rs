@@ -150,6 +150,9 @@ impl<T> Codec<T> {
 fn encode<T: Portable, const EXACT: bool>(field: &T, out: &mut Vec<u8>) -> Result<()> {
     if let Some(bytes) = (field as &dyn Any).downcast_ref::<Vec<u8>>() {
         wire::put_bytes(bytes, out)
+    } else if let Some(text) = (field as &dyn Any).downcast_ref::<Text>() {
+        // The same bytes as by serde, whose calls for `Text` are not inlined.
+        wire::put_bytes(text.as_bytes(), out)
     } else if EXACT {
         wire::put(field, out)
     } else {
@@ -162,9 +165,11 @@ fn decode<T: Portable, const EXACT: bool>(input: &mut &[u8]) -> Result<T> {
     let mut field = None::<T>;
     if let Some(bytes) = (&mut field as &mut dyn Any).downcast_mut::<Option<Vec<u8>>>() {
         *bytes = Some(wire::take::<&[u8]>(input)?.to_vec());
+    } else if let Some(text) = (&mut field as &mut dyn Any).downcast_mut::<Option<Text>>() {
+        *text = Some(Text::new(wire::take::<&str>(input)?));
     }
     match field {
-        Some(bytes) => Ok(bytes),
+        Some(field) => Ok(field),
         None if EXACT => wire::take(input),
         None => Value::decode(input)?.into_serde(),
     }

@@ -40,7 +40,10 @@ pub(super) fn put<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result
 /// Writes what `take::<&[u8]>` reads, with one copy.
 #[inline]
 pub(super) fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) -> Result<(), ValueError> {
-    put(&bytes.len(), out)?;
+    match u8::try_from(bytes.len()) {
+        Ok(short @ ..0x80) => out.push(short),
+        _ => put(&bytes.len(), out)?,
+    }
     out.extend_from_slice(bytes);
     Ok(())
 }

@@ -13,7 +13,7 @@ pub(crate) fn cases() -> Vec<Case> {
 }
 
 const BLOB_BYTES: usize = 20_000;
-const HEAP_MEGABYTES: usize = 200;
+const HEAP_MEGABYTES: usize = 220;
 /// Each sink notes its progress in steps of this many tuples.
 const STEP: usize = 500;
 
@@ -25,6 +25,20 @@ struct Blob {
 fn blob() -> Blob {
     let bytes = vec![7; BLOB_BYTES];
     Blob { bytes }
+}
+
+/// A full queue of these would not fit in the heap.
+#[spout]
+async fn huge(out: &mut SpoutOutput<Blob>) {
+    loop {
+        let bytes = vec![7; 1_000_000];
+        out.emit(Blob { bytes }).await;
+    }
+}
+
+#[bolt]
+async fn crawl(_: Blob) {
+    sleep_millis(500).await;
 }
 
 /// Tracks nothing, so only back-pressure holds it.
@@ -165,6 +179,12 @@ fn topology(journal: &Journal) -> Result<Topology> {
         )
         .output();
     t.bolt("flooded", sink()).parallelism(2).shuffle(&flood);
+    let huge = t
+        .spout("huge", huge())
+        .config(Config::QUEUE_SIZE, 4)
+        .output();
+    let crawl = t.bolt("crawl", crawl()).config(Config::QUEUE_SIZE, 4);
+    crawl.parallelism(2).shuffle(&huge);
     // Its own input backs up too, so its executor blocks while its output overflows.
     let feed = t.spout("feed", Flood { journal }).output();
     let fanned = t.bolt("fan-out", fan_out()).shuffle(&feed).output();

@@ -8,6 +8,7 @@ use super::WireError;
 const SHARED: u8 = 0;
 const ALONE: u8 = 1;
 const SIGNAL: u8 = 2;
+const FILLER: u8 = 3;
 
 const HEADER_BYTES: usize = 9;
 
@@ -28,6 +29,8 @@ pub(in crate::worker) enum Content<'a> {
         encoded: &'a [u8],
     },
     Signal(Signal),
+    /// It only takes a place in Storm's queues.
+    Filler,
 }
 
 /// What precedes `count` encoded records.
@@ -42,6 +45,11 @@ pub(in crate::worker) fn records_header(
 /// A whole pack that holds one signal.
 pub(in crate::worker) fn of_signal(input: usize, signal: &Signal) -> Vec<u8> {
     postcard::to_extend(signal, header(SIGNAL, input, 0).to_vec()).expect("a signal is plain data")
+}
+
+/// A whole pack that holds nothing.
+pub(in crate::worker) fn filler() -> [u8; HEADER_BYTES] {
+    header(FILLER, 0, 0)
 }
 
 fn header(tag: u8, input: usize, count: usize) -> [u8; HEADER_BYTES] {
@@ -72,6 +80,7 @@ impl<'a> Pack<'a> {
                 postcard::from_bytes(bytes)
                     .map_err(|error| WireError::Invalid(format!("a signal: {error}")))?,
             ),
+            FILLER => Content::Filler,
             tag => return Err(WireError::Unknown("kind of pack", tag)),
         };
         Ok(Self { input, content })
