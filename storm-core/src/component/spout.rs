@@ -64,6 +64,14 @@ pub trait Spout: Component {
     /// task. Use `()` if there is nothing to remember.
     type Id: Send + 'static;
 
+    /// Set this for a source that forgets a record once it has had its outcome, such as a queue.
+    ///
+    /// Each stream then has [`Retry::forever`](crate::Retry::forever) unless it is given another
+    /// policy, dead letters are replayed until they get through, and max pending defaults to
+    /// 100,000. So `fail` is called only for a tuple that was dead-lettered, that is past a limit
+    /// with no bolt to take its dead letter, or that was [stopped](crate::FailureKind::Stopped).
+    const REPLAYS: bool = false;
+
     /// One call of `next` is the spout's whole life: it is paused and cancelled from outside.
     #[doc(hidden)]
     const GENERATOR: bool = false;

@@ -13,7 +13,7 @@ use super::{
     Launch, Launcher, Retry, Role, SpoutDeclarer, SpoutKind, StreamRef, StreamSpec, Topology,
     Wires, validate,
 };
-use crate::component::{Component, Defaults, MakePort, Prototype, Spout, TaskContext};
+use crate::component::{Component, Defaults, MakePort, Prototype, Spout, TaskContext, VisitPort};
 use crate::config::Config;
 use crate::error::Result;
 use crate::state::Store;
@@ -94,8 +94,7 @@ impl TopologyBuilder {
     ) -> SpoutDeclarer<'_, S> {
         let (factory, prototype) = copies_of(spout);
         let launcher = <S as Launch<SpoutKind>>::launcher(factory);
-        let index = self.add::<S>(id.into(), Role::Spout, launcher, Some(prototype));
-        SpoutDeclarer::new(self, index)
+        self.add_spout(id.into(), launcher, Some(prototype))
     }
 
     /// Adds a spout that each task makes for itself, at its start and after a restart. This asks
@@ -110,8 +109,7 @@ impl TopologyBuilder {
         F: Future<Output = Result<S>> + Send + 'static,
     {
         let launcher = <S as Launch<SpoutKind>>::launcher(Factory::new(make));
-        let index = self.add::<S>(id.into(), Role::Spout, launcher, None);
-        SpoutDeclarer::new(self, index)
+        self.add_spout(id.into(), launcher, None)
     }
 
     /// Adds a bolt. Each task starts from a copy of `bolt`.
@@ -204,6 +202,19 @@ impl TopologyBuilder {
         Ok(topology)
     }
 
+    fn add_spout<S: Spout>(
+        &mut self,
+        id: String,
+        launcher: Launcher,
+        prototype: Option<Arc<dyn Shipped>>,
+    ) -> SpoutDeclarer<'_, S> {
+        let index = self.add::<S>(id, Role::Spout, launcher, prototype);
+        if S::REPLAYS {
+            S::visit_streams(&mut self.streams_of::<S>(index), &mut RetryForever(self));
+        }
+        SpoutDeclarer::new(self, index)
+    }
+
     fn add_bolt<Kind, B: Bolt<Kind>>(
         &mut self,
         id: String,
@@ -283,6 +294,14 @@ pub(super) fn copies_of<C: Prototype>(component: C) -> (Factory<C>, Arc<dyn Ship
     let original = prototype.clone();
     let factory = Factory::new(move |_| std::future::ready(Ok(original.lock().duplicate())));
     (factory, prototype)
+}
+
+struct RetryForever<'a>(&'a mut TopologyBuilder);
+
+impl VisitPort<Wires> for RetryForever<'_> {
+    fn visit<T: Tuple>(&mut self, stream: &mut StreamRef<T>) {
+        self.0.retry(stream, Retry::forever());
+    }
 }
 
 /// Lists a component's streams while it makes references to them.

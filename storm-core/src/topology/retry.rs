@@ -78,6 +78,13 @@ impl Retry {
         self
     }
 
+    pub(crate) fn without_limit(&self) -> Self {
+        Self {
+            limit: None,
+            ..*self
+        }
+    }
+
     /// The wait after a tuple has failed `failures` times. `None` if that is once too often.
     pub(crate) fn delay_after(&self, failures: u32) -> Option<Duration> {
         let factor = 2_u32.saturating_pow(failures.saturating_sub(1));

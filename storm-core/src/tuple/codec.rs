@@ -156,7 +156,7 @@ fn encode<T: Portable, const EXACT: bool>(field: &T, out: &mut Vec<u8>) -> Resul
     } else if EXACT {
         wire::put(field, out)
     } else {
-        Value::from_serde(field)?.encode(out)
+        write_value(field)?.encode(out)
     }
 }
 

@@ -99,3 +99,66 @@ async fn a_tuple_that_waits_for_its_replay_is_stopped_with_the_topology() {
         (1, vec![(3, "stopped with the topology".to_owned())])
     );
 }
+
+/// Like a queue, it cannot emit a number a second time.
+#[spout(output = N)]
+struct Queue {
+    length: u64,
+    #[shared]
+    failed: Log<(u64, bool)>,
+}
+
+impl Spout for Queue {
+    type Item = u64;
+    type Id = u64;
+
+    const REPLAYS: bool = true;
+
+    async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = u64> + 'static> {
+        Ok(source::iter(0..self.length))
+    }
+
+    async fn next(&mut self, n: u64, out: &mut SpoutCollector<Self>) -> Result<()> {
+        out.emit_tracked(N { n }, n).await;
+        Ok(())
+    }
+
+    async fn fail(&mut self, n: u64, why: Failure, _: &mut SpoutCollector<Self>) -> Result<()> {
+        self.failed.push((n, why.is_dead_lettered()));
+        Ok(())
+    }
+}
+
+fn queue(length: u64) -> (TopologyBuilder, StreamRef<N>, Log<(u64, bool)>) {
+    let (mut t, failed) = (TopologyBuilder::new(), Log::default());
+    let spout = Queue {
+        length,
+        failed: failed.clone(),
+    };
+    let numbers = t.spout("queue", spout).output();
+    (t, numbers, failed)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spout_that_replays_needs_no_policy() {
+    let (mut t, numbers, failed) = queue(10);
+    let attempts = Log::default();
+    t.bolt("flaky", flaky(20, attempts.clone()))
+        .shuffle(&numbers);
+    run(t).await;
+    assert_eq!((attempts.len(), failed.len()), (21, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spout_that_replays_never_gives_up_a_dead_letter() {
+    let (mut t, numbers, failed) = queue(10);
+    let (attempts, letters) = (Log::default(), Log::default());
+    let dead = t.retry(&numbers, Retry::times(1));
+    t.bolt("flaky", flaky(usize::MAX, attempts.clone()))
+        .shuffle(&numbers);
+    t.bolt("bury", flaky(20, letters.clone()))
+        .shuffle(&dead.map(|letter| letter.tuple));
+    run(t).await;
+    assert_eq!((attempts.len(), letters.len()), (2, 21));
+    assert_eq!(failed.all(), [(3, true)]);
+}

@@ -9,20 +9,28 @@ use crate::executor::output::{Lane, Outbox, StreamLane};
 use crate::executor::task::Task;
 use crate::tuple::{NoOutput, Tuple};
 
+/// Without a limit, a bolt that fails everything would pull the whole source into memory.
+const MAX_PENDING_OF_REPLAYS: usize = 100_000;
+
 pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S::Id>>) {
     let mut opener = Opener {
         task,
         lanes: Vec::new(),
+        replays: S::REPLAYS,
     };
     let out = S::make_streams(&mut opener);
     let mut trees = Trees::new(task, !S::GENERATOR);
     trees.on_attempt = S::ON_ATTEMPT;
+    if S::REPLAYS && task.setup.settings.max_pending.is_none() {
+        trees.max_pending = MAX_PENDING_OF_REPLAYS;
+    }
     (out, Outbox::new(task, trees, opener.lanes))
 }
 
 struct Opener<'a, Id> {
     task: &'a Task,
     lanes: Vec<Box<dyn Lane<Trees<Id>>>>,
+    replays: bool,
 }
 
 impl<Id: Send + 'static> MakePort<Tracking<Id>> for Opener<'_, Id> {
@@ -33,7 +41,18 @@ impl<Id: Send + 'static> MakePort<Tracking<Id>> for Opener<'_, Id> {
             self.lanes
                 .push(match self.task.setup.spec().streams[stream].retry.clone() {
                     Some((policy, letters)) => {
-                        Box::new(ReplayLane::new(self.task, lane, policy, letters))
+                        let letter_policy = if self.replays {
+                            policy.without_limit()
+                        } else {
+                            policy.clone()
+                        };
+                        Box::new(ReplayLane::new(
+                            self.task,
+                            lane,
+                            policy,
+                            letter_policy,
+                            letters,
+                        ))
                     }
                     None => Box::new(lane),
                 });

@@ -31,6 +31,7 @@ pub(super) struct ReplayLane<T, Id: Send + 'static> {
     fresh: StreamLane<T, Trees<Id>>,
     letters: Dispatch<DeadLetter<T>>,
     policy: Retry,
+    letter_policy: Retry,
     kept: Vec<Option<Kept<T>>>,
     due: BinaryHeap<Reverse<(Instant, usize)>>,
     next_due: Alarm,
@@ -44,12 +45,14 @@ impl<T: Tuple, Id: Send + 'static> ReplayLane<T, Id> {
         task: &Task,
         fresh: StreamLane<T, Trees<Id>>,
         policy: Retry,
+        letter_policy: Retry,
         letters: usize,
     ) -> Self {
         Self {
             fresh,
             letters: Dispatch::new(task, letters),
             policy,
+            letter_policy,
             kept: Vec::new(),
             due: BinaryHeap::new(),
             next_due: Alarm::default(),
@@ -89,7 +92,10 @@ impl<T: Tuple, Id: Send + 'static> ReplayLane<T, Id> {
             Some(Duration::ZERO)
         } else {
             kept.failures = kept.failures.saturating_add(1);
-            self.policy.delay_after(kept.failures)
+            match kept.death {
+                None => self.policy.delay_after(kept.failures),
+                Some(_) => self.letter_policy.delay_after(kept.failures),
+            }
         };
         if delay.is_none() {
             if kept.death.is_some() || self.letters.widest_route() == 0 {
