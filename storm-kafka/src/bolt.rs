@@ -1,0 +1,240 @@
+//! Writing tuples to Kafka.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+use rdkafka::message::{DeliveryResult, Header, Message as _, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::types::RDKafkaErrorCode;
+use rdkafka::util::Timeout;
+use storm_core::prelude::*;
+use tokio::sync::Notify;
+
+use crate::config::{KafkaConfig, Settings};
+use crate::message::Message;
+use crate::source::check_topic;
+use crate::trouble::{Trouble, describe};
+
+/// Writes one [`Message`] for each input of type `T`, and acks the input once the broker has
+/// stored it.
+///
+/// Many sends are in flight, and each task keeps its order within a partition. A message that is
+/// refused, or not delivered within two thirds of the topology's message timeout, fails its input.
+///
+/// ```
+/// use storm_core::prelude::*;
+/// use storm_kafka::{KafkaBolt, KafkaConfig, Message};
+///
+/// #[derive(Clone, Tuple)]
+/// struct Count {
+///     word: String,
+///     count: u64,
+/// }
+///
+/// let bolt = KafkaBolt::new(&KafkaConfig::new("localhost:9092"), "counts", |count: Count| {
+///     Ok(Message::json(&count.count)?.key(count.word))
+/// });
+/// ```
+#[bolt]
+pub struct KafkaBolt<T> {
+    kafka: KafkaConfig,
+    topic: String,
+    #[shared]
+    encode: Arc<dyn Fn(T) -> Result<Message> + Send + Sync>,
+    #[transient]
+    writer: Option<Writer>,
+}
+
+impl<T> KafkaBolt<T> {
+    /// A bolt that writes what `encode` makes of each input to `topic`, unless the message
+    /// [names another](Message::topic). An error of `encode` fails that input.
+    #[doc(alias = "TupleToKafkaMapper")]
+    pub fn new(
+        kafka: &KafkaConfig,
+        topic: impl Into<String>,
+        encode: impl Fn(T) -> Result<Message> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            kafka: kafka.clone(),
+            topic: topic.into(),
+            encode: Arc::new(encode),
+            writer: None,
+        }
+    }
+}
+
+impl<T: Send + 'static> RichBolt for KafkaBolt<T> {
+    type Input = T;
+
+    async fn prepare(&mut self, cx: &TaskContext, _: &mut RichCollector<Self>) -> Result<()> {
+        check_topic(&self.topic)?;
+        self.writer = Some(Writer::new(&self.kafka, cx)?);
+        Ok(())
+    }
+
+    async fn execute(
+        &mut self,
+        input: T,
+        ticket: Ticket,
+        _: &mut RichCollector<Self>,
+    ) -> Result<()> {
+        let message = (self.encode)(input)?;
+        message.topic.as_deref().map_or(Ok(()), check_topic)?;
+        if let Some(partition @ ..0) = message.partition {
+            return Err(format!("{partition} cannot be a Kafka partition").into());
+        }
+        let writer = self
+            .writer
+            .as_mut()
+            .ok_or("the Kafka bolt was not prepared")?;
+        let topic = message.topic.as_deref().unwrap_or(&self.topic);
+        writer.send(to_record(topic, &message, ticket)).await
+    }
+
+    async fn cleanup(&mut self, _: &mut RichCollector<Self>) -> Result<()> {
+        let Some(Writer { producer, .. }) = self.writer.take() else {
+            return Ok(());
+        };
+        // Nobody has waited for the messages of untracked inputs.
+        Ok(tokio::task::spawn_blocking(move || producer.flush(Timeout::Never)).await??)
+    }
+}
+
+impl<T> fmt::Debug for KafkaBolt<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KafkaBolt")
+            .field("kafka", &self.kafka)
+            .field("topic", &self.topic)
+            .finish_non_exhaustive()
+    }
+}
+
+type Outgoing<'a> = BaseRecord<'a, [u8], [u8], Box<Ticket>>;
+
+fn to_record<'a>(topic: &'a str, message: &'a Message, ticket: Ticket) -> Outgoing<'a> {
+    let headers = (!message.headers.is_empty()).then(|| {
+        let empty = OwnedHeaders::new_with_capacity(message.headers.len());
+        message.headers.iter().fold(empty, |headers, header| {
+            headers.insert(Header {
+                key: &header.name,
+                value: header.value.as_deref(),
+            })
+        })
+    });
+    BaseRecord {
+        topic,
+        partition: message.partition,
+        payload: message.value.as_deref(),
+        key: message.key.as_deref(),
+        timestamp: message.timestamp,
+        headers,
+        delivery_opaque: Box::new(ticket),
+    }
+}
+
+struct Writer {
+    producer: ThreadedProducer<Reports>,
+    settings: Settings,
+    reports: Reports,
+}
+
+impl Writer {
+    /// How often a full queue is tried again if no report says that it has room.
+    const RECHECK: Duration = Duration::from_millis(100);
+
+    fn new(kafka: &KafkaConfig, cx: &TaskContext) -> Result<Self> {
+        let mut settings = kafka.for_task(cx)?;
+        // Give up before the tuple times out, so that its failure says why and a replay does not
+        // queue up behind it.
+        let tuple_timeout = cx.config().get::<f64>(Config::MESSAGE_TIMEOUT)?;
+        let millis = (tuple_timeout.unwrap_or(30.0) * 1000.0 / 1.5).clamp(500.0, 300_000.0) as u32;
+        if !settings.has("delivery.timeout.ms") {
+            settings.suggest("message.timeout.ms", millis);
+        }
+        settings.suggest("topic.metadata.propagation.max.ms", millis / 4);
+        // It implies `acks=all`.
+        if !settings.has("acks") && !settings.has("request.required.acks") {
+            settings.suggest("enable.idempotence", true);
+        }
+        settings.suggest("partitioner", "murmur2_random");
+        settings.suggest("queue.buffering.max.kbytes", 64 * 1024);
+        let reports = Reports {
+            trouble: Trouble::new(cx, kafka.brokers()),
+            room: Arc::default(),
+        };
+        Ok(Self {
+            producer: settings.create(reports.clone())?,
+            settings,
+            reports,
+        })
+    }
+
+    async fn send(&mut self, mut record: Outgoing<'_>) -> Result<()> {
+        // A message that even an empty queue refuses is too large for it.
+        let mut was_empty = false;
+        while let Err((error, refused)) = self.producer.send(record) {
+            let code = error.rdkafka_error_code();
+            if code != Some(RDKafkaErrorCode::QueueFull) || was_empty {
+                self.reports
+                    .fail(*refused.delivery_opaque, refused.topic, &error);
+                if code == Some(RDKafkaErrorCode::Fatal) {
+                    self.replace_producer()?;
+                }
+                break;
+            }
+            record = refused;
+            let _ = tokio::time::timeout(Self::RECHECK, self.reports.room.notified()).await;
+            was_empty = self.producer.in_flight_count() == 0;
+        }
+        Ok(())
+    }
+
+    /// An idempotent producer that has lost track of its sequence refuses all that follows.
+    fn replace_producer(&mut self) -> Result<()> {
+        let fresh = self.settings.create(self.reports.clone())?;
+        let broken = std::mem::replace(&mut self.producer, fresh);
+        tokio::task::spawn_blocking(|| drop(broken));
+        Ok(())
+    }
+}
+
+/// Settles tickets, on the producer's own thread.
+#[derive(Clone)]
+struct Reports {
+    trouble: Trouble,
+    room: Arc<Notify>,
+}
+
+impl Reports {
+    fn fail(&self, ticket: Ticket, topic: &str, error: &KafkaError) {
+        let problem = format!("cannot write to {topic}: {}", describe(error));
+        self.trouble.report(&problem);
+        ticket.fail_with(problem);
+    }
+}
+
+impl ClientContext for Reports {
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.trouble.error(error, reason);
+    }
+
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.trouble.log(level, facility, message);
+    }
+}
+
+impl ProducerContext for Reports {
+    type DeliveryOpaque = Box<Ticket>;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, ticket: Box<Ticket>) {
+        match result {
+            Ok(_) => ticket.ack(),
+            Err((error, message)) => self.fail(*ticket, message.topic(), error),
+        }
+        self.room.notify_one();
+    }
+}

@@ -1,0 +1,39 @@
+//! Kafka spouts and a Kafka bolt for [`storm_core`] topologies, on librdkafka.
+//!
+//! ```
+//! use storm_core::prelude::*;
+//! use storm_kafka::{KafkaBolt, KafkaConfig, KafkaSpout, Message, Record, decode};
+//!
+//! let kafka = KafkaConfig::new("localhost:9092");
+//! let lines = KafkaSpout::new(&kafka, "shouters", ["lines"]).values(decode::text);
+//! let shout = KafkaBolt::new(&kafka, "loud-lines", |line: Record<Vec<u8>, String>| {
+//!     Ok(Message::new(line.value.unwrap_or_default().to_uppercase()))
+//! });
+//!
+//! let mut t = TopologyBuilder::new();
+//! let lines = t.spout("lines", lines).parallelism(2).outputs();
+//! t.bolt("shout", shout).shuffle(&lines.records);
+//! # t.build().unwrap();
+//! ```
+
+mod bolt;
+mod config;
+pub mod decode;
+mod lag;
+mod message;
+mod raw;
+mod record;
+mod source;
+mod spout;
+mod trouble;
+
+pub use bolt::KafkaBolt;
+pub use config::KafkaConfig;
+pub use message::Message;
+pub use record::{Header, Record, Undecodable};
+pub use source::{FirstOffset, Topics};
+pub use spout::{KafkaSpout, KafkaSpoutStreams};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/kafka.md")]
+struct Manual;

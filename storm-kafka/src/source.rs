@@ -1,0 +1,149 @@
+//! What a spout reads, and from where on.
+
+use std::time::{Duration, SystemTime};
+
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+use serde::{Deserialize, Serialize};
+use storm_core::Result;
+
+/// How long a broker may take to answer a question about offsets or topics.
+pub(crate) const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The topics that a spout reads: one name, an array or `Vec` of names, or a pattern.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Topics(pub(crate) Selection);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Selection {
+    Names(Vec<String>),
+    Pattern(String),
+}
+
+impl Topics {
+    /// Every topic whose whole name matches a POSIX extended regular expression, such as
+    /// `orders-[0-9]+`. Topics that are created later are picked up. Kafka's own topics, whose
+    /// names begin with `__`, never match.
+    #[doc(alias = "PatternTopicFilter")]
+    pub fn matching(pattern: impl Into<String>) -> Self {
+        Self(Selection::Pattern(pattern.into()))
+    }
+
+    /// The names as librdkafka takes them, to which a leading `^` means a pattern.
+    pub(crate) fn subscription(&self) -> Result<Vec<String>> {
+        match &self.0 {
+            Selection::Pattern(pattern) => Ok(vec![format!("^({pattern})$")]),
+            Selection::Names(names) if names.is_empty() => Err("no Kafka topic was given".into()),
+            Selection::Names(names) => {
+                names.iter().try_for_each(|name| check_topic(name))?;
+                let mut names = names.clone();
+                names.sort();
+                names.dedup();
+                Ok(names)
+            }
+        }
+    }
+}
+
+impl From<&str> for Topics {
+    fn from(name: &str) -> Self {
+        [name].into()
+    }
+}
+
+impl From<&String> for Topics {
+    fn from(name: &String) -> Self {
+        [name].into()
+    }
+}
+
+impl From<String> for Topics {
+    fn from(name: String) -> Self {
+        [name].into()
+    }
+}
+
+impl<S: Into<String>, const N: usize> From<[S; N]> for Topics {
+    fn from(names: [S; N]) -> Self {
+        Vec::from(names).into()
+    }
+}
+
+impl<S: Into<String>> From<Vec<S>> for Topics {
+    fn from(names: Vec<S>) -> Self {
+        Self(Selection::Names(names.into_iter().map(S::into).collect()))
+    }
+}
+
+/// Applies Kafka's rule for the name of a topic.
+pub(crate) fn check_topic(name: &str) -> Result<()> {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if (1..=249).contains(&name.len()) && name.bytes().all(is_legal) {
+        return Ok(());
+    }
+    let rule = "a name has 1 to 249 letters, digits, dots, underscores and hyphens";
+    Err(format!("{name:.260?} cannot be a Kafka topic: {rule}").into())
+}
+
+/// Where to begin in a partition for which the group has no commit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[doc(alias = "FirstPollOffsetStrategy")]
+pub enum FirstOffset {
+    /// At the oldest record that Kafka still has.
+    #[default]
+    Earliest,
+    /// After the newest record.
+    Latest,
+    /// At the first record whose timestamp is this time or later.
+    At(SystemTime),
+}
+
+impl FirstOffset {
+    /// Asks the brokers which offset this is in each of `partitions`.
+    pub(crate) fn look_up<C: ConsumerContext>(
+        self,
+        consumer: &BaseConsumer<C>,
+        partitions: &[(&str, i32)],
+    ) -> KafkaResult<Vec<i64>> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Kafka takes the two ends of a partition as special timestamps.
+        let time = match self {
+            Self::Earliest => Offset::Beginning,
+            Self::Latest => Offset::End,
+            Self::At(time) => {
+                let since = time
+                    .duration_since(SystemTime::UNIX_EPOCH)
+                    .unwrap_or_default();
+                Offset::Offset(i64::try_from(since.as_millis()).unwrap_or(i64::MAX))
+            }
+        };
+        // Asked first, so that a record that arrives between the two questions is not passed over.
+        let ends = match self {
+            Self::At(_) => Self::Latest.look_up(consumer, partitions)?,
+            _ => Vec::new(),
+        };
+        let mut question = TopicPartitionList::new();
+        for &(topic, partition) in partitions {
+            question.add_partition_offset(topic, partition, time)?;
+        }
+        let answer = consumer.offsets_for_times(question, ANSWER_TIMEOUT)?;
+        let offsets = answer
+            .elements()
+            .into_iter()
+            .enumerate()
+            .map(|(index, found)| {
+                found.error()?;
+                match (found.offset(), ends.get(index)) {
+                    (Offset::Offset(offset), _) | (_, Some(&offset)) => Ok(offset),
+                    _ => Err(rdkafka::error::KafkaError::OffsetFetch(
+                        rdkafka::types::RDKafkaErrorCode::OffsetNotAvailable,
+                    )),
+                }
+            });
+        offsets.collect()
+    }
+}

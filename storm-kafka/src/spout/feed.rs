@@ -1,0 +1,164 @@
+//! The way of records from the reader's thread to the spout's task.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, ready};
+use std::thread::Thread;
+use std::vec;
+
+use rdkafka::message::BorrowedMessage;
+use storm_core::Stream;
+use tokio::sync::mpsc;
+
+use super::lease::{Lease, Receipt};
+use crate::raw::{Decoders, Raw};
+use crate::record::{Record, Undecodable};
+
+/// Records that cross to the task together.
+#[derive(Default)]
+pub(super) struct Chunk {
+    runs: Vec<Run>,
+    buffer: Vec<u8>,
+    records: usize,
+    header_bytes: usize,
+}
+
+/// Records of one partition, in order.
+struct Run {
+    lease: Arc<Lease>,
+    records: Vec<Raw>,
+}
+
+impl Chunk {
+    const RECORDS: usize = 1024;
+    const BYTES: usize = 512 * 1024;
+
+    #[inline]
+    pub(super) fn push(&mut self, lease: &Arc<Lease>, message: &BorrowedMessage<'_>) {
+        let raw = Raw::copy(message, &mut self.buffer);
+        self.records += 1;
+        self.header_bytes += raw.header_bytes();
+        match self.runs.last_mut() {
+            Some(run) if Arc::ptr_eq(&run.lease, lease) => run.records.push(raw),
+            _ => self.runs.push(Run {
+                lease: lease.clone(),
+                records: vec![raw],
+            }),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    /// Whether it holds `times` as much as is worth sending at once.
+    #[inline]
+    pub(super) fn is_full(&self, times: usize) -> bool {
+        self.records >= times * Self::RECORDS
+            || self.buffer.len() + self.header_bytes >= times * Self::BYTES
+    }
+
+    pub(super) fn forget(&mut self, lease: &Arc<Lease>) {
+        self.runs.retain(|run| !Arc::ptr_eq(&run.lease, lease));
+        if self.is_empty() {
+            *self = Self::default();
+        }
+    }
+}
+
+/// What the task tells the reader.
+#[derive(Debug, Default)]
+pub(super) struct Wishes {
+    pub(super) stop: AtomicBool,
+    /// The task has emitted all that it was sent, and is waiting for more.
+    pub(super) more: AtomicBool,
+}
+
+/// One item of the spout's stream.
+#[derive(Debug)]
+pub struct Fetched<K, V> {
+    pub(super) decoded: Result<Record<K, V>, Box<Undecodable>>,
+    /// `None` if it is already committed.
+    pub(super) receipt: Option<Receipt>,
+}
+
+/// The reader's end and the task's.
+pub(super) fn channel() -> (mpsc::Sender<Chunk>, mpsc::Receiver<Chunk>) {
+    mpsc::channel(8)
+}
+
+/// The spout's stream.
+pub(super) struct Feed<K, V> {
+    chunks: mpsc::Receiver<Chunk>,
+    reader: Thread,
+    wishes: Arc<Wishes>,
+    decoders: Decoders<K, V>,
+    tracks: bool,
+    buffer: Vec<u8>,
+    runs: vec::IntoIter<Run>,
+    run: Option<(Arc<Lease>, vec::IntoIter<Raw>)>,
+}
+
+impl<K, V> Feed<K, V> {
+    pub(super) fn new(
+        chunks: mpsc::Receiver<Chunk>,
+        reader: &super::reader::Handle,
+        decoders: Decoders<K, V>,
+        tracks: bool,
+    ) -> Self {
+        Self {
+            chunks,
+            reader: reader.thread.clone(),
+            wishes: reader.wishes.clone(),
+            decoders,
+            tracks,
+            buffer: Vec::new(),
+            runs: vec::IntoIter::default(),
+            run: None,
+        }
+    }
+
+    /// `None` at the end of the run, or if its partition has gone to another task.
+    #[inline]
+    fn next_of_run(&mut self) -> Option<Fetched<K, V>> {
+        let (lease, records) = self.run.as_mut()?;
+        let raw = records.next()?;
+        let offset = raw.offset;
+        if self.tracks && !lease.ledger.lock().begin(offset) {
+            return None;
+        }
+        Some(Fetched {
+            decoded: (self.decoders).decode((&lease.topic, lease.partition), raw, &self.buffer),
+            receipt: self.tracks.then(|| Receipt {
+                lease: lease.clone(),
+                offset,
+            }),
+        })
+    }
+}
+
+impl<K, V> Stream for Feed<K, V> {
+    type Item = Fetched<K, V>;
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        loop {
+            if let Some(fetched) = self.next_of_run() {
+                return Poll::Ready(Some(fetched));
+            }
+            self.run = (self.runs.next()).map(|run| (run.lease, run.records.into_iter()));
+            if self.run.is_some() {
+                continue;
+            }
+            let polled = self.chunks.poll_recv(cx);
+            self.wishes
+                .more
+                .store(polled.is_pending(), Ordering::Relaxed);
+            self.reader.unpark();
+            // The reader ends only after the spout, unless it has a bug. Then the task restarts.
+            let chunk = ready!(polled).expect("the thread that reads from Kafka has died");
+            (self.runs, self.buffer) = (chunk.runs.into_iter(), chunk.buffer);
+        }
+    }
+}

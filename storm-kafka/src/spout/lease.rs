@@ -1,0 +1,138 @@
+//! The partitions that a task holds, and committing their offsets.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+use storm_core::Text;
+
+use super::ledger::Ledger;
+use crate::source::ANSWER_TIMEOUT;
+use crate::trouble::Trouble;
+
+/// A partition from the time that a task gets it until it loses it. One that comes back is a new
+/// lease, so a late outcome reaches only a ledger that is never committed again.
+#[derive(Debug)]
+pub(super) struct Lease {
+    pub(super) topic: Text,
+    pub(super) partition: i32,
+    pub(super) ledger: Mutex<Ledger>,
+}
+
+impl Lease {
+    pub(super) fn new(topic: &str, partition: i32, start: i64) -> Arc<Self> {
+        Arc::new(Self {
+            topic: topic.into(),
+            partition,
+            ledger: Mutex::new(Ledger::starting_at(start)),
+        })
+    }
+
+    pub(super) fn address(&self) -> (&str, i32) {
+        (&self.topic, self.partition)
+    }
+
+    pub(super) fn commit_point(&self) -> i64 {
+        self.ledger.lock().commit_point()
+    }
+}
+
+/// The message id of a record.
+#[derive(Debug)]
+pub struct Receipt {
+    pub(super) lease: Arc<Lease>,
+    pub(super) offset: i64,
+}
+
+impl Receipt {
+    #[inline]
+    pub(super) fn settle(self) {
+        self.lease.ledger.lock().settle(self.offset);
+    }
+}
+
+/// Leases, each with the offset that the broker has confirmed.
+type Confirmed = Vec<(Arc<Lease>, Option<i64>)>;
+
+/// The leases that may be committed. They are locked for the whole of a commit, so commits never
+/// overtake each other, and none is under way once its lease has been removed.
+pub(super) struct Commits {
+    leases: Mutex<Confirmed>,
+    /// When the commit that is under way began. librdkafka puts no limit on it.
+    asked: Mutex<Option<Instant>>,
+    trouble: Trouble,
+    /// Stored with each commit.
+    tag: String,
+}
+
+impl Commits {
+    pub(super) fn new(tag: String, trouble: Trouble) -> Self {
+        Self {
+            leases: Mutex::default(),
+            asked: Mutex::default(),
+            trouble,
+            tag,
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Confirmed> {
+        loop {
+            match self.leases.try_lock_for(Duration::from_secs(1)) {
+                Some(leases) => return leases,
+                None => self.report_if_overdue(),
+            }
+        }
+    }
+
+    /// The thread that waits for a commit cannot say so itself.
+    pub(super) fn report_if_overdue(&self) {
+        let asked = *self.asked.lock();
+        if asked.is_some_and(|asked| asked.elapsed() > ANSWER_TIMEOUT) {
+            self.trouble.report(format_args!(
+                "a commit has had no answer for over {ANSWER_TIMEOUT:?}"
+            ));
+        }
+    }
+
+    pub(super) fn add(&self, lease: Arc<Lease>, committed: Option<i64>) {
+        self.lock().push((lease, committed));
+    }
+
+    pub(super) fn remove(&self, lease: &Arc<Lease>) {
+        self.lock().retain(|(kept, _)| !Arc::ptr_eq(kept, lease));
+    }
+
+    pub(super) fn leases(&self) -> Vec<Arc<Lease>> {
+        let leases = self.lock();
+        leases.iter().map(|(lease, _)| lease.clone()).collect()
+    }
+
+    /// Commits every partition that has moved on, and waits for the broker's answer.
+    pub(super) fn commit<C: ConsumerContext>(&self, consumer: &BaseConsumer<C>) -> KafkaResult<()> {
+        let mut leases = self.lock();
+        let mut offsets = TopicPartitionList::new();
+        let mut moved = Vec::new();
+        for (lease, committed) in leases.iter_mut() {
+            let point = lease.commit_point();
+            if *committed < Some(point) {
+                let mut entry = offsets.add_partition(&lease.topic, lease.partition);
+                entry.set_offset(Offset::Offset(point))?;
+                entry.set_metadata(&self.tag);
+                moved.push((committed, point));
+            }
+        }
+        if !moved.is_empty() {
+            *self.asked.lock() = Some(Instant::now());
+            let answer = consumer.commit(&offsets, CommitMode::Sync);
+            *self.asked.lock() = None;
+            answer?;
+        }
+        for (committed, point) in moved {
+            *committed = Some(point);
+        }
+        Ok(())
+    }
+}

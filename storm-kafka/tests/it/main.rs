@@ -1,0 +1,9 @@
+//! The spouts and the bolt against brokers: librdkafka's mock, and that of `scripts/with-kafka`.
+
+mod broker;
+mod delivery;
+mod groups;
+mod records;
+mod settings;
+mod support;
+mod writing;
