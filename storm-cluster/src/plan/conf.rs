@@ -46,7 +46,10 @@ fn defaults(tuning: &Tuning) -> Config {
     let mut conf = Config::new();
     conf.set("topology.executor.receive.buffer.size", queue)
         .set("topology.transfer.buffer.size", queue)
-        .set("topology.backpressure.check.millis", 5);
+        .set("topology.backpressure.check.millis", 20)
+        // Whatever is on its way when a task reports that it is full must fit in that worker's heap.
+        .set("storm.messaging.netty.buffer.high.watermark", 2 << 20)
+        .set("storm.messaging.netty.buffer.low.watermark", 1 << 20);
     // The default spins before it sleeps, which takes the CPU from the Rust processes. The bridge
     // can wake a parked thread.
     for waiter in ["spout", "bolt", "backpressure"] {

@@ -26,6 +26,7 @@ const CLASSES: &[(&str, &[u8])] = bridge_classes![
     "PendingId",
     "RustBolt",
     "RustSpout",
+    "StopNotice",
     "ValueCodec"
 ];
 

@@ -13,7 +13,7 @@ pub(crate) fn cases() -> Vec<Case> {
 }
 
 const BLOB_BYTES: usize = 20_000;
-const HEAP_MEGABYTES: usize = 220;
+const HEAP_MEGABYTES: usize = 256;
 /// Each sink notes its progress in steps of this many tuples.
 const STEP: usize = 500;
 

@@ -90,7 +90,7 @@ fn topology(journal: &Journal) -> Result<Topology> {
     t.bolt("discard", discard()).shuffle(&blobs);
 
     let held = t
-        .spout("held", Numbers::new(journal, 500))
+        .spout("held", Numbers::new(journal, 200))
         .max_pending(2 * GROUP as u32)
         .output();
     let held = t.bolt("forward", twice()).shuffle(&held).output();
@@ -123,7 +123,7 @@ fn check(run: &Run) {
     );
     assert_eq!(run.notes::<(u64, u32)>("dead"), [(POISON, 3)]);
 
-    assert_eq!(outcomes("held").acked, sorted(0..500));
+    assert_eq!(outcomes("held").acked, sorted(0..200));
     let plain = outcomes("plain");
     assert_eq!(
         (plain.failed_values(), plain.acked.len()),

@@ -23,7 +23,7 @@ final class Keeper {
     private static final long CLEANUP_MILLIS = 2_500;
     private static final int START_SECS = 60;
 
-    private static final ScheduledExecutorService WATCHDOG = Executors.newSingleThreadScheduledExecutor(work -> {
+    static final ScheduledExecutorService WATCHDOG = Executors.newSingleThreadScheduledExecutor(work -> {
         Thread thread = new Thread(work, "rust-watchdog");
         thread.setDaemon(true);
         return thread;

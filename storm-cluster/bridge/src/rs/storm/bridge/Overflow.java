@@ -31,12 +31,13 @@ final class Overflow {
         if (context.getExecutorData(key) == null) {
             Executor executor = field(field(collector, IOutputCollector.class), Executor.class);
             context.setExecutorData(key, new Overflow(executor));
+            StopNotice.repeatFor(executor);
         }
         return (Overflow) context.getExecutorData(key);
     }
 
     /** No public call shows back-pressure. Fields are found by type, as their names have changed. */
-    private static <T> T field(Object owner, Class<T> type) {
+    static <T> T field(Object owner, Class<T> type) {
         String problem = "this version of Storm does not let the Rust bridge reach the "
             + type.getSimpleName() + " of " + owner.getClass().getName();
         for (Field field : owner.getClass().getDeclaredFields()) {
