@@ -1,21 +1,31 @@
 //! Spout, identity, sink: the cost of the framework and nothing else.
 
+use std::cell::RefCell;
+use std::hint::black_box;
+use std::rc::Rc;
 use std::sync::mpsc::{Sender, channel};
 
 use storm_benches::harness::{Run, Workload};
-use storm_benches::on_tokio;
 use storm_benches::word_count::run_acked;
+use storm_benches::{on_tokio, threads};
 use storm_core::prelude::*;
-use tokio::sync::mpsc;
+
+use crate::mpsc_chain;
+use crate::timely_peer::on_timely;
 
 const TUPLES: u64 = 20_000_000;
-/// The size of every peer's channels.
-pub const CHANNEL: usize = 1024;
 
 pub fn workload() -> Workload {
     Workload::new("tuples per second")
         .contender("ours", || Run::timed(TUPLES, ours))
-        .contender("mpsc", || Run::timed(TUPLES, || on_tokio(with_mpsc())))
+        .contender("mpsc", || {
+            Run::timed(TUPLES, || on_tokio(with_mpsc(TUPLES)))
+        })
+        .contender("timely", || Run::timed(TUPLES, with_timely))
+        .contender("renoir", || Run::timed(TUPLES, with_renoir))
+        .contender("loop", || {
+            Run::timed(TUPLES, || Ok((0..TUPLES).map(black_box).sum::<u64>()))
+        })
 }
 
 #[derive(Clone, Tuple)]
@@ -80,46 +90,42 @@ fn ours() -> Result<u64> {
     })
 }
 
-/// A task that sends each of `items`.
-pub fn mpsc_source<T: Send + 'static>(
-    items: impl Iterator<Item = T> + Send + 'static,
-) -> mpsc::Receiver<T> {
-    let (sender, receiver) = mpsc::channel(CHANNEL);
-    tokio::spawn(async move {
-        for item in items {
-            if sender.send(item).await.is_err() {
-                break;
-            }
-        }
-    });
-    receiver
+pub async fn with_mpsc(count: u64) -> Result<u64> {
+    Ok(
+        mpsc_chain::sum(mpsc_chain::forward(mpsc_chain::source(0..count)), |value| {
+            value
+        })
+        .await?,
+    )
 }
 
-/// A task that passes each item on.
-pub fn mpsc_forward<T: Send + 'static>(mut input: mpsc::Receiver<T>) -> mpsc::Receiver<T> {
-    let (sender, receiver) = mpsc::channel(CHANNEL);
-    tokio::spawn(async move {
-        while let Some(item) = input.recv().await
-            && sender.send(item).await.is_ok()
-        {}
-    });
-    receiver
+/// Each worker makes a share, and both edges exchange, as the topology's do.
+fn with_timely() -> Result<u64> {
+    use timely::dataflow::channels::pact::Exchange as Pact;
+    use timely::dataflow::operators::vec::Map;
+    use timely::dataflow::operators::{Exchange, Operator};
+
+    let sums = on_timely(
+        |index, peers| (index as u64..TUPLES).step_by(peers),
+        |numbers, sum: Rc<RefCell<u64>>| {
+            let same = numbers.exchange(|value| value >> 1).map(|value| value);
+            same.sink(Pact::new(|value: &u64| *value), "sum", move |(input, _)| {
+                input.for_each(|_, values| *sum.borrow_mut() += values.iter().sum::<u64>());
+            });
+        },
+    )?;
+    Ok(sums.into_iter().sum())
 }
 
-/// A task that sums what `value` makes of each item.
-pub fn mpsc_sum<T: Send + 'static>(
-    mut input: mpsc::Receiver<T>,
-    value: impl Fn(T) -> u64 + Send + 'static,
-) -> tokio::task::JoinHandle<u64> {
-    tokio::spawn(async move {
-        let mut sum = 0;
-        while let Some(item) = input.recv().await {
-            sum += value(item);
-        }
-        sum
-    })
-}
+fn with_renoir() -> Result<u64> {
+    use renoir::prelude::*;
 
-async fn with_mpsc() -> Result<u64> {
-    Ok(mpsc_sum(mpsc_forward(mpsc_source(0..TUPLES)), |value| value).await?)
+    let context = StreamContext::new(RuntimeConfig::local(threads() as u64)?);
+    let numbers = context
+        .stream_iter(0..TUPLES)
+        .batch_mode(BatchMode::fixed(1024));
+    let same = numbers.shuffle().map(|value| value);
+    let sum = same.fold(0, |sum, value| *sum += value).collect_vec();
+    context.execute_blocking();
+    Ok(sum.get().into_iter().flatten().sum())
 }

@@ -1,6 +1,12 @@
 //! The workloads that run in one process.
 
 mod chain;
+mod delays;
+mod footprint;
+mod mpsc_chain;
+mod shapes;
+mod soak;
+mod timely_peer;
 mod word_count;
 
 use std::process::ExitCode;
@@ -11,6 +17,15 @@ fn main() -> ExitCode {
     harness::main(|name| match name {
         "chain" => Ok(chain::workload()),
         "word-count" => word_count::workload(),
+        "many-tasks" => word_count::many_tasks(),
+        "fan-out" => Ok(shapes::fan_out()),
+        "rich" => Ok(shapes::rich()),
+        "payload" => Ok(shapes::payload()),
+        "latency" => Ok(delays::latency()),
+        "neighbour" => Ok(delays::neighbour()),
+        "idle" => Ok(footprint::idle()),
+        "memory" => footprint::memory(),
+        "soak" => Ok(soak::workload()),
         _ => Err(format!("no workload is called `{name}`").into()),
     })
 }
