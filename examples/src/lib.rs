@@ -4,6 +4,26 @@ pub mod lines;
 pub mod timed;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/configuration.md")]
+struct ConfigurationPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/reliability.md")]
+struct ReliabilityPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/wiring.md")]
+struct WiringPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/components.md")]
+struct ComponentsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/storm.md")]
 struct DeployingToStorm;
 
