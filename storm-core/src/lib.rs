@@ -59,6 +59,7 @@ mod topology;
 mod tracking;
 pub mod tuple;
 mod unwind;
+pub mod window;
 
 pub use component::{
     BasicBolt, Collector, Component, ConcurrentBolt, Emitter, Output, Prototype, RichBolt,
@@ -81,6 +82,7 @@ pub use tuple::{DynTuple, Field, Fields, Key, NoOutput, Text, Tuple, Value, Valu
 pub mod prelude {
     pub use crate::batch::{Attempt, BatchBolt, BatchSpout, NextBatch, TransactionalBolt};
     pub use crate::state::{Entry, State, StatefulBolt, Store};
+    pub use crate::window::{Bounds, FoldBolt, Span, Window, WindowedBolt};
     pub use crate::{
         BasicBolt, Collector, ConcurrentBolt, Config, DeadLetter, DynTuple, Error, Failure,
         FailureKind, LocalCluster, Output, Result, Retry, RichBolt, RichCollector, RichOutput,

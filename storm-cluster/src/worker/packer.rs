@@ -107,6 +107,8 @@ impl Packer {
         match signal {
             Signal::Exhausted | Signal::Finished => lane.standing = Some(signal),
             Signal::Batch(_) => {}
+            // Said again to a receiver that has restarted, it would make its replays late.
+            Signal::Watermark(_) => {}
         }
     }
 

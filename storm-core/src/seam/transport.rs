@@ -115,4 +115,6 @@ pub enum Signal {
     Finished,
     /// Whose tuples follow, or how many an attempt had. Only batch bolts get it.
     Batch(Mark),
+    /// The highest timestamp that the sender has sent to any task of this event-time bolt.
+    Watermark(i64),
 }

@@ -52,7 +52,7 @@ pub struct TopologyBuilder {
     config: Config,
     store: Option<Store>,
     /// The first mistake, kept for `build` so that calls can chain.
-    mistake: Option<BuildError>,
+    pub(super) mistake: Option<BuildError>,
 }
 
 impl Default for TopologyBuilder {
@@ -256,6 +256,7 @@ impl TopologyBuilder {
             can_be_concurrent: false,
             key_check: None,
             endpoint: None,
+            windows: None,
             launcher,
             prototype,
         });

@@ -4,9 +4,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::{Bolt, ComponentSpec, ConcurrentKind, StreamRef, TopologyBuilder, Wires};
+use super::stream_ref::Address;
+use super::{
+    Bolt, BuildError, BuildErrorKind, ComponentSpec, ConcurrentKind, StreamRef, StreamSpec,
+    TopologyBuilder, Wires,
+};
 use crate::component::Component;
 use crate::config::Config;
+use crate::tuple::Tuple;
 
 /// Sets up a spout that has just been added.
 pub struct SpoutDeclarer<'a, S> {
@@ -136,6 +141,46 @@ impl<'a, B: Bolt<Kind>, Kind> BoltDeclarer<'a, B, Kind> {
             index: self.index.unwrap_or_default(),
             bolt: PhantomData,
         }
+    }
+
+    pub(crate) fn spec_mut(&mut self) -> Option<&mut ComponentSpec> {
+        self.builder.components.get_mut(self.index?)
+    }
+
+    /// Adds a stream behind those that the bolt's type declares.
+    pub(crate) fn add_stream<T: Tuple>(&mut self, id: String) -> StreamRef<T> {
+        let stream = self.spec_mut().map_or(usize::MAX, |spec| {
+            spec.streams.push(StreamSpec::of::<T>(id));
+            spec.streams.len() - 1
+        });
+        StreamRef::new(Address {
+            builder: self.builder.serial,
+            component: self.index.unwrap_or(usize::MAX),
+            stream,
+        })
+    }
+
+    /// The index of the bolt's subscription to `stream`. If it has none, `build` says so.
+    pub(crate) fn input_of<T>(&mut self, stream: &StreamRef<T>) -> Option<usize> {
+        let wanted = stream.address;
+        self.builder.stream_mut(wanted)?;
+        let spec = self.spec_mut()?;
+        let mut inputs = spec.inputs.iter();
+        let found = inputs
+            .position(|input| (input.source, input.stream) == (wanted.component, wanted.stream));
+        if found.is_none() {
+            let problem = "is asked about a stream that is not one of its inputs";
+            let mistake = BuildError::at(BuildErrorKind::InvalidStream, &spec.id, problem);
+            self.builder.mistake.get_or_insert(mistake);
+        }
+        found
+    }
+
+    /// The same bolt, seen as another type with the same input.
+    pub(crate) fn retype<Other: Bolt<Kind, Input = B::Input>>(
+        self,
+    ) -> BoltDeclarer<'a, Other, Kind> {
+        BoltDeclarer::new(self.builder, self.index)
     }
 
     settings_of_every_component!(B);

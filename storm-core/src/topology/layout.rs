@@ -49,7 +49,9 @@ impl Layout {
             }
             tasks[index] = (first..=all).map(|id| TaskId::from(id as u32)).collect();
         }
-        Ok(Self::new(tasks))
+        let layout = Self::new(tasks);
+        crate::window::check(topology, &layout)?;
+        Ok(layout)
     }
 
     /// The tasks of the component at `index`.

@@ -13,6 +13,7 @@ use crate::config::Config;
 use crate::seam::Codec;
 use crate::state::Store;
 use crate::tuple::{Fields, Tuple, ValueError};
+use crate::window::WindowSpec;
 
 /// Whether a component starts trees or continues them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +58,8 @@ pub struct ComponentSpec {
     /// Set for a bolt that takes its keys from the groupings of its inputs.
     pub(super) key_check: Option<KeyCheck>,
     pub(crate) endpoint: Option<Endpoint>,
+    /// Set for a bolt with windows.
+    pub(crate) windows: Option<WindowSpec>,
     pub(crate) launcher: Launcher,
     pub(super) prototype: Option<Arc<dyn Shipped>>,
 }

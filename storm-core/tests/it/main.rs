@@ -15,3 +15,4 @@ mod support;
 mod test_kit;
 mod tuples;
 mod ui;
+mod windows;

@@ -33,6 +33,19 @@ impl<T: 'static> Inputs<T> {
         Self::in_hand(records, groups, input, sender, outbox)
     }
 
+    /// The same inputs, all under one key.
+    pub(super) fn with_key<K: Clone>(self, key: &K) -> Inputs<(K, T)> {
+        let records = self
+            .records
+            .map(|(tuple, anchor)| ((key.clone(), tuple), anchor));
+        Inputs {
+            records: Vec::from_iter(records).into_iter(),
+            groups: self.groups,
+            input: self.input,
+            sender: self.sender,
+        }
+    }
+
     fn in_hand(
         records: Vec<Record<T>>,
         groups: Groups,

@@ -110,7 +110,10 @@ impl<O: Operator> Life<O> {
             operator.prepare(task, out).await?;
             Ok(operator)
         });
-        let operator = task.check_start(called.await, self.restarts.is_first_start())?;
+        let mut operator = task.check_start(called.await, self.restarts.is_first_start())?;
+        for &(input, sender) in self.upstream.exhausted() {
+            operator.hear(input, sender, &Signal::Exhausted);
+        }
         task.transport.notify(TaskEvent::Ready);
         if let Some(period) = task.setup.settings.tick {
             self.tick.set(Instant::now() + period);

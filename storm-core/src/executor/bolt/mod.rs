@@ -11,6 +11,7 @@ mod outputs;
 mod rich;
 mod stateful;
 mod upstream;
+mod window;
 
 use inputs::Inputs;
 use operator::Operator;

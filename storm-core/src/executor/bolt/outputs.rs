@@ -70,11 +70,23 @@ pub(super) fn open<C: Component, P: Port>(task: &Task) -> (C::Streams<P>, BoltOu
 where
     for<'a> Opener<'a>: MakePort<P>,
 {
+    let ((out, ()), outbox) = open_with::<C, P, _>(task, |_| ());
+    (out, outbox)
+}
+
+/// Like [`open`]. `further` opens the streams that the builder added behind the declared ones.
+pub(super) fn open_with<C: Component, P: Port, Further>(
+    task: &Task,
+    further: impl FnOnce(&mut Opener<'_>) -> Further,
+) -> ((C::Streams<P>, Further), BoltOutbox)
+where
+    for<'a> Opener<'a>: MakePort<P>,
+{
     let mut opener = Opener {
         task,
         lanes: Vec::new(),
     };
-    let out = C::make_streams(&mut opener);
+    let out = (C::make_streams(&mut opener), further(&mut opener));
     (out, Outbox::new(task, Relay(task.clone()), opener.lanes))
 }
 

@@ -8,6 +8,7 @@ use crate::seam::Signal;
 
 /// A sender is one task, by one of the bolt's inputs.
 pub(super) struct Upstream {
+    all: HashSet<(usize, TaskId)>,
     flowing: HashSet<(usize, TaskId)>,
     running: HashSet<(usize, TaskId)>,
 }
@@ -21,6 +22,7 @@ impl Upstream {
             })
             .collect();
         Self {
+            all: senders.clone(),
             flowing: senders.clone(),
             running: senders,
         }
@@ -28,11 +30,16 @@ impl Upstream {
 
     pub(super) fn hear(&mut self, input: usize, sender: TaskId, signal: &Signal) {
         match signal {
-            Signal::Batch(_) => return,
+            Signal::Batch(_) | Signal::Watermark(_) => return,
             Signal::Exhausted => {}
             Signal::Finished => _ = self.running.remove(&(input, sender)),
         }
         self.flowing.remove(&(input, sender));
+    }
+
+    /// The senders that have run out, for a bolt that starts again and did not hear it.
+    pub(super) fn exhausted(&self) -> impl Iterator<Item = &(usize, TaskId)> {
+        self.all.difference(&self.flowing)
     }
 
     pub(super) fn is_exhausted(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Post;
+use super::herald::Herald;
 use super::router::Router;
 use crate::component::TaskId;
 use crate::executor::task::Task;
@@ -44,6 +45,7 @@ impl<T> Load<T> {
 pub(in crate::executor) struct Dispatch<T> {
     stream: usize,
     routers: Vec<Router<T>>,
+    heralds: Vec<Herald>,
     has_fixed_fields: bool,
 }
 
@@ -52,6 +54,9 @@ impl<T: Tuple> Dispatch<T> {
         let routes = task.setup.routes.get(stream).into_iter().flatten();
         Self {
             stream,
+            heralds: (routes.clone())
+                .filter_map(|route| Herald::for_route(task, *route))
+                .collect(),
             routers: routes
                 .map(|route| Router::new(task, stream, *route))
                 .collect(),
@@ -70,6 +75,16 @@ impl<T: Tuple> Dispatch<T> {
     }
 
     pub(in crate::executor) fn send(&mut self, load: Load<T>, post: &mut Post) {
+        for herald in &mut self.heralds {
+            herald.note(&load.records, &post.task);
+        }
+        self.route(load, post);
+        for herald in &mut self.heralds {
+            herald.announce(self.stream, post);
+        }
+    }
+
+    fn route(&mut self, load: Load<T>, post: &mut Post) {
         let Load {
             mut records,
             groups,

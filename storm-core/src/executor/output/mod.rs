@@ -5,6 +5,7 @@
 //! sends the batches (`post`).
 
 mod dispatch;
+mod herald;
 mod lane;
 mod outbox;
 mod post;
