@@ -162,6 +162,10 @@ impl Assignment {
             Some(chosen) => (Some(chosen), Window::fixed(chosen)),
             // Any limit could starve a bolt that waits for more input.
             None if bolts().any(|bolt| bolt.holds_inputs) => (None, Window::fixed(usize::MAX)),
+            // A limit would be the most tuples that a window of time can have.
+            None if bolts().any(ComponentSpec::keeps_tuples_in_windows) => {
+                (None, Window::fixed(usize::MAX))
+            }
             // Where tickets may be kept, latency does not tell how long the queues are.
             None if bolts().any(|bolt| bolt.has_tickets) => (
                 Some(DEFAULT_MAX_PENDING),

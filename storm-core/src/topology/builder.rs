@@ -210,6 +210,8 @@ impl TopologyBuilder {
     ) -> SpoutDeclarer<'_, S> {
         let index = self.add::<S>(id, Role::Spout, launcher, prototype);
         if S::REPLAYS {
+            // Without a limit, a bolt that fails everything would pull the whole source into memory.
+            self.components[index].default_max_pending = Some(100_000);
             S::visit_streams(&mut self.streams_of::<S>(index), &mut RetryForever(self));
         }
         SpoutDeclarer::new(self, index)
@@ -257,6 +259,7 @@ impl TopologyBuilder {
             key_check: None,
             endpoint: None,
             windows: None,
+            default_max_pending: None,
             launcher,
             prototype,
         });

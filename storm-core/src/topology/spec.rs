@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::seam::Codec;
 use crate::state::Store;
 use crate::tuple::{Fields, Tuple, ValueError};
-use crate::window::WindowSpec;
+use crate::window::{Purpose, WindowSpec};
 
 /// Whether a component starts trees or continues them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +60,8 @@ pub struct ComponentSpec {
     pub(crate) endpoint: Option<Endpoint>,
     /// Set for a bolt with windows.
     pub(crate) windows: Option<WindowSpec>,
+    /// A spout's max pending if its configuration has none.
+    pub(crate) default_max_pending: Option<usize>,
     pub(crate) launcher: Launcher,
     pub(super) prototype: Option<Arc<dyn Shipped>>,
 }
@@ -68,6 +70,15 @@ impl ComponentSpec {
     /// Makes `build` give it the topology's store.
     pub(crate) fn keep_state(&mut self) {
         self.keeps_state = true;
+    }
+
+    /// Whether its inputs stay pending for as long as their windows are open.
+    pub fn keeps_tuples_in_windows(&self) -> bool {
+        self.windows.is_some() && !self.is_fold()
+    }
+
+    pub(crate) fn is_fold(&self) -> bool {
+        (self.windows.as_ref()).is_some_and(|windows| windows.purpose == Purpose::Fold)
     }
 
     /// What it is, such as `an inlet`, if it works only inside the process that made it.

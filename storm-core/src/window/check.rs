@@ -141,10 +141,12 @@ impl Spouts {
             }
             to_visit.extend(component.inputs.iter().map(|input| input.source));
             if component.role == Role::Spout {
-                spouts.add(
-                    &Settings::of(topology, component)?,
-                    layout.tasks(index).len(),
-                );
+                let mut settings = Settings::of(topology, component)?;
+                settings.max_pending = settings.max_pending.or(component.default_max_pending);
+                spouts.add(&settings, layout.tasks(index).len());
+            } else if index != bolt && component.is_fold() {
+                // Its results are in no tree, so nothing limits them.
+                spouts.total_limit = None;
             }
         }
         Ok(spouts)

@@ -9,9 +9,6 @@ use crate::executor::output::{Lane, Outbox, StreamLane};
 use crate::executor::task::Task;
 use crate::tuple::{NoOutput, Tuple};
 
-/// Without a limit, a bolt that fails everything would pull the whole source into memory.
-const MAX_PENDING_OF_REPLAYS: usize = 100_000;
-
 pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S::Id>>) {
     let mut opener = Opener {
         task,
@@ -21,8 +18,8 @@ pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S:
     let out = S::make_streams(&mut opener);
     let mut trees = Trees::new(task, !S::GENERATOR);
     trees.on_attempt = S::ON_ATTEMPT;
-    if S::REPLAYS && task.setup.settings.max_pending.is_none() {
-        trees.max_pending = MAX_PENDING_OF_REPLAYS;
+    if let (None, Some(limit)) = (task.setup.settings.max_pending, task.setup.spec().default_max_pending) {
+        trees.max_pending = limit;
     }
     (out, Outbox::new(task, trees, opener.lanes))
 }

@@ -98,6 +98,44 @@ async fn max_pending_is_checked_again_at_the_start() {
 }
 
 #[test]
+fn the_max_pending_that_a_replaying_spout_brings_counts_too() {
+    #[spout(output = Event)]
+    struct Replaying;
+
+    impl Spout for Replaying {
+        type Item = ();
+        type Id = ();
+
+        const REPLAYS: bool = true;
+
+        async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = ()> + 'static> {
+            Ok(source::iter([]))
+        }
+
+        async fn next(&mut self, (): (), _: &mut SpoutCollector<Self>) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut t = TopologyBuilder::new();
+    let events = t.spout("events", Replaying).output();
+    t.bolt("show", Show).tumbling_window(Span::Count(100_001)).shuffle(&events);
+    let error = t.build().unwrap_err().to_string();
+    assert!(error.contains("allows its spouts 100000"), "{error}");
+}
+
+#[test]
+fn max_pending_does_not_limit_a_window_of_the_results_of_a_fold() {
+    let built = built(|t, events| {
+        let fold = t.bolt("gather", Gather).tumbling_window(secs(1));
+        let results = fold.fields(&events, Event::KEY).output();
+        let results = results.map(|seen| at(seen.end));
+        t.bolt("show", Show).tumbling_window(Span::Count(11)).shuffle(&results);
+    });
+    built.unwrap();
+}
+
+#[test]
 fn windows_by_key_need_a_grouping_by_that_key() {
     let shuffled = built(|t, events| {
         t.bolt("show", ShowByKey)

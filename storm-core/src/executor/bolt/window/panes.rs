@@ -57,7 +57,8 @@ impl<A: Default> Panes<A> {
     pub(super) fn new(form: Form) -> Self {
         Self {
             form,
-            panes: VecDeque::new(),
+            // A key of a tumbling window seldom has more.
+            panes: VecDeque::with_capacity(1),
             fired: None,
             counted: 0,
             scheduled: None,
