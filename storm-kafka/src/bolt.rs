@@ -148,6 +148,8 @@ impl Writer {
 
     fn new(kafka: &KafkaConfig, cx: &TaskContext) -> Result<Self> {
         let mut settings = kafka.for_task(cx)?;
+        let reason = "inputs are acked on their delivery reports";
+        settings.insist("delivery.report.only.error", "false", reason)?;
         // Give up before the tuple times out, so that its failure says why and a replay does not
         // queue up behind it.
         let tuple_timeout = cx.config().get::<f64>(Config::MESSAGE_TIMEOUT)?;

@@ -117,6 +117,11 @@ impl Settings {
         }
     }
 
+    /// Sets a key whatever the user has, whose value is meant for another kind of component.
+    pub(crate) fn overrule(&mut self, key: &str, value: &str) {
+        self.0.set(key, value);
+    }
+
     /// Sets a key on which a guarantee rests.
     pub(crate) fn insist(&mut self, key: &str, value: &str, reason: &str) -> Result<()> {
         if self.0.get(key).is_some_and(|theirs| theirs != value) {
@@ -137,6 +142,8 @@ impl Settings {
             "false",
             "the spout commits what is acked",
         )?;
+        // Otherwise it notes, for every record, an offset that is never committed.
+        self.suggest("enable.auto.offset.store", false);
         // When retention has overtaken the group, read all that is left.
         self.suggest("auto.offset.reset", "earliest");
         // The default of a second leaves a fast topology waiting most of the time.

@@ -16,6 +16,7 @@
 //! # t.build().unwrap();
 //! ```
 
+mod batch;
 mod bolt;
 mod config;
 pub mod decode;
@@ -27,6 +28,7 @@ mod source;
 mod spout;
 mod trouble;
 
+pub use batch::{KafkaBatchSpout, KafkaBatchSpoutStreams};
 pub use bolt::KafkaBolt;
 pub use config::KafkaConfig;
 pub use message::Message;

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
+use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use storm_core::Result;
 
@@ -42,6 +43,43 @@ impl Topics {
                 names.dedup();
                 Ok(names)
             }
+        }
+    }
+
+    /// For a client that finds its topics itself.
+    pub(crate) fn filter(&self) -> Result<Filter> {
+        let mut names = self.subscription()?;
+        match &self.0 {
+            Selection::Names(_) => Ok(Filter::Names(names)),
+            Selection::Pattern(pattern) => Regex::new(&names.remove(0))
+                .map(Filter::Pattern)
+                .map_err(|_| bad_pattern(pattern).into()),
+        }
+    }
+}
+
+pub(crate) fn bad_pattern(pattern: &str) -> String {
+    format!("`{pattern}` is not a POSIX extended regular expression")
+}
+
+pub(crate) enum Filter {
+    Names(Vec<String>),
+    Pattern(Regex),
+}
+
+impl Filter {
+    /// The topics to ask the brokers about. `None` is all of them.
+    pub(crate) fn questions(&self) -> Vec<Option<&str>> {
+        match self {
+            Self::Names(names) => names.iter().map(|name| Some(&**name)).collect(),
+            Self::Pattern(_) => vec![None],
+        }
+    }
+
+    pub(crate) fn admits(&self, topic: &str) -> bool {
+        match self {
+            Self::Names(names) => names.iter().any(|name| name == topic),
+            Self::Pattern(pattern) => !topic.starts_with("__") && pattern.is_match(topic),
         }
     }
 }
@@ -94,7 +132,8 @@ pub enum FirstOffset {
     /// At the oldest record that Kafka still has.
     #[default]
     Earliest,
-    /// After the newest record.
+    /// After the newest record. A topic or partition that appears once the spout has started is
+    /// read from its beginning, so that its first records are not lost.
     Latest,
     /// At the first record whose timestamp is this time or later.
     At(SystemTime),

@@ -1,14 +1,17 @@
 //! Counts the words of one Kafka topic into another.
 
+mod exact;
+
 use std::collections::HashMap;
 use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 use storm_core::prelude::*;
-use storm_kafka::{KafkaBolt, KafkaConfig, KafkaSpout, Message, Record, decode};
+use storm_kafka::{KafkaBatchSpout, KafkaBolt, KafkaConfig, KafkaSpout, Message, Record, decode};
 
 /// Reads lines of text, and for each word writes a record with the word as its key and the count
-/// so far as its value. Counts are kept in memory, and a line that is replayed counts again.
+/// so far as its value. Without --state, counts are kept in memory, and a line that is replayed
+/// counts again.
 #[derive(clap::Args, Serialize, Deserialize)]
 struct Args {
     /// One broker, or several with commas between them.
@@ -23,9 +26,15 @@ struct Args {
     /// The consumer group.
     #[arg(long, default_value = "kafka-word-count")]
     group: String,
+    /// Count each line exactly once, and keep the counts and offsets in this file or `redis://` URL.
+    #[arg(long, value_name = "PATH")]
+    state: Option<String>,
     /// A setting of librdkafka.
     #[arg(short = 'X', long = "kafka", value_name = "KEY=VALUE", value_parser = setting)]
     settings: Vec<(String, String)>,
+    /// A setting of librdkafka whose value, such as a password, is in an environment variable.
+    #[arg(long = "kafka-env", value_name = "KEY=VARIABLE", value_parser = setting)]
+    variables: Vec<(String, String)>,
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {
@@ -44,11 +53,18 @@ struct Total {
     count: u64,
 }
 
+type Line = Record<Vec<u8>, String>;
+
+fn words_of(line: &Line) -> impl Iterator<Item = Word> {
+    let text = line.value.as_deref().unwrap_or_default();
+    let words = text.trim_start_matches('\u{feff}').split_whitespace();
+    words.map(|word| Word { word: word.into() })
+}
+
 #[bolt]
-async fn split(line: Record<Vec<u8>, String>, out: &mut Output<Word>) {
-    let text = line.value.unwrap_or_default();
-    for word in text.trim_start_matches('\u{feff}').split_whitespace() {
-        out.emit(Word { word: word.into() }).await;
+async fn split(line: Line, out: &mut Output<Word>) {
+    for word in words_of(&line) {
+        out.emit(word).await;
     }
 }
 
@@ -71,6 +87,17 @@ impl BasicBolt for Count {
     }
 }
 
+fn count(t: &mut TopologyBuilder, read: KafkaSpout<Vec<u8>, String>) -> StreamRef<Total> {
+    let lines = t.spout("lines", read).max_pending(10_000).outputs().records;
+    let words = t
+        .bolt("split", split())
+        .parallelism(2)
+        .shuffle(&lines)
+        .output();
+    let count = t.bolt("count", Count::default()).parallelism(2);
+    count.fields(&words, Word::WORD).output()
+}
+
 fn topology(args: Args) -> Result<Topology> {
     if args.from == args.to {
         return Err(
@@ -81,23 +108,21 @@ fn topology(args: Args) -> Result<Topology> {
     for (key, value) in args.settings {
         kafka = kafka.set(key, value);
     }
-    let read = KafkaSpout::new(&kafka, args.group, args.from).values(decode::text);
+    for (key, variable) in args.variables {
+        kafka = kafka.set_from_env(key, variable);
+    }
     let write = KafkaBolt::new(&kafka, args.to, |total: Total| {
         Ok(Message::new(total.count.to_string()).key(total.word.as_str()))
     });
 
     let mut t = TopologyBuilder::new();
-    let lines = t.spout("lines", read).max_pending(10_000).outputs().records;
-    let words = t
-        .bolt("split", split())
-        .parallelism(2)
-        .shuffle(&lines)
-        .output();
-    let totals = t
-        .bolt("count", Count::default())
-        .parallelism(2)
-        .fields(&words, Word::WORD)
-        .output();
+    let totals = if let Some(state) = &args.state {
+        let read = KafkaBatchSpout::new(&kafka, args.group, args.from).batch_size(1_000);
+        exact::count(&mut t, read.values(decode::text), state)?
+    } else {
+        let read = KafkaSpout::new(&kafka, args.group, args.from);
+        count(&mut t, read.values(decode::text))
+    };
     t.bolt("write", write).global(&totals);
     Ok(t.build()?)
 }

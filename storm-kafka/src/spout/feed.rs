@@ -22,6 +22,8 @@ pub(super) struct Chunk {
     buffer: Vec<u8>,
     records: usize,
     header_bytes: usize,
+    /// How many records its first run has room for.
+    expected: usize,
 }
 
 /// Records of one partition, in order.
@@ -41,11 +43,23 @@ impl Chunk {
         self.header_bytes += raw.header_bytes();
         match self.runs.last_mut() {
             Some(run) if Arc::ptr_eq(&run.lease, lease) => run.records.push(raw),
-            _ => self.runs.push(Run {
-                lease: lease.clone(),
-                records: vec![raw],
-            }),
+            _ => {
+                let mut records = Vec::with_capacity(std::mem::take(&mut self.expected));
+                records.push(raw);
+                let lease = lease.clone();
+                self.runs.push(Run { lease, records });
+            }
         }
+    }
+
+    /// Leaves an empty chunk with room for as much again, so that it need not grow by steps.
+    pub(super) fn take(&mut self) -> Self {
+        let next = Self {
+            buffer: Vec::with_capacity(self.buffer.len().min(Self::BYTES)),
+            expected: self.records,
+            ..Self::default()
+        };
+        std::mem::replace(self, next)
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -1,6 +1,8 @@
 //! A member of a consumer group: taking partitions, and giving them back.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
@@ -12,7 +14,7 @@ use storm_core::Result;
 
 use super::Options;
 use crate::config::Settings;
-use crate::source::{ANSWER_TIMEOUT, Selection};
+use crate::source::{ANSWER_TIMEOUT, FirstOffset, Selection, bad_pattern};
 use crate::trouble::{Trouble, describe};
 
 pub(super) type Member = BaseConsumer<Callbacks>;
@@ -85,12 +87,26 @@ pub(super) fn join(settings: &Settings, options: &Options, trouble: &Trouble) ->
     member
         .subscribe(&names)
         .map_err(|error| match &options.topics.0 {
-            Selection::Pattern(pattern) => {
-                format!("`{pattern}` is not a POSIX extended regular expression")
-            }
+            Selection::Pattern(pattern) => bad_pattern(pattern),
             Selection::Names(_) => format!("cannot subscribe to {names:?}: {}", describe(&error)),
         })?;
     Ok(member)
+}
+
+/// How many partitions each topic had when the task first reached a broker.
+pub(super) struct Census(HashMap<String, usize>);
+
+impl Census {
+    pub(super) fn take(member: &Member, timeout: Duration) -> KafkaResult<Self> {
+        let cluster = member.fetch_metadata(None, timeout)?;
+        let topics = cluster.topics().iter();
+        let sizes = topics.map(|topic| (topic.name().to_owned(), topic.partitions().len()));
+        Ok(Self(sizes.collect()))
+    }
+
+    fn lacks(&self, start: &Start) -> bool {
+        (self.0.get(&start.topic)).is_none_or(|&size| start.partition as usize >= size)
+    }
 }
 
 /// Where reading a gained partition begins.
@@ -101,10 +117,12 @@ pub(super) struct Start {
     pub(super) is_committed: bool,
 }
 
+/// A partition that is newer than the `census` begins at its earliest record.
 pub(super) fn find_starts(
     member: &Member,
     gained: TopicPartitionList,
     options: &Options,
+    census: Option<&Census>,
 ) -> KafkaResult<Vec<Start>> {
     if gained.count() == 0 {
         return Ok(Vec::new());
@@ -124,17 +142,18 @@ pub(super) fn find_starts(
             is_committed: committed.is_some(),
         });
     }
-    let mut fresh: Vec<_> = starts
-        .iter_mut()
+    let (new, old): (Vec<_>, Vec<_>) = (starts.iter_mut())
         .filter(|start| !start.is_committed)
-        .collect();
-    let partitions: Vec<_> = fresh
-        .iter()
-        .map(|start| (&*start.topic, start.partition))
-        .collect();
-    let offsets = options.first_offset.look_up(member, &partitions)?;
-    for (start, offset) in fresh.iter_mut().zip(offsets) {
-        start.offset = offset;
+        .partition(|start| census.is_some_and(|census| census.lacks(start)));
+    for (fresh, first) in [(new, FirstOffset::Earliest), (old, options.first_offset)] {
+        let partitions: Vec<_> = fresh
+            .iter()
+            .map(|start| (&*start.topic, start.partition))
+            .collect();
+        let offsets = first.look_up(member, &partitions)?;
+        for (start, offset) in fresh.into_iter().zip(offsets) {
+            start.offset = offset;
+        }
     }
     Ok(starts)
 }

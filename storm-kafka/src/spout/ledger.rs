@@ -138,56 +138,56 @@ mod tests {
     }
 
     proptest! {
-           #![proptest_config(ProptestConfig {
-               cases: 100,
-    rng_seed: RngSeed::Fixed(7),
-               failure_persistence: None,
-               ..ProptestConfig::default()
-           })]
+        #![proptest_config(ProptestConfig {
+            cases: 100,
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
-           #[test]
-           fn never_passes_an_unsettled_record_and_never_goes_back(
-               start in 0..1_000_i64,
-               steps in prop::collection::vec(step(), 0..300),
-           ) {
-               let mut ledger = Ledger::starting_at(start);
-               // Each fetched record and whether it is settled. The first `begun` have begun.
-               let mut records: Vec<(i64, bool)> = Vec::new();
-               let (mut begun, mut position, mut point) = (0, start, start);
-               let past_last = |records: &[(i64, bool)]| records.last().map_or(start, |last| last.0 + 1);
-               for step in steps {
-                   match step {
-                       Step::Fetch(gap) => {
-                           records.push((position + gap, false));
-                           position += gap + 1;
-                       }
-                       Step::Markers(count) => {
-                           position += count;
-                           ledger.skip(past_last(&records), position);
-                           if records.iter().all(|record| record.1) {
-                               prop_assert_eq!(ledger.commit_point(), position);
-                           }
-                       }
-                       Step::Begin if begun < records.len() => {
-                           begun += usize::from(ledger.begin(records[begun].0));
-                       }
-                       Step::Settle(which) if begun > 0 => {
-                           let record = which.get_mut(&mut records[..begun]);
-                           record.1 = true;
-                           ledger.settle(record.0);
-                       }
-                       Step::Close => ledger.close(),
-                       Step::Begin | Step::Settle(_) => {}
-                   }
-                   prop_assert!(ledger.commit_point() >= point);
-                   point = ledger.commit_point();
-                   let oldest = records.iter().position(|record| !record.1);
-                   prop_assert!(point <= oldest.map_or(position, |index| records[index].0));
-                   match oldest.filter(|&index| index < begun) {
-                       Some(index) => prop_assert_eq!(point, records[index].0),
-                       None => prop_assert!(ledger.is_idle() && point >= past_last(&records[..begun])),
-                   }
-               }
-           }
-       }
+        #[test]
+        fn never_passes_an_unsettled_record_and_never_goes_back(
+            start in 0..1_000_i64,
+            steps in prop::collection::vec(step(), 0..300),
+        ) {
+            let mut ledger = Ledger::starting_at(start);
+            // Each fetched record and whether it is settled. The first `begun` have begun.
+            let mut records: Vec<(i64, bool)> = Vec::new();
+            let (mut begun, mut position, mut point) = (0, start, start);
+            let past_last = |records: &[(i64, bool)]| records.last().map_or(start, |last| last.0 + 1);
+            for step in steps {
+                match step {
+                    Step::Fetch(gap) => {
+                        records.push((position + gap, false));
+                        position += gap + 1;
+                    }
+                    Step::Markers(count) => {
+                        position += count;
+                        ledger.skip(past_last(&records), position);
+                        if records.iter().all(|record| record.1) {
+                            prop_assert_eq!(ledger.commit_point(), position);
+                        }
+                    }
+                    Step::Begin if begun < records.len() => {
+                        begun += usize::from(ledger.begin(records[begun].0));
+                    }
+                    Step::Settle(which) if begun > 0 => {
+                        let record = which.get_mut(&mut records[..begun]);
+                        record.1 = true;
+                        ledger.settle(record.0);
+                    }
+                    Step::Close => ledger.close(),
+                    Step::Begin | Step::Settle(_) => {}
+                }
+                prop_assert!(ledger.commit_point() >= point);
+                point = ledger.commit_point();
+                let oldest = records.iter().position(|record| !record.1);
+                prop_assert!(point <= oldest.map_or(position, |index| records[index].0));
+                match oldest.filter(|&index| index < begun) {
+                    Some(index) => prop_assert_eq!(point, records[index].0),
+                    None => prop_assert!(ledger.is_idle() && point >= past_last(&records[..begun])),
+                }
+            }
+        }
+    }
 }

@@ -9,22 +9,27 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::{BorrowedMessage, Message};
 use rdkafka::{Offset, TopicPartitionList};
-use storm_core::Result;
+use storm_core::{Result, Text};
 
 use super::clerk::Clerk;
 use super::feed::Chunk;
 use super::group::{self, Change, Member};
 use super::lease::Lease;
 use super::reader::Job;
+use crate::source::ANSWER_TIMEOUT;
 use crate::trouble::describe;
 
 /// The longest that the reader waits for records or for room, before it sees to the other.
 const PATIENCE: Duration = Duration::from_millis(100);
 /// How often it looks for offsets without records at the ends of its partitions.
 const GAP_INTERVAL: Duration = Duration::from_millis(500);
+const CENSUS_PATIENCE: Duration = Duration::from_millis(500);
 
 struct Holding {
     lease: Arc<Lease>,
+    /// Copies, since the task writes to the lease's cache lines for every record.
+    topic: Text,
+    partition: i32,
     /// One past the last record that was fetched.
     fetched: i64,
 }
@@ -66,6 +71,8 @@ impl<'a> Pump<'a> {
     fn pump(&mut self) -> KafkaResult<()> {
         let mut gaps_seen = Instant::now();
         while !self.job.is_stopped() {
+            // Now, since the group says nothing until a topic exists. Polling reports any cause.
+            let _ = self.job.census(self.member, CENSUS_PATIENCE);
             if self.hand_over() {
                 self.set_paused(false)?;
                 self.fill()?;
@@ -96,7 +103,7 @@ impl<'a> Pump<'a> {
                         thread::sleep(PATIENCE);
                         return false;
                     }
-                    place.send(std::mem::take(&mut self.chunk));
+                    place.send(self.chunk.take());
                 }
                 _ if since.elapsed() >= PATIENCE || job.is_stopped() => return false,
                 _ => thread::park_timeout(PATIENCE),
@@ -148,8 +155,8 @@ impl<'a> Pump<'a> {
 
     #[inline]
     fn take(&mut self, message: &BorrowedMessage<'_>) {
-        let address = (message.topic(), message.partition());
-        let is_its = |holding: &Holding| holding.lease.address() == address;
+        let (topic, partition) = (message.topic(), message.partition());
+        let is_its = |holding: &Holding| holding.partition == partition && holding.topic == topic;
         if !self.holdings.get(self.current).is_some_and(is_its) {
             let Some(index) = self.holdings.iter().position(is_its) else {
                 return;
@@ -167,7 +174,7 @@ impl<'a> Pump<'a> {
     /// The topic was made anew, or has lost its tail, so its offsets name other records now.
     #[cold]
     fn start_over(&mut self, offset: i64) {
-        let Holding { lease, fetched } = &mut self.holdings[self.current];
+        let Holding { lease, fetched, .. } = &mut self.holdings[self.current];
         let (topic, partition) = lease.address();
         self.job.trouble.report(format_args!(
             "{topic} partition {partition} has no offset {fetched}: reading from {offset}"
@@ -179,15 +186,21 @@ impl<'a> Pump<'a> {
 
     fn gain(&mut self, partitions: TopicPartitionList) -> KafkaResult<()> {
         let mut assignment = TopicPartitionList::new();
-        let starts = group::find_starts(self.member, partitions, &self.job.options);
+        let starts = (self.job.census(self.member, ANSWER_TIMEOUT)).and_then(|census| {
+            group::find_starts(self.member, partitions, &self.job.options, census)
+        });
         for start in starts.as_deref().unwrap_or_default() {
             let offset = Offset::Offset(start.offset);
             assignment.add_partition_offset(&start.topic, start.partition, offset)?;
             let lease = Lease::new(&start.topic, start.partition, start.offset);
             let committed = start.is_committed.then_some(start.offset);
             self.clerk.commits.add(lease.clone(), committed);
-            let fetched = start.offset;
-            self.holdings.push(Holding { lease, fetched });
+            self.holdings.push(Holding {
+                topic: lease.topic.clone(),
+                partition: start.partition,
+                lease,
+                fetched: start.offset,
+            });
         }
         tracing::info!(partitions = ?assignment.to_topic_map(), "reading from Kafka");
         // The group needs an answer, even from a consumer that is about to be replaced.
@@ -237,7 +250,7 @@ impl<'a> Pump<'a> {
         let Ok(positions) = self.member.position() else {
             return;
         };
-        for Holding { lease, fetched } in &self.holdings {
+        for Holding { lease, fetched, .. } in &self.holdings {
             let position = positions.find_partition(&lease.topic, lease.partition);
             if let Some(Offset::Offset(position)) = position.map(|found| found.offset()) {
                 lease.ledger.lock().skip(*fetched, position);

@@ -1,21 +1,23 @@
 //! The thread that owns a task's consumer, whose calls block.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
 use rdkafka::consumer::Consumer;
+use rdkafka::error::KafkaResult;
 use storm_core::{Result, TaskContext};
 use tokio::sync::{mpsc, oneshot};
 
 use super::Options;
 use super::clerk::Clerk;
 use super::feed::{Chunk, Wishes};
-use super::group::{self, Member};
+use super::group::{self, Census, Member};
 use super::lease::Commits;
 use super::pump::Pump;
 use crate::config::Settings;
+use crate::source::FirstOffset;
 use crate::trouble::Trouble;
 
 /// The wait before a consumer that has failed is replaced.
@@ -31,11 +33,24 @@ pub(super) struct Job {
     pub(super) wishes: Arc<Wishes>,
     pub(super) chunks: mpsc::Sender<Chunk>,
     settings: Settings,
+    census: OnceLock<Census>,
 }
 
 impl Job {
     pub(super) fn is_stopped(&self) -> bool {
         self.wishes.stop.load(Ordering::Acquire)
+    }
+
+    /// Only a spout that begins at the end must know which partitions are new.
+    pub(super) fn census(
+        &self,
+        member: &Member,
+        timeout: Duration,
+    ) -> KafkaResult<Option<&Census>> {
+        if self.options.first_offset == FirstOffset::Latest && self.census.get().is_none() {
+            let _ = self.census.set(Census::take(member, timeout)?);
+        }
+        Ok(self.census.get())
     }
 
     fn run(&self, first: Member) {
@@ -91,6 +106,7 @@ impl Handle {
             trouble: Trouble::new(task, options.kafka.brokers()),
             wishes: Arc::default(),
             chunks,
+            census: OnceLock::new(),
             settings: options.kafka.for_task(task)?,
         };
         let member = group::join(&job.settings, options, &job.trouble)?;

@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::message::OwnedMessage;
@@ -75,7 +75,23 @@ impl Topic {
         topic
     }
 
-    pub(crate) async fn await_leaders(&self) {
+    pub(crate) async fn grow(&mut self, partitions: i32) {
+        let (admin, more) = (admin(), NewPartitions::new(self.name, partitions as usize));
+        let grown = admin.create_partitions([&more], &AdminOptions::new()).await;
+        grown.unwrap().remove(0).unwrap();
+        self.partitions = partitions;
+        self.await_leaders().await;
+        self.producer = client().create().unwrap();
+    }
+
+    /// Removes records, as retention does.
+    pub(crate) async fn delete_below(&self, offset: i64) {
+        let (admin, below) = (admin(), self.all_at(Offset::Offset(offset)));
+        let deleted = admin.delete_records(&below, &AdminOptions::new()).await;
+        deleted.unwrap();
+    }
+
+    async fn await_leaders(&self) {
         let is_led = |partition| {
             // A fresh client, as an old one remembers how many partitions there were.
             let asker: BaseConsumer = client().create().unwrap();

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use rdkafka::admin::AdminOptions;
-use rdkafka::{Offset, TopicPartitionList};
 use storm_core::prelude::*;
 use storm_kafka::FirstOffset;
 
@@ -78,15 +76,7 @@ async fn a_failed_record_is_replayed_even_after_kafka_has_removed_it() {
     until(true, || sink.times(2) > 1).await;
     topic.await_commit(2).await;
 
-    let mut below = TopicPartitionList::new();
-    below
-        .add_partition_offset(topic.name, 0, Offset::Offset(3))
-        .unwrap();
-    let admin = admin();
-    admin
-        .delete_records(&below, &AdminOptions::new())
-        .await
-        .unwrap();
+    topic.delete_below(3).await;
     sink.desk.lock().fails.clear();
     topic.await_commit(5).await;
     drain(handle).await;

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use rdkafka::admin::{AdminOptions, NewPartitions};
 use storm_core::prelude::*;
-use storm_kafka::{KafkaConfig, Topics};
+use storm_kafka::{FirstOffset, KafkaConfig, Topics};
 
 use crate::broker::*;
 use crate::support::*;
@@ -110,14 +109,7 @@ async fn tasks_pick_up_new_topics_and_partitions_from_their_beginning() {
     Topic::new("pattern-2", 1).await.fill(2..4);
     sink.await_all(0..4).await;
 
-    let (admin, more) = (admin(), NewPartitions::new(topic.name, 2));
-    admin
-        .create_partitions([&more], &AdminOptions::new())
-        .await
-        .unwrap();
-    topic.partitions = 2;
-    topic.producer = client().create().unwrap();
-    topic.await_leaders().await;
+    topic.grow(2).await;
     topic.fill(4..8);
     sink.await_all(0..8).await;
     drain(handle).await;
@@ -125,9 +117,26 @@ async fn tasks_pick_up_new_topics_and_partitions_from_their_beginning() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs scripts/with-kafka; scripts/test runs it"]
+async fn a_spout_that_began_at_the_end_reads_a_new_partition_whole() {
+    let mut topic = Topic::new("grown", 1).await;
+    topic.fill([98, 99]);
+    let sink = Sink::default();
+    let spout = numbers(&topic).first_offset(FirstOffset::Latest);
+    let handle = sink.read(spout).await;
+    topic.await_commit(2).await;
+    topic.grow(2).await;
+    topic.fill(0..6);
+    topic.await_commit(8).await;
+    assert_eq!(sink.seen(), Vec::from_iter(0..6));
+    drain(handle).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-kafka; scripts/test runs it"]
 async fn a_missing_topic_is_reported_and_read_once_it_exists() {
     let sink = Sink::default();
-    let handle = sink.read(numbers_of(&kafka(), "missing", "missing")).await;
+    let spout = numbers_of(&kafka(), "missing", "missing");
+    let handle = sink.read(spout.first_offset(FirstOffset::Latest)).await;
     await_error(&handle, "topic not available: missing").await;
     Topic::new("missing", 1).await.fill(0..3);
     sink.await_all(0..3).await;

@@ -1,5 +1,6 @@
 //! The spouts and the bolt against brokers: librdkafka's mock, and that of `scripts/with-kafka`.
 
+mod batches;
 mod broker;
 mod delivery;
 mod groups;

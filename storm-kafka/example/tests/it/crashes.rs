@@ -1,10 +1,11 @@
 //! Nothing is lost when processes die.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::process::{Child, Command};
 
 use rdkafka::Message;
+use tokio::sync::Mutex;
 
 use crate::broker::{Topic, text, until};
 use crate::{program, topic_arguments};
@@ -34,9 +35,19 @@ impl Drop for Counter {
     }
 }
 
+/// Held by a test that restarts the broker.
+static BROKER: Mutex<()> = Mutex::const_new(());
+
+fn restart_broker() {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/with-kafka");
+    let status = Command::new(script).arg("--restart").status().unwrap();
+    assert!(status.success());
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs scripts/with-kafka, whose broker it restarts; scripts/test runs it"]
 async fn every_number_arrives_through_a_kill_a_broker_restart_and_a_second_consumer() {
+    let _alone = BROKER.lock().await;
     let (from, mut to) = (
         Topic::new("numbers", 4).await,
         Topic::new("counted", 4).await,
@@ -58,14 +69,7 @@ async fn every_number_arrives_through_a_kill_a_broker_restart_and_a_second_consu
 
     let _first = Counter::start(&topics);
     feed(40_000..70_000, 43_000);
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/with-kafka");
-    assert!(
-        Command::new(script)
-            .arg("--restart")
-            .status()
-            .unwrap()
-            .success()
-    );
+    restart_broker();
 
     feed(70_000..85_000, 71_500);
     let _second = Counter::start(&topics);
@@ -75,4 +79,51 @@ async fn every_number_arrives_through_a_kill_a_broker_restart_and_a_second_consu
 
     assert!(arrived == (0..100_000).collect());
     from.await_commit(100_000).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-kafka, whose broker it restarts; scripts/test runs it"]
+async fn with_a_state_file_every_line_counts_once_through_kills_and_a_broker_restart() {
+    const LINES: u64 = 100_000;
+    const WORDS: u64 = 101;
+    let _alone = BROKER.lock().await;
+    let (from, mut to) = (
+        Topic::new("exact-lines", 4).await,
+        Topic::new("exact-counts", 1).await,
+    );
+    let folder = tempfile::tempdir().unwrap();
+    let mut arguments = topic_arguments(&from, &to);
+    arguments.push(format!("--state={}", folder.path().join("state").display()));
+    let words = |lines: Range<u64>| lines.map(|line| line % WORDS);
+    let mut counts = HashMap::new();
+    let mut await_total = |wanted: u64| {
+        to.read_until(|total| {
+            let word: u64 = text(total.key()).parse().unwrap();
+            counts.insert(word, text(total.payload()).parse::<u64>().unwrap());
+            counts.values().sum::<u64>() >= wanted
+        });
+    };
+
+    // A kill follows the first totals of a batch, so it meets a commit that is under way.
+    from.fill(words(0..80_000));
+    for total in [1, 12_001, 28_001, 40_001] {
+        let _killed = Counter::start(&arguments);
+        await_total(total);
+    }
+    let _last = Counter::start(&arguments);
+    await_total(52_001);
+    restart_broker();
+    from.fill(words(80_000..LINES));
+    from.await_commit(LINES as i64).await;
+
+    // All totals come before this one, so a count that is too high would be seen.
+    from.fill([WORDS]);
+    to.read_until(|total| {
+        let word: u64 = text(total.key()).parse().unwrap();
+        counts.insert(word, text(total.payload()).parse().unwrap());
+        word == WORDS
+    });
+    let mut expected = HashMap::from([(WORDS, 1)]);
+    words(0..LINES).for_each(|word| *expected.entry(word).or_default() += 1);
+    assert_eq!(counts, expected);
 }

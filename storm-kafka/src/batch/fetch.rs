@@ -1,0 +1,186 @@
+//! Reading exactly the records of some ranges. Its calls block.
+
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::types::RDKafkaErrorCode::AutoOffsetReset;
+use rdkafka::{Message, Offset, TopicPartitionList};
+use storm_core::{Error, Result, Text};
+use tokio::sync::mpsc;
+
+use super::client::{self, Client};
+use super::plan::OffsetRange;
+use crate::raw::Raw;
+use crate::source::ANSWER_TIMEOUT;
+use crate::trouble::describe;
+
+const POLL: Duration = Duration::from_millis(100);
+
+/// Records of one topic that cross to the task together, each with its partition.
+#[derive(Default)]
+pub(super) struct Piece {
+    pub(super) topic: Text,
+    pub(super) records: Vec<(i32, Raw)>,
+    pub(super) buffer: Vec<u8>,
+    header_bytes: usize,
+}
+
+impl Piece {
+    fn is_full(&self) -> bool {
+        self.records.len() >= 1024 || self.buffer.len() + self.header_bytes >= 512 * 1024
+    }
+}
+
+/// Sends all the records of `ranges`, or fails.
+pub(super) fn fetch(
+    client: &Client,
+    ranges: &[OffsetRange],
+    pieces: &mpsc::Sender<Piece>,
+) -> Result<()> {
+    // Topic by topic, since the end of a partition is announced by its number alone.
+    for ranges in ranges.chunk_by(|one, other| one.topic == other.topic) {
+        let mut reading = Reading {
+            client,
+            pieces,
+            topic: &ranges[0].topic,
+            left: ranges.to_vec(),
+            piece: Piece::default(),
+            progressed: Instant::now(),
+        };
+        let read = reading.run();
+        client.unassign()?;
+        read?;
+    }
+    Ok(())
+}
+
+struct Reading<'a> {
+    client: &'a Client,
+    pieces: &'a mpsc::Sender<Piece>,
+    topic: &'a str,
+    /// What has yet to be read.
+    left: Vec<OffsetRange>,
+    piece: Piece,
+    progressed: Instant,
+}
+
+impl Reading<'_> {
+    /// A range whose last offsets hold no record ends where its partition does. A new leader can
+    /// show too early an end, so that is believed only once the brokers have confirmed the range.
+    fn run(&mut self) -> Result<()> {
+        let mut is_confirmed = false;
+        loop {
+            self.pass(is_confirmed)?;
+            if self.left.is_empty() {
+                return self.send();
+            }
+            self.confirm()?;
+            is_confirmed = true;
+        }
+    }
+
+    /// Reads each range as far as it can.
+    fn pass(&mut self, is_confirmed: bool) -> Result<()> {
+        self.left.retain(|range| !range.is_empty());
+        self.client.assign(&list_of(&self.left)?)?;
+        let mut active: Vec<_> = (0..self.left.len()).collect();
+        while !active.is_empty() {
+            let place_of = |left: &[OffsetRange], partition| {
+                (active.iter()).position(|&index| left[index].partition == partition)
+            };
+            let ended = match self.client.poll(POLL) {
+                Some(Ok(message)) => {
+                    let Some(place) = place_of(&self.left, message.partition()) else {
+                        continue;
+                    };
+                    let range = &mut self.left[active[place]];
+                    if (range.from..range.to).contains(&message.offset()) {
+                        let raw = Raw::copy(&message, &mut self.piece.buffer);
+                        self.piece.header_bytes += raw.header_bytes();
+                        self.piece.records.push((range.partition, raw));
+                    }
+                    range.from = range.from.max(message.offset() + 1);
+                    let ended = range.is_empty().then_some(place);
+                    if self.piece.is_full() {
+                        self.send()?;
+                    }
+                    ended
+                }
+                Some(Err(KafkaError::PartitionEOF(partition))) => {
+                    let place = place_of(&self.left, partition);
+                    if let Some(place) = place.filter(|_| is_confirmed) {
+                        let range = &mut self.left[active[place]];
+                        range.from = range.to;
+                    }
+                    place
+                }
+                Some(Err(KafkaError::MessageConsumption(AutoOffsetReset))) => {
+                    self.check_progress()?;
+                    break;
+                }
+                // The callbacks have reported any error.
+                None | Some(Err(_)) => {
+                    self.check_progress()?;
+                    None
+                }
+            };
+            if let Some(place) = ended {
+                let range = &self.left[active.swap_remove(place)];
+                self.client.incremental_unassign(&list_of([range])?)?;
+                self.progressed = Instant::now();
+            }
+        }
+        self.left.retain(|range| !range.is_empty());
+        Ok(self.client.unassign()?)
+    }
+
+    /// Makes sure that the partitions reach the ends of the ranges, and skips what they have lost.
+    fn confirm(&mut self) -> Result<()> {
+        let asked: Vec<_> = self.left.iter().map(OffsetRange::address).collect();
+        let extents = client::extents(self.client, &asked);
+        let extents = extents.map_err(|error| self.failure(describe(&error)))?;
+        let trouble = &self.client.context().0;
+        for (range, extent) in self.left.iter_mut().zip(extents) {
+            range.from = client::resume(range.address(), (range.from, range.to), &extent, trouble)?;
+        }
+        Ok(())
+    }
+
+    fn check_progress(&mut self) -> Result<()> {
+        self.send()?;
+        if self.progressed.elapsed() > ANSWER_TIMEOUT || self.pieces.is_closed() {
+            return Err(self.failure(format_args!("nothing has come for {ANSWER_TIMEOUT:?}")));
+        }
+        Ok(())
+    }
+
+    fn send(&mut self) -> Result<()> {
+        if !self.piece.records.is_empty() {
+            let mut piece = std::mem::take(&mut self.piece);
+            piece.topic = self.topic.into();
+            let sent = self.pieces.blocking_send(piece);
+            sent.map_err(|_| "the task has stopped")?;
+            self.progressed = Instant::now();
+        }
+        Ok(())
+    }
+
+    fn failure(&self, cause: impl std::fmt::Display) -> Error {
+        format!(
+            "cannot read a batch of the Kafka topic {}: {cause}",
+            self.topic
+        )
+        .into()
+    }
+}
+
+fn list_of<'a>(
+    ranges: impl IntoIterator<Item = &'a OffsetRange>,
+) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for range in ranges {
+        list.add_partition_offset(&range.topic, range.partition, Offset::Offset(range.from))?;
+    }
+    Ok(list)
+}
