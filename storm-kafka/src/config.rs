@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use serde::{Deserialize, Serialize};
 use storm_core::{Error, Result, TaskContext};
@@ -68,6 +69,10 @@ impl KafkaConfig {
             return Err("no Kafka brokers were given: expected HOST:PORT".into());
         }
         let mut client = ClientConfig::new();
+        // Some warnings are reported as errors, whether or not anything is logged.
+        if (client.log_level as u8) < RDKafkaLogLevel::Warning as u8 {
+            client.set_log_level(RDKafkaLogLevel::Warning);
+        }
         client.set("bootstrap.servers", &self.brokers);
         for (key, setting) in &self.settings {
             match setting {

@@ -55,6 +55,10 @@ impl ClientContext for Trouble {
     }
 
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        // The only sign that retention has deleted records which were never read.
+        if let (RDKafkaLogLevel::Warning, "OFFSET") = (level, facility) {
+            return self.report(message);
+        }
         // A failed connection also comes as an error, and one `KafkaConfig` serves spouts and bolts.
         let is_noise = facility == "FAIL" || message.contains("will be ignored by this");
         let level = if is_noise {

@@ -170,9 +170,14 @@ async fn a_run_that_stops_in_half_a_commit_is_resumed_from_the_store() {
     let counting = stuck_at(450);
     let handle = counting.start(batches(&topic).batch_size(100)).await;
     await_error(&handle, "cannot apply").await;
-    while counting.counts().await.len() <= 300 {
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
+    let half_committed = async {
+        while counting.counts().await.len() <= 300 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, half_committed)
+        .await
+        .unwrap();
     handle.shutdown(Duration::ZERO).await.unwrap();
     assert!(counting.counts().await.len() < 600);
 

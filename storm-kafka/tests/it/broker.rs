@@ -1,15 +1,12 @@
 //! The broker of `scripts/with-kafka`, as seen by clients other than ours.
 
-#![allow(dead_code, reason = "the example's tests use a part of this too")]
-
 use std::env;
 use std::fmt::Debug;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::OwnedMessage;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
@@ -47,8 +44,8 @@ pub(crate) struct Topic {
     pub(crate) name: &'static str,
     pub(crate) partitions: i32,
     pub(crate) producer: BaseProducer,
-    outsider: BaseConsumer,
-    reader: Option<BaseConsumer>,
+    pub(crate) outsider: BaseConsumer,
+    pub(crate) reader: Option<BaseConsumer>,
 }
 
 impl Topic {
@@ -75,23 +72,7 @@ impl Topic {
         topic
     }
 
-    pub(crate) async fn grow(&mut self, partitions: i32) {
-        let (admin, more) = (admin(), NewPartitions::new(self.name, partitions as usize));
-        let grown = admin.create_partitions([&more], &AdminOptions::new()).await;
-        grown.unwrap().remove(0).unwrap();
-        self.partitions = partitions;
-        self.await_leaders().await;
-        self.producer = client().create().unwrap();
-    }
-
-    /// Removes records, as retention does.
-    pub(crate) async fn delete_below(&self, offset: i64) {
-        let (admin, below) = (admin(), self.all_at(Offset::Offset(offset)));
-        let deleted = admin.delete_records(&below, &AdminOptions::new()).await;
-        deleted.unwrap();
-    }
-
-    async fn await_leaders(&self) {
+    pub(crate) async fn await_leaders(&self) {
         let is_led = |partition| {
             // A fresh client, as an old one remembers how many partitions there were.
             let asker: BaseConsumer = client().create().unwrap();
@@ -126,26 +107,7 @@ impl Topic {
         self.flush();
     }
 
-    /// Writes each range of numbers in a transaction, and commits it or not.
-    pub(crate) fn transact(&mut self, ranges: impl IntoIterator<Item = (Range<u64>, bool)>) {
-        let transactional = client()
-            .set("transactional.id", self.name)
-            .create()
-            .unwrap();
-        let plain = std::mem::replace(&mut self.producer, transactional);
-        self.producer.init_transactions(PATIENCE).unwrap();
-        for (numbers, commits) in ranges {
-            self.producer.begin_transaction().unwrap();
-            self.fill(numbers);
-            match commits {
-                true => self.producer.commit_transaction(PATIENCE).unwrap(),
-                false => self.producer.abort_transaction(PATIENCE).unwrap(),
-            }
-        }
-        self.producer = plain;
-    }
-
-    fn all_at(&self, offset: Offset) -> TopicPartitionList {
+    pub(crate) fn all_at(&self, offset: Offset) -> TopicPartitionList {
         let mut list = TopicPartitionList::new();
         list.add_partition_range(self.name, 0, self.partitions - 1);
         list.set_all_offsets(offset).unwrap();
@@ -164,22 +126,6 @@ impl Topic {
 
     pub(crate) async fn await_commit(&self, sum: i64) {
         until(Some(sum), || self.committed()).await;
-    }
-
-    /// How many members the group has, unless it is rebalancing.
-    pub(crate) fn members(&self) -> Option<usize> {
-        let groups = self
-            .outsider
-            .fetch_group_list(Some(self.name), PATIENCE)
-            .ok()?;
-        let group = groups.groups().first()?;
-        (group.state() == "Stable").then(|| group.members().len())
-    }
-
-    /// Commits as an operator does. The group must have no members.
-    pub(crate) fn commit(&self, offset: i64) {
-        let all = self.all_at(Offset::Offset(offset));
-        self.outsider.commit(&all, CommitMode::Sync).unwrap();
     }
 
     /// Passes records to `is_enough` until it says yes. The next call goes on from there.
@@ -216,11 +162,6 @@ impl Topic {
             messages.len() == count
         });
         messages
-    }
-
-    pub(crate) fn reread(&mut self, count: usize) -> Vec<OwnedMessage> {
-        self.reader = None;
-        self.read(count)
     }
 }
 

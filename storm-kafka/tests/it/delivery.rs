@@ -84,6 +84,21 @@ async fn a_failed_record_is_replayed_even_after_kafka_has_removed_it() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs scripts/with-kafka; scripts/test runs it"]
+async fn records_that_were_deleted_unread_are_reported() {
+    let topic = Topic::new("overtaken", 1).await;
+    topic.fill(0..10);
+    topic.commit(2);
+    topic.delete_below(7).await;
+    let sink = Sink::default();
+    let handle = sink.read(numbers(&topic)).await;
+    sink.await_all(7..10).await;
+    await_error(&handle, "overtaken [0]: offset reset (at offset 2").await;
+    topic.await_commit(10).await;
+    drain(handle).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-kafka; scripts/test runs it"]
 async fn the_gaps_of_compaction_are_stepped_over() {
     let keys = [
         ("cleanup.policy", "compact"),

@@ -4,6 +4,7 @@ mod batches;
 mod broker;
 mod delivery;
 mod groups;
+mod operator;
 mod records;
 mod settings;
 mod support;

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::process::{Child, Command};
 
 use rdkafka::Message;
+use rdkafka::consumer::Consumer;
 use tokio::sync::Mutex;
 
-use crate::broker::{Topic, text, until};
+use crate::broker::{PATIENCE, Topic, text, until};
 use crate::{program, topic_arguments};
 
 /// Dropping it sends SIGKILL.
@@ -33,6 +34,16 @@ impl Drop for Counter {
         self.0.kill().unwrap();
         self.0.wait().unwrap();
     }
+}
+
+/// How many members the group has, unless it is rebalancing.
+fn members(topic: &Topic) -> Option<usize> {
+    let groups = topic
+        .outsider
+        .fetch_group_list(Some(topic.name), PATIENCE)
+        .ok()?;
+    let group = groups.groups().first()?;
+    (group.state() == "Stable").then(|| group.members().len())
 }
 
 /// Held by a test that restarts the broker.
@@ -73,7 +84,7 @@ async fn every_number_arrives_through_a_kill_a_broker_restart_and_a_second_consu
 
     feed(70_000..85_000, 71_500);
     let _second = Counter::start(&topics);
-    let has_two_members = || from.members() == Some(2);
+    let has_two_members = || members(&from) == Some(2);
     until(true, has_two_members).await;
     feed(85_000..100_000, 100_000);
 

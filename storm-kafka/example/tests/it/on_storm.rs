@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::env;
 
 use rdkafka::Message;
+use rdkafka::message::OwnedMessage;
 use serde_json::Value as Json;
 
 use crate::broker::{Topic, text};
@@ -25,10 +26,8 @@ fn storm(line: &str, arguments: &[String]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs scripts/with-storm scripts/with-kafka; scripts/test runs it"]
-async fn words_are_counted_exactly_and_their_lines_committed() {
-    let (from, mut to) = (Topic::new("lines", 4).await, Topic::new("counts", 2).await);
+/// Writes 10,000 lines of five words and one that is not text, and gives the count of each word.
+fn write_lines(from: &Topic) -> HashMap<String, String> {
     for number in 0..10_000 {
         let line = format!("line {} of the storm\r\n", number % 10);
         from.send(
@@ -41,23 +40,52 @@ async fn words_are_counted_exactly_and_their_lines_committed() {
     from.send(from.record().payload(b"not \xff text"));
     from.flush();
 
-    // JVMs that start on a busy machine must not make the first lines time out.
-    let submit = "submit kafka -c topology.workers=2 -c topology.message.timeout.secs=180";
-    storm(submit, &topic_arguments(&from, &to));
-    let mut counts = HashMap::new();
-    for count in to.read(50_000) {
-        counts.insert(
-            text(count.key()).to_owned(),
-            text(count.payload()).to_owned(),
-        );
-    }
     let words = ["line", "of", "the", "storm"].map(|word| (word.to_owned(), "10000".to_owned()));
     let digits = (0..10).map(|digit| (digit.to_string(), "1000".to_owned()));
-    assert_eq!(counts, digits.chain(words).collect());
+    digits.chain(words).collect()
+}
 
+fn entry(count: &OwnedMessage) -> (String, String) {
+    (text(count.key()).into(), text(count.payload()).into())
+}
+
+/// JVMs that start on a busy machine must not make the first lines time out.
+const OPTIONS: &str = "-c topology.workers=2 -c topology.message.timeout.secs=180";
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-storm scripts/with-kafka scripts/with-redis; scripts/test runs it"]
+async fn words_are_counted_and_their_lines_committed_by_either_spout() {
+    let (from, mut to) = (Topic::new("lines", 4).await, Topic::new("counts", 2).await);
+    let expected = write_lines(&from);
+    storm(
+        &format!("submit kafka {OPTIONS}"),
+        &topic_arguments(&from, &to),
+    );
+    let counts: HashMap<_, _> = to.read(50_000).iter().map(entry).collect();
+    assert_eq!(counts, expected);
     from.await_commit(10_001).await;
     let status: Json = serde_json::from_str(&storm("status kafka --json", &[])).unwrap();
     let errors = status["components"]["lines"]["errors"].to_string();
     assert!(errors.contains("the value does not decode"), "{status}");
     storm("kill kafka --wait 0", &[]);
+
+    let (from, mut to) = (
+        Topic::new("batches", 4).await,
+        Topic::new("totals", 1).await,
+    );
+    write_lines(&from);
+    let mut arguments = topic_arguments(&from, &to);
+    let redis = env::var("REDIS_URL").expect("this test runs under scripts/with-redis");
+    arguments.push(format!("--state={redis}"));
+    storm(&format!("submit kafka-exact {OPTIONS}"), &arguments);
+    from.await_commit(10_001).await;
+    from.send(from.record().payload(b"end"));
+    from.flush();
+    let mut totals = HashMap::new();
+    to.read_until(|total| {
+        totals.extend([entry(&total)]);
+        totals.remove("end").is_some()
+    });
+    assert_eq!(totals, expected);
+    storm("kill kafka-exact --wait 0", &[]);
 }
