@@ -34,3 +34,7 @@ struct ServicesManual;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]
 struct TestingManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/windows.md")]
+struct WindowsManual;

@@ -15,6 +15,24 @@ pub const LONGEST_LINE: u64 = 16 << 20;
 /// # Errors
 /// Each one names the file. An item is an error if its line is too long or is not text.
 pub fn read(path: &Path) -> Result<impl Iterator<Item = Result<String>> + Send + use<>> {
+    read_with(path, next_line)
+}
+
+/// Like [`read`], for a file that may hold junk. Bytes that are not text become U+FFFD, and a line
+/// that is too long is cut short.
+///
+/// # Errors
+/// If the file cannot be read.
+pub fn read_lossy(path: &Path) -> Result<impl Iterator<Item = Result<String>> + Send + use<>> {
+    read_with(path, next_line_lossy)
+}
+
+type NextLine = fn(&mut dyn BufRead) -> Result<Option<String>>;
+
+fn read_with(
+    path: &Path,
+    next_line: NextLine,
+) -> Result<impl Iterator<Item = Result<String>> + Send + use<>> {
     let name = path.display().to_string();
     let file = File::open(path).map_err(|error| Error::from(error).context(&name))?;
     let text = DecodeReaderBytesBuilder::new()
@@ -29,16 +47,34 @@ pub fn read(path: &Path) -> Result<impl Iterator<Item = Result<String>> + Send +
     }))
 }
 
-fn next_line(reader: &mut impl BufRead) -> Result<Option<String>> {
+fn next_line(reader: &mut dyn BufRead) -> Result<Option<String>> {
     let mut line = Vec::new();
     match reader.take(LONGEST_LINE + 1).read_until(b'\n', &mut line)? as u64 {
         0 => return Ok(None),
         1..=LONGEST_LINE => {}
         _ => return Err(format!("it is longer than {} MiB", LONGEST_LINE >> 20).into()),
     }
+    let text = String::from_utf8(without_ending(line));
+    Ok(Some(text.map_err(|_| "it is not UTF-8 text")?))
+}
+
+fn next_line_lossy(reader: &mut dyn BufRead) -> Result<Option<String>> {
+    let mut line = Vec::new();
+    match (&mut *reader)
+        .take(LONGEST_LINE)
+        .read_until(b'\n', &mut line)? as u64
+    {
+        0 => return Ok(None),
+        LONGEST_LINE if !line.ends_with(b"\n") => _ = reader.skip_until(b'\n')?,
+        _ => {}
+    }
+    Ok(Some(
+        String::from_utf8_lossy(&without_ending(line)).into_owned(),
+    ))
+}
+
+fn without_ending(mut line: Vec<u8>) -> Vec<u8> {
     line.pop_if(|end| *end == b'\n');
     line.pop_if(|end| *end == b'\r');
-    Ok(Some(
-        String::from_utf8(line).map_err(|_| "it is not UTF-8 text")?,
-    ))
+    line
 }

@@ -5,4 +5,5 @@ mod endless;
 mod hosting;
 mod on_storm;
 mod web_service;
+mod windows;
 mod word_count;

@@ -9,6 +9,7 @@ mod routing;
 mod startup;
 mod timeouts;
 mod values;
+mod windows;
 
 fn main() -> std::process::ExitCode {
     storm_tests::main(&[
@@ -19,5 +20,6 @@ fn main() -> std::process::ExitCode {
         routing::cases,
         startup::cases,
         timeouts::cases,
+        windows::cases,
     ])
 }

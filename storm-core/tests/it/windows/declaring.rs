@@ -119,7 +119,9 @@ fn the_max_pending_that_a_replaying_spout_brings_counts_too() {
 
     let mut t = TopologyBuilder::new();
     let events = t.spout("events", Replaying).output();
-    t.bolt("show", Show).tumbling_window(Span::Count(100_001)).shuffle(&events);
+    t.bolt("show", Show)
+        .tumbling_window(Span::Count(100_001))
+        .shuffle(&events);
     let error = t.build().unwrap_err().to_string();
     assert!(error.contains("allows its spouts 100000"), "{error}");
 }
@@ -130,7 +132,9 @@ fn max_pending_does_not_limit_a_window_of_the_results_of_a_fold() {
         let fold = t.bolt("gather", Gather).tumbling_window(secs(1));
         let results = fold.fields(&events, Event::KEY).output();
         let results = results.map(|seen| at(seen.end));
-        t.bolt("show", Show).tumbling_window(Span::Count(11)).shuffle(&results);
+        t.bolt("show", Show)
+            .tumbling_window(Span::Count(11))
+            .shuffle(&results);
     });
     built.unwrap();
 }

@@ -164,3 +164,31 @@ async fn an_event_time_window_that_outgrows_max_pending_is_an_error() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_window_is_not_taken_for_a_starved_one() {
+    #[bolt]
+    struct Slow;
+
+    impl WindowedBolt for Slow {
+        type Input = Event;
+        type Key = ();
+
+        async fn execute(&mut self, _: Window<'_, Event>, _: &mut Collector<Self>) -> Result<()> {
+            tokio::time::sleep(secs(60)).await;
+            Ok(())
+        }
+    }
+
+    let mut t = TopologyBuilder::new();
+    let events = t
+        .spout_iter("events", (0..30).map(at))
+        .max_pending(10)
+        .output();
+    t.bolt("slow", Slow)
+        .sliding_window(Span::Count(8), Span::Count(1))
+        .parallelism(2)
+        .global(&events);
+    let summary = t.build().unwrap().run().await.unwrap();
+    assert_eq!(summary.stats().component("slow").unwrap().executed(), 30);
+}

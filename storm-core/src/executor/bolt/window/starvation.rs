@@ -31,6 +31,7 @@ impl Starvation {
         }
     }
 
+    /// Follows the work on inputs, since a slow call is no silence.
     pub(super) fn note_input(&mut self) {
         if self.lowest_limit.is_some() {
             self.last_input = Some(Instant::now());
@@ -40,7 +41,9 @@ impl Starvation {
     /// If the bolt's tasks hold all that the spouts may send, one of them holds its share of that.
     pub(super) fn check(&mut self, trees: usize, task: &Task) -> Step {
         let patience = self.patience;
-        if (self.last_input.take_if(|last| last.elapsed() >= patience)).is_none() {
+        let is_silent =
+            |last: &mut Instant| last.elapsed() >= patience && task.setup.mailbox.queued() == 0;
+        if self.last_input.take_if(is_silent).is_none() {
             return Ok(());
         }
         let all = trees as u64 * task.context.task_count() as u64;

@@ -94,7 +94,6 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         outbox: &mut BoltOutbox,
     ) -> Inputs<Self::Input> {
         self.clock.hear_batch((input, sender), batch.len());
-        self.starvation.note_input();
         match whole_task::<W::Key>() {
             None => Inputs::keyed(batch, input, sender, outbox),
             Some(key) => Inputs::of(batch, input, sender, outbox).with_key(key),
@@ -152,6 +151,7 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         }
         clock.stop_listening();
         holds.publish_counts();
+        self.starvation.note_input();
         Ok(())
     }
 
