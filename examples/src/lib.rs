@@ -1,5 +1,6 @@
 //! What several of the example programs share.
 
+pub mod counts;
 pub mod lines;
 pub mod timed;
 

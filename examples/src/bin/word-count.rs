@@ -1,9 +1,7 @@
 //! Counts the words of text files.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Sender};
@@ -12,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use storm_cluster::CommandLine;
 use storm_core::Summary;
 use storm_core::prelude::*;
-use storm_examples::lines;
+use storm_examples::{counts, lines};
 
 /// Prints `count<TAB>word` for each run of non-whitespace in the files, most frequent first.
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
@@ -84,7 +82,7 @@ impl Count {
             fs::create_dir_all(folder)?;
             let partial = folder.join(format!(".count-{}.partial", self.task));
             let counts = self.counts.iter().map(|(word, count)| (word, *count));
-            write_counts(File::create(&partial)?, counts.collect(), None)?;
+            counts::write(File::create(&partial)?, counts, None)?;
             fs::rename(partial, folder.join(format!("count-{}.tsv", self.task)))
         };
         write().map_err(|error| Error::from(error).context(folder.display()).fatal())?;
@@ -149,20 +147,6 @@ fn topology(args: Args, totals: &Sender<Total>) -> Result<Topology> {
     Ok(t.build()?)
 }
 
-/// Writes `count<TAB>word` lines, most frequent first.
-fn write_counts(
-    to: impl Write,
-    mut counts: Vec<(&Text, u64)>,
-    top: Option<usize>,
-) -> io::Result<()> {
-    counts.sort_unstable_by_key(|&(word, count)| (Reverse(count), word));
-    let mut to = BufWriter::new(to);
-    for (word, count) in counts.iter().take(top.unwrap_or(usize::MAX)) {
-        writeln!(to, "{count}\t{word}")?;
-    }
-    to.flush()
-}
-
 fn report(args: &Args, summary: &Summary, totals: &[Total]) -> Result<()> {
     let stats = summary.stats();
     let words = stats.component("count").map_or(0, |count| count.executed());
@@ -172,10 +156,7 @@ fn report(args: &Args, summary: &Summary, totals: &[Total]) -> Result<()> {
         words as f64 / seconds / 1e6
     );
     let counts = totals.iter().map(|total| (&total.word, total.count));
-    match write_counts(io::stdout().lock(), counts.collect(), args.top) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    counts::print(counts, args.top)
 }
 
 fn check_for_storm(args: &mut Args) -> Result<()> {

@@ -4,6 +4,7 @@ mod command_line;
 mod endless;
 mod hosting;
 mod on_storm;
+mod transactional_count;
 mod web_service;
 mod windows;
 mod word_count;

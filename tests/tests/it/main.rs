@@ -8,6 +8,7 @@ mod parts;
 mod routing;
 mod startup;
 mod timeouts;
+mod transactions;
 mod values;
 mod windows;
 
@@ -21,5 +22,6 @@ fn main() -> std::process::ExitCode {
         startup::cases,
         timeouts::cases,
         windows::cases,
+        transactions::cases,
     ])
 }
