@@ -39,3 +39,7 @@ struct TestingManual;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/windows.md")]
 struct WindowsManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/state.md")]
+struct StateManual;

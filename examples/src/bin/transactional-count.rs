@@ -131,13 +131,15 @@ impl BatchSpout for Read {
         &mut self,
         stretch: Stretch,
         _: Attempt,
-        _: &TaskContext,
+        cx: &TaskContext,
         out: &mut Collector<Self>,
     ) -> Result<()> {
         self.go_to(stretch.from)?;
         while self.place.line < stretch.to.line {
             let Some(text) = self.next_line()? else { break };
-            out.emit(Line { text }).await;
+            if self.place.line as usize % cx.task_count() == cx.task_index() {
+                out.emit(Line { text }).await;
+            }
         }
         self.go_to(stretch.to)
     }

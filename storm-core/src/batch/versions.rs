@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::TransactionalBolt;
+use super::{Attempt, TransactionalBolt};
 use crate::component::TaskContext;
 use crate::error::{Error, Result};
 use crate::state::format::{self, Contents, Versioned};
@@ -53,10 +53,12 @@ impl<B: TransactionalBolt> Versions<B> {
     /// changed.
     pub(crate) async fn commit(
         &mut self,
-        txid: u64,
+        attempt: Attempt,
         changes: Changes<B>,
         bolt: &mut B,
     ) -> Result<State<B::Key, B::Value>> {
+        self.session.follow(attempt.era)?;
+        let txid = attempt.txid;
         let mut rewrites = self.clear_the_way(txid)?;
         let mut values = Vec::with_capacity(changes.len());
         for (key, change) in changes {
@@ -83,7 +85,7 @@ impl<B: TransactionalBolt> Versions<B> {
         if txid < self.newest {
             let problem = format!(
                 "cannot commit batch {txid} to state that has had batch {}: the position of the \
-                 batch spout is missing from the store, or its id has changed",
+                 batch spout is older than the state",
                 self.newest
             );
             return Err(Error::from(problem).fatal());

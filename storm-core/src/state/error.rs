@@ -22,7 +22,7 @@ pub enum StoreErrorKind {
     Damaged,
     /// A later release wrote it.
     NewerFormat,
-    /// It holds other types of keys or values, or another kind of state.
+    /// It holds other types of keys or values, another kind of state, or another spout's batches.
     WrongType,
     /// Another task has taken over this one's keys.
     Fenced,

@@ -1,7 +1,8 @@
 //! The stored form of a component's state, the same in every store. docs/state.md describes it.
 //!
-//! A component has one table of bytes. Its header is under the empty key. Every other row is under
-//! the canonical bytes of a key, and holds that key and its value, each encoded as a [`Value`].
+//! A component has one table of bytes: a header, a count of commits for each task, and entries.
+//! An entry is under the canonical bytes of a key, and holds that key and its value, each encoded
+//! as a [`Value`].
 
 use std::any::type_name;
 use std::collections::BTreeMap;
@@ -17,6 +18,8 @@ const VERSION: u64 = 1;
 
 /// No key's canonical bytes are empty.
 pub(super) const HEADER_KEY: &[u8] = b"";
+/// Starts the key of a task's count of commits, and no key's canonical bytes.
+const COUNT_PREFIX: char = '\0';
 
 pub(crate) type Rows = BTreeMap<Vec<u8>, Vec<u8>>;
 
@@ -58,6 +61,9 @@ pub(super) struct Header {
     owners: Vec<Option<u64>>,
     /// Counts the versions of this header, so that none comes twice.
     turn: u64,
+    /// In transactional state, the era of the batches that it has had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) era: Option<u64>,
 }
 
 impl Header {
@@ -68,6 +74,7 @@ impl Header {
             types: types::<K, V>(),
             owners: Vec::new(),
             turn: 0,
+            era: None,
         }
     }
 
@@ -106,7 +113,7 @@ impl Header {
 
     /// Carries on from the stored header.
     pub(super) fn succeed(&mut self, stored: Self) {
-        (self.owners, self.turn) = (stored.owners, stored.turn);
+        (self.owners, self.turn, self.era) = (stored.owners, stored.turn, stored.era);
     }
 
     /// Another number of tasks moves the keys, so it unseats every owner.
@@ -138,6 +145,25 @@ fn types<K, V>() -> String {
     paths.filter_map(|path| path.rsplit("::").next()).collect()
 }
 
+fn count_key(task: usize) -> Vec<u8> {
+    format!("{COUNT_PREFIX}{task}").into_bytes()
+}
+
+pub(super) fn count_change(task: usize, commits: u64) -> Change {
+    (count_key(task), Some(commits.to_string().into_bytes()))
+}
+
+/// How many commits the tasks with this index have made.
+pub(super) fn count_in(rows: &Rows, task: usize) -> Result<u64, StoreError> {
+    let unreadable = |error| StoreError::damaged(format_args!("a count of commits: {error}"));
+    (rows.get(&count_key(task)))
+        .map_or(Ok(0), |row| serde_json::from_slice(row).map_err(unreadable))
+}
+
+pub(super) fn entries_in(rows: &Rows) -> impl Iterator<Item = (&Vec<u8>, &Vec<u8>)> {
+    rows.range(vec![COUNT_PREFIX as u8 + 1]..)
+}
+
 pub(crate) fn change<K: Serialize, V: Serialize>(
     key: &K,
     value: Option<&V>,
@@ -151,7 +177,7 @@ pub(crate) fn change<K: Serialize, V: Serialize>(
     Ok((canonical(key)?, row.transpose()?))
 }
 
-fn canonical(value: &impl Serialize) -> Result<Vec<u8>, ValueError> {
+pub(crate) fn canonical(value: &impl Serialize) -> Result<Vec<u8>, ValueError> {
     let mut bytes = Vec::new();
     write_bytes_of(value, &mut bytes)?;
     Ok(bytes)
@@ -175,7 +201,7 @@ pub(super) fn decode<K: StateKey, V: StateValue>(
         StoreError::new(WrongType, problem)
     };
     let mut entries = Vec::new();
-    for (filed_under, row) in rows.iter().filter(|(key, _)| *key != HEADER_KEY) {
+    for (filed_under, row) in entries_in(rows) {
         if !wanted(hash_of_bytes(filed_under).map_err(StoreError::damaged)?) {
             continue;
         }

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::StoreErrorKind::{Fenced, Unavailable};
+use super::StoreErrorKind::{Fenced, Unavailable, WrongType};
 use super::format::{self, Change, Contents, HEADER_KEY, Header};
 use super::store::{Connection, Write, Written, off_thread};
 use super::{StateKey, StateValue, StoreError};
@@ -24,6 +24,10 @@ pub(crate) struct Session {
     token: u64,
     /// As it was last seen in the store.
     header: Vec<u8>,
+    /// Those of this task and its predecessors. A store that has fewer has lost some.
+    commits: u64,
+    /// For the header, with the next commit.
+    era: Option<u64>,
 }
 
 impl Session {
@@ -38,6 +42,8 @@ impl Session {
             connection: cx.store().connect(),
             token: RandomState::new().hash_one(()),
             header: Vec::new(),
+            commits: 0,
+            era: None,
         };
         match session.take_over(contents).await {
             Ok(entries) => Ok((session, entries)),
@@ -81,29 +87,68 @@ impl Session {
         if self.header.is_empty() {
             self.header.clone_from(&rows[HEADER_KEY]);
         }
-        if rows.len() == 1 {
+        self.commits = format::count_in(&rows, self.cx.task_index())?;
+        if format::entries_in(&rows).next().is_none() {
             return Ok(Vec::new());
         }
         off_thread(move || format::decode(&header, &rows, wanted)).await
     }
 
+    /// Ties the state to the batches of one coordinator, as another's ids would mean nothing to it.
+    pub(crate) fn follow(&mut self, era: u64) -> Result<()> {
+        if self.era.is_none() {
+            self.era = Header::parse(&self.header)?.era;
+        }
+        if *self.era.get_or_insert(era) == era {
+            return Ok(());
+        }
+        let problem = "has had other batches: the id of its batch spout has changed, or that \
+                       spout's position is missing from the store";
+        Err(self.fatal(StoreError::new(WrongType, problem)))
+    }
+
     /// Writes all of `changes` or none. While the store is unavailable, it reports that and tries
     /// again. Any other error is fatal: a stale task that restarted would unseat its successor.
-    pub(crate) async fn commit(&mut self, changes: Vec<Change>) -> Result<()> {
+    pub(crate) async fn commit(&mut self, mut changes: Vec<Change>) -> Result<()> {
+        let commits = self.commits.saturating_add(1);
+        changes.push(format::count_change(self.cx.task_index(), commits));
         let changes = Arc::new(changes);
         let (mut delay, mut is_retry) = (FIRST_DELAY, false);
-        loop {
-            match self.try_commit(&changes, is_retry).await {
-                Ok(true) => return Ok(()),
-                Ok(false) => {}
-                Err(error) if error.kind() == Unavailable => {
-                    self.cx.report_error(self.named(error));
-                    tokio::time::sleep(delay).await;
-                    (delay, is_retry) = (LONGEST_DELAY.min(delay * 2), true);
-                }
-                Err(error) => return Err(Error::from(self.named(error)).fatal()),
+        while let Err(error) = self.insist(&changes, is_retry).await {
+            if error.kind() != Unavailable {
+                return Err(self.fatal(error));
             }
+            self.cx.report_error(self.named(error));
+            tokio::time::sleep(delay).await;
+            (delay, is_retry) = (LONGEST_DELAY.min(delay * 2), true);
         }
+        self.commits = commits;
+        Ok(())
+    }
+
+    /// Commits, however often the task's siblings change the header.
+    async fn insist(
+        &mut self,
+        changes: &Arc<Vec<Change>>,
+        is_retry: bool,
+    ) -> Result<(), StoreError> {
+        if is_retry {
+            self.check_for_loss().await?;
+        }
+        while !self.try_commit(changes, is_retry).await? {}
+        Ok(())
+    }
+
+    /// A server may come back with an older copy. The keys that never change again would then keep
+    /// their old values there, unnoticed.
+    async fn check_for_loss(&mut self) -> Result<(), StoreError> {
+        let rows = self.connection.read(self.cx.component_id()).await?;
+        let (kept, made) = (format::count_in(&rows, self.cx.task_index())?, self.commits);
+        if kept < made {
+            let problem = format!("it has come back with only {kept} of a task's {made} commits");
+            return Err(StoreError::damaged(problem));
+        }
+        Ok(())
     }
 
     async fn try_commit(
@@ -114,13 +159,15 @@ impl Session {
         if self.header.is_empty() {
             return Err(StoreError::damaged("it has vanished while in use"));
         }
-        let header = Header::parse(&self.header)?;
+        let mut header = Header::parse(&self.header)?;
         if !header.is_owner(self.token) {
             let problem = "has been taken over by a newer task, so this one must stop";
             return Err(StoreError::new(Fenced, problem));
         }
+        let is_new_era = header.era.is_none() && self.era.is_some();
+        header.era = header.era.or(self.era);
         // A request that timed out may still arrive, and must not undo the commits after it.
-        let header = match is_retry {
+        let header = match is_retry || is_new_era {
             true => header.next_version(),
             false => self.header.clone(),
         };
@@ -145,6 +192,10 @@ impl Session {
             Written::Refused { header } => header,
         };
         Ok(is_done)
+    }
+
+    fn fatal(&self, error: StoreError) -> Error {
+        Error::from(self.named(error)).fatal()
     }
 
     fn named(&self, error: StoreError) -> StoreError {

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use super::BuildErrorKind::InvalidGrouping;
 use super::{BuildError, ComponentSpec, Grouping, InputSpec};
 use crate::seam::Batch;
+use crate::state::format::canonical;
 use crate::tuple::{DynTuple, Key, Value, ValueError};
 use crate::unwind::catch;
 
@@ -79,13 +80,23 @@ impl<K: StateKey> InputKey for K {
 }
 
 fn dynamic_key<K: StateKey>(tuple: &DynTuple, names: &[String]) -> Result<K, ValueError> {
-    match names {
-        [name] => tuple.get(name.as_str()),
+    let value: Value = match names {
+        [name] => tuple.get(name.as_str())?,
         _ => {
             let values = names.iter().map(|name| tuple.get(name.as_str()));
-            Value::List(values.collect::<Result<_, _>>()?).into_serde()
+            Value::List(values.collect::<Result<_, _>>()?)
         }
+    };
+    let routed_by = canonical(&value)?;
+    let key: K = value.into_serde()?;
+    // Or tuples that went to different tasks could come to one key, which both would write.
+    if canonical(&key)? != routed_by {
+        let own = type_name::<K>();
+        return Err(ValueError::new(format_args!(
+            "it would change as a `{own}`"
+        )));
     }
+    Ok(key)
 }
 
 /// A key in canonical form, for a bolt that only compares keys. Equal values of different types

@@ -1,6 +1,7 @@
 //! Tests of the public API.
 
 mod acking;
+mod batches;
 mod builder;
 mod flow;
 mod groupings;
@@ -10,6 +11,7 @@ mod macros;
 mod random_graphs;
 mod requests;
 mod retries;
+mod state;
 pub mod strict_lints;
 mod support;
 mod test_kit;

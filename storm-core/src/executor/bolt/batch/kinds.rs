@@ -169,7 +169,7 @@ impl<B: TransactionalBolt> Work for Transacting<B> {
         _: Option<Vec<u8>>,
         out: &mut Collector<B>,
     ) -> Result<()> {
-        let values = self.1.commit(attempt.txid, changes, &mut bolt).await?;
+        let values = self.1.commit(attempt, changes, &mut bolt).await?;
         bolt.finish_batch(&values, out).await
     }
 }

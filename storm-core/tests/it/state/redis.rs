@@ -1,0 +1,209 @@
+//! The store in a real Redis server, that of `scripts/with-redis`.
+
+use std::process::Command;
+
+use ::redis::{Client, Commands, Connection};
+use storm_core::state::StoreErrorKind::{Damaged, NewerFormat, Unavailable, WrongType};
+use storm_core::testing::Fed;
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::*;
+use crate::batches::faults::{Faults, assert_exact, counting};
+use crate::support::millis;
+
+/// The server, emptied. Tests take turns, as some of them kill it.
+pub(super) struct Server {
+    pub(super) url: String,
+    _turn: MutexGuard<'static, ()>,
+}
+
+type Hash = std::collections::BTreeMap<Vec<u8>, Vec<u8>>;
+
+const KEY: &str = "storm-state:test:count";
+
+impl Server {
+    pub(super) async fn take() -> Self {
+        static TURN: Mutex<()> = Mutex::const_new(());
+        // `REDIS_URL` alone may be the developer's own server.
+        std::env::var_os("REDIS_DIR").expect("this test runs under scripts/with-redis");
+        let server = Self {
+            url: std::env::var("REDIS_URL").unwrap(),
+            _turn: TURN.lock().await,
+        };
+        let ours: Vec<String> = server.connect().keys("storm-state:test*").unwrap();
+        for key in ours {
+            let () = server.connect().del(key).unwrap();
+        }
+        server
+    }
+
+    pub(super) fn store(&self, name: &str) -> Store {
+        Store::redis(&self.url, name).unwrap()
+    }
+
+    fn connect(&self) -> Connection {
+        Client::open(&*self.url).unwrap().get_connection().unwrap()
+    }
+
+    pub(super) fn hash(&self, key: &str) -> Hash {
+        self.connect().hgetall(key).unwrap()
+    }
+
+    async fn control(&self, flag: &'static str) {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/with-redis");
+        let status = tokio::task::spawn_blocking(move || Command::new(script).arg(flag).status());
+        assert!(status.await.unwrap().unwrap().success());
+    }
+}
+
+async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    for _ in 0..12_000 {
+        if condition().await {
+            return;
+        }
+        tokio::time::sleep(millis(5)).await;
+    }
+    panic!("gave up waiting");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn redis_keeps_the_promises_of_all_stores() {
+    let server = Server::take().await;
+    check_changes_of_parallelism(&server.store("test-1")).await;
+    check_removal(&server.store("test-2")).await;
+    check_fencing(&server.store("test-3")).await;
+
+    // More than one scan brings.
+    let store = server.store("test:many");
+    let text = String::from_iter((0..10_000).map(|n| format!("{n} ")));
+    run_over(Count, &store, 2, &text).await.unwrap();
+    let counts = store.read::<Text, u64>("count").await.unwrap();
+    assert_eq!(counts.len(), 10_000);
+    assert!(!server.hash("storm-state:test%3Amany:count").is_empty());
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn nothing_is_acked_while_redis_is_down() {
+    let server = Server::take().await;
+    let store = server.store("test");
+    let mut test = counter(&store, 1).await;
+    test.feed(word("a")).await.outcome().await.unwrap();
+
+    server.control("--stop").await;
+    let mut fed = test.feed_all(words("a b")).await;
+    until(async || test.stats().errors >= 3).await;
+    fed.push(test.enqueue(word("c")));
+    assert_refused(&store, Unavailable, "of Redis at 127.0.0.1:").await;
+    let were_pending = fed.iter().all(Fed::is_pending);
+    server.control("--start").await;
+
+    assert!(were_pending);
+    for fed in fed {
+        fed.outcome().await.unwrap();
+    }
+    assert_eq!(counts(&store).await, "a=2 b=1 c=1");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn transactional_counts_stay_exact_while_redis_is_killed() {
+    let server = Server::take().await;
+    let (store, faults) = (server.store("test"), Faults::none());
+    let mut t = counting::<true>(&store, &faults, u64::MAX, [2, 2, 2]);
+    t.config_mut().set_message_timeout(millis(500));
+    let handle = t.build().unwrap().start().await.unwrap();
+    let acked = || (handle.stats().component("numbers-coordinator").unwrap()).acked();
+    for kills in 0.. {
+        // More than the open batches can bring, so work has resumed.
+        let goal = acked() + 20;
+        until(async || acked() >= goal).await;
+        if kills == 3 {
+            break;
+        }
+        server.control("--stop").await;
+        server.control("--start").await;
+    }
+    let summary = handle.shutdown(millis(0)).await.unwrap();
+    assert!(
+        summary
+            .errors()
+            .iter()
+            .any(|error| error.message.contains("is unavailable"))
+    );
+
+    // A run that ends settles the batch that was cut short.
+    let stored = store.read::<u64, Vec<u64>>("list").await.unwrap();
+    let end = stored.into_values().flatten().max().unwrap() + 100;
+    let rest = counting::<true>(&store, &faults, end, [1, 1, 3]).build();
+    rest.unwrap().run().await.unwrap();
+    assert_exact(&store, end).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn a_server_that_comes_back_without_some_commits_stops_the_task() {
+    let server = Server::take().await;
+    let mut test = counter(&server.store("test"), 1).await;
+    test.feed(word("a")).await.outcome().await.unwrap();
+    let older = server.hash(KEY);
+    test.feed(word("a")).await.outcome().await.unwrap();
+
+    let rows = Vec::from_iter(&older);
+    let () = server.connect().hset_multiple(KEY, &rows).unwrap();
+    server.control("--stop").await;
+    server.control("--start").await;
+    assert!(test.feed(word("b")).await.outcome().await.is_err());
+    let error = test.finish().await.unwrap_err().to_string();
+    assert!(error.contains("only 1 of a task's 2 commits"), "{error}");
+    assert_eq!(server.hash(KEY), older);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn state_that_is_deleted_in_use_stops_the_task() {
+    let server = Server::take().await;
+    let mut test = counter(&server.store("test"), 1).await;
+    let () = server.connect().del(KEY).unwrap();
+    assert!(test.feed(word("a")).await.outcome().await.is_err());
+    let error = test.finish().await.unwrap_err().to_string();
+    assert!(error.contains("vanished while in use"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn what_cannot_be_used_in_redis_is_left_untouched() {
+    let server = Server::take().await;
+    let (store, mut connection) = (server.store("test"), server.connect());
+    let assert_kept = async |kind, cause| {
+        let before = server.hash(KEY);
+        assert_refused(&store, kind, cause).await;
+        assert_eq!(server.hash(KEY), before);
+    };
+    run_over(Spell, &store, 1, "a").await.unwrap();
+    assert_kept(WrongType, "Vec<char>").await;
+    let () = connection.hset(KEY, "", r#"{"format":2}"#).unwrap();
+    assert_kept(NewerFormat, "has format 2").await;
+    let () = connection.hdel(KEY, "").unwrap();
+    assert_kept(Damaged, "it has no header").await;
+
+    let () = connection.set(KEY, "my notes").unwrap();
+    assert_refused(&store, Damaged, "not a hash").await;
+    assert_eq!(connection.get::<_, String>(KEY).unwrap(), "my notes");
+}
+
+#[test]
+fn a_password_is_never_shown() {
+    let store = Store::redis("redis://:secret@127.0.0.1:1/2", "name").unwrap();
+    assert_eq!(
+        format!("{store:?}"),
+        "Store(`name` of Redis at 127.0.0.1:1)"
+    );
+    let error = Store::redis("http://:secret@127.0.0.1", "name").unwrap_err();
+    let message = error.to_string();
+    assert!(
+        message.contains("URL") && !message.contains("secret"),
+        "{message}"
+    );
+}
