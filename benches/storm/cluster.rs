@@ -1,8 +1,9 @@
 //! One contender's run on the cluster. Whatever its language, it follows the same rules.
 //!
 //! One spout task emits the lines of `book`, tracked, in whole passes, until the warm-up and the
-//! measured span are over. Two tasks split them, and two count the words. The contender reports by
-//! files in the job's folder:
+//! measured span are over. Two tasks split them, and two count the words. In a job with
+//! forwarders each line is one word, and that many bolts pass it on in the splitter's place. The
+//! contender reports by files in the job's folder:
 //!
 //! - `warm`, empty, when the measured span begins;
 //! - `rate`, the words per second that were acked in it, when it ends;
@@ -23,6 +24,8 @@ use storm_core::Result;
 use crate::usage::Usage;
 
 pub const TASKS: usize = 2;
+/// A pass of that many single words is short for the slowest contender too.
+const FORWARDED_WORDS: usize = 50_000;
 const PATIENCE: Duration = Duration::from_secs(180);
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,6 +33,9 @@ pub struct Job {
     pub name: String,
     pub folder: PathBuf,
     pub workers: u32,
+    pub forwarders: Option<usize>,
+    /// In one pass.
+    pub words: u64,
     pub warm_secs: u64,
     pub measured_secs: u64,
 }
@@ -84,21 +90,31 @@ pub fn client_config() -> Result<ClientConfig> {
     Ok(ClientConfig::from_file(file)?)
 }
 
-pub fn word_count(workers: u32, submit: &dyn Fn(&Job) -> Result<()>) -> Result<Run> {
+pub fn word_count(
+    workers: u32,
+    forwarders: Option<usize>,
+    submit: impl Fn(&Job) -> Result<()>,
+) -> Result<Run> {
+    let mut text = book::text()?.to_owned();
+    if forwarders.is_some() {
+        text = Vec::from_iter(text.split_ascii_whitespace().take(FORWARDED_WORDS)).join("\n");
+    }
     let folder = tempfile::tempdir()?;
     let job = Job {
         name: "word-count".to_owned(),
         folder: folder.path().to_owned(),
         workers,
+        forwarders,
+        words: text.split_ascii_whitespace().count() as u64,
         warm_secs: 12,
         measured_secs: 10,
     };
-    job.publish("book", book::text()?)?;
+    job.publish("book", &text)?;
     submit(&job)?;
 
     let nimbus = Nimbus::new(&client_config()?.merged())?;
     let id = on_tokio(async { Ok(nimbus.info(&job.name).await?.id) })?;
-    let run = measure(&job, &id);
+    let run = measure(&job, &id, &text);
     on_tokio(async {
         nimbus.kill(&job.name, Some(Duration::ZERO)).await?;
         Ok(nimbus.removed(&job.name).await?)
@@ -110,7 +126,7 @@ pub fn word_count(workers: u32, submit: &dyn Fn(&Job) -> Result<()>) -> Result<R
     Ok(run)
 }
 
-fn measure(job: &Job, id: &str) -> Result<Run> {
+fn measure(job: &Job, id: &str, text: &str) -> Result<Run> {
     job.wait_for("the warm-up", || job.read("warm"))?;
     let (before, start) = (Usage::of(id), Instant::now());
     let rate: f64 = job.wait_for("the rate", || job.read("rate"))?.parse()?;
@@ -123,10 +139,10 @@ fn measure(job: &Job, id: &str) -> Result<Run> {
     let counts = job.wait_for("the counts to add up", || {
         let counts = job.counts()?;
         let total: u64 = counts.iter().map(|(_, count)| count).sum();
-        (total >= passes * book::WORDS).then_some(counts)
+        (total >= passes * job.words).then_some(counts)
     })?;
     let mut expected = Counts::new();
-    for word in book::text()?.split_ascii_whitespace() {
+    for word in text.split_ascii_whitespace() {
         *expected.entry(word.into()).or_default() += 1;
     }
     let is_right = |(word, count): &(String, u64)| {

@@ -1,4 +1,4 @@
-//! Builds and submits the Java contenders.
+//! Builds and submits the contenders whose topology is written in Java.
 
 use std::process::Command;
 
@@ -6,10 +6,10 @@ use storm_core::{Error, Result};
 
 use crate::cluster::{Job, folder};
 
-const SOURCES: [&str; 4] = ["WordCount", "Book", "Single", "Packed"];
+const SOURCES: [&str; 5] = ["WordCount", "Book", "Single", "Packed", "Shells"];
 
-/// `style` is `single` or `packed`.
-pub fn submit(style: &str, job: &Job) -> Result<()> {
+/// `style` is `single`, `packed`, or `shells` and the command that each component is.
+pub fn submit(style: &[&str], job: &Job) -> Result<()> {
     let (classes, jar) = (job.folder.join("classes"), job.folder.join("job.jar"));
     let storm = format!("{}/lib/*", folder("STORM_HOME")?.display());
     let source = |name| format!("{}/storm/java/{name}.java", env!("CARGO_MANIFEST_DIR"));
@@ -35,9 +35,11 @@ pub fn submit(style: &str, job: &Job) -> Result<()> {
     run(Command::new("java")
         .arg(format!("-Dstorm.jar={jar}"))
         .args(["-cp", &format!("{storm}:{}:{jar}", conf.display())])
-        .args(["WordCount", style, &job.name])
+        .args(["WordCount", &job.name])
         .arg(&job.folder)
-        .args([job.workers.into(), job.warm_secs, job.measured_secs].map(|n| n.to_string())))
+        .args([job.workers.into(), job.warm_secs, job.measured_secs].map(|n| n.to_string()))
+        .arg(job.forwarders.map_or("split".into(), |n| n.to_string()))
+        .args(style))
 }
 
 fn run(command: &mut Command) -> Result<()> {

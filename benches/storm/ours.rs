@@ -15,6 +15,14 @@ pub struct Line {
     text: String,
 }
 
+/// Where there are forwarders, a line is one word.
+impl From<Line> for Word {
+    fn from(line: Line) -> Self {
+        let word = line.text.into();
+        Self { word }
+    }
+}
+
 /// A line's message id is its number of words.
 #[spout(output = Line)]
 pub struct Lines {
@@ -89,7 +97,7 @@ impl Spout for Lines {
     }
 
     async fn close(&mut self) -> Result<()> {
-        let passes = self.words / storm_benches::book::WORDS;
+        let passes = self.words / self.job.words;
         self.job.publish("passes", &passes.to_string())
     }
 }
@@ -102,6 +110,11 @@ pub async fn split(line: Line, out: &mut Output<Word>) {
 }
 
 #[bolt]
+async fn forward(line: Line, out: &mut Output<Line>) {
+    out.emit(line).await;
+}
+
+#[bolt]
 struct Count {
     job: Job,
     #[transient]
@@ -109,6 +122,18 @@ struct Count {
     #[transient]
     /// With a quick hash, as Java's `String.hashCode` is.
     counts: foldhash::HashMap<Text, u64>,
+    #[transient]
+    is_busy: bool,
+}
+
+impl Count {
+    fn publish(&self) -> Result<()> {
+        let mut text = String::new();
+        for (word, count) in &self.counts {
+            writeln!(text, "{count}\t{word}")?;
+        }
+        self.job.publish(&format!("counts-{}", self.task), &text)
+    }
 }
 
 impl BasicBolt for Count {
@@ -121,15 +146,20 @@ impl BasicBolt for Count {
 
     async fn execute(&mut self, input: Word, _: &mut Collector<Self>) -> Result<()> {
         *self.counts.entry(input.word).or_default() += 1;
+        self.is_busy = true;
         Ok(())
     }
 
-    async fn cleanup(&mut self, _: &mut Collector<Self>) -> Result<()> {
-        let mut text = String::new();
-        for (word, count) in &self.counts {
-            writeln!(text, "{count}\t{word}")?;
+    /// Only under multilang, where the end of the input does not reach a bolt.
+    async fn tick(&mut self, _: &mut Collector<Self>) -> Result<()> {
+        match std::mem::take(&mut self.is_busy) {
+            true => Ok(()),
+            false => self.publish(),
         }
-        self.job.publish(&format!("counts-{}", self.task), &text)
+    }
+
+    async fn cleanup(&mut self, _: &mut Collector<Self>) -> Result<()> {
+        self.publish()
     }
 }
 
@@ -137,20 +167,25 @@ pub fn topology(job: Job) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
     // Storm's default, where the test cluster counts every tuple.
     (t.config_mut().set_workers(job.workers)).set("topology.stats.sample.rate", 0.05);
-    let lines = t.spout("lines", Lines::new(&job)).output();
-    let words = t
-        .bolt("split", split())
-        .parallelism(TASKS)
-        .shuffle(&lines)
-        .output();
+    let mut lines = t.spout("lines", Lines::new(&job)).output();
+    let forwarders = job.forwarders;
     let count = Count {
         job,
         task: 0,
         counts: foldhash::HashMap::default(),
+        is_busy: false,
     };
-    t.bolt("count", count)
-        .parallelism(TASKS)
-        .fields(&words, Word::WORD);
+    if let Some(forwarders) = forwarders {
+        for index in 0..forwarders {
+            let bolt = t.bolt(format!("forward-{index}"), forward());
+            lines = bolt.parallelism(TASKS).shuffle(&lines).output();
+        }
+        (t.bolt("count", count).parallelism(TASKS)).fields(&lines, Line::TEXT);
+    } else {
+        let split = t.bolt("split", split()).parallelism(TASKS);
+        let words = split.shuffle(&lines).output();
+        (t.bolt("count", count).parallelism(TASKS)).fields(&words, Word::WORD);
+    }
     Ok(t.build()?)
 }
 

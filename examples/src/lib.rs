@@ -29,6 +29,10 @@ struct Readme;
 struct DeployingToStorm;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/other-languages.md")]
+struct OtherLanguages;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/services.md")]
 struct ServicesManual;
 

@@ -4,7 +4,9 @@
 mod cli;
 mod client_config;
 mod executable;
+mod foreign;
 mod jar;
+mod multilang;
 mod nimbus;
 mod plan;
 mod program;
@@ -15,6 +17,9 @@ mod worker;
 #[cfg(feature = "cli")]
 pub use cli::{CommandLine, main};
 pub use client_config::{ClientConfig, ClientConfigError};
+pub use foreign::{ForeignBolt, ForeignSpout, JavaClass, Shell};
+#[cfg(target_os = "linux")]
+pub use multilang::serve::serve_multilang;
 pub use nimbus::{
     ClusterInfo, ComponentInfo, ErrorInfo, ExecutorInfo, Nimbus, NimbusError, Rebalance,
     TopologyInfo, TopologyStatus, TopologySummary, UploadProgress,

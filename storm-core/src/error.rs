@@ -29,6 +29,7 @@ struct Details {
     cause: BoxError,
     context: String,
     fatal: bool,
+    restarts: bool,
 }
 
 impl Error {
@@ -52,6 +53,18 @@ impl Error {
         self.0.cause.downcast_ref()
     }
 
+    /// Has the task restarted, as after a panic. Part of the unstable [`seam`](crate::seam).
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_restart(mut self) -> Self {
+        self.0.restarts = true;
+        self
+    }
+
+    pub(crate) fn restarts(&self) -> bool {
+        self.0.restarts
+    }
+
     pub(crate) fn is_fatal(&self) -> bool {
         self.0.fatal
     }
@@ -64,6 +77,7 @@ impl<E: Into<BoxError>> From<E> for Error {
             cause: cause.into(),
             context: String::new(),
             fatal: false,
+            restarts: false,
         }))
     }
 }

@@ -16,7 +16,8 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub(crate) fn new(folder: &Path, on_storm: bool) -> Self {
+    /// The journal in a folder that exists.
+    pub fn new(folder: &Path, on_storm: bool) -> Self {
         let folder = folder.to_owned();
         Self { folder, on_storm }
     }

@@ -30,7 +30,7 @@ use storm_core::{Result, Topology};
 
 pub use self::journal::Journal;
 pub use self::process::Process;
-pub use self::run::Run;
+pub use self::run::{Run, until};
 pub use self::storm::Storm;
 
 /// A topology, and what must hold when it runs.
@@ -40,6 +40,8 @@ pub struct Case {
     topology: fn(&Journal) -> Result<Topology>,
     check: fn(&Run),
     embedded: bool,
+    on_storm: bool,
+    needs_python: bool,
     patch: Option<fn(&mut [u8])>,
 }
 
@@ -55,6 +57,8 @@ impl Case {
             topology,
             check,
             embedded: true,
+            on_storm: true,
+            needs_python: false,
             patch: None,
         }
     }
@@ -71,6 +75,27 @@ impl Case {
         }
     }
 
+    /// A case that would learn nothing more on Storm.
+    pub fn embedded(
+        name: &'static str,
+        topology: fn(&Journal) -> Result<Topology>,
+        check: fn(&Run),
+    ) -> Self {
+        Self {
+            on_storm: false,
+            ..Self::both(name, topology, check)
+        }
+    }
+
+    /// Has a plain `cargo test` ignore it, since it needs the virtualenv of `scripts/python-env`.
+    #[must_use]
+    pub fn needing_python(self) -> Self {
+        Self {
+            needs_python: true,
+            ..self
+        }
+    }
+
     /// Ships a copy of the executable that `patch` has changed.
     #[must_use]
     pub fn with_executable(self, patch: fn(&mut [u8])) -> Self {
@@ -81,8 +106,9 @@ impl Case {
     }
 }
 
-/// The whole `main` of a test program, which is also the worker of its cases.
-pub fn main(modules: &[fn() -> Vec<Case>]) -> ExitCode {
+/// The whole `main` of a test program, which is also the worker of its cases. `trials` are its
+/// other tests.
+pub fn main(modules: &[fn() -> Vec<Case>], mut trials: Vec<Trial>) -> ExitCode {
     let cases = Vec::from_iter(modules.iter().flat_map(|cases| cases()));
     let served = cases.clone();
     let program = storm_cluster::serve_if_worker(move |(name, journal): (String, Journal)| {
@@ -90,20 +116,21 @@ pub fn main(modules: &[fn() -> Vec<Case>]) -> ExitCode {
         (case.ok_or("no case has this name")?.topology)(&journal)
     });
 
-    let mut trials = Vec::new();
     for case in cases {
-        if case.embedded {
-            trials.push(Trial::test(format!("embedded::{}", case.name), move || {
-                (case.check)(&Run::embedded(&case));
-                Ok(())
-            }));
-        }
+        let embedded = Trial::test(format!("embedded::{}", case.name), move || {
+            (case.check)(&Run::embedded(&case));
+            Ok(())
+        });
+        trials.extend(
+            case.embedded
+                .then(|| embedded.with_ignored_flag(case.needs_python)),
+        );
         let program = program.clone();
         let on_storm = Trial::test(format!("storm::{}", case.name), move || {
             (case.check)(&Run::on_storm(&case, &program));
             Ok(())
         });
-        trials.push(on_storm.with_ignored_flag(true));
+        trials.extend(case.on_storm.then(|| on_storm.with_ignored_flag(true)));
     }
     let mut arguments = Arguments::from_args();
     // The cluster has slots for four topologies of two workers, and JVMs start slowly in a crowd.

@@ -29,7 +29,7 @@ enum Place {
 
 /// Polls until `condition` holds, and panics if that takes too long.
 #[track_caller]
-pub(crate) fn until(goal: &str, mut condition: impl FnMut() -> bool) {
+pub fn until(goal: &str, mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + PATIENCE;
     while !condition() {
         assert!(Instant::now() < deadline, "gave up waiting until {goal}");
@@ -73,6 +73,25 @@ impl Run {
     #[track_caller]
     pub fn until(&self, goal: &str, condition: impl FnMut() -> bool) {
         until(goal, condition);
+    }
+
+    /// The latest errors that `component` has reported.
+    pub fn errors(&self, component: &str) -> Vec<String> {
+        match &self.place {
+            Place::Embedded(handle, _) => (handle.errors().into_iter())
+                .filter(|error| error.component == component)
+                .map(|error| error.message)
+                .collect(),
+            Place::Storm(storm) => storm.errors(component),
+        }
+    }
+
+    /// Waits until `component` has reported an error that holds `text`.
+    #[track_caller]
+    pub fn await_error(&self, component: &str, text: &str) {
+        until(&format!("`{component}` has reported {text:?}"), || {
+            self.errors(component).iter().any(|it| it.contains(text))
+        });
     }
 
     /// Waits until every task of a finite topology has cleaned up.

@@ -21,19 +21,26 @@ pub struct Storm {
     logs: PathBuf,
 }
 
+fn folder(variable: &str) -> PathBuf {
+    PathBuf::from(env::var_os(variable).expect("this test runs under scripts/with-storm"))
+}
+
+/// Never `ClientConfig::load`, which would prefer the developer's own cluster.
+fn client_config() -> ClientConfig {
+    ClientConfig::from_file(folder("STORM_CONF_DIR").join("storm.yaml")).unwrap()
+}
+
+fn runtime() -> Runtime {
+    Builder::new_current_thread().enable_all().build().unwrap()
+}
+
 impl Storm {
     pub(crate) fn submit(
         case: &Case,
         program: &Program<(String, Journal)>,
         journal: &Journal,
     ) -> Self {
-        let folder = |variable| {
-            PathBuf::from(env::var_os(variable).expect("this test runs under scripts/with-storm"))
-        };
-        // Never `ClientConfig::load`, which would prefer the developer's own cluster.
-        let config = ClientConfig::from_file(folder("STORM_CONF_DIR").join("storm.yaml")).unwrap();
-        let nimbus = Nimbus::new(&config.merged()).unwrap();
-        let mut submitter = StormSubmitter::new(program, config);
+        let mut submitter = StormSubmitter::new(program, client_config());
         if let Some(patch) = case.patch {
             let mut executable = fs::read(env::current_exe().unwrap()).unwrap();
             patch(&mut executable);
@@ -41,16 +48,21 @@ impl Storm {
             fs::write(&path, executable).unwrap();
             submitter = submitter.executable(path);
         }
-        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
         let args = (case.name.to_owned(), journal.clone());
-        let id = runtime
-            .block_on(submitter.submit(case.name, &args))
-            .unwrap();
+        let submitted = runtime().block_on(submitter.submit(case.name, &args));
+        submitted.unwrap();
+        Self::adopt(case.name)
+    }
+
+    /// Takes charge of a topology that has been submitted.
+    pub fn adopt(name: &'static str) -> Self {
+        let (runtime, nimbus) = (runtime(), Nimbus::new(&client_config().merged()).unwrap());
+        let id = runtime.block_on(nimbus.info(name)).unwrap().id;
         Self {
             logs: folder("STORM_LOG_DIR").join("workers-artifacts").join(&id),
             runtime,
             nimbus,
-            name: case.name,
+            name,
             id,
         }
     }
@@ -71,14 +83,14 @@ impl Storm {
     #[track_caller]
     pub fn await_error(&self, component: &str, text: &str) {
         until(&format!("`{component}` has reported {text:?}"), || {
-            let info = self.info();
-            let mut errors = info
-                .components
-                .get(component)
-                .into_iter()
-                .flat_map(|it| &it.errors);
-            errors.any(|error| error.message.contains(text))
+            self.errors(component).iter().any(|it| it.contains(text))
         });
+    }
+
+    pub(crate) fn errors(&self, component: &str) -> Vec<String> {
+        let component = self.info().components.remove(component);
+        let errors = component.into_iter().flat_map(|it| it.errors);
+        errors.map(|error| error.message).collect()
     }
 
     /// The Rust processes of its tasks.

@@ -13,15 +13,18 @@ final class Single {
     private Single() {}
 
     static void wire(TopologyBuilder builder, Config conf, WordCount.Job job) {
-        conf.setMaxSpoutPending(1_000);
+        // About as many words either way.
+        conf.setMaxSpoutPending(job.forwarders() == null ? 1_000 : 25_000);
         conf.put(Config.TOPOLOGY_PRODUCER_BATCH_SIZE, 500);
         conf.put(Config.TOPOLOGY_TRANSFER_BATCH_SIZE, 500);
         conf.put(Config.TOPOLOGY_TRANSFER_BUFFER_SIZE, 32_768);
         // Room for every pending word: a batch that meets a full queue can be left unflushed.
         conf.put(Config.TOPOLOGY_EXECUTOR_RECEIVE_BUFFER_SIZE, 131_072);
         builder.setSpout("lines", new Lines(job));
-        builder.setBolt("split", new Split(), WordCount.TASKS).shuffleGrouping("lines");
-        builder.setBolt("count", new Count(job), WordCount.TASKS).fieldsGrouping("split", new Fields("word"));
+        String last = WordCount.addMiddle(job,
+            id -> builder.setBolt(id, id.equals("split") ? new Split() : new Forward(), WordCount.TASKS));
+        Fields key = new Fields(last.equals("split") ? "word" : "lines");
+        builder.setBolt("count", new Count(job), WordCount.TASKS).fieldsGrouping(last, key);
     }
 
     static final class Lines extends Book {
@@ -44,6 +47,18 @@ final class Single {
         @Override
         public void declareOutputFields(OutputFieldsDeclarer declarer) {
             declarer.declare(new Fields("word"));
+        }
+    }
+
+    static final class Forward extends BaseBasicBolt {
+        @Override
+        public void execute(Tuple line, BasicOutputCollector out) {
+            out.emit(line.getValues());
+        }
+
+        @Override
+        public void declareOutputFields(OutputFieldsDeclarer declarer) {
+            declarer.declare(new Fields("lines"));
         }
     }
 

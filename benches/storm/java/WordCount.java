@@ -4,45 +4,63 @@ import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.function.Consumer;
+import java.util.function.Function;
 import org.apache.storm.Config;
 import org.apache.storm.StormSubmitter;
 import org.apache.storm.task.TopologyContext;
 import org.apache.storm.topology.BasicOutputCollector;
+import org.apache.storm.topology.BoltDeclarer;
 import org.apache.storm.topology.OutputFieldsDeclarer;
 import org.apache.storm.topology.TopologyBuilder;
 import org.apache.storm.topology.base.BaseBasicBolt;
 import org.apache.storm.tuple.Tuple;
 import org.apache.storm.utils.TupleUtils;
 
-/** Submits a Java contender, and holds what both have in common. The rules are in cluster.rs. */
+/** Submits a Java contender, and holds what they have in common. The rules are in cluster.rs. */
 public final class WordCount {
     static final int TASKS = 2;
 
     private WordCount() {}
 
-    /** Takes STYLE NAME FOLDER WORKERS WARM_SECS MEASURED_SECS. */
+    /** Takes NAME FOLDER WORKERS WARM_SECS MEASURED_SECS split|FORWARDERS STYLE [COMMAND...]. */
     public static void main(String[] args) throws Exception {
-        Job job = new Job(args[2], Long.parseLong(args[4]), Long.parseLong(args[5]));
+        Integer forwarders = args[5].equals("split") ? null : Integer.valueOf(args[5]);
+        Job job = new Job(args[1], Long.parseLong(args[3]), Long.parseLong(args[4]), forwarders);
         Config conf = new Config();
-        conf.setNumWorkers(Integer.parseInt(args[3]));
+        conf.setNumWorkers(Integer.parseInt(args[2]));
         conf.put(Config.TOPOLOGY_STATS_SAMPLE_RATE, 0.05);
         conf.put(Config.TOPOLOGY_DISABLE_LOADAWARE_MESSAGING, true);
         // By default an idle executor spins for a while, on cores that others need.
         conf.put(Config.TOPOLOGY_BOLT_WAIT_PROGRESSIVE_LEVEL2_COUNT, 0);
         conf.put(Config.TOPOLOGY_BACKPRESSURE_WAIT_PROGRESSIVE_LEVEL2_COUNT, 0);
         TopologyBuilder builder = new TopologyBuilder();
-        if (args[0].equals("packed")) {
-            Packed.wire(builder, conf, job);
-        } else {
-            Single.wire(builder, conf, job);
+        switch (args[6]) {
+            case "packed" -> Packed.wire(builder, conf, job);
+            case "shells" -> Shells.wire(builder, conf, job, Arrays.copyOfRange(args, 7, args.length));
+            default -> Single.wire(builder, conf, job);
         }
-        StormSubmitter.submitTopology(args[1], conf, builder.createTopology());
+        StormSubmitter.submitTopology(args[0], conf, builder.createTopology());
     }
 
-    record Job(String folder, long warmSecs, long measuredSecs) implements Serializable {
+    /** Adds the bolts between `lines` and `count`, and gives the id of the last. */
+    static String addMiddle(Job job, Function<String, BoltDeclarer> addBolt) {
+        if (job.forwarders() == null) {
+            addBolt.apply("split").shuffleGrouping("lines");
+            return "split";
+        }
+        String last = "lines";
+        for (int i = 0; i < job.forwarders(); i++) {
+            addBolt.apply("forward-" + i).shuffleGrouping(last);
+            last = "forward-" + i;
+        }
+        return last;
+    }
+
+    record Job(String folder, long warmSecs, long measuredSecs, Integer forwarders) implements Serializable {
         void publish(String file, String text) {
             try {
                 Path partial = Files.writeString(Path.of(folder, "." + file), text);

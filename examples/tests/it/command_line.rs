@@ -77,6 +77,36 @@ fn a_second_signal_stops_at_once() {
 }
 
 #[test]
+fn multilang_serves_the_component_that_storm_names() {
+    let folder = tempfile::tempdir().unwrap();
+    let context = serde_json::json!({
+        "taskid": 2,
+        "componentid": "exclaim1",
+        "stream->outputfields": {"default": ["word"]},
+        "source->stream->fields": {"theirs": {"default": ["word"]}},
+    });
+    let handshake = serde_json::json!({"conf": {}, "pidDir": folder.path(), "context": context});
+    let tuple = r#"{"id":"7","comp":"theirs","stream":"default","task":1,"tuple":["hail"]}"#;
+    let mut child = command(EXCLAMATION, &["multilang"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    write!(stdin, "{handshake}\nend\n{tuple}\nend\n").unwrap();
+    let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
+    let emit = r#""anchors":["7"],"tuple":["hail!!!"]}"#;
+    for wanted in [emit, r#"{"command":"ack","id":"7"}"#] {
+        assert!(
+            lines.any(|line| line.unwrap().ends_with(wanted)),
+            "no {wanted}"
+        );
+    }
+    drop(stdin);
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
 fn graph_names_streams_and_groupings() {
     let mermaid = succeeds(&mut command(CLASSIFY, &["graph"]));
     assert!(

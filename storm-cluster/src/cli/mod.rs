@@ -25,7 +25,8 @@ use crate::{ClientConfig, Nimbus, Program, StormSubmitter, serve_if_worker};
 ///
 /// With no command the topology runs in this process. `submit NAME` runs it on Storm, and `list`,
 /// `status`, `activate`, `deactivate`, `rebalance` and `kill` manage it there. `package` writes its
-/// jar and `graph` draws it. The program's own arguments are `A`, or `()` if it has none.
+/// jar and `graph` draws it. `multilang` runs one component for Storm's `ShellBolt` or `ShellSpout`.
+/// The program's own arguments are `A`, or `()` if it has none.
 ///
 /// This starts a tokio runtime, so `main` is not `async`. [`CommandLine`] adds hooks.
 ///
@@ -121,7 +122,10 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
             }
         };
         let terminal = Terminal::default();
-        terminal.log_here();
+        // Under Storm, the log is the worker's.
+        if !matches!(invocation.action, Action::Multilang { .. }) {
+            terminal.log_here();
+        }
         match self.block_on(invocation, &terminal) {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {
@@ -179,6 +183,12 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
                 executable,
                 jar,
             } => submit::package(submitter(executable), &args, &jar).await,
+            #[cfg(target_os = "linux")]
+            Action::Multilang { args, component } => {
+                crate::serve_multilang(component.as_deref(), || build(args))
+            }
+            #[cfg(not(target_os = "linux"))]
+            Action::Multilang { .. } => Err("Storm's workers run only Linux programs".into()),
             Action::Manage(command) => manage::run(&Nimbus::new(&config.merged())?, command).await,
         }
     }
@@ -188,7 +198,9 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
 fn configuration<A>(invocation: &Invocation<A>) -> Result<ClientConfig> {
     let mut config = match (&invocation.config_file, &invocation.action) {
         (Some(file), _) => ClientConfig::from_file(file)?,
-        (None, Action::Run { .. } | Action::Graph { .. }) => ClientConfig::new(),
+        (None, Action::Run { .. } | Action::Graph { .. } | Action::Multilang { .. }) => {
+            ClientConfig::new()
+        }
         (None, _) => ClientConfig::load()?,
     };
     for option in &invocation.options {

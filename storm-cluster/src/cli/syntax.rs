@@ -41,6 +41,10 @@ pub(super) enum Action<A> {
         executable: Option<PathBuf>,
         jar: PathBuf,
     },
+    Multilang {
+        args: A,
+        component: Option<String>,
+    },
     Manage(Manage),
 }
 
@@ -150,13 +154,18 @@ fn with_program<A: Args>(command: Command) -> Command {
         })
 }
 
-fn subcommands<A: Args>(program: &str) -> [Command; 9] {
+fn subcommands<A: Args>(program: &str) -> [Command; 10] {
     let executable = || path("executable", "Ship this Linux build of the program instead");
     let inactive = flag("inactive", "Keep the spouts paused until `activate`");
     let jar = path("jar", "Where to write it").default_value(format!("{program}.jar"));
     let format = option("format", "FORMAT", "The language of the drawing")
         .value_parser(value_parser!(Format))
         .default_value("mermaid");
+    let component = option(
+        "component",
+        "ID",
+        "Which one [default: the id that it has on Storm]",
+    );
     let json = || flag("json", "Print JSON");
     let wait = || {
         let help = "How long tuples in flight get to finish [default: the message timeout]";
@@ -189,6 +198,8 @@ fn subcommands<A: Args>(program: &str) -> [Command; 9] {
         )
         .about("Write the jar that `submit` would upload"),
         with_options(with_program::<A>(Command::new("graph")), [format]).about("Draw the topology"),
+        with_options(with_program::<A>(Command::new("multilang")), [component])
+            .about("Be one spout or bolt of another topology, under ShellSpout or ShellBolt"),
     ]
 }
 
@@ -294,6 +305,10 @@ fn subcommand<A: Args>(word: &str, matches: &ArgMatches) -> Result<Option<Action
         "graph" => Action::Graph {
             args: A::from_arg_matches(matches)?,
             format: one(matches, "format").unwrap_or_default(),
+        },
+        "multilang" => Action::Multilang {
+            args: A::from_arg_matches(matches)?,
+            component: one(matches, "component"),
         },
         "list" => Action::Manage(Manage::List { json: flag("json") }),
         "status" => Action::Manage(Manage::Status {

@@ -5,13 +5,14 @@ use storm_core::seam::{ComponentSpec, Role, Settings};
 use storm_core::{Config, Topology};
 
 use super::{PlanError, Tuning};
+use crate::foreign;
 
 /// Tasks count records and keep their own timers, so Storm must not act on these keys. Tasks get
 /// them from the manifest.
 pub(super) const TASKS_OWN_KEYS: [&str; 2] = [Config::MAX_SPOUT_PENDING, Config::TICK];
 
 /// Storm flushes only the executor thread's batches, and the bridge emits from another thread.
-const BATCH_SIZES: [&str; 2] = [
+pub(crate) const BATCH_SIZES: [&str; 2] = [
     "topology.producer.batch.size",
     "topology.transfer.batch.size",
 ];
@@ -34,6 +35,7 @@ pub(super) fn of_topology(topology: &Topology) -> Result<Config, PlanError> {
         }
         conf.set(key, 1);
     }
+    foreign::register_json_classes(topology, &mut conf)?;
     if let Some(seconds) = message_timeout(topology)? {
         conf.set(Config::MESSAGE_TIMEOUT, seconds);
     }
@@ -80,5 +82,7 @@ pub(super) fn of_component(topology: &Topology, spec: &ComponentSpec) -> Result<
     for key in TASKS_OWN_KEYS {
         conf.set(key, Json::Null);
     }
+    foreign::configure(topology, spec, &settings, &mut conf)
+        .map_err(|problem| PlanError::at(spec, problem))?;
     serde_json::to_string(&conf).map_err(|error| PlanError::at(spec, error))
 }

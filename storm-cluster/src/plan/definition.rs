@@ -7,6 +7,7 @@ use storm_core::seam::{ComponentSpec, Grouping, InputSpec, Role, StreamSpec};
 
 use super::routing::{Deliveries, PACK_STREAM_SUFFIX};
 use super::{Carrier, Delivery, PlanError, conf};
+use crate::foreign;
 use crate::nimbus::definition::{
     self as storm, Component, ComponentObject, Definition, JavaObject, Stream, StreamId,
 };
@@ -25,7 +26,7 @@ pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definit
         let inputs = spec.inputs.iter().zip(deliveries);
         let component = Component {
             object: ComponentObject::Java(JavaObject {
-                class: class.to_owned(),
+                class: foreign::class_of(spec).unwrap_or(class).to_owned(),
                 args: Vec::new(),
             }),
             inputs: (inputs.map(|(input, &how)| subscription(topology, input, how))).collect(),
@@ -52,7 +53,9 @@ fn streams(spec: &ComponentSpec) -> Result<BTreeMap<String, Stream>, PlanError> 
             direct: true,
         };
         streams.insert(stream.id.clone(), plain);
-        streams.insert(format!("{}{PACK_STREAM_SUFFIX}", stream.id), packs);
+        if !foreign::runs_in_the_jvm(spec) {
+            streams.insert(format!("{}{PACK_STREAM_SUFFIX}", stream.id), packs);
+        }
     }
     Ok(streams)
 }

@@ -17,11 +17,14 @@ use serde::de::DeserializeOwned;
 use storm_core::seam::Layout;
 use storm_core::{Config, Topology, Value};
 
+#[cfg(target_os = "linux")]
+pub(crate) use self::conf::BATCH_SIZES;
 pub(crate) use self::error::PlanError;
 pub(crate) use self::manifest::Manifest;
 pub(crate) use self::routing::{Carrier, Delivery, downstream_of};
 pub(crate) use self::tuning::Tuning;
 use crate::Program;
+use crate::foreign::Files;
 use crate::jar::Entries;
 use crate::nimbus::definition::Definition;
 
@@ -32,6 +35,7 @@ pub(crate) struct Plan {
     /// The topology's configuration as Storm must have it.
     pub(crate) conf: Config,
     manifest: Vec<u8>,
+    files: Files,
 }
 
 impl Plan {
@@ -53,11 +57,16 @@ impl Plan {
         Self::of(topology, args)
     }
 
-    fn of(topology: Topology, args: Value) -> Result<Self, PlanError> {
+    pub(crate) fn of(topology: Topology, args: Value) -> Result<Self, PlanError> {
         let layout = Layout::embedded(&topology)?;
         let deliveries = routing::choose(&topology)?;
         state::check(&topology, &layout, &deliveries)?;
+        let mut files = Files::default();
+        for spec in topology.components() {
+            (files.add(spec)).map_err(|problem| PlanError::at(spec, problem))?;
+        }
         Ok(Self {
+            files,
             definition: definition::of(&topology, &deliveries)?,
             conf: conf::of_topology(&topology)?,
             manifest: Manifest::new(args, &topology, deliveries)?.to_bytes()?,
@@ -66,6 +75,7 @@ impl Plan {
 
     /// The files of the jar, around a Linux executable.
     pub(crate) fn jar_entries<'a>(&'a self, executable: &'a [u8]) -> Entries<'a> {
-        resources::entries(executable, &self.manifest)
+        let ours = resources::entries(executable, &self.manifest);
+        self.files.entries().chain(ours).collect()
     }
 }

@@ -53,19 +53,26 @@ pub(super) fn choose(topology: &Topology) -> Result<Deliveries, PlanError> {
     Ok(deliveries)
 }
 
-/// All inputs of a bolt go one way, since Storm and we would send equal keys to different tasks.
+/// All keyed inputs of a bolt go one way, since Storm and we would send equal keys to different tasks.
 fn for_bolt(topology: &Topology, index: usize) -> Result<Vec<Delivery>, PlanError> {
     let bolt = &topology.components()[index];
-    let plain = Tuning::read(&Settings::of(topology, bolt)?.config)?.plain_inputs;
+    let settings = Settings::of(topology, bolt)?;
+    let all_plain = Tuning::read(&settings.config)?.plain_inputs;
+    let plain = crate::foreign::plain_inputs(topology, bolt, settings.tasks)
+        .map_err(|problem| PlanError::at(bolt, problem))?;
     let may_be_held =
         bolt.holds_inputs || downstream_of(topology, index).any(|later| later.holds_inputs);
-    let deliveries = bolt.inputs.iter().map(|input| match input.grouping {
-        _ if !plain => Delivery::Routed(Carrier::Packs { may_be_held }),
-        Grouping::Direct | Grouping::Custom | Grouping::PartialKey(_) => {
-            Delivery::Routed(Carrier::Plain)
-        }
-        _ => Delivery::ByStorm,
-    });
+    let deliveries = bolt
+        .inputs
+        .iter()
+        .zip(plain)
+        .map(|(input, plain)| match input.grouping {
+            _ if !(plain || all_plain) => Delivery::Routed(Carrier::Packs { may_be_held }),
+            Grouping::Direct | Grouping::Custom | Grouping::PartialKey(_) => {
+                Delivery::Routed(Carrier::Plain)
+            }
+            _ => Delivery::ByStorm,
+        });
     Ok(deliveries.collect())
 }
 

@@ -77,7 +77,7 @@ fn run(build: &dyn Fn(Value) -> Result<Topology>) -> Result<()> {
 }
 
 /// The bridge adds time and task, and takes the level from the start of the line.
-fn log_to_stderr() {
+pub(crate) fn log_to_stderr() {
     let wanted = env::var("RUST_LOG").ok().and_then(|text| text.parse().ok());
     let filter = wanted.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));
     let lines = tracing_subscriber::fmt::layer().without_time();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Backstage;
 use crate::config::Config;
 use crate::error::Error;
 use crate::state::Store;
@@ -43,6 +44,7 @@ pub(crate) struct Placement {
     pub(crate) component: usize,
     pub(crate) task_index: usize,
     pub(crate) config: Config,
+    pub(crate) backstage: Backstage,
     pub(crate) store: Store,
 }
 
@@ -111,6 +113,12 @@ impl TaskContext {
 
     pub(crate) fn store(&self) -> &Store {
         &self.placement.store
+    }
+
+    /// Part of the unstable [`seam`](crate::seam).
+    #[doc(hidden)]
+    pub fn backstage(&self) -> &Backstage {
+        &self.placement.backstage
     }
 
     fn own_tasks(&self) -> &[TaskId] {

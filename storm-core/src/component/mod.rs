@@ -3,6 +3,7 @@
 mod bolt;
 mod context;
 mod emitter;
+mod guest;
 mod output;
 mod port;
 mod rich_output;
@@ -14,6 +15,7 @@ pub use bolt::{BasicBolt, ConcurrentBolt, RichBolt};
 pub(crate) use context::{Placement, ReportError};
 pub use context::{TaskContext, TaskId};
 pub use emitter::{Emitter, TaskEnded};
+pub use guest::{AnyTuple, Backstage, GuestBolt};
 pub use output::{Basic, Collector, CurrentInput, Output};
 pub use port::{Component, Defaults, MakePort, Port, Prototype, VisitPort};
 pub use rich_output::{Rich, RichCollector, RichOutput};

@@ -1,5 +1,7 @@
 //! What `#[spout]` and `#[bolt]` generate.
 
+use std::any::Any;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::Config;
@@ -48,6 +50,11 @@ pub trait Prototype: Component {
 
     #[doc(hidden)]
     fn restore(&mut self, input: &mut &[u8]) -> Result<(), ValueError>;
+
+    #[doc(hidden)]
+    fn foreign(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        None
+    }
 }
 
 /// One view of a stream: something to emit on, or to subscribe to.

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use super::TaskSetup;
-use crate::component::{Placement, ReportError, TaskContext};
+use crate::component::{Backstage, Placement, ReportError, TaskContext};
 use crate::error::{Error, Result};
 use crate::seam::{Command, TaskEvent, Transport};
 use crate::state::Store;
@@ -78,6 +78,7 @@ impl Task {
             component: setup.component,
             task_index: setup.task_index,
             config: setup.settings.config.clone(),
+            backstage: Backstage::new(setup.topology.clone(), setup.component),
             store: setup.spec().store.clone().unwrap_or_else(Store::memory),
         };
         Self(Arc::new(Surroundings {
@@ -103,8 +104,12 @@ impl Task {
                 if error.is_fatal() {
                     return (failure, Err(Crash::Fatal(error)));
                 }
+                let step = match error.restarts() {
+                    true => Err(Crash::Restart(failure.clone())),
+                    false => Ok(()),
+                };
                 self.context.report_error(error);
-                (failure, Ok(()))
+                (failure, step)
             }
             Err(Panic(message)) => {
                 self.context.report_error(format!("panicked: {message}"));

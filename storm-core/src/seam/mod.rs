@@ -21,9 +21,10 @@ pub(crate) use mailbox::Command;
 pub use mailbox::Mailbox;
 pub use transport::{Body, Message, Outgoing, Route, Signal, Target, TaskEvent, Transport};
 
+pub use crate::component::{AnyTuple, Backstage, GuestBolt};
 pub use crate::executor::{TaskFuture, TaskSetup};
 pub use crate::state::store::Reach;
 pub use crate::topology::{
-    BatchSpec, ComponentSpec, Grouping, InputSpec, Layout, Role, Settings, StreamSpec,
+    BatchSpec, ComponentSpec, Grouping, GuestKind, InputSpec, Layout, Role, Settings, StreamSpec,
 };
 pub use crate::tracking::{Ledger, Root, Roots};

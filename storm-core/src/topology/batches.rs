@@ -121,6 +121,7 @@ pub(super) fn wire(components: &mut [ComponentSpec]) -> Result<(), BuildError> {
             source: coordinator,
             stream: 0,
             grouping: Grouping::All,
+            is_mapped: false,
             partitioner: None,
             key: None,
             conversion: None,

@@ -45,6 +45,10 @@ pub enum RichKind {}
 #[derive(Debug)]
 pub enum ConcurrentKind {}
 
+/// The kind of a [`GuestBolt`](crate::seam::GuestBolt).
+#[derive(Debug)]
+pub enum GuestKind {}
+
 pub(crate) enum SpoutKind {}
 
 /// The tasks of a batch spout that emit.

@@ -30,7 +30,7 @@ pub(crate) use grouping::{HashKeys, Partitioner, task_of_hash};
 pub use keyed::StateKey;
 #[allow(unused_imports, reason = "keyed bolts are being added")]
 pub(crate) use keyed::{InputKey, KeyBytes};
-pub use kinds::{BasicKind, Bolt, ConcurrentKind, RichKind};
+pub use kinds::{BasicKind, Bolt, ConcurrentKind, GuestKind, RichKind};
 pub(crate) use kinds::{EmitterKind, Factory, Launch, Launcher, SpoutKind};
 pub use layout::Layout;
 pub use retry::{DeadLetter, Retry};

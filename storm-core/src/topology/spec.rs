@@ -86,6 +86,11 @@ impl ComponentSpec {
         self.endpoint.as_ref().map(|endpoint| endpoint.kind)
     }
 
+    /// What stands behind a component in another language. Only its maker knows the type.
+    pub fn foreign(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        self.prototype.as_ref()?.foreign()
+    }
+
     /// The plain fields of the value that the builder was given. Nothing for a factory.
     ///
     /// # Errors
@@ -116,6 +121,7 @@ impl ComponentSpec {
 pub(super) trait Shipped: Send + Sync {
     fn save(&self, out: &mut Vec<u8>) -> Result<(), ValueError>;
     fn restore(&self, input: &mut &[u8]) -> Result<(), ValueError>;
+    fn foreign(&self) -> Option<Arc<dyn Any + Send + Sync>>;
 }
 
 impl<C: Prototype> Shipped for Mutex<C> {
@@ -125,6 +131,10 @@ impl<C: Prototype> Shipped for Mutex<C> {
 
     fn restore(&self, input: &mut &[u8]) -> Result<(), ValueError> {
         self.lock().restore(input)
+    }
+
+    fn foreign(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        self.lock().foreign()
     }
 }
 
@@ -147,6 +157,11 @@ pub struct StreamSpec {
 }
 
 impl StreamSpec {
+    /// Whether its failed tuples are replayed by a [`Retry`].
+    pub fn is_retried(&self) -> bool {
+        self.retry.is_some()
+    }
+
     pub(super) fn of<T: Tuple>(id: String) -> Self {
         let fields = T::fields();
         Self {
@@ -169,6 +184,8 @@ pub struct InputSpec {
     pub stream: usize,
     /// How the stream is shared among the bolt's tasks.
     pub grouping: Grouping,
+    /// Whether the bolt takes the stream through [`StreamRef::map`](super::StreamRef::map).
+    pub(super) is_mapped: bool,
     /// A `Partitioner` of the stream's type, for groupings that look at tuples.
     pub(crate) partitioner: Option<Box<dyn Any + Send + Sync>>,
     /// Reads the keys of a grouping by fields.

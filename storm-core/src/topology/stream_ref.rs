@@ -97,6 +97,9 @@ pub trait Feeds<Input> {
     type Tuple: Tuple;
 
     #[doc(hidden)]
+    const IS_MAPPED: bool = false;
+
+    #[doc(hidden)]
     fn connect(&self) -> (Address, Option<Conversion<Input>>);
 }
 
@@ -114,6 +117,7 @@ impl<T: Tuple, Input: From<T> + 'static> Feeds<Input> for StreamRef<T> {
 #[diagnostic::do_not_recommend]
 impl<T: Tuple, U: 'static, Input: From<U>> Feeds<Input> for Mapped<T, U> {
     type Tuple = T;
+    const IS_MAPPED: bool = true;
 
     fn connect(&self) -> (Address, Option<Conversion<Input>>) {
         let convert = self.convert.clone();

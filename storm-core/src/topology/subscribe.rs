@@ -110,6 +110,7 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
             source: address.component,
             stream: address.stream,
             grouping,
+            is_mapped: S::IS_MAPPED,
             partitioner: partitioner.map(erase),
             key,
             conversion: conversion.map(erase),

@@ -103,6 +103,9 @@ fn check_inputs(bolt: &ComponentSpec, components: &[ComponentSpec]) -> Result<()
         if !subscribed.insert((input.source, input.stream)) {
             return refuse("twice");
         }
+        if input.is_mapped && bolt.foreign().is_some() {
+            return refuse("through a map, which a bolt in another language cannot run");
+        }
         if let Grouping::Fields(names) | Grouping::PartialKey(names) = &input.grouping
             && let Some(name) = names
                 .iter()

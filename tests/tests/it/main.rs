@@ -3,6 +3,7 @@
 mod crashes;
 mod failures;
 mod flood;
+mod languages;
 mod packs;
 mod parts;
 mod routing;
@@ -13,15 +14,18 @@ mod values;
 mod windows;
 
 fn main() -> std::process::ExitCode {
-    storm_tests::main(&[
+    languages::serve_if_asked();
+    let modules = [
         crashes::cases,
         failures::cases,
         flood::cases,
+        languages::cases,
         packs::cases,
         routing::cases,
         startup::cases,
         timeouts::cases,
-        windows::cases,
         transactions::cases,
-    ])
+        windows::cases,
+    ];
+    storm_tests::main(&modules, languages::trials())
 }

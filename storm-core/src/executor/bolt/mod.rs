@@ -3,6 +3,7 @@
 mod basic;
 mod batch;
 mod concurrent;
+mod guest;
 mod inputs;
 mod keeper;
 mod life;

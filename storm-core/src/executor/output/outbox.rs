@@ -50,6 +50,9 @@ impl<K: Books> Outbox<K> {
             lane.drain(&mut self.books, &mut self.post);
         }
         self.books.close(&mut self.post.ledger);
+        if self.post.task.context.backstage().is_flushing() {
+            self.post.tell_backstage(self.is_flushed());
+        }
         self.post.send();
         self.post.task.transport.note_activity();
     }

@@ -83,6 +83,19 @@ impl Post {
         self.task.context.report_error(problem);
     }
 
+    /// Tells a guest that waits for a flush who is about to get tuples.
+    #[cold]
+    pub(super) fn tell_backstage(&self, is_all: bool) {
+        let receivers = self.outgoing.iter().filter_map(|sent| match sent.target {
+            Target::Task { task, .. } => Some(task),
+            Target::Delegated => None,
+        });
+        self.task.context.backstage().note_sent(receivers, is_all);
+        if is_all {
+            self.task.waker.wake_by_ref();
+        }
+    }
+
     pub(super) fn send(&mut self) {
         for outgoing in self.outgoing.drain(..) {
             let gate = &self.gates[outgoing.stream];

@@ -1,0 +1,60 @@
+package rs.storm.bridge;
+
+import java.util.Map;
+import org.apache.storm.spout.ISpout;
+import org.apache.storm.spout.ShellSpout;
+import org.apache.storm.spout.SpoutOutputCollector;
+import org.apache.storm.task.TopologyContext;
+
+/** Stands for one task of a Java or multilang spout in a topology that Rust has built. */
+public final class ForeignSpout implements ISpout {
+    private static final long serialVersionUID = 1L;
+
+    private transient ISpout spout;
+
+    /** Storm makes one for each task. */
+    public ForeignSpout() {}
+
+    @Override
+    public void open(Map<String, Object> conf, TopologyContext context, SpoutOutputCollector output) {
+        Recipe recipe = new Recipe(conf, context);
+        Object made = recipe.isShell() ? new ShellSpout(recipe.command()).setEnv(recipe.environment()) : recipe.construct();
+        if (!(made instanceof ISpout)) {
+            throw new IllegalArgumentException(made.getClass().getName() + " is no ISpout");
+        }
+        spout = (ISpout) made;
+        spout.open(conf, context, new ForeignSpoutCollector(output, recipe));
+    }
+
+    @Override
+    public void activate() {
+        spout.activate();
+    }
+
+    @Override
+    public void deactivate() {
+        spout.deactivate();
+    }
+
+    @Override
+    public void nextTuple() {
+        spout.nextTuple();
+    }
+
+    @Override
+    public void ack(Object id) {
+        spout.ack(id);
+    }
+
+    @Override
+    public void fail(Object id) {
+        spout.fail(id);
+    }
+
+    @Override
+    public void close() {
+        if (spout != null) {
+            spout.close();
+        }
+    }
+}

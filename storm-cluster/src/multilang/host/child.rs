@@ -1,0 +1,274 @@
+//! One child process: its pipes, its log and its patience.
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::future::poll_fn;
+use std::path::{self, PathBuf};
+use std::pin::Pin;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::Value as Json;
+use storm_core::{Error, Result, TaskContext};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, BufReader};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, Sleep, timeout};
+use tracing::Instrument;
+
+use super::handshake;
+use crate::Shell;
+use crate::multilang::frames::{self, Frames};
+use crate::multilang::message::{self, FromChild};
+use crate::multilang::values;
+
+const TIMEOUT_KEY: &str = "topology.subprocess.timeout.secs";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a child gets to end by itself. It is well within the grace of a halted task.
+pub(super) const LAST_MOMENT: Duration = Duration::from_secs(1);
+const STDERR_LINES_KEPT: usize = 10;
+const LONGEST_STDERR_LINE: u64 = 4 << 10;
+
+pub(super) struct Child {
+    pub cx: TaskContext,
+    /// Messages that the pipe has not taken yet.
+    pub unwritten: Vec<u8>,
+    /// How long it may be silent.
+    pub patience: Duration,
+    process: tokio::process::Child,
+    name: String,
+    stdin: Option<ChildStdin>,
+    stdout: BufReader<ChildStdout>,
+    frames: Frames,
+    deadline: Pin<Box<Sleep>>,
+    /// Why nothing more will be read.
+    end: Option<End>,
+    last_words: Arc<Mutex<VecDeque<String>>>,
+    logger: JoinHandle<()>,
+    pid_dir: TempDir,
+}
+
+#[derive(Clone, Copy)]
+enum End {
+    Closed,
+    Silent,
+}
+
+impl Child {
+    pub(super) async fn start(shell: &Shell, cx: &TaskContext) -> Result<Self> {
+        let seconds = cx.config().get::<std::num::NonZeroU32>(TIMEOUT_KEY)?;
+        let patience = seconds.map_or(DEFAULT_TIMEOUT, |it| Duration::from_secs(it.get().into()));
+        let words = Vec::from_iter([&shell.program].into_iter().chain(&shell.args).cloned());
+        let name = words.join(" ");
+        let mut process =
+            spawn(shell).map_err(|error| error.context(format!("starting `{name}`")))?;
+        let pipes = (process.stdout.take()).zip(process.stderr.take());
+        let (stdout, stderr) = pipes.ok_or("the child has no pipes")?;
+        let last_words = Arc::default();
+        let logger = log_stderr(stderr, Arc::clone(&last_words)).in_current_span();
+        let mut child = Self {
+            cx: cx.clone(),
+            unwritten: Vec::new(),
+            // An interpreter may take long to load.
+            patience: patience.max(DEFAULT_TIMEOUT),
+            stdin: process.stdin.take(),
+            stdout: BufReader::with_capacity(64 << 10, stdout),
+            process,
+            name,
+            frames: Frames::default(),
+            deadline: Box::pin(tokio::time::sleep(patience)),
+            end: None,
+            last_words,
+            logger: tokio::spawn(logger),
+            pid_dir: TempDir::new()?,
+        };
+        child.shake_hands().await?;
+        child.patience = patience;
+        child.listen_anew();
+        Ok(child)
+    }
+
+    async fn shake_hands(&mut self) -> Result<()> {
+        #[derive(serde::Deserialize)]
+        struct Reply {
+            pid: u64,
+        }
+
+        let handshake = handshake::of(&self.cx, self.pid_dir.path());
+        serde_json::to_writer(&mut self.unwritten, &handshake)?;
+        self.unwritten.extend_from_slice(frames::END);
+        self.listen_anew();
+        self.heard().await;
+        if let Some(Reply { pid }) = self.take().await? {
+            tracing::debug!(pid, "`{}` has started", self.name);
+        }
+        Ok(())
+    }
+
+    /// Counts its silence from now.
+    pub(super) fn listen_anew(&mut self) {
+        (self.deadline.as_mut()).reset(Instant::now() + self.patience);
+    }
+
+    /// Writes what it can, and is ready when there is a message or will be none.
+    pub(super) fn poll_heard(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.write(cx);
+        while !self.frames.is_ready() && self.end.is_none() {
+            match Pin::new(&mut self.stdout).poll_fill_buf(cx) {
+                Poll::Ready(Ok(bytes)) if !bytes.is_empty() => {
+                    self.frames.push(bytes);
+                    let count = bytes.len();
+                    self.stdout.consume(count);
+                }
+                Poll::Ready(_) => self.end = Some(End::Closed),
+                Poll::Pending => {
+                    ready!(self.deadline.as_mut().poll(cx));
+                    self.end = Some(End::Silent);
+                }
+            }
+        }
+        Poll::Ready(())
+    }
+
+    pub(super) async fn heard(&mut self) {
+        poll_fn(|cx| self.poll_heard(cx)).await;
+    }
+
+    fn write(&mut self, cx: &mut Context<'_>) {
+        while let (Some(stdin), false) = (&mut self.stdin, self.unwritten.is_empty()) {
+            match Pin::new(stdin).poll_write(cx, &self.unwritten) {
+                Poll::Ready(Ok(written)) => drop(self.unwritten.drain(..written)),
+                // What it said before it went is still to be read.
+                Poll::Ready(Err(_)) => self.stdin = None,
+                Poll::Pending => break,
+            }
+        }
+    }
+
+    /// The next message that has come. Those that only tell something are dealt with here.
+    pub(super) async fn next_message(&mut self) -> Result<Option<FromChild>> {
+        while let Some(message) = self.take::<FromChild>().await? {
+            let text = || match &message.msg {
+                Some(Json::String(text)) => text.clone(),
+                other => other.clone().unwrap_or_default().to_string(),
+            };
+            match (&*message.command, message.level) {
+                ("log", Some(0)) => tracing::trace!("{}", text()),
+                ("log", Some(1)) => tracing::debug!("{}", text()),
+                ("log", Some(3)) => tracing::warn!("{}", text()),
+                ("log", Some(4)) => tracing::error!("{}", text()),
+                ("log", _) => tracing::info!("{}", text()),
+                ("error", _) => self.cx.report_error(text()),
+                ("metrics", _) => {}
+                _ => return Ok(Some(message)),
+            }
+        }
+        Ok(None)
+    }
+
+    async fn take<T: serde::de::DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        let problem = match (self.frames.next(), self.end) {
+            (Ok(Some(frame)), _) => match message::parse(&values::quote_non_finite(frame)) {
+                Ok(message) => return Ok(Some(message)),
+                Err(quote) => format!("wrote something that is no multilang message: {quote}"),
+            },
+            (Ok(None), None) => return Ok(None),
+            (Ok(None), Some(end)) => self.explain(end).await,
+            (Err(oversized), _) => format!("broke the protocol: {oversized}"),
+        };
+        Err(self.crash(problem))
+    }
+
+    async fn explain(&mut self, end: End) -> String {
+        let mut problem = match end {
+            End::Silent => format!("has sent no message for {:?}", self.patience),
+            End::Closed => match timeout(LAST_MOMENT, self.process.wait()).await {
+                Ok(Ok(status)) => {
+                    let _ = timeout(LAST_MOMENT, &mut self.logger).await;
+                    format!("has ended ({status})")
+                }
+                _ => "has closed its output".to_owned(),
+            },
+        };
+        if !self.frames.rest().trim_ascii().is_empty() {
+            problem += &format!(", after writing {}", frames::excerpt(self.frames.rest()));
+        }
+        problem
+    }
+
+    /// The error that has the task restarted. `problem` follows the child's name.
+    pub(super) fn crash(&self, problem: impl Display) -> Error {
+        let mut report = format!("`{}` {problem}", self.name);
+        let mut last_words = self.last_words.lock();
+        if !last_words.is_empty() {
+            report += "; its standard error ends:\n";
+            report += &last_words.make_contiguous().join("\n");
+        }
+        Error::from(report).with_restart()
+    }
+
+    /// Tells it to end, in the only way that the protocol has. It is killed when this is dropped.
+    pub(super) fn hang_up(&mut self) {
+        self.stdin = None;
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        // A grandchild may keep the pipe open.
+        self.logger.abort();
+    }
+}
+
+fn spawn(shell: &Shell) -> Result<tokio::process::Child> {
+    let folder = working_folder(shell)?;
+    let program = (shell.own_program()).map_or(shell.program.clone().into(), |it| folder.join(it));
+    let mut command = Command::new(program);
+    command.args(&shell.args).envs(&shell.env);
+    command.current_dir(folder).kill_on_drop(true);
+    (command.stdin(Stdio::piped()).stdout(Stdio::piped())).stderr(Stdio::piped());
+    // Ctrl-C at a terminal is for this process, which still needs its children to drain.
+    #[cfg(unix)]
+    command.process_group(0);
+    Ok(command.spawn()?)
+}
+
+fn working_folder(shell: &Shell) -> Result<PathBuf> {
+    #[cfg(target_os = "linux")]
+    if crate::worker::is_this_process() {
+        use std::os::unix::fs::PermissionsExt;
+        // A task on Storm starts among the jar's resources, which have lost their modes. If this
+        // fails, starting the program says so.
+        if let Some(program) = shell.own_program() {
+            let _ = std::fs::set_permissions(program, PermissionsExt::from_mode(0o755));
+        }
+        return Ok(std::env::current_dir()?);
+    }
+    let folder = path::absolute(shell.resources.as_deref().unwrap_or(".".as_ref()))?;
+    match folder.is_dir() {
+        true => Ok(folder),
+        false => Err(format!("there is no folder `{}`", folder.display()).into()),
+    }
+}
+
+async fn log_stderr(stderr: ChildStderr, last_words: Arc<Mutex<VecDeque<String>>>) {
+    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+    loop {
+        line.clear();
+        let mut limited = (&mut stderr).take(LONGEST_STDERR_LINE);
+        let Ok(1..) = limited.read_until(b'\n', &mut line).await else {
+            return;
+        };
+        let text = String::from_utf8_lossy(line.trim_ascii_end()).into_owned();
+        tracing::info!("{text}");
+        let mut kept = last_words.lock();
+        if kept.len() == STDERR_LINES_KEPT {
+            kept.pop_front();
+        }
+        kept.push_back(text);
+    }
+}

@@ -1,0 +1,72 @@
+//! What the two ends say. A tuple's values stay text here, so that a bad one fails alone.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+use storm_core::{Config, Text};
+
+use super::frames::excerpt;
+
+pub(super) const HEARTBEAT_STREAM: &str = "__heartbeat";
+pub(super) const TICK_STREAM: &str = "__tick";
+
+/// Storm casts a direct emit's task to `Long`, which a small number is not, and then truncates it.
+pub(super) const DIRECT_TASK_OFFSET: u64 = 1 << 32;
+
+pub(super) type ByName<T> = BTreeMap<String, T>;
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(super) struct Handshake {
+    pub conf: Config,
+    #[serde(rename = "pidDir")]
+    pub pid_dir: PathBuf,
+    pub context: Context,
+}
+
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct Context {
+    pub taskid: u32,
+    pub componentid: String,
+    #[serde(rename = "task->component")]
+    pub components: BTreeMap<u32, String>,
+    pub streams: Vec<String>,
+    #[serde(rename = "stream->outputfields")]
+    pub output_fields: ByName<Vec<String>>,
+    #[serde(rename = "stream->target->grouping")]
+    pub targets: ByName<ByName<Grouping>>,
+    #[serde(rename = "source->stream->grouping")]
+    pub sources: ByName<ByName<Grouping>>,
+    #[serde(rename = "source->stream->fields")]
+    pub input_fields: ByName<ByName<Vec<String>>>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(super) struct Grouping {
+    #[serde(rename = "type")]
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Vec<String>>,
+}
+
+/// Anything that a child says after its pid.
+#[derive(Debug, Deserialize)]
+pub(super) struct FromChild {
+    pub command: Text,
+    pub id: Option<Json>,
+    pub stream: Option<Text>,
+    pub anchors: Option<Json>,
+    pub task: Option<u64>,
+    pub need_task_ids: Option<bool>,
+    pub tuple: Option<Box<RawValue>>,
+    pub msg: Option<Json>,
+    pub level: Option<i64>,
+}
+
+/// The error quotes the message.
+pub(super) fn parse<'a, T: Deserialize<'a>>(frame: &'a [u8]) -> Result<T, String> {
+    serde_json::from_slice(frame).map_err(|error| format!("{} ({error})", excerpt(frame)))
+}

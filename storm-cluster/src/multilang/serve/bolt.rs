@@ -1,0 +1,315 @@
+//! The transport of a bolt under `ShellBolt`. Each Storm tuple is one root, answered exactly once.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use storm_core::seam::{
+    BatchWriter, Body, Gate, Ledger, Mailbox, Message, Outgoing, Root, Roots, TaskEvent, TaskSetup,
+    Transport,
+};
+use storm_core::{Result, Text};
+use tokio::runtime::Handle;
+
+use super::casting::{Casting, Feed};
+use super::emits::Emits;
+use super::outlet::Outlet;
+use super::stdio::Inlet;
+use crate::multilang::message::{self, HEARTBEAT_STREAM};
+use crate::multilang::{frames, values};
+use crate::plan::BATCH_SIZES;
+
+/// Storm's timeout is a second at the least.
+const SYNC_PERIOD: Duration = Duration::from_millis(400);
+/// Storm flushes each tuple by itself. In a steady flow, waking three threads for each would cost
+/// more than the tuple does, so the reader lets the pipe fill for this long.
+const GATHERING: Duration = Duration::from_micros(500);
+/// After a read of this many bytes, a pause could fill the pipe.
+const LARGE_READ: usize = 16 << 10;
+
+#[derive(Deserialize)]
+struct Input<'a> {
+    #[serde(borrow)]
+    id: &'a RawValue,
+    comp: Option<Text>,
+    stream: Text,
+    task: i64,
+    #[serde(borrow)]
+    tuple: &'a RawValue,
+}
+
+pub(super) struct Link {
+    casting: Casting,
+    emits: Emits,
+    mailbox: Mailbox,
+    outlet: Arc<Outlet>,
+    runtime: Handle,
+    books: Mutex<Books>,
+}
+
+struct Books {
+    open: HashMap<Root, Open>,
+    /// When the bolt last moved on, or was given work while it had none.
+    progress: Instant,
+}
+
+struct Open {
+    /// As JSON.
+    id: Text,
+    /// The input itself, and its children that have not been written.
+    count: i64,
+}
+
+/// Neighbouring inputs of one sender and stream.
+struct Run {
+    input: usize,
+    sender: u32,
+    batch: Box<dyn BatchWriter>,
+}
+
+impl Link {
+    pub(super) fn start(
+        casting: Casting,
+        setup: &TaskSetup,
+        outlet: Arc<Outlet>,
+    ) -> Result<Arc<Self>> {
+        for key in BATCH_SIZES {
+            if casting.topology.config().get::<u64>(key)? > Some(1) {
+                outlet.complain(&format!(
+                    "set `{key}` to 1, or Storm holds back a `ShellBolt`'s last emits and acks"
+                ));
+            }
+        }
+        let link = Arc::new(Self {
+            emits: Emits::new(&casting)?,
+            casting,
+            mailbox: setup.mailbox().clone(),
+            outlet,
+            runtime: Handle::current(),
+            books: Mutex::new(Books {
+                open: HashMap::default(),
+                progress: Instant::now(),
+            }),
+        });
+        let (own, limit) = (link.clone(), setup.settings.message_timeout * 2);
+        let monitor = thread::Builder::new().name("multilang-sync".into());
+        monitor.spawn(move || own.monitor(limit))?;
+        Ok(link)
+    }
+
+    /// Storm's heartbeats wait behind its tuples, so a busy bolt must speak unasked. A call that
+    /// never ends then has to be told of.
+    fn monitor(&self, limit: Duration) {
+        loop {
+            thread::sleep(SYNC_PERIOD);
+            self.outlet.sync();
+            let mut books = self.books.lock();
+            if !books.open.is_empty() && books.progress.elapsed() > limit {
+                books.progress = Instant::now();
+                self.outlet.complain(&format!(
+                    "`{}` (task {}) has not finished an input in {} s",
+                    self.casting.context.componentid,
+                    self.casting.context.taskid,
+                    limit.as_secs(),
+                ));
+            }
+        }
+    }
+
+    /// Reads until Storm hangs up, and only while the inbox has room.
+    pub(super) fn listen(&self, mut inlet: Inlet) -> Result<()> {
+        let (gate, mut count) = (Gate::new(), 0);
+        let mut is_trickling = false;
+        loop {
+            let mut run = None;
+            while let Some(frame) = inlet.frames.next()? {
+                let frame = values::quote_non_finite(frame);
+                let input = message::parse(&frame)
+                    .map_err(|quote| format!("expected a tuple for a bolt, but read {quote}"))?;
+                self.take(&input, Root::new(count), &mut run, &gate);
+                count += 1;
+            }
+            self.deliver(run, &gate);
+            self.runtime.block_on(gate.opened());
+            if is_trickling {
+                thread::sleep(GATHERING);
+            }
+            let waiting_since = Instant::now();
+            is_trickling = match inlet.fill()? {
+                0 => return Ok(()),
+                bytes => bytes < LARGE_READ && waiting_since.elapsed() < GATHERING,
+            };
+        }
+    }
+
+    fn take(&self, input: &Input<'_>, root: Root, run: &mut Option<Run>, gate: &Gate) {
+        let (source, stream) = (input.comp.as_deref().unwrap_or_default(), &*input.stream);
+        let mut answer = Vec::new();
+        if stream == HEARTBEAT_STREAM {
+            return self.outlet.sync();
+        } else if source.starts_with("__") {
+            // The executor keeps its own timer for ticks, but Storm keeps each until it is acked.
+            put_answer(&mut answer, "ack", input.id.get());
+        } else if let Err(cause) = self.add(input, source, root, run, gate) {
+            let problem = format!("a tuple on stream `{stream}` from `{source}` cannot be read");
+            self.outlet.complain(&format!("{problem}: {cause}"));
+            put_answer(&mut answer, "fail", input.id.get());
+        }
+        self.outlet.put(&answer, None);
+    }
+
+    fn add(
+        &self,
+        input: &Input<'_>,
+        source: &str,
+        root: Root,
+        run: &mut Option<Run>,
+        gate: &Gate,
+    ) -> Result<()> {
+        let is_it = |feed: &&Feed| feed.source == source && feed.stream == input.stream;
+        let feed = self.casting.feeds.iter().find(is_it);
+        let feed = feed.ok_or("Storm's handshake did not name that stream")?;
+        let mut tuple = values::take(input.tuple)?;
+        if let Some(positions) = &feed.positions {
+            let picked = positions
+                .iter()
+                .map(|&at| tuple.get_mut(at).map(std::mem::take));
+            tuple = (picked.collect::<Option<_>>()).ok_or("it has fewer values than fields")?;
+        }
+        let sender = u32::try_from(input.task)?;
+        self.deliver(
+            run.take_if(|it| (it.input, it.sender) != (feed.input, sender)),
+            gate,
+        );
+        let run = run.get_or_insert_with(|| {
+            let stream = self
+                .casting
+                .stream_of(&self.casting.spec().inputs[feed.input]);
+            Run {
+                input: feed.input,
+                sender,
+                batch: stream.codec.writer(&stream.fields, 16),
+            }
+        });
+        run.batch.push_values(tuple, Roots::One(root))?;
+        let mut books = self.books.lock();
+        if books.open.is_empty() {
+            books.progress = Instant::now();
+        }
+        let id = input.id.get().into();
+        books.open.insert(root, Open { id, count: 1 });
+        Ok(())
+    }
+
+    fn deliver(&self, run: Option<Run>, gate: &Gate) {
+        if let Some(Run {
+            input,
+            sender,
+            batch,
+        }) = run
+        {
+            let (sender, body) = (sender.into(), Body::Batch(batch.finish()));
+            self.mailbox.deliver(
+                Message {
+                    sender,
+                    input,
+                    body,
+                },
+                gate,
+            );
+        }
+    }
+}
+
+impl Books {
+    fn add(&mut self, root: Root, delta: i64, out: &mut Vec<u8>) {
+        if let Some(open) = self.open.get_mut(&root) {
+            open.count = open.count.wrapping_add(delta);
+            if open.count == 0 {
+                self.answer(root, "ack", out);
+            }
+        }
+    }
+
+    fn answer(&mut self, root: Root, command: &str, out: &mut Vec<u8>) {
+        if let Some(open) = self.open.remove(&root) {
+            put_answer(out, command, &open.id);
+        }
+    }
+
+    /// Storm's worker dies of an anchor that has been settled, so a failed one is left out.
+    fn put_anchors(&self, roots: &[Root], out: &mut Vec<u8>) {
+        out.extend_from_slice(br#""anchors":["#);
+        for (index, open) in roots
+            .iter()
+            .filter_map(|root| self.open.get(root))
+            .enumerate()
+        {
+            out.extend((index > 0).then_some(b','));
+            out.extend_from_slice(open.id.as_bytes());
+        }
+        out.extend_from_slice(b"],");
+    }
+}
+
+fn put_answer(out: &mut Vec<u8>, command: &str, id: &str) {
+    for part in [r#"{"command":""#, command, r#"","id":"#, id, "}"] {
+        out.extend_from_slice(part.as_bytes());
+    }
+    out.extend_from_slice(frames::END);
+}
+
+impl Transport for Link {
+    fn send(&self, outgoing: Outgoing, gate: &Gate) {
+        let Body::Batch(batch) = &outgoing.body else {
+            return;
+        };
+        let reader = self.casting.spec().streams[outgoing.stream]
+            .codec
+            .reader(batch);
+        let lane = (outgoing.stream, outgoing.target);
+        let (mut books, mut out) = (self.books.lock(), Vec::with_capacity(batch.len() * 128));
+        books.progress = Instant::now();
+        for index in 0..batch.len() {
+            let roots = batch.roots(index);
+            let anchors = |out: &mut _| books.put_anchors(roots, out);
+            match self.emits.put(&mut out, lane, (&*reader, index), anchors) {
+                Ok(()) => roots.iter().for_each(|&root| books.add(root, -1, &mut out)),
+                Err(problem) => {
+                    self.outlet.complain(&problem);
+                    (roots.iter()).for_each(|&root| books.answer(root, "fail", &mut out));
+                }
+            }
+        }
+        self.outlet.put(&out, Some(gate));
+    }
+
+    fn report(&self, ledger: Ledger) {
+        let (mut books, mut out) = (self.books.lock(), Vec::new());
+        for (root, _) in ledger.failures {
+            books.answer(root, "fail", &mut out);
+        }
+        for (root, delta) in ledger.sums {
+            books.add(root, delta, &mut out);
+        }
+        if !out.is_empty() {
+            books.progress = Instant::now();
+        }
+        self.outlet.put(&out, None);
+    }
+
+    /// The protocol cannot reset a timeout. Still, the bolt is not stuck.
+    fn renew(&self, _: &[Root]) {
+        self.books.lock().progress = Instant::now();
+    }
+
+    fn notify(&self, event: TaskEvent<'_>) {
+        if let TaskEvent::Error(message) = event {
+            self.outlet.report_error(message);
+        }
+    }
+}

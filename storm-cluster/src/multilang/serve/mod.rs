@@ -1,0 +1,145 @@
+//! The child's end of the protocol: one of our components, in a topology that is not ours.
+
+mod bolt;
+mod casting;
+mod emits;
+mod outlet;
+mod spout;
+mod stdio;
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{process, thread};
+
+use storm_core::seam::{Role, Transport};
+use storm_core::{Error, Result, Topology};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+use self::casting::Casting;
+use self::outlet::Outlet;
+use self::stdio::{Inlet, Stdio};
+use super::message::{self, Handshake};
+use super::values;
+
+/// Storm kills whatever is left three seconds after it has asked it to stop.
+const CLEANUP_LIMIT: Duration = Duration::from_millis(2_500);
+/// As much as a main thread has.
+const STACK_BYTES: usize = 8 << 20;
+
+/// Runs one spout or bolt of a topology over Storm's multilang protocol, on standard input and
+/// output, and then ends the process. So `ShellBolt`, `ShellSpout`, Flux and streamparse can start
+/// this program. The command line offers it as `multilang`.
+///
+/// `component` is an id in what `topology` builds. With `None`, it is the id that the component
+/// has on Storm. From this call on, whatever the process prints goes to the worker's log.
+///
+/// ```no_run
+/// # use storm_core::{Result, Topology};
+/// # fn topology() -> Result<Topology> { unimplemented!() }
+/// if std::env::args().nth(1).as_deref() == Some("--shell-bolt") {
+///     storm_cluster::serve_multilang(Some("split"), topology);
+/// }
+/// ```
+pub fn serve_multilang(component: Option<&str>, topology: impl FnOnce() -> Result<Topology>) -> ! {
+    let stdio = Stdio::take_over().unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        process::exit(1)
+    });
+    let Stdio { inlet, outlet, log } = stdio;
+    let outcome = run(component, topology, inlet, &outlet);
+    log.finish(outcome.as_ref().err());
+    if let Err(error) = &outcome {
+        outlet.report_error(&error.to_string());
+    }
+    outlet.finish();
+    process::exit(outcome.is_err().into())
+}
+
+fn run(
+    component: Option<&str>,
+    topology: impl FnOnce() -> Result<Topology>,
+    mut inlet: Inlet,
+    outlet: &Arc<Outlet>,
+) -> Result<()> {
+    let handshake = shake_hands(&mut inlet, outlet)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(crate::plan::Tuning::read(&handshake.conf)?.threads)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()?;
+    let entered = runtime.enter();
+    let topology = topology().map_err(|error| error.context("building the topology"));
+    drop(entered);
+    crate::worker::log_to_stderr();
+    let casting = topology.and_then(|it| Casting::new(it, component, handshake));
+    // The caller may be inside a runtime of its own, where no other can be waited for.
+    let (tell, ended) = std::sync::mpsc::channel();
+    let outlet = outlet.clone();
+    runtime.spawn(async move { tell.send(async { serve(casting?, inlet, &outlet).await }.await) });
+    let outcome = ended.recv();
+    // User code that still blocks a thread must not keep the process.
+    runtime.shutdown_background();
+    outcome.unwrap_or_else(|_| Err("the task panicked".into()))
+}
+
+fn shake_hands(inlet: &mut Inlet, outlet: &Outlet) -> Result<Handshake> {
+    while !inlet.frames.is_ready() && inlet.fill()? > 0 {}
+    let frame = inlet.frames.next()?;
+    let frame = frame.ok_or("standard input ended before Storm's handshake")?;
+    let handshake: Handshake = message::parse(&values::quote_non_finite(frame))
+        .map_err(|quote| format!("expected Storm's handshake, but read {quote}"))?;
+    let pid_file = handshake.pid_dir.join(process::id().to_string());
+    File::create(&pid_file)
+        .map_err(|error| Error::from(error).context(format!("creating {pid_file:?}")))?;
+    outlet.open();
+    Ok(handshake)
+}
+
+async fn serve(casting: Casting, inlet: Inlet, outlet: &Arc<Outlet>) -> Result<()> {
+    let mut terminated = signal(SignalKind::terminate())?;
+    let setup = casting.setup()?;
+    let mailbox = setup.mailbox().clone();
+    let (tell, mut hung_up) = oneshot::channel();
+    // Storm is heard and answered on threads, whatever the component does to the runtime.
+    let reader = thread::Builder::new().name("multilang-in".into());
+    let transport: Arc<dyn Transport> = match casting.spec().role {
+        Role::Bolt => {
+            let link = bolt::Link::start(casting, &setup, outlet.clone())?;
+            let own = link.clone();
+            reader.spawn(move || tell.send(own.listen(inlet)))?;
+            link
+        }
+        Role::Spout => {
+            let link = Arc::new(spout::Link::new(casting, &setup, outlet.clone())?);
+            let own = link.clone();
+            reader.spawn(move || tell.send(own.listen(inlet)))?;
+            link
+        }
+    };
+    let mut executor = tokio::spawn(setup.launch(transport));
+    // A spout that has finished still owes Storm its answers.
+    let mut is_running = true;
+    let is_hung_up = loop {
+        tokio::select! {
+            ended = &mut executor, if is_running => {
+                ended??;
+                is_running = false;
+            }
+            _ = terminated.recv() => break false,
+            heard = &mut hung_up => break heard?.map(|()| true)?,
+        }
+    };
+    mailbox.halt();
+    let deadline = tokio::time::Instant::now() + CLEANUP_LIMIT;
+    if is_running {
+        let late = |_| "the task did not clean up in time";
+        (tokio::time::timeout_at(deadline, executor).await).map_err(late)???;
+    }
+    // A worker whose child goes first reports that as a crash.
+    if !is_hung_up {
+        let _ = tokio::time::timeout_at(deadline, hung_up).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! The transport of a spout under `ShellSpout`. Its message ids are its roots.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value as Json;
+use storm_core::seam::{
+    Body, Gate, GateGuard, Ledger, Mailbox, Outgoing, Root, TaskEvent, TaskSetup, Transport,
+};
+use storm_core::{Failure, FailureKind, Result, Text};
+
+use super::casting::Casting;
+use super::emits::Emits;
+use super::outlet::{Outlet, SYNC};
+use super::stdio::Inlet;
+use crate::multilang::message;
+
+/// Past this, the spout waits for Storm to ask.
+const MAX_READY_BYTES: usize = 16 << 10;
+
+#[derive(Deserialize)]
+struct Command {
+    command: Text,
+    #[serde(default)]
+    id: Json,
+}
+
+pub(super) struct Link {
+    casting: Casting,
+    emits: Emits,
+    mailbox: Mailbox,
+    outlet: Arc<Outlet>,
+    /// Emits that wait for `next`, which is how Storm holds a spout back.
+    ready: Mutex<(Vec<u8>, Vec<GateGuard>)>,
+}
+
+impl Link {
+    pub(super) fn new(casting: Casting, setup: &TaskSetup, outlet: Arc<Outlet>) -> Result<Self> {
+        Ok(Self {
+            emits: Emits::new(&casting)?,
+            casting,
+            mailbox: setup.mailbox().clone(),
+            outlet,
+            ready: Mutex::default(),
+        })
+    }
+
+    /// Answers each command at once, with one `sync`, until Storm hangs up.
+    pub(super) fn listen(&self, mut inlet: Inlet) -> Result<()> {
+        loop {
+            while let Some(frame) = inlet.frames.next()? {
+                let Command { command, id } = message::parse(frame)
+                    .map_err(|quote| format!("expected a spout's command, but read {quote}"))?;
+                let mut answer = self.obey(&command, &id);
+                answer.extend_from_slice(SYNC);
+                self.outlet.write_now(&answer);
+            }
+            if inlet.fill()? == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Gives the emits that answer the command.
+    fn obey(&self, command: &str, id: &Json) -> Vec<u8> {
+        let root = id.as_str().and_then(|id| id.parse().ok()).map(Root::new);
+        let mut ledger = Ledger::default();
+        match command {
+            "ack" => ledger.add_each(root.as_slice(), -1),
+            "fail" => ledger.fail_each(root.as_slice(), &Failure::new(FailureKind::Unknown)),
+            "activate" | "deactivate" => self.mailbox.set_active(command == "activate"),
+            _ => {}
+        }
+        if !ledger.is_empty() {
+            self.mailbox.report(ledger);
+        }
+        match command {
+            "next" | "deactivate" => std::mem::take(&mut *self.ready.lock()).0,
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Transport for Link {
+    fn send(&self, outgoing: Outgoing, gate: &Gate) {
+        let Body::Batch(batch) = &outgoing.body else {
+            return;
+        };
+        let spec = self.casting.spec();
+        let reader = spec.streams[outgoing.stream].codec.reader(batch);
+        let lane = (outgoing.stream, outgoing.target);
+        let (out, held_back) = &mut *self.ready.lock();
+        for index in 0..batch.len() {
+            // Without ackers there are no roots, so Storm never acks in the middle of an emit.
+            let roots = batch.roots(index);
+            let id = |out: &mut Vec<u8>| {
+                if let Some(root) = roots.first() {
+                    out.extend(format!(r#""id":"{}","#, root.number()).as_bytes());
+                }
+            };
+            if let Err(problem) = self.emits.put(out, lane, (&*reader, index), id) {
+                self.outlet.complain(&problem);
+                let failure = Failure::new(FailureKind::Failed).with_component(spec.id.clone());
+                let mut ledger = Ledger::default();
+                ledger.fail_each(roots, &failure.with_message(problem));
+                self.mailbox.report(ledger);
+            }
+        }
+        if out.len() > MAX_READY_BYTES {
+            held_back.push(gate.hold());
+        }
+    }
+
+    fn report(&self, _: Ledger) {}
+
+    fn renew(&self, _: &[Root]) {}
+
+    fn notify(&self, event: TaskEvent<'_>) {
+        if let TaskEvent::Error(message) = event {
+            self.outlet.report_error(message);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Standard input and output become the protocol's, and all that is printed becomes its log.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
+use std::os::fd::AsFd;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use storm_core::Error;
+
+use super::outlet::Outlet;
+use crate::multilang::frames::Frames;
+
+const LONGEST_LINE: u64 = 16 << 10;
+
+pub(super) struct Stdio {
+    pub inlet: Inlet,
+    pub outlet: Arc<Outlet>,
+    pub log: Log,
+}
+
+impl Stdio {
+    /// Storm drains standard error only when it writes to us, so a burst there could block for
+    /// good. Both outputs go to a pipe of our own.
+    pub(super) fn take_over() -> io::Result<Self> {
+        let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
+        let outlet = Outlet::start(output)?;
+        let (printed, printer) = io::pipe()?;
+        let (alive, ended) = mpsc::channel();
+        let own = outlet.clone();
+        thread::Builder::new()
+            .name("multilang-log".into())
+            .spawn(move || {
+                forward(printed, &own);
+                drop(alive);
+            })?;
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+        rustix::stdio::dup2_stdout(&printer)?;
+        rustix::stdio::dup2_stderr(&printer)?;
+        let inlet = Inlet {
+            pipe: BufReader::with_capacity(64 << 10, input),
+            frames: Frames::default(),
+        };
+        let log = Log { stderr, ended };
+        Ok(Self { inlet, outlet, log })
+    }
+}
+
+pub(super) struct Inlet {
+    pipe: BufReader<File>,
+    pub frames: Frames,
+}
+
+impl Inlet {
+    /// Waits for more bytes, and gives their number: 0 once Storm has closed the pipe.
+    pub(super) fn fill(&mut self) -> io::Result<usize> {
+        let count = loop {
+            match self.pipe.fill_buf() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                read => break read?.len(),
+            }
+        };
+        self.frames.push(self.pipe.buffer());
+        self.pipe.consume(count);
+        Ok(count)
+    }
+}
+
+pub(super) struct Log {
+    /// The one that the process was started with.
+    stderr: File,
+    ended: mpsc::Receiver<()>,
+}
+
+impl Log {
+    /// Waits for the last lines. Storm adds the real standard error to its report of our end.
+    pub(super) fn finish(mut self, error: Option<&Error>) {
+        let _ = io::stdout().flush();
+        let _ = rustix::stdio::dup2_stdout(&self.stderr);
+        let _ = rustix::stdio::dup2_stderr(&self.stderr);
+        // A program that the component started may keep the pipe open.
+        let _ = self.ended.recv_timeout(Duration::from_millis(200));
+        if let Some(error) = error {
+            let _ = writeln!(self.stderr, "error: {error}");
+        }
+    }
+}
+
+fn forward(printed: PipeReader, outlet: &Outlet) {
+    let (mut printed, mut line) = (BufReader::new(printed), Vec::new());
+    while let Ok(1..) = (&mut printed)
+        .take(LONGEST_LINE)
+        .read_until(b'\n', &mut line)
+    {
+        let text = String::from_utf8_lossy(line.trim_ascii_end());
+        // As `tracing` starts its lines, and in the order of Storm's levels.
+        let levels = ["TRACE ", "DEBUG ", " INFO ", " WARN ", "ERROR "];
+        let marked = (levels.iter().zip(0..))
+            .find_map(|(mark, level)| Some((level, text.strip_prefix(mark)?)));
+        let (level, text) = marked.unwrap_or((2, &text));
+        outlet.log(level, text);
+        line.clear();
+    }
+}
