@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 use storm_core::Result;
@@ -49,6 +49,13 @@ impl Run {
             items as f64 / start.elapsed().as_secs_f64(),
             answer,
         ))
+    }
+
+    /// The figure is the 99th percentile of `delays`, in microseconds.
+    pub fn p99(mut delays: Vec<Duration>, answer: impl Debug) -> Self {
+        delays.sort_unstable();
+        let micros = |share: usize| delays[delays.len() * share / 100].as_secs_f64() * 1e6;
+        Self::new(micros(99), (delays.len(), answer)).note("median", micros(50))
     }
 
     pub fn note(mut self, name: &'static str, figure: f64) -> Self {

@@ -1,12 +1,12 @@
 //! One contender's run on the cluster. Whatever its language, it follows the same rules.
 //!
 //! One spout task emits the lines of `book`, tracked, in whole passes, until the warm-up and the
-//! measured span are over. Two tasks split them, and two count the words. In a job with
-//! forwarders each line is one word, and that many bolts pass it on in the splitter's place. The
-//! contender reports by files in the job's folder:
+//! measured span are over. Two tasks split them, and two count the words, unless the job's [`Kind`]
+//! says otherwise. The contender reports by files in the job's folder:
 //!
 //! - `warm`, empty, when the measured span begins;
-//! - `rate`, the words per second that were acked in it, when it ends;
+//! - `result`, when it ends: the words per second that were acked in it or, at a fixed rate, the
+//!   nanoseconds from emit to ack of each of its lines;
 //! - `passes`, their number, once every line has been acked. A failed line writes `failed`;
 //! - `counts-TASK`, lines of `count<TAB>word`, when a counter has had its last word.
 
@@ -26,14 +26,35 @@ use crate::usage::Usage;
 pub const TASKS: usize = 2;
 /// A pass of that many single words is short for the slowest contender too.
 const FORWARDED_WORDS: usize = 50_000;
+/// In one pass at a fixed rate, which takes a second.
+pub const PACED_LINES: usize = 1_000;
 const PATIENCE: Duration = Duration::from_secs(180);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Split,
+    /// Each line is one word, and this many bolts pass it on in the splitter's place.
+    Forward(usize),
+    /// At a fixed rate.
+    Paced,
+}
+
+impl Kind {
+    pub fn forwarders(self) -> Option<usize> {
+        match self {
+            Self::Forward(bolts) => Some(bolts),
+            Self::Split | Self::Paced => None,
+        }
+    }
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub name: String,
     pub folder: PathBuf,
     pub workers: u32,
-    pub forwarders: Option<usize>,
+    pub kind: Kind,
     /// In one pass.
     pub words: u64,
     pub warm_secs: u64,
@@ -92,19 +113,23 @@ pub fn client_config() -> Result<ClientConfig> {
 
 pub fn word_count(
     workers: u32,
-    forwarders: Option<usize>,
+    kind: Kind,
     submit: impl Fn(&Job) -> Result<()>,
 ) -> Result<Run> {
-    let mut text = book::text()?.to_owned();
-    if forwarders.is_some() {
-        text = Vec::from_iter(text.split_ascii_whitespace().take(FORWARDED_WORDS)).join("\n");
-    }
+    let book = book::text()?;
+    let text = match kind {
+        Kind::Split => book.to_owned(),
+        Kind::Forward(_) => {
+            Vec::from_iter(book.split_ascii_whitespace().take(FORWARDED_WORDS)).join("\n")
+        }
+        Kind::Paced => Vec::from_iter(book.lines().take(PACED_LINES)).join("\n"),
+    };
     let folder = tempfile::tempdir()?;
     let job = Job {
         name: "word-count".to_owned(),
         folder: folder.path().to_owned(),
         workers,
-        forwarders,
+        kind,
         words: text.split_ascii_whitespace().count() as u64,
         warm_secs: 12,
         measured_secs: 10,
@@ -129,7 +154,7 @@ pub fn word_count(
 fn measure(job: &Job, id: &str, text: &str) -> Result<Run> {
     job.wait_for("the warm-up", || job.read("warm"))?;
     let (before, start) = (Usage::of(id), Instant::now());
-    let rate: f64 = job.wait_for("the rate", || job.read("rate"))?.parse()?;
+    let result = job.wait_for("the result", || job.read("result"))?;
     let after = Usage::of(id);
     let cores = (after.cpu.saturating_sub(before.cpu)).div_duration_f64(start.elapsed());
 
@@ -153,7 +178,13 @@ fn measure(job: &Job, id: &str, text: &str) -> Result<Run> {
     if counts.len() != expected.len() || !counts.iter().all(is_right) {
         return Err(format!("the counts are not those of {passes} passes of the book").into());
     }
-    Ok(Run::new(rate, Answer::of(&expected))
-        .note("CPU ns per word", cores / rate * 1e9)
-        .note("peak MB", after.peak_bytes as f64 / 1e6))
+    let answer = Answer::of(&expected);
+    let run = if let Kind::Paced = job.kind {
+        let nanos = result.lines().map(|line| line.parse().map(Duration::from_nanos));
+        Run::p99(nanos.collect::<Result<_, _>>()?, answer).note("cores", cores)
+    } else {
+        let rate = result.parse()?;
+        Run::new(rate, answer).note("CPU ns per word", cores / rate * 1e9)
+    };
+    Ok(run.note("peak MB", after.peak_bytes as f64 / 1e6))
 }

@@ -6,9 +6,9 @@ use storm_core::{Error, Result};
 
 use crate::cluster::{Job, folder};
 
-const SOURCES: [&str; 5] = ["WordCount", "Book", "Single", "Packed", "Shells"];
+const SOURCES: [&str; 6] = ["WordCount", "Book", "Single", "Packed", "Paced", "Shells"];
 
-/// `style` is `single`, `packed`, or `shells` and the command that each component is.
+/// `style` is `single`, `packed`, `paced`, or `shells` and the command that each component is.
 pub fn submit(style: &[&str], job: &Job) -> Result<()> {
     let (classes, jar) = (job.folder.join("classes"), job.folder.join("job.jar"));
     let storm = format!("{}/lib/*", folder("STORM_HOME")?.display());
@@ -38,7 +38,7 @@ pub fn submit(style: &[&str], job: &Job) -> Result<()> {
         .args(["WordCount", &job.name])
         .arg(&job.folder)
         .args([job.workers.into(), job.warm_secs, job.measured_secs].map(|n| n.to_string()))
-        .arg(job.forwarders.map_or("split".into(), |n| n.to_string()))
+        .arg(job.kind.forwarders().map_or("split".into(), |n| n.to_string()))
         .args(style))
 }
 

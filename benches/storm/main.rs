@@ -5,6 +5,7 @@ mod cluster;
 mod java;
 mod multilang;
 mod ours;
+mod paced;
 mod usage;
 
 use std::process::ExitCode;
@@ -13,7 +14,7 @@ use std::rc::Rc;
 use storm_benches::harness::{self, Workload};
 use storm_core::Result;
 
-use crate::cluster::{Job, word_count};
+use crate::cluster::{Job, Kind, word_count};
 
 type Submit = Rc<dyn Fn(&Job) -> Result<()>>;
 
@@ -25,29 +26,31 @@ fn main() -> ExitCode {
     let shells: Submit = Rc::new(multilang::submit_ours);
     harness::main(|name| {
         let word_counters = vec![
-            ("ours", None, ours.clone()),
-            ("java", None, java("single")),
-            ("java-packed", None, java("packed")),
-            ("ours-multilang", None, shells.clone()),
-            ("pystorm", None, Rc::new(multilang::submit_pystorm)),
+            ("ours", Kind::Split, ours.clone()),
+            ("java", Kind::Split, java("single")),
+            ("java-packed", Kind::Split, java("packed")),
+            ("ours-multilang", Kind::Split, shells.clone()),
+            ("pystorm", Kind::Split, Rc::new(multilang::submit_pystorm)),
         ];
         let forwarders = vec![
-            ("ours-0", Some(0), ours.clone()),
-            ("ours-2", Some(2), ours),
-            ("java-0", Some(0), java("single")),
-            ("java-2", Some(2), java("single")),
-            ("ours-multilang-0", Some(0), shells.clone()),
-            ("ours-multilang-2", Some(2), shells),
+            ("ours-0", Kind::Forward(0), ours.clone()),
+            ("ours-2", Kind::Forward(2), ours.clone()),
+            ("java-0", Kind::Forward(0), java("single")),
+            ("java-2", Kind::Forward(2), java("single")),
+            ("ours-multilang-0", Kind::Forward(0), shells.clone()),
+            ("ours-multilang-2", Kind::Forward(2), shells),
         ];
-        let (workers, contenders) = match name {
-            "storm-word-count" => (1, word_counters),
-            "storm-word-count-2" => (2, word_counters),
-            "storm-forward" => (1, forwarders),
+        let paced = vec![("ours", Kind::Paced, ours), ("java", Kind::Paced, java("paced"))];
+        let (unit, workers, contenders) = match name {
+            "storm-word-count" => ("words per second", 1, word_counters),
+            "storm-word-count-2" => ("words per second", 2, word_counters),
+            "storm-forward" => ("words per second", 1, forwarders),
+            "storm-latency" => ("µs from emit to ack, p99", 1, paced),
             _ => return Err(format!("no workload is called `{name}`").into()),
         };
-        let mut workload = Workload::new("words per second").rounds(1);
-        for (name, forwarders, submit) in contenders {
-            workload = workload.contender(name, move || word_count(workers, forwarders, &*submit));
+        let mut workload = Workload::new(unit).rounds(1);
+        for (name, kind, submit) in contenders {
+            workload = workload.contender(name, move || word_count(workers, kind, &*submit));
         }
         Ok(workload)
     })

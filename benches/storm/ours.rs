@@ -8,11 +8,12 @@ use storm_benches::word_count::Word;
 use storm_cluster::{Program, StormSubmitter};
 use storm_core::prelude::*;
 
-use crate::cluster::{Job, TASKS, client_config};
+use crate::cluster::{Job, Kind, TASKS, client_config};
+use crate::paced::Paced;
 
 #[derive(Clone, Tuple)]
 pub struct Line {
-    text: String,
+    pub text: String,
 }
 
 /// Where there are forwarders, a line is one word.
@@ -59,8 +60,8 @@ impl Spout for Lines {
         let lines: &[_] = Vec::from_iter(book.lines().map(sized)).leak();
         let warm_up = Duration::from_secs(self.job.warm_secs);
         self.clock = Some(Clock::WarmsUntil(Instant::now() + warm_up));
-        let rate = self.job.folder.join("rate");
-        let passes = std::iter::repeat(lines).take_while(move |_| !rate.exists());
+        let result = self.job.folder.join("result");
+        let passes = std::iter::repeat(lines).take_while(move |_| !result.exists());
         Ok(source::iter(passes.flatten().copied()))
     }
 
@@ -86,7 +87,7 @@ impl Spout for Lines {
             {
                 self.clock = None;
                 let rate = (self.words - before) as f64 / (now - start).as_secs_f64();
-                self.job.publish("rate", &rate.to_string())
+                self.job.publish("result", &rate.to_string())
             }
             _ => Ok(()),
         }
@@ -119,8 +120,8 @@ struct Count {
     job: Job,
     #[transient]
     task: usize,
-    #[transient]
     /// With a quick hash, as Java's `String.hashCode` is.
+    #[transient]
     counts: foldhash::HashMap<Text, u64>,
     #[transient]
     is_busy: bool,
@@ -167,8 +168,11 @@ pub fn topology(job: Job) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
     // Storm's default, where the test cluster counts every tuple.
     (t.config_mut().set_workers(job.workers)).set("topology.stats.sample.rate", 0.05);
-    let mut lines = t.spout("lines", Lines::new(&job)).output();
-    let forwarders = job.forwarders;
+    let mut lines = match job.kind {
+        Kind::Paced => t.spout("lines", Paced::new(&job)).output(),
+        _ => t.spout("lines", Lines::new(&job)).output(),
+    };
+    let forwarders = job.kind.forwarders();
     let count = Count {
         job,
         task: 0,

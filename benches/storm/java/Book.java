@@ -76,7 +76,7 @@ abstract class Book extends BaseRichSpout {
             }
         } else if (!measured && seconds >= job.measuredSecs()) {
             measured = true;
-            job.publish("rate", Double.toString((acked - ackedWhenWarm) * 1e9 / (now - spanStart)));
+            job.publish("result", Double.toString((acked - ackedWhenWarm) * 1e9 / (now - spanStart)));
         }
         if (measured && next == 0 && acked == emitted) {
             job.publish("passes", Long.toString(acked / wordsBefore[lines.size()]));

@@ -34,11 +34,14 @@ public final class WordCount {
         conf.setNumWorkers(Integer.parseInt(args[2]));
         conf.put(Config.TOPOLOGY_STATS_SAMPLE_RATE, 0.05);
         conf.put(Config.TOPOLOGY_DISABLE_LOADAWARE_MESSAGING, true);
-        // By default an idle executor spins for a while, on cores that others need.
-        conf.put(Config.TOPOLOGY_BOLT_WAIT_PROGRESSIVE_LEVEL2_COUNT, 0);
-        conf.put(Config.TOPOLOGY_BACKPRESSURE_WAIT_PROGRESSIVE_LEVEL2_COUNT, 0);
+        if (!args[6].equals("paced")) {
+            // By default an idle executor spins for a while, on cores that others need.
+            conf.put(Config.TOPOLOGY_BOLT_WAIT_PROGRESSIVE_LEVEL2_COUNT, 0);
+            conf.put(Config.TOPOLOGY_BACKPRESSURE_WAIT_PROGRESSIVE_LEVEL2_COUNT, 0);
+        }
         TopologyBuilder builder = new TopologyBuilder();
         switch (args[6]) {
+            case "paced" -> Paced.wire(builder, job);
             case "packed" -> Packed.wire(builder, conf, job);
             case "shells" -> Shells.wire(builder, conf, job, Arrays.copyOfRange(args, 7, args.length));
             default -> Single.wire(builder, conf, job);

@@ -54,7 +54,7 @@ class Lines(Spout):
                 publish("warm", "")
         elif not self.is_measured and seconds >= JOB["measured_secs"]:
             self.is_measured = True
-            publish("rate", str((self.acked - self.acked_when_warm) / seconds))
+            publish("result", str((self.acked - self.acked_when_warm) / seconds))
         if self.is_done() and self.acked == self.emitted:
             publish("passes", str(self.acked // JOB["words"]))
 

@@ -13,10 +13,8 @@ use crate::mpsc_chain::{self, CHANNEL};
 const SAMPLES: usize = 2_000;
 const PERIOD: Duration = Duration::from_millis(1);
 
-fn p99(mut delays: Vec<Duration>) -> Run {
-    delays.sort_unstable();
-    let micros = |share: usize| delays[delays.len() * share / 100].as_secs_f64() * 1e6;
-    Run::new(micros(99), delays.len()).note("median", micros(50))
+fn p99(delays: Vec<Duration>) -> Run {
+    Run::p99(delays, ())
 }
 
 pub fn latency() -> Workload {
