@@ -76,6 +76,10 @@ pub trait Spout: Component {
     #[doc(hidden)]
     const GENERATOR: bool = false;
 
+    /// `false` spares the calls of an `ack` and a `fail` that do nothing.
+    #[doc(hidden)]
+    const HEARS_OUTCOMES: bool = !Self::GENERATOR;
+
     /// Tells an id the root of each attempt, before the tuple leaves the task.
     #[doc(hidden)]
     const ON_ATTEMPT: Option<fn(&mut Self::Id, Root)> = None;

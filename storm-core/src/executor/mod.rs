@@ -8,6 +8,7 @@ mod restart;
 mod setup;
 mod spout;
 mod task;
+mod turns;
 
 pub use setup::{TaskFuture, TaskSetup};
 pub(crate) use spout::origin_of;

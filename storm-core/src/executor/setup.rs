@@ -8,6 +8,7 @@ use futures_core::future::BoxFuture;
 use tracing::Instrument;
 
 use super::task::Task;
+use super::turns::in_short_turns;
 use crate::component::TaskId;
 use crate::error::{Error, Result};
 use crate::seam::{Mailbox, Route, Transport};
@@ -123,7 +124,7 @@ impl TaskSetup {
         };
         match halt {
             Some(halt) => Box::pin(on_own_thread(life, halt)),
-            None => Box::pin(life),
+            None => Box::pin(in_short_turns(life)),
         }
     }
 }

@@ -26,8 +26,15 @@ impl TopologyBuilder {
     {
         let tuples = Mutex::new(tuples);
         self.spout_stream(id, move |cx| {
-            let all = tuples.lock().clone().into_iter();
-            source::iter(all.skip(cx.task_index()).step_by(cx.task_count()))
+            let mut all = tuples.lock().clone().into_iter();
+            // Cheaper for each tuple than `skip` and `step_by`.
+            let (mut gap, others) = (cx.task_index(), cx.task_count() - 1);
+            source::iter(std::iter::from_fn(move || {
+                match std::mem::replace(&mut gap, others) {
+                    0 => all.next(),
+                    gap => all.nth(gap),
+                }
+            }))
         })
     }
 
@@ -75,6 +82,7 @@ impl<T: Tuple, S: Send + 'static> Component for StreamSpout<T, S> {
 impl<T: Tuple, S: Stream<Item = T> + Send + 'static> Spout for StreamSpout<T, S> {
     type Item = T;
     type Id = ();
+    const HEARS_OUTCOMES: bool = false;
 
     async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = T> + 'static> {
         Ok(self.stream.take().ok_or("the stream is already open")?)

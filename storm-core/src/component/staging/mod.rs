@@ -7,7 +7,6 @@
 mod parcels;
 mod ring;
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
@@ -99,7 +98,7 @@ impl<T, Tag> Writer<T, Tag> {
             self.parcels.wake_on_room(cx.waker());
         } else {
             // The executor empties the ring on this `Pending`, and other tasks get their turn.
-            let _ = pin!(tokio::task::yield_now()).poll(cx);
+            cx.waker().wake_by_ref();
         }
         Poll::Pending
     }

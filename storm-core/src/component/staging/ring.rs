@@ -15,29 +15,25 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-type Cell<R> = UnsafeCell<MaybeUninit<R>>;
+#[repr(transparent)]
+struct Cell<R>(UnsafeCell<MaybeUninit<R>>);
+
+// SAFETY: by the invariant each cell belongs to one side at a time, so values only ever move
+// between threads and are never shared.
+unsafe impl<R: Send> Sync for Cell<R> {}
 
 struct Shared<R> {
     /// Their number is a power of two, and at least `capacity`.
-    cells: Box<[Cell<R>]>,
+    cells: Arc<[Cell<R>]>,
     capacity: usize,
     written: AtomicUsize,
     taken: AtomicUsize,
 }
 
-// SAFETY: by the invariant each cell belongs to one side at a time, so values only ever move
-// between threads and are never shared.
-unsafe impl<R: Send> Sync for Shared<R> {}
-
 impl<R> Shared<R> {
-    #[inline(always)]
-    fn index(&self, position: usize) -> usize {
-        position & (self.cells.len() - 1)
-    }
-
     /// The cells of `count` positions from `first`, before and after the wrap.
     fn span(&self, first: usize, count: usize) -> [&[Cell<R>]; 2] {
-        let (wrapped, straight) = self.cells.split_at(self.index(first));
+        let (wrapped, straight) = self.cells.split_at(first & (self.cells.len() - 1));
         let before_wrap = count.min(straight.len());
         [&straight[..before_wrap], &wrapped[..count - before_wrap]]
     }
@@ -52,13 +48,14 @@ impl<R> Drop for Shared<R> {
             .flatten()
         {
             // SAFETY: the cells at `taken..written` hold values, and both sides are gone.
-            unsafe { (*cell.get()).assume_init_drop() };
+            unsafe { (*cell.0.get()).assume_init_drop() };
         }
     }
 }
 
 pub(super) fn new<R>(capacity: usize) -> (Producer<R>, Consumer<R>) {
-    let cells = (0..capacity.next_power_of_two()).map(|_| UnsafeCell::new(MaybeUninit::uninit()));
+    let cells =
+        (0..capacity.next_power_of_two()).map(|_| Cell(UnsafeCell::new(MaybeUninit::uninit())));
     let shared = Arc::new(Shared {
         cells: cells.collect(),
         capacity,
@@ -66,6 +63,7 @@ pub(super) fn new<R>(capacity: usize) -> (Producer<R>, Consumer<R>) {
         taken: AtomicUsize::new(0),
     });
     let producer = Producer {
+        cells: shared.cells.clone(),
         shared: shared.clone(),
         written: 0,
         limit: 0,
@@ -75,6 +73,8 @@ pub(super) fn new<R>(capacity: usize) -> (Producer<R>, Consumer<R>) {
 
 pub(super) struct Producer<R> {
     shared: Arc<Shared<R>>,
+    /// Those of `shared`, one load nearer.
+    cells: Arc<[Cell<R>]>,
     written: usize,
     /// The cells at `written..limit` are known to be the producer's.
     limit: usize,
@@ -105,9 +105,10 @@ impl<R> Producer<R> {
     pub(super) fn push(&mut self, record: R) {
         assert!(self.has_known_room());
         let (shared, written) = (&*self.shared, self.written.wrapping_add(1));
+        let index = self.written & (self.cells.len() - 1);
         // SAFETY: `index` is below the number of cells. The position is below `limit`, so its cell
         // is the producer's.
-        unsafe { (*shared.cells.get_unchecked(shared.index(self.written)).get()).write(record) };
+        unsafe { (*self.cells.get_unchecked(index).0.get()).write(record) };
         shared.written.store(written, Ordering::Release);
         self.written = written;
     }
@@ -135,7 +136,7 @@ impl<R> Consumer<R> {
         // SAFETY: these cells hold values, and stay the consumer's while it is borrowed.
         span.into_iter()
             .flatten()
-            .map(|cell| unsafe { (*cell.get()).assume_init_ref() })
+            .map(|cell| unsafe { (*cell.0.get()).assume_init_ref() })
     }
 
     /// Moves up to `most` of the oldest values to the end of `into`.

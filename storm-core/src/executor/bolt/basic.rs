@@ -1,7 +1,8 @@
 //! Anchoring and acking around a [`BasicBolt`]: the fast path.
 
 use std::pin::pin;
-use std::task::Poll;
+use std::task::{Context, Poll};
+use std::vec;
 
 use super::outputs::{self, anchor_to, anchor_to_one, take_children};
 use super::{BoltOutbox, Inputs, Operator, life};
@@ -9,7 +10,7 @@ use crate::component::{Basic, BasicBolt, Collector};
 use crate::error::Result;
 use crate::executor::task::{Step, Task};
 use crate::topology::{BasicKind, Bolt, Factory, Launcher};
-use crate::tracking::{Anchor, Failure, HOLD, Root, Roots};
+use crate::tracking::{Anchor, Failure, HOLD, Record, Root, Roots};
 use crate::unwind::catch_async;
 
 impl<B: BasicBolt> Bolt<BasicKind> for B {
@@ -86,45 +87,62 @@ impl<B: BasicBolt> AutoAck<B> {
         let debug = task.setup.settings.debug;
         let is_plain = inputs.groups.is_empty() && !debug;
         let rest = inputs.records.len().saturating_sub(limit);
-        while inputs.records.len() > rest
-            && let Some((tuple, anchor)) = inputs.records.next()
-        {
-            *current = anchor;
+        let (groups, waker) = (&inputs.groups, &task.waker);
+        let mut lap = Lap {
+            records: std::mem::take(&mut inputs.records),
+            current: Anchor::NONE,
+            lenders: (&mut inputs.records, current),
+        };
+        while lap.records.len() > rest {
+            // Unlike `while let`, this leaves no `Option` to be stored in the future.
+            let Some((tuple, anchor)) = lap.records.next() else {
+                break;
+            };
+            lap.current = anchor;
             if is_plain {
                 anchor_to_one::<B>(out, anchor);
             } else {
-                anchor_to::<B>(out, &inputs.groups.owned_roots(anchor));
+                anchor_to::<B>(out, &groups.owned_roots(anchor));
             }
             let hold = {
                 let mut call = pin!(self.0.execute(tuple, out));
-                let first_poll = call.as_mut().poll(&mut task.poll_context());
+                let first_poll = call.as_mut().poll(&mut Context::from_waker(waker));
                 if let Poll::Ready(result) = first_poll {
                     result.map(|()| 0)?
                 } else {
                     // The pump lets children go, and they may be done before their parent is.
-                    outbox
-                        .post
-                        .ledger
-                        .add_each(inputs.groups.roots(current), HOLD);
+                    (outbox.post.ledger).add_each(groups.roots(&lap.current), HOLD);
                     outbox.finish(call).await.map(|()| HOLD)?
                 }
             };
             let delta = take_children::<B>(out) - 1 - hold;
             if !is_plain {
-                outbox
-                    .post
-                    .ledger
-                    .add_each(inputs.groups.roots(current), delta);
+                (outbox.post.ledger).add_each(groups.roots(&lap.current), delta);
                 if debug {
-                    task.desk.log_settlement(inputs.groups.roots(current), None);
+                    task.desk.log_settlement(groups.roots(&lap.current), None);
                 }
             } else if delta != 0
-                && let Some(root) = current.root()
+                && let Some(root) = lap.current.root()
             {
                 outbox.post.ledger.add(root, delta);
             }
         }
         Ok(())
+    }
+}
+
+/// What changes with each tuple. The loop's future owns it, which saves loading a pointer
+/// for each access. It goes back however the loop ends.
+struct Lap<'a, T> {
+    records: vec::IntoIter<Record<T>>,
+    current: Anchor,
+    lenders: (&'a mut vec::IntoIter<Record<T>>, &'a mut Anchor),
+}
+
+impl<T> Drop for Lap<'_, T> {
+    fn drop(&mut self) {
+        std::mem::swap(self.lenders.0, &mut self.records);
+        *self.lenders.1 = self.current;
     }
 }
 

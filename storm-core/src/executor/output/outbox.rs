@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::{Books, Lane, Post};
 use crate::executor::pace::Pace;
 use crate::executor::task::Task;
+use crate::executor::turns;
 use crate::seam::{Body, Route, Signal, Target};
 use crate::stats::Activity;
 use crate::topology::ComponentSpec;
@@ -161,7 +162,7 @@ impl<K: Books> Outbox<K> {
         self.pumped = false;
         if self.pace.slice_is_over() {
             self.pump();
-            tokio::task::yield_now().await;
+            turns::step_aside().await;
             self.pace.start_slice(Instant::now());
         } else if self.room() == 0 {
             self.pump();
@@ -181,15 +182,7 @@ impl<K: Books> Outbox<K> {
             activity
         };
         self.turn_to(activity, Instant::now());
-        let mut woken = false;
-        poll_fn(|_| {
-            if std::mem::replace(&mut woken, true) {
-                Poll::Ready(())
-            } else {
-                Poll::Pending
-            }
-        })
-        .await;
+        turns::park().await;
     }
 
     /// Sends `signal` to every downstream task, behind all that has been emitted.

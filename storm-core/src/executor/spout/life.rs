@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 use futures_core::Stream;
 
@@ -195,32 +195,34 @@ impl<S: Spout> Life<S> {
             return Ok(0);
         }
         let limit = limit.min(self.outbox.room());
-        let mut left = limit;
-        let called = catch_async(self.read_until_error(spout, source, &mut left)).await;
-        self.task.check(called).map(|()| limit - left)
+        let called = catch_async(self.read_until_error(spout, source, limit)).await;
+        (self.task.judge(called)).or_else(|(_, step)| step.map(|()| 1))
     }
 
     async fn read_until_error(
         &mut self,
         spout: &mut S,
         mut source: Pin<&mut impl Stream<Item = S::Item>>,
-        left: &mut usize,
-    ) -> Result<()> {
+        limit: usize,
+    ) -> Result<usize> {
         let Self {
             task, out, outbox, ..
         } = self;
         let most_tracked = outbox.books.heard + outbox.books.max_pending as u64;
-        while *left > 0 && tracked_emits::<S>(out) < most_tracked {
-            let Poll::Ready(item) = source.as_mut().poll_next(&mut task.poll_context()) else {
-                break;
+        let (mut left, waker) = (limit, task.waker.clone());
+        while left > 0 && tracked_emits::<S>(out) < most_tracked {
+            let item = match source.as_mut().poll_next(&mut Context::from_waker(&waker)) {
+                Poll::Ready(Some(item)) => item,
+                Poll::Ready(None) => {
+                    left -= 1;
+                    self.source = Source::Ended;
+                    break;
+                }
+                Poll::Pending => break,
             };
-            *left -= 1;
-            let Some(item) = item else {
-                self.source = Source::Ended;
-                break;
-            };
+            left -= 1;
             let mut call = pin!(spout.next(item, out));
-            let first_poll = call.as_mut().poll(&mut task.poll_context());
+            let first_poll = call.as_mut().poll(&mut Context::from_waker(&waker));
             match first_poll {
                 Poll::Ready(result) => result?,
                 Poll::Pending if S::GENERATOR => {
@@ -229,7 +231,7 @@ impl<S: Spout> Life<S> {
                 Poll::Pending => outbox.finish(call).await?,
             }
         }
-        Ok(())
+        Ok(limit - left)
     }
 
     async fn close(&mut self, slot: &mut Option<S>) -> Result<()> {

@@ -16,7 +16,7 @@ pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S:
         replays: S::REPLAYS,
     };
     let out = S::make_streams(&mut opener);
-    let mut trees = Trees::new(task, !S::GENERATOR);
+    let mut trees = Trees::new(task, S::HEARS_OUTCOMES);
     trees.on_attempt = S::ON_ATTEMPT;
     if let (None, Some(limit)) = (
         task.setup.settings.max_pending,

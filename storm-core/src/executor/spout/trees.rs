@@ -71,7 +71,7 @@ pub(super) struct Trees<Id> {
     attempts: Vec<Option<Vec<(usize, Outcome)>>>,
     /// The spout's `ON_ATTEMPT`.
     pub(super) on_attempt: Option<fn(&mut Id, Root)>,
-    /// A generator has no callbacks, and its outcomes would pile up.
+    /// `false` for a spout without callbacks. A generator's outcomes would pile up.
     keeps_outcomes: bool,
     /// The outcome of every emit at once, without ackers or after a halt.
     verdict: Option<Outcome>,
