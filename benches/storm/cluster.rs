@@ -111,11 +111,7 @@ pub fn client_config() -> Result<ClientConfig> {
     Ok(ClientConfig::from_file(file)?)
 }
 
-pub fn word_count(
-    workers: u32,
-    kind: Kind,
-    submit: impl Fn(&Job) -> Result<()>,
-) -> Result<Run> {
+pub fn word_count(workers: u32, kind: Kind, submit: impl Fn(&Job) -> Result<()>) -> Result<Run> {
     let book = book::text()?;
     let text = match kind {
         Kind::Split => book.to_owned(),
@@ -180,7 +176,9 @@ fn measure(job: &Job, id: &str, text: &str) -> Result<Run> {
     }
     let answer = Answer::of(&expected);
     let run = if let Kind::Paced = job.kind {
-        let nanos = result.lines().map(|line| line.parse().map(Duration::from_nanos));
+        let nanos = result
+            .lines()
+            .map(|line| line.parse().map(Duration::from_nanos));
         Run::p99(nanos.collect::<Result<_, _>>()?, answer).note("cores", cores)
     } else {
         let rate = result.parse()?;

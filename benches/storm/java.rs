@@ -38,7 +38,11 @@ pub fn submit(style: &[&str], job: &Job) -> Result<()> {
         .args(["WordCount", &job.name])
         .arg(&job.folder)
         .args([job.workers.into(), job.warm_secs, job.measured_secs].map(|n| n.to_string()))
-        .arg(job.kind.forwarders().map_or("split".into(), |n| n.to_string()))
+        .arg(
+            job.kind
+                .forwarders()
+                .map_or("split".into(), |n| n.to_string()),
+        )
         .args(style))
 }
 

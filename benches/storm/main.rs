@@ -40,7 +40,10 @@ fn main() -> ExitCode {
             ("ours-multilang-0", Kind::Forward(0), shells.clone()),
             ("ours-multilang-2", Kind::Forward(2), shells),
         ];
-        let paced = vec![("ours", Kind::Paced, ours), ("java", Kind::Paced, java("paced"))];
+        let paced = vec![
+            ("ours", Kind::Paced, ours),
+            ("java", Kind::Paced, java("paced")),
+        ];
         let (unit, workers, contenders) = match name {
             "storm-word-count" => ("words per second", 1, word_counters),
             "storm-word-count-2" => ("words per second", 2, word_counters),
