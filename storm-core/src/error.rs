@@ -53,6 +53,19 @@ impl Error {
         self.0.cause.downcast_ref()
     }
 
+    /// This as a standard error, which it cannot be itself and still be made from any other.
+    ///
+    /// ```
+    /// fn serve() -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    ///     let built: storm_core::Result<()> = Err("no spout".into());
+    ///     Ok(built.map_err(storm_core::Error::into_std)?)
+    /// }
+    /// assert_eq!(serve().unwrap_err().to_string(), "no spout");
+    /// ```
+    pub fn into_std(self) -> impl std::error::Error + Send + Sync + 'static {
+        Standard(self)
+    }
+
     /// Has the task restarted, as after a panic. Part of the unstable [`seam`](crate::seam).
     #[doc(hidden)]
     #[must_use]
@@ -79,6 +92,23 @@ impl<E: Into<BoxError>> From<E> for Error {
             fatal: false,
             restarts: false,
         }))
+    }
+}
+
+impl From<Error> for Box<dyn std::error::Error> {
+    fn from(error: Error) -> Self {
+        Box::new(error.into_std())
+    }
+}
+
+/// It names no source, as its message has the causes already.
+#[derive(thiserror::Error)]
+#[error("{0}")]
+struct Standard(Error);
+
+impl fmt::Debug for Standard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

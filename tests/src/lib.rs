@@ -3,13 +3,14 @@
 //! A [`Case`] is a topology and a check. Components write to a [`Journal`], which works across
 //! processes, and the check reads it through the [`Run`]:
 //!
-//! ```ignore
-//! pub(crate) fn cases() -> Vec<Case> {
-//!     vec![Case::both("shuffle", topology, |run| {
-//!         run.finish();
-//!         assert_eq!(run.count("seen"), 100);
-//!     })]
-//! }
+//! ```no_run
+//! # use storm_tests::{Case, Journal};
+//! # fn cases(topology: fn(&Journal) -> storm_core::Result<storm_core::Topology>) -> Case {
+//! Case::both("shuffle", topology, |run| {
+//!     run.finish();
+//!     assert_eq!(run.count("seen"), 100);
+//! })
+//! # }
 //! ```
 //!
 //! That makes the tests `embedded::shuffle` and `storm::shuffle`. The second is ignored by a plain

@@ -1,10 +1,5 @@
 //! A topology as Nimbus takes it: `StormTopology` of `storm.thrift`.
 
-#![allow(
-    dead_code,
-    reason = "the unions are whole, whichever variants plans use"
-)]
-
 use std::collections::BTreeMap;
 
 use super::thrift::{Struct, Value, tag};

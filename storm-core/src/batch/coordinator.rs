@@ -208,6 +208,7 @@ impl<S: BatchSpout> Coordinator<S> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<S: BatchSpout> Spout for Coordinator<S> {
     type Item = ();
     type Id = (Attempt, Phase);

@@ -194,6 +194,7 @@ pub struct InletSpout<T>(Arc<Queue<Entry<T>>>);
 
 component!(InletSpout<T: Tuple>, T);
 
+#[diagnostic::do_not_recommend]
 impl<T: Tuple> Spout for InletSpout<T> {
     type Item = Entry<T>;
     type Id = Notice;

@@ -49,6 +49,7 @@ pub use request::Requester;
 /// Implements `Component` for a type of this module, with one stream of `$output`.
 macro_rules! component {
     ($name:ident<$($parameter:ident: $bound:path),*>, $output:ty) => {
+        #[diagnostic::do_not_recommend]
         impl<$($parameter: $bound + 'static),*> $crate::Component for $name<$($parameter),*> {
             type Streams<P: $crate::component::Port> = P::Of<$output>;
 

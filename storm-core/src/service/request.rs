@@ -169,6 +169,7 @@ pub struct RequestSpout<Q, A> {
 
 component!(RequestSpout<Q: Tuple, A: Send>, Q);
 
+#[diagnostic::do_not_recommend]
 impl<Q: Tuple, A: Send + 'static> Spout for RequestSpout<Q, A> {
     type Item = Entry<Q, A>;
     type Id = Call<A>;

@@ -22,6 +22,7 @@ pub fn stand_in<T: Tuple>(
 /// Takes the place of any component that has a stream of `T`. See [`stand_in`].
 pub struct StandIn<T>(PhantomData<fn() -> T>);
 
+#[diagnostic::do_not_recommend]
 impl<T: Tuple> Component for StandIn<T> {
     type Streams<P: Port> = P::Of<T>;
 
@@ -34,6 +35,7 @@ impl<T: Tuple> Component for StandIn<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Tuple> Spout for StandIn<T> {
     type Item = ();
     type Id = ();

@@ -6,7 +6,6 @@ mod declarer;
 mod endpoint;
 mod error;
 mod grouping;
-#[allow(dead_code, reason = "keyed bolts are being added")]
 mod keyed;
 mod kinds;
 mod layout;
@@ -28,7 +27,6 @@ pub use error::{BuildError, BuildErrorKind};
 pub use grouping::{CustomGrouping, Grouping};
 pub(crate) use grouping::{HashKeys, Partitioner, task_of_hash};
 pub use keyed::StateKey;
-#[allow(unused_imports, reason = "keyed bolts are being added")]
 pub(crate) use keyed::{InputKey, KeyBytes};
 pub use kinds::{BasicKind, Bolt, ConcurrentKind, GuestKind, RichKind};
 pub(crate) use kinds::{EmitterKind, Factory, Launch, Launcher, SpoutKind};

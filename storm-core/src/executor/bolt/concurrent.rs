@@ -188,6 +188,7 @@ fn detach<C: Component>(out: &mut Collector<C>) -> Collector<C> {
 /// With a concurrency of one, the bolt takes the fast path of a basic bolt.
 struct OneAtATime<B>(B);
 
+#[diagnostic::do_not_recommend]
 impl<B: Component> Component for OneAtATime<B> {
     type Streams<P: Port> = B::Streams<P>;
 

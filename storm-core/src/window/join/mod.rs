@@ -50,6 +50,7 @@ impl JoinInput {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<Sides: 'static, Row: Tuple> Component for Join<Sides, Row> {
     type Streams<P: Port> = P::Of<Row>;
 

@@ -12,6 +12,7 @@ use crate::tuple::key::write_bytes_of;
 use crate::unwind::catch;
 use crate::window::{Join, JoinInput, JoinKind, Purpose, Window};
 
+#[diagnostic::do_not_recommend]
 impl<Sides: 'static, Row: Tuple> Bolt<JoinKind> for Join<Sides, Row> {
     type Input = JoinInput;
 
