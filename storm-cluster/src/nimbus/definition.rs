@@ -13,41 +13,14 @@ pub(crate) struct Definition {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Component {
-    pub(crate) object: ComponentObject,
+    /// The Java class that a worker makes it from, with no arguments.
+    pub(crate) class: &'static str,
     pub(crate) inputs: BTreeMap<StreamId, Grouping>,
     /// Output streams by id.
     pub(crate) streams: BTreeMap<String, Stream>,
     pub(crate) parallelism_hint: u32,
     /// The component's own configuration, as a JSON object.
     pub(crate) json_conf: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum ComponentObject {
-    Java(JavaObject),
-    /// A multilang child, started with exactly these two words.
-    Shell {
-        command: String,
-        script: String,
-    },
-}
-
-/// A class and the arguments of its constructor, whose parameters must be of the boxed types.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct JavaObject {
-    pub(crate) class: String,
-    pub(crate) args: Vec<JavaArg>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum JavaArg {
-    Int(i32),
-    Long(i64),
-    String(String),
-    Bool(bool),
-    /// A `ByteBuffer`.
-    Binary(Vec<u8>),
-    Double(f64),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,7 +43,6 @@ pub(crate) enum Grouping {
     All,
     None,
     Direct,
-    Custom(JavaObject),
     LocalOrShuffle,
 }
 
@@ -114,39 +86,10 @@ impl Component {
             .with(2, Value::map(BY_NAME, streams))
             .with(3, saturate(self.parallelism_hint))
             .with_some(4, self.json_conf.as_deref());
-        Struct::new().with(1, self.object.encode()).with(2, common)
-    }
-}
-
-impl ComponentObject {
-    fn encode(&self) -> Struct {
-        match self {
-            Self::Shell { command, script } => {
-                Struct::new().with(2, Struct::new().with(1, &**command).with(2, &**script))
-            }
-            Self::Java(object) => Struct::new().with(3, object.encode()),
-        }
-    }
-}
-
-impl JavaObject {
-    fn encode(&self) -> Struct {
-        let args = Value::list(tag::STRUCT, self.args.iter().map(JavaArg::encode));
-        Struct::new().with(1, &*self.class).with(2, args)
-    }
-}
-
-impl JavaArg {
-    fn encode(&self) -> Struct {
-        let union = Struct::new();
-        match self {
-            Self::Int(number) => union.with(1, *number),
-            Self::Long(number) => union.with(2, *number),
-            Self::String(text) => union.with(3, &**text),
-            Self::Bool(flag) => union.with(4, *flag),
-            Self::Binary(bytes) => union.with(5, &**bytes),
-            Self::Double(number) => union.with(6, *number),
-        }
+        let no_arguments = Value::list(tag::STRUCT, Vec::<Struct>::new());
+        let java_object = Struct::new().with(1, self.class).with(2, no_arguments);
+        let object = Struct::new().with(3, java_object);
+        Struct::new().with(1, object).with(2, common)
     }
 }
 
@@ -159,7 +102,6 @@ impl Grouping {
             Self::All => union.with(3, Struct::new()),
             Self::None => union.with(4, Struct::new()),
             Self::Direct => union.with(5, Struct::new()),
-            Self::Custom(object) => union.with(6, object.encode()),
             Self::LocalOrShuffle => union.with(8, Struct::new()),
         }
     }

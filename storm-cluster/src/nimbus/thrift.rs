@@ -242,7 +242,7 @@ macro_rules! value_from {
     )*};
 }
 
-value_from!(bool => Bool, i32 => I32, i64 => I64, f64 => Double, Struct => Struct);
+value_from!(bool => Bool, i32 => I32, i64 => I64, Struct => Struct);
 value_from!(&str => Bytes, &[u8] => Bytes);
 
 impl Message {

@@ -8,9 +8,7 @@ use storm_core::seam::{ComponentSpec, Grouping, InputSpec, Role, StreamSpec};
 use super::routing::{Deliveries, PACK_STREAM_SUFFIX};
 use super::{Carrier, Delivery, PlanError, conf};
 use crate::foreign;
-use crate::nimbus::definition::{
-    self as storm, Component, ComponentObject, Definition, JavaObject, Stream, StreamId,
-};
+use crate::nimbus::definition::{self as storm, Component, Definition, Stream, StreamId};
 
 pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definition, PlanError> {
     let mut definition = Definition::default();
@@ -25,10 +23,7 @@ pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definit
         };
         let inputs = spec.inputs.iter().zip(deliveries);
         let component = Component {
-            object: ComponentObject::Java(JavaObject {
-                class: foreign::class_of(spec).unwrap_or(class).to_owned(),
-                args: Vec::new(),
-            }),
+            class: foreign::class_of(spec).unwrap_or(class),
             inputs: (inputs.map(|(input, &how)| subscription(topology, input, how))).collect(),
             streams: streams(spec)?,
             parallelism_hint: spec.parallelism.try_into().unwrap_or(u32::MAX),
