@@ -90,7 +90,8 @@ impl<T, U> fmt::Debug for Mapped<T, U> {
 #[diagnostic::on_unimplemented(
     message = "a bolt that takes `{Input}` cannot subscribe to `{Self}`",
     label = "this stream does not carry `{Input}`",
-    note = "implement `From` for `{Input}`, or subscribe to `&stream.map(|tuple| ..)`"
+    note = "a stream is what `.output()` gives for a spout or bolt, or a field of its `.outputs()`",
+    note = "for a stream of another tuple, implement `From` for `{Input}`, or subscribe to `&stream.map(|tuple| ..)`"
 )]
 pub trait Feeds<Input> {
     /// What the stream carries, and what its groupings see.

@@ -131,7 +131,7 @@ async fn forward(event: Event, out: &mut Output<Event>) {
 }
 
 #[bolt]
-async fn note(seen: Seen, journal: &Journal, topic: &String) {
+async fn note(seen: Seen, journal: &Journal, topic: &str) {
     journal.note(topic, (seen.key, seen.end, seen.times));
 }
 
@@ -219,7 +219,7 @@ fn topology(journal: &Journal) -> Result<Topology> {
     results.push(("join", join.parallelism(2).output()));
 
     for (topic, stream) in results {
-        t.bolt(format!("note-{topic}"), note(journal.clone(), topic.into()))
+        t.bolt(format!("note-{topic}"), note(journal.clone(), topic))
             .global(&stream);
     }
     Ok(t.build()?)

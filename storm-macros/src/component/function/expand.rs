@@ -72,7 +72,7 @@ pub(super) fn component(
         #allow
         impl #impl_generics #ident #type_generics #bounds {
             #[inline(always)]
-            #[allow(clippy::inline_always, clippy::ptr_arg, clippy::trivially_copy_pass_by_ref, clippy::unused_async)]
+            #[allow(clippy::inline_always, clippy::trivially_copy_pass_by_ref, clippy::unused_async)]
             #uncalled
             #(#attrs)*
             #method #body
