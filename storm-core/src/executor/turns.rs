@@ -38,7 +38,7 @@ async fn pending_once(before: fn(&Waker)) {
     .await;
 }
 
-/// Runs a whole task, with the empty polls.
+/// Runs a whole task. The empty polls come when it is next woken, so an idle one stays parked.
 pub(super) async fn in_short_turns<T>(task: impl Future<Output = T>) -> T {
     let (mut task, mut owed) = (pin!(task), 0);
     poll_fn(|cx| {
@@ -50,9 +50,6 @@ pub(super) async fn in_short_turns<T>(task: impl Future<Output = T>) -> T {
         let start = Instant::now();
         let poll = task.as_mut().poll(cx);
         owed = (start.elapsed().div_duration_f32(TURN) as u32).min(MOST_EMPTY_POLLS);
-        if owed > 0 {
-            cx.waker().wake_by_ref();
-        }
         poll
     })
     .await

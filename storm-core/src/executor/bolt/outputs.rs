@@ -39,12 +39,6 @@ impl Books for Relay {
     }
 }
 
-/// A bolt without streams has a placeholder.
-#[inline(always)]
-fn is_stream<T: Tuple>() -> bool {
-    TypeId::of::<T>() != TypeId::of::<NoOutput>()
-}
-
 pub(super) struct Opener<'a> {
     task: &'a Task,
     lanes: Vec<Box<dyn Lane<Relay>>>,
@@ -53,7 +47,7 @@ pub(super) struct Opener<'a> {
 impl Opener<'_> {
     fn next_stream<T: Tuple>(&mut self) -> Writer<T, Anchor> {
         let (writer, lane) = StreamLane::open(self.task, self.lanes.len());
-        if is_stream::<T>() {
+        if TypeId::of::<T>() != TypeId::of::<NoOutput>() {
             self.lanes.push(Box::new(lane));
         }
         writer
@@ -114,9 +108,7 @@ pub(super) fn anchor_to_one<C: Component>(out: &mut Collector<C>, anchor: Anchor
     impl VisitPort<Basic> for Visitor {
         #[inline(always)]
         fn visit<T: Tuple>(&mut self, output: &mut Output<T>) {
-            if is_stream::<T>() {
-                output.anchor_to_one(self.0);
-            }
+            output.anchor_to_one(self.0);
         }
     }
     C::visit_streams(out, &mut Visitor(anchor));
@@ -129,9 +121,7 @@ pub(super) fn take_children<C: Component>(out: &mut Collector<C>) -> i64 {
     impl VisitPort<Basic> for Visitor {
         #[inline(always)]
         fn visit<T: Tuple>(&mut self, output: &mut Output<T>) {
-            if is_stream::<T>() {
-                self.0 += output.take_children();
-            }
+            self.0 += output.take_children();
         }
     }
     let mut children = Visitor(0);
