@@ -63,6 +63,7 @@ fn an_unparsable_line_is_named_and_stops_nothing() {
         good.replace("200", "2000"),
         "x".repeat(17 << 20) + "\n",
         good.clone(),
+        good.replace('\n', "\r") + &good,
         good[..50].to_owned(),
     ];
     let (counts, messages) = access_log(log.concat());
@@ -72,8 +73,9 @@ fn an_unparsable_line_is_named_and_stops_nothing() {
         "line 3 is unparsable: its time is not a date",
         "line 4 is unparsable: it has no status",
         "line 5 is unparsable: it has no [time]",
-        "line 7 is unparsable: its request has no closing quote",
-        "6 lines, 0 late, 5 unparsable",
+        "line 7 is unparsable: it has no line feed",
+        "line 8 is unparsable: its request has no closing quote",
+        "7 lines, 0 late, 6 unparsable",
     ];
     assert_eq!(messages.lines().count(), expected.len(), "{messages}");
     for (message, expected) in messages.lines().zip(expected) {

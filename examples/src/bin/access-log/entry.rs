@@ -16,6 +16,10 @@ pub(crate) struct Request {
 
 /// The error says what the line lacks.
 pub(crate) fn parse(line: &str) -> Result<Request, &'static str> {
+    // Servers escape it, so this is several entries, of which only the first would count.
+    if line.trim_end().contains('\r') {
+        return Err("it has no line feed after a carriage return");
+    }
     // A user's name may hold a bracket, so the time is found by its end.
     let (head, rest) = (line.split_once("] \"")).ok_or("it has no [time] before a \"request\"")?;
     let (_, time) = head
