@@ -19,8 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use storm_core::{
-    Collector, Output, Prototype, Result, SpoutCollector, SpoutOutput, TaskContext, Text, Tuple,
-    bolt, spout,
+    Collector, Output, Result, SpoutCollector, SpoutOutput, TaskContext, Text, Tuple, bolt, spout,
 };
 
 /// A public tuple.
@@ -133,7 +132,7 @@ pub async fn both(out: &mut SpoutCollector<Self>) {
 
 #[test]
 fn every_form_is_a_prototype() -> Result<()> {
-    fn saved(component: &impl Prototype) -> Result<Vec<u8>> {
+    fn saved(component: &impl storm_core::Prototype) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         component.duplicate().save(&mut bytes)?;
         Ok(bytes)
