@@ -174,14 +174,18 @@ fn another_build_is_shipped_over_tls() {
 fn what_goes_wrong_on_the_cluster_is_shown() {
     let invalid = "submit invalid -c topology.worker.childopts=7";
     fails(&mut storm(CLASSIFY, invalid), "invalid topology");
-    fails(
-        &mut storm(CLASSIFY, "list -c nimbus.thrift.port=6628"),
-        "another Thrift service",
-    );
 
     // Another program, as when a stale build is shipped.
     succeeds(storm(CLASSIFY, "submit stale --executable").arg(EXCLAMATION));
     await_that("stale", || run("status stale").contains("Error in "));
+
+    // This is the supervisor's port. Another test's kill can restart the supervisor meanwhile.
+    let mut wrong_port = storm(CLASSIFY, "list -c nimbus.thrift.port=6628");
+    await_that("stale", || {
+        let message = wrong_port.output().unwrap().stderr;
+        String::from_utf8_lossy(&message).contains("another Thrift service")
+    });
+
     run("kill stale --wait 60");
     fails(&mut storm(CLASSIFY, "activate stale"), "`stale` is killed");
     run("kill stale --wait 0");
