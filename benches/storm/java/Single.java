@@ -15,7 +15,9 @@ final class Single {
     static void wire(TopologyBuilder builder, Config conf, WordCount.Job job) {
         // About as many words either way.
         conf.setMaxSpoutPending(job.forwarders() == null ? 1_000 : 25_000);
-        conf.put(Config.TOPOLOGY_PRODUCER_BATCH_SIZE, 500);
+        // On two workers, batches for local tasks gain nothing, and stall Storm 2.8.3 within seconds.
+        boolean oneWorker = conf.get(Config.TOPOLOGY_WORKERS).equals(1);
+        conf.put(Config.TOPOLOGY_PRODUCER_BATCH_SIZE, oneWorker ? 500 : 1);
         conf.put(Config.TOPOLOGY_TRANSFER_BATCH_SIZE, 500);
         conf.put(Config.TOPOLOGY_TRANSFER_BUFFER_SIZE, 32_768);
         // Room for every pending word: a batch that meets a full queue can be left unflushed.
