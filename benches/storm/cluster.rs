@@ -28,6 +28,8 @@ pub const TASKS: usize = 2;
 const FORWARDED_WORDS: usize = 50_000;
 /// In one pass at a fixed rate, which takes a second.
 pub const PACED_LINES: usize = 1_000;
+/// On two busy cores, the JIT compilers of two workers take a quarter of the CPU for about 80 s.
+const WARM_SECS: u64 = 90;
 const PATIENCE: Duration = Duration::from_secs(180);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -127,7 +129,7 @@ pub fn word_count(workers: u32, kind: Kind, submit: impl Fn(&Job) -> Result<()>)
         workers,
         kind,
         words: text.split_ascii_whitespace().count() as u64,
-        warm_secs: 12,
+        warm_secs: WARM_SECS,
         measured_secs: 10,
     };
     job.publish("book", &text)?;
