@@ -1,5 +1,6 @@
 //! The examples and their command line, against the cluster of `scripts/with-storm --tls`.
 
+use std::net::TcpStream;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
@@ -180,11 +181,11 @@ fn what_goes_wrong_on_the_cluster_is_shown() {
     await_that("stale", || run("status stale").contains("Error in "));
 
     // This is the supervisor's port. Another test's kill can restart the supervisor meanwhile.
-    let mut wrong_port = storm(CLASSIFY, "list -c nimbus.thrift.port=6628");
-    await_that("stale", || {
-        let message = wrong_port.output().unwrap().stderr;
-        String::from_utf8_lossy(&message).contains("another Thrift service")
-    });
+    await_that("stale", || TcpStream::connect("127.0.0.1:6628").is_ok());
+    fails(
+        &mut storm(CLASSIFY, "list -c nimbus.thrift.port=6628"),
+        "another Thrift service",
+    );
 
     run("kill stale --wait 60");
     fails(&mut storm(CLASSIFY, "activate stale"), "`stale` is killed");
