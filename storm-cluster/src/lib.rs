@@ -9,6 +9,7 @@ mod jar;
 mod multilang;
 mod nimbus;
 mod plan;
+mod process;
 mod program;
 mod submitter;
 #[cfg(target_os = "linux")]

@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use storm_core::{Result, Topology};
+use storm_core::{Config, Result, Topology, Value};
+
+use crate::plan::{Plan, PlanError};
 
 /// The worker's entry. Call it first thing in `main`.
 ///
@@ -43,7 +45,7 @@ where
     static FIRST_ENTRY: OnceLock<TypeId> = OnceLock::new();
 
     #[cfg(target_os = "linux")]
-    if crate::worker::is_this_process() {
+    if crate::process::is_worker() {
         crate::worker::serve(&|args| topology(args.into_serde()?));
     }
     Program {
@@ -56,6 +58,7 @@ where
 /// it will run its tasks and not submit again. `A` is the type of its topology's arguments.
 pub struct Program<A> {
     topology: Arc<dyn Fn(A) -> Result<Topology> + Send + Sync>,
+    /// `false` if an earlier entry, for another function, would take the workers.
     is_served: bool,
 }
 
@@ -67,10 +70,25 @@ impl<A> Program<A> {
     pub fn topology(&self, args: A) -> Result<Topology> {
         (self.topology)(args)
     }
+}
 
-    /// `false` if an earlier entry, for another function, would take the workers.
-    pub(crate) fn is_served(&self) -> bool {
-        self.is_served
+impl<A: Serialize + DeserializeOwned> Program<A> {
+    /// Plans the topology for `args`. `layer` is given the topology's own configuration, and
+    /// returns it with the submitter's settings around it.
+    pub(crate) fn plan(
+        &self,
+        args: &A,
+        layer: impl FnOnce(&Config) -> Config,
+    ) -> Result<Plan, PlanError> {
+        if !self.is_served {
+            return Err(PlanError::SecondEntry);
+        }
+        // The arguments make the round trip that they make to a worker, so that a loss shows now.
+        let args = Value::from_serde(args).map_err(PlanError::Args)?;
+        let decoded = args.clone().into_serde().map_err(PlanError::Args)?;
+        let mut topology = self.topology(decoded).map_err(PlanError::Topology)?;
+        *topology.config_mut() = layer(topology.config());
+        Plan::of(topology, args)
     }
 }
 

@@ -81,7 +81,7 @@ impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
     /// Does all that needs no cluster.
     pub(crate) async fn prepare(&self, args: &A) -> Result<Prepared, SubmitError> {
         let mut settings = Config::new();
-        let plan = Plan::new(&self.program, args, |own| {
+        let plan = self.program.plan(args, |own| {
             settings = self.config.around(own);
             self.config.for_topology(own)
         });

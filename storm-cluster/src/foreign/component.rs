@@ -13,8 +13,8 @@ use storm_core::{
     TaskContext, TaskId, Ticket, ValueError,
 };
 
-use super::{Foreign, Shell};
-use crate::multilang::host::{BoltHost, MessageId, Ports, SpoutHost};
+use super::Foreign;
+use crate::multilang::host::{BoltHost, MessageId, Ports, ShellCommand, SpoutHost};
 
 macro_rules! foreign_component {
     ($(#[$doc:meta])* $name:ident, $host:ty) => {
@@ -84,20 +84,21 @@ macro_rules! foreign_component {
 
 foreign_component! {
     /// A bolt in another language, with the streams that `D` declares. It can subscribe to any
-    /// stream. Made by [`Shell::bolt`] and [`JavaClass::bolt`](super::JavaClass::bolt).
+    /// stream. Made by [`Shell::bolt`](super::Shell::bolt) and
+    /// [`JavaClass::bolt`](super::JavaClass::bolt).
     ForeignBolt, BoltHost
 }
 
 foreign_component! {
-    /// A spout in another language, with the streams that `D` declares. Made by [`Shell::spout`]
-    /// and [`JavaClass::spout`](super::JavaClass::spout).
+    /// A spout in another language, with the streams that `D` declares. Made by
+    /// [`Shell::spout`](super::Shell::spout) and [`JavaClass::spout`](super::JavaClass::spout).
     ForeignSpout, SpoutHost
 }
 
 impl Foreign {
-    fn shell(&self) -> Result<&Shell> {
+    fn command(&self) -> Result<&ShellCommand> {
         match self {
-            Self::Shell(shell) => Ok(shell),
+            Self::Shell(shell) => Ok(&shell.command),
             Self::Java(class) => {
                 let name = &class.name;
                 Err(format!("it is the Java class `{name}`, which runs only on Storm").into())
@@ -108,7 +109,7 @@ impl Foreign {
 
 impl<D: Component> GuestBolt for ForeignBolt<D> {
     async fn prepare(&mut self, cx: &TaskContext) -> Result<()> {
-        self.host = Some(BoltHost::start(self.foreign.shell()?, cx).await?);
+        self.host = Some(BoltHost::start(self.foreign.command()?, cx).await?);
         Ok(())
     }
 
@@ -147,7 +148,7 @@ impl<D: Component> Spout for ForeignSpout<D> {
     type Id = MessageId;
 
     async fn open(&mut self, cx: &TaskContext) -> Result<impl Stream<Item = ()> + 'static> {
-        let host = SpoutHost::start(self.foreign.shell()?, cx).await?;
+        let host = SpoutHost::start(self.foreign.command()?, cx).await?;
         Ok(self.host.insert(host).turns())
     }
 

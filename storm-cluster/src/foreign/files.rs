@@ -30,7 +30,7 @@ impl Files {
         match Foreign::of(spec).as_deref() {
             None => Ok(()),
             Some(Foreign::Java(class)) => self.add_class(class),
-            Some(Foreign::Shell(shell)) => (shell.resources.iter())
+            Some(Foreign::Shell(shell)) => (shell.command.resources.iter())
                 .try_for_each(|folder| self.add_once(folder, Self::add_folder)),
         }
     }

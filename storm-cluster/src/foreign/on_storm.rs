@@ -48,8 +48,7 @@ pub(crate) fn configure(
             json!({"class": class.name, "args": class.args, "integers": class.integer_fields})
         }
         Foreign::Shell(shell) => {
-            let command = Vec::from_iter([&shell.program].into_iter().chain(&shell.args));
-            json!({"command": command, "env": shell.env})
+            json!({"command": shell.command.words(), "env": shell.command.env})
         }
     };
     recipe["keys"] = json!(super::routing::shared_keys(topology, spec));

@@ -1,12 +1,12 @@
 //! A command that speaks multilang.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
 use storm_core::Component;
 
 use super::{Foreign, ForeignBolt, ForeignSpout};
+use crate::multilang::host::ShellCommand;
 
 /// A command that speaks Storm's multilang protocol, such as a pystorm or streamparse component.
 ///
@@ -39,10 +39,7 @@ use super::{Foreign, ForeignBolt, ForeignSpout};
 #[derive(Clone)]
 #[must_use]
 pub struct Shell {
-    pub(crate) program: String,
-    pub(crate) args: Vec<String>,
-    pub(crate) env: BTreeMap<String, String>,
-    pub(crate) resources: Option<PathBuf>,
+    pub(super) command: ShellCommand,
     pub(super) hosted: bool,
 }
 
@@ -51,10 +48,10 @@ impl Shell {
     /// such as `./split` in the [`resources`](Self::resources).
     pub fn new(program: impl Into<String>) -> Self {
         Self {
-            program: program.into(),
-            args: Vec::new(),
-            env: BTreeMap::new(),
-            resources: None,
+            command: ShellCommand {
+                program: program.into(),
+                ..ShellCommand::default()
+            },
             hosted: false,
         }
     }
@@ -66,20 +63,20 @@ impl Shell {
 
     /// Adds arguments.
     pub fn args(mut self, args: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.args.extend(args.into_iter().map(Into::into));
+        self.command.args.extend(args.into_iter().map(Into::into));
         self
     }
 
     /// Sets a variable of the child's environment.
     #[doc(alias = "setEnv")]
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.env.insert(name.into(), value.into());
+        self.command.env.insert(name.into(), value.into());
         self
     }
 
     /// The folder that the command starts in. Its files go to Storm in the topology's jar.
     pub fn resources(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.resources = Some(folder.into());
+        self.command.resources = Some(folder.into());
         self
     }
 
@@ -100,20 +97,14 @@ impl Shell {
     pub fn spout<D: Component>(self, declaration: D) -> ForeignSpout<D> {
         ForeignSpout::new(Foreign::Shell(self), declaration)
     }
-
-    /// The program's place among the resources, unless it is a bare name or an absolute path.
-    pub(crate) fn own_program(&self) -> Option<&std::path::Path> {
-        let path = std::path::Path::new(&self.program);
-        (path.is_relative() && path.components().count() > 1).then_some(path)
-    }
 }
 
 /// Leaves out the environment, which may hold passwords.
 impl fmt::Debug for Shell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Shell")
-            .field("program", &self.program)
-            .field("args", &self.args)
+            .field("program", &self.command.program)
+            .field("args", &self.command.args)
             .finish_non_exhaustive()
     }
 }

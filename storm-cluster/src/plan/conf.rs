@@ -4,18 +4,13 @@ use serde_json::Value as Json;
 use storm_core::seam::{ComponentSpec, Role, Settings};
 use storm_core::{Config, Topology};
 
-use super::{PlanError, Tuning};
+use super::PlanError;
 use crate::foreign;
+use crate::process::{BATCH_SIZES, Tuning, TuningError};
 
 /// Tasks count records and keep their own timers, so Storm must not act on these keys. Tasks get
 /// them from the manifest.
 pub(super) const TASKS_OWN_KEYS: [&str; 2] = [Config::MAX_SPOUT_PENDING, Config::TICK];
-
-/// Storm flushes only the executor thread's batches, and the bridge emits from another thread.
-pub(crate) const BATCH_SIZES: [&str; 2] = [
-    "topology.producer.batch.size",
-    "topology.transfer.batch.size",
-];
 
 const PARK: &str = "org.apache.storm.policy.WaitStrategyPark";
 
@@ -31,7 +26,7 @@ pub(super) fn of_topology(topology: &Topology) -> Result<Config, PlanError> {
     for key in BATCH_SIZES {
         if own.get::<u64>(key)?.is_some_and(|size| size != 1) {
             let problem = "must be 1, or the last tuples of a Rust bolt would never leave".into();
-            return Err(PlanError::Setting { key, problem });
+            return Err(TuningError::Refused { key, problem }.into());
         }
         conf.set(key, 1);
     }

@@ -5,6 +5,8 @@ use std::fmt::Display;
 use storm_core::seam::ComponentSpec;
 use storm_core::{BuildError, ConfigError, ValueError};
 
+use crate::process::TuningError;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum PlanError {
     #[error(
@@ -20,8 +22,8 @@ pub(crate) enum PlanError {
     Build(#[from] BuildError),
     #[error(transparent)]
     Config(#[from] ConfigError),
-    #[error("configuration key `{key}` {problem}")]
-    Setting { key: &'static str, problem: String },
+    #[error(transparent)]
+    Tuning(#[from] TuningError),
     #[error("component `{component}` {problem}")]
     Component { component: String, problem: String },
 }

@@ -10,20 +10,13 @@ mod routing;
 mod state;
 #[cfg(test)]
 mod tests;
-mod tuning;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use storm_core::seam::Layout;
 use storm_core::{Config, Topology, Value};
 
-#[cfg(target_os = "linux")]
-pub(crate) use self::conf::BATCH_SIZES;
 pub(crate) use self::error::PlanError;
 pub(crate) use self::manifest::Manifest;
 pub(crate) use self::routing::{Carrier, Delivery, downstream_of};
-pub(crate) use self::tuning::Tuning;
-use crate::Program;
 use crate::foreign::Files;
 use crate::jar::Entries;
 use crate::nimbus::definition::Definition;
@@ -39,24 +32,6 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// Builds the program's topology for `args`. `layer` is given the topology's own configuration,
-    /// and returns it with the submitter's settings around it.
-    pub(crate) fn new<A: Serialize + DeserializeOwned>(
-        program: &Program<A>,
-        args: &A,
-        layer: impl FnOnce(&Config) -> Config,
-    ) -> Result<Self, PlanError> {
-        if !program.is_served() {
-            return Err(PlanError::SecondEntry);
-        }
-        // Built from the arguments as workers will see them, so that a loss on the way shows now.
-        let args = Value::from_serde(args).map_err(PlanError::Args)?;
-        let decoded = args.clone().into_serde().map_err(PlanError::Args)?;
-        let mut topology = program.topology(decoded).map_err(PlanError::Topology)?;
-        *topology.config_mut() = layer(topology.config());
-        Self::of(topology, args)
-    }
-
     pub(crate) fn of(topology: Topology, args: Value) -> Result<Self, PlanError> {
         let layout = Layout::embedded(&topology)?;
         let deliveries = routing::choose(&topology)?;

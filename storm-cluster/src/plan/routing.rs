@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use storm_core::Topology;
 use storm_core::seam::{ComponentSpec, Grouping, Settings};
 
-use super::{PlanError, Tuning};
+use super::PlanError;
+use crate::process::Tuning;
 
 /// Ends the id of the companion stream that carries a stream's packs. `RustBolt.java` knows it too.
 pub(super) const PACK_STREAM_SUFFIX: &str = "#packs";

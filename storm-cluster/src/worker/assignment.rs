@@ -9,7 +9,8 @@ use storm_core::{Config, Result, TaskId, Topology};
 use super::packer::Lane;
 use super::tracker::Window;
 use super::wire::frame::Start;
-use crate::plan::{Carrier, Delivery, Manifest, Tuning, downstream_of};
+use crate::plan::{Carrier, Delivery, Manifest, downstream_of};
+use crate::process::Tuning;
 
 /// For a spout whose user has set no max pending.
 const DEFAULT_MAX_PENDING: usize = 1 << 16;
@@ -32,11 +33,6 @@ pub(super) struct Assignment {
     /// The index of each task's component.
     components: HashMap<TaskId, usize>,
     manifest: Manifest,
-}
-
-/// How many threads the task's runtime has.
-pub(super) fn threads(start: &Start) -> Result<usize> {
-    Ok(Tuning::read(&start.conf)?.threads)
 }
 
 impl Assignment {

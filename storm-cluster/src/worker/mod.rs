@@ -12,20 +12,14 @@ mod tracker;
 mod wire;
 
 use std::sync::{Arc, OnceLock};
-use std::{env, fs, io, process, thread};
+use std::{fs, process, thread};
 
 use storm_core::{Error, Result, Topology, Value};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 use self::assignment::Assignment;
 use self::link::Link;
 use crate::plan::Manifest;
-
-/// Whether `launch.sh` has started this process.
-pub(crate) fn is_this_process() -> bool {
-    env::var("STORM_RUST_WORKER").is_ok_and(|pid| pid == process::id().to_string())
-}
+use crate::process::{STACK_BYTES, log_to_stderr, runtime_builder};
 
 /// Runs the task that the bridge names. What is printed last reaches the topology's errors.
 pub(crate) fn serve(build: &(dyn Fn(Value) -> Result<Topology> + Sync)) -> ! {
@@ -43,9 +37,6 @@ pub(crate) fn serve(build: &(dyn Fn(Value) -> Result<Topology> + Sync)) -> ! {
     process::exit(outcome.is_err().into())
 }
 
-/// As much as a main thread has.
-const STACK_BYTES: usize = 8 << 20;
-
 fn run(build: &dyn Fn(Value) -> Result<Topology>) -> Result<()> {
     let (mut input, output) = pipes::take_over()?;
     let start = pipes::read_start(&mut input)?;
@@ -55,11 +46,8 @@ fn run(build: &dyn Fn(Value) -> Result<Topology>) -> Result<()> {
 
     let link = Arc::new(OnceLock::<Arc<Link>>::new());
     let idle_link = link.clone();
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(assignment::threads(&start)?)
-        .thread_stack_size(STACK_BYTES)
+    let runtime = runtime_builder(&start.conf)?
         .on_thread_park(move || idle_link.get().into_iter().for_each(|link| link.flush()))
-        .enable_all()
         .build()?;
     // Under `#[tokio::main]` the topology function has a runtime, so it gets one here too.
     let entered = runtime.enter();
@@ -74,17 +62,4 @@ fn run(build: &dyn Fn(Value) -> Result<Topology>) -> Result<()> {
     // User code that still blocks a thread must not keep the process.
     runtime.shutdown_background();
     outcome?
-}
-
-/// The bridge adds time and task, and takes the level from the start of the line.
-pub(crate) fn log_to_stderr() {
-    let wanted = env::var("RUST_LOG").ok().and_then(|text| text.parse().ok());
-    let filter = wanted.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));
-    let lines = tracing_subscriber::fmt::layer().without_time();
-    let lines = lines.with_ansi(false).with_writer(io::stderr);
-    // A subscriber that the program has set already stays.
-    let _ = tracing_subscriber::registry()
-        .with(lines)
-        .with(filter)
-        .try_init();
 }

@@ -7,8 +7,9 @@ use std::{io, process, thread};
 use storm_core::stats::ComponentStats;
 
 use super::metrics::Counters;
-use super::task::{CLEANUP_LIMIT, Task};
+use super::task::Task;
 use super::wire::frame::Outbound;
+use crate::process::CLEANUP_LIMIT;
 
 const BEAT: Duration = Duration::from_millis(250);
 const BEATS_PER_REPORT: u64 = 4;

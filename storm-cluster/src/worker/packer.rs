@@ -10,7 +10,8 @@ use storm_core::{Failure, FailureKind};
 use super::tracker::{Company, Members, Tracker};
 use super::wire::frame::{Address, Outbound};
 use super::wire::{pack, values};
-use crate::plan::{Carrier, Tuning};
+use crate::plan::Carrier;
+use crate::process::Tuning;
 
 /// A pack is sent once it has this many bytes.
 const PACK_BYTES: usize = 64 << 10;

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use storm_core::Result;
@@ -20,9 +19,7 @@ use super::packer::Packer;
 use super::pipes::Frames;
 use super::tracker::{Inputs, Pending, Tracker};
 use super::wire::frame::{Inbound, Outbound, Received};
-
-/// Storm kills whatever is left three seconds after it has asked it to stop.
-pub(super) const CLEANUP_LIMIT: Duration = Duration::from_millis(2_500);
+use crate::process::CLEANUP_LIMIT;
 
 /// What the monitor shares with the task.
 pub(super) struct Task {

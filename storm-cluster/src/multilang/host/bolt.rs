@@ -11,8 +11,8 @@ use storm_core::{Component, Config, Result, TaskContext, TaskId, Ticket};
 use tokio::time::{Interval, MissedTickBehavior};
 
 use super::Ports;
+use super::ShellCommand;
 use super::child::{Child, LAST_MOMENT};
-use crate::Shell;
 use crate::multilang::message::{FromChild, HEARTBEAT_STREAM, TICK_STREAM};
 use crate::multilang::{frames, values};
 
@@ -37,8 +37,8 @@ pub(crate) struct BoltHost {
 }
 
 impl BoltHost {
-    pub(crate) async fn start(shell: &Shell, cx: &TaskContext) -> Result<Self> {
-        let child = Child::start(shell, cx).await?;
+    pub(crate) async fn start(command: &ShellCommand, cx: &TaskContext) -> Result<Self> {
+        let child = Child::start(command, cx).await?;
         let mut beats = tokio::time::interval(HEARTBEAT_PERIOD.min(child.patience / 4));
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {

@@ -3,9 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::future::poll_fn;
-use std::path::{self, PathBuf};
 use std::pin::Pin;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -15,13 +13,13 @@ use serde_json::Value as Json;
 use storm_core::{Error, Result, TaskContext};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, BufReader};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, Sleep, timeout};
 use tracing::Instrument;
 
+use super::ShellCommand;
 use super::handshake;
-use crate::Shell;
 use crate::multilang::frames::{self, Frames};
 use crate::multilang::message::{self, FromChild};
 use crate::multilang::values;
@@ -59,13 +57,12 @@ enum End {
 }
 
 impl Child {
-    pub(super) async fn start(shell: &Shell, cx: &TaskContext) -> Result<Self> {
+    pub(super) async fn start(command: &ShellCommand, cx: &TaskContext) -> Result<Self> {
         let seconds = cx.config().get::<std::num::NonZeroU32>(TIMEOUT_KEY)?;
         let patience = seconds.map_or(DEFAULT_TIMEOUT, |it| Duration::from_secs(it.get().into()));
-        let words = Vec::from_iter([&shell.program].into_iter().chain(&shell.args).cloned());
-        let name = words.join(" ");
+        let name = command.words().join(" ");
         let mut process =
-            spawn(shell).map_err(|error| error.context(format!("starting `{name}`")))?;
+            (command.spawn()).map_err(|error| error.context(format!("starting `{name}`")))?;
         let pipes = (process.stdout.take()).zip(process.stderr.take());
         let (stdout, stderr) = pipes.ok_or("the child has no pipes")?;
         let last_words = Arc::default();
@@ -221,37 +218,6 @@ impl Drop for Child {
     fn drop(&mut self) {
         // A grandchild may keep the pipe open.
         self.logger.abort();
-    }
-}
-
-fn spawn(shell: &Shell) -> Result<tokio::process::Child> {
-    let folder = working_folder(shell)?;
-    let program = (shell.own_program()).map_or(shell.program.clone().into(), |it| folder.join(it));
-    let mut command = Command::new(program);
-    command.args(&shell.args).envs(&shell.env);
-    command.current_dir(folder).kill_on_drop(true);
-    (command.stdin(Stdio::piped()).stdout(Stdio::piped())).stderr(Stdio::piped());
-    // Ctrl-C at a terminal is for this process, which still needs its children to drain.
-    #[cfg(unix)]
-    command.process_group(0);
-    Ok(command.spawn()?)
-}
-
-fn working_folder(shell: &Shell) -> Result<PathBuf> {
-    #[cfg(target_os = "linux")]
-    if crate::worker::is_this_process() {
-        use std::os::unix::fs::PermissionsExt;
-        // A task on Storm starts among the jar's resources, which have lost their modes. If this
-        // fails, starting the program says so.
-        if let Some(program) = shell.own_program() {
-            let _ = std::fs::set_permissions(program, PermissionsExt::from_mode(0o755));
-        }
-        return Ok(std::env::current_dir()?);
-    }
-    let folder = path::absolute(shell.resources.as_deref().unwrap_or(".".as_ref()))?;
-    match folder.is_dir() {
-        true => Ok(folder),
-        false => Err(format!("there is no folder `{}`", folder.display()).into()),
     }
 }
 

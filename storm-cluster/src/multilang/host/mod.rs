@@ -2,10 +2,12 @@
 
 mod bolt;
 mod child;
+mod command;
 mod emit;
 mod handshake;
 mod spout;
 
 pub(crate) use self::bolt::BoltHost;
+pub(crate) use self::command::ShellCommand;
 pub(crate) use self::emit::Ports;
 pub(crate) use self::spout::{MessageId, SpoutHost};

@@ -10,8 +10,8 @@ use storm_core::__private::Tracking;
 use storm_core::{Component, Result, Stream, TaskContext};
 
 use super::Ports;
+use super::ShellCommand;
 use super::child::{Child, LAST_MOMENT};
-use crate::Shell;
 use crate::multilang::frames;
 
 /// The protocol has no way to wait for input, so a child that has none is asked less and less often.
@@ -37,10 +37,10 @@ pub(crate) struct SpoutHost {
 }
 
 impl SpoutHost {
-    pub(crate) async fn start(shell: &Shell, cx: &TaskContext) -> Result<Self> {
+    pub(crate) async fn start(command: &ShellCommand, cx: &TaskContext) -> Result<Self> {
         static CHILDREN: AtomicU64 = AtomicU64::new(0);
         Ok(Self {
-            child: Child::start(shell, cx).await?,
+            child: Child::start(command, cx).await?,
             serial: CHILDREN.fetch_add(1, Ordering::Relaxed),
             idle: Arc::default(),
             refused: VecDeque::new(),

@@ -21,7 +21,7 @@ use super::outlet::Outlet;
 use super::stdio::Inlet;
 use crate::multilang::message::{self, HEARTBEAT_STREAM};
 use crate::multilang::{frames, values};
-use crate::plan::BATCH_SIZES;
+use crate::process::BATCH_SIZES;
 
 /// Storm's timeout is a second at the least.
 const SYNC_PERIOD: Duration = Duration::from_millis(400);

@@ -9,7 +9,6 @@ mod stdio;
 
 use std::fs::File;
 use std::sync::Arc;
-use std::time::Duration;
 use std::{process, thread};
 
 use storm_core::seam::{Role, Transport};
@@ -22,11 +21,7 @@ use self::outlet::Outlet;
 use self::stdio::{Inlet, Stdio};
 use super::message::{self, Handshake};
 use super::values;
-
-/// Storm kills whatever is left three seconds after it has asked it to stop.
-const CLEANUP_LIMIT: Duration = Duration::from_millis(2_500);
-/// As much as a main thread has.
-const STACK_BYTES: usize = 8 << 20;
+use crate::process::{CLEANUP_LIMIT, log_to_stderr, runtime_builder};
 
 /// Runs one spout or bolt of a topology over Storm's multilang protocol, on standard input and
 /// output, and then ends the process. So `ShellBolt`, `ShellSpout`, Flux and streamparse can start
@@ -64,15 +59,11 @@ fn run(
     outlet: &Arc<Outlet>,
 ) -> Result<()> {
     let handshake = shake_hands(&mut inlet, outlet)?;
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(crate::plan::Tuning::read(&handshake.conf)?.threads)
-        .thread_stack_size(STACK_BYTES)
-        .enable_all()
-        .build()?;
+    let runtime = runtime_builder(&handshake.conf)?.build()?;
     let entered = runtime.enter();
     let topology = topology().map_err(|error| error.context("building the topology"));
     drop(entered);
-    crate::worker::log_to_stderr();
+    log_to_stderr();
     let casting = topology.and_then(|it| Casting::new(it, component, handshake));
     // The caller may be inside a runtime of its own, where no other can be waited for.
     let (tell, ended) = std::sync::mpsc::channel();

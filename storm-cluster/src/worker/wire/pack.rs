@@ -63,7 +63,7 @@ fn header(tag: u8, input: usize, count: usize) -> [u8; HEADER_BYTES] {
 
 impl<'a> Pack<'a> {
     /// Records may take no bytes at all, so only this bounds what a header can ask for.
-    pub(in crate::worker) const MAX_RECORDS: usize = crate::plan::Tuning::MAX_PACK_RECORDS;
+    pub(in crate::worker) const MAX_RECORDS: usize = crate::process::Tuning::MAX_PACK_RECORDS;
 
     pub(in crate::worker) fn parse(mut bytes: &'a [u8]) -> Result<Self, WireError> {
         let tag = bytes.try_get_u8()?;

@@ -3,9 +3,21 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use storm_core::Config;
+use storm_core::{Config, ConfigError};
 
-use super::PlanError;
+/// Storm flushes only the executor thread's batches, and the bridge emits from another thread.
+pub(crate) const BATCH_SIZES: [&str; 2] = [
+    "topology.producer.batch.size",
+    "topology.transfer.batch.size",
+];
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TuningError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("configuration key `{key}` {problem}")]
+    Refused { key: &'static str, problem: String },
+}
 
 /// What one component's keys come to.
 #[derive(Clone, Copy, Debug)]
@@ -30,12 +42,12 @@ impl Tuning {
 
     pub(crate) const MAX_PACK_RECORDS: usize = 1 << 16;
 
-    pub(crate) fn read(config: &Config) -> Result<Self, PlanError> {
+    pub(crate) fn read(config: &Config) -> Result<Self, TuningError> {
         let number = |key, default, range: RangeInclusive<usize>| {
             let value = config.get(key)?.unwrap_or(default);
             if !range.contains(&value) {
                 let problem = format!("is {value}, not from {} to {}", range.start(), range.end());
-                return Err(PlanError::Setting { key, problem });
+                return Err(TuningError::Refused { key, problem });
             }
             Ok(value)
         };
