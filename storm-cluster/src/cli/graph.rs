@@ -6,7 +6,7 @@ use storm_core::seam::{ComponentSpec, Grouping, Role};
 use super::table::printable;
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-pub(super) enum Format {
+pub(super) enum GraphFormat {
     #[default]
     Mermaid,
     Dot,
@@ -18,12 +18,12 @@ struct Edge {
     label: String,
 }
 
-pub(super) fn draw(topology: &Topology, format: Format) -> Vec<String> {
+pub(super) fn draw(topology: &Topology, format: GraphFormat) -> Vec<String> {
     let nodes = topology.components().iter().enumerate();
     let edges = edges(topology.components()).into_iter();
     let mut lines = Vec::new();
     match format {
-        Format::Mermaid => {
+        GraphFormat::Mermaid => {
             lines.push("flowchart LR".to_owned());
             lines.extend(nodes.map(|(n, node)| {
                 let label = mermaid_text(&node.id) + &parallelism(node);
@@ -36,7 +36,7 @@ pub(super) fn draw(topology: &Topology, format: Format) -> Vec<String> {
                 format!("    n{from} -->|\"{}\"| n{to}", mermaid_text(&label))
             }));
         }
-        Format::Dot => {
+        GraphFormat::Dot => {
             lines.extend(["digraph topology {", "    rankdir=LR;"].map(String::from));
             lines.extend(nodes.map(|(n, node)| {
                 let label = dot_text(&node.id) + &parallelism(node);
@@ -122,7 +122,7 @@ mod tests {
     #[bolt]
     async fn sink(_word: Word) {}
 
-    fn drawing(format: Format) -> String {
+    fn drawing(format: GraphFormat) -> String {
         let mut t = TopologyBuilder::new();
         let words = t.spout_iter("my-words", Vec::<Word>::new()).output();
         let hostile = t.bolt("\"]; <b>\\N&\n", sink()).parallelism(2);
@@ -136,7 +136,7 @@ mod tests {
     n0(["my-words"])
     n1["#34;#93;#59; #60;b#62;#92;N#38;#92;n ×2"]
     n0 -->|"by text"| n1"##;
-        assert_eq!(drawing(Format::Mermaid), expected);
+        assert_eq!(drawing(GraphFormat::Mermaid), expected);
     }
 
     #[test]
@@ -147,6 +147,6 @@ mod tests {
     n1 [label="\"]; <b>\\N&amp;\\n ×2", shape=box];
     n0 -> n1 [label="by text"];
 }"#;
-        assert_eq!(drawing(Format::Dot), expected);
+        assert_eq!(drawing(GraphFormat::Dot), expected);
     }
 }

@@ -7,7 +7,7 @@ use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, value_parser};
 
-use super::graph::Format;
+use super::graph::GraphFormat;
 use crate::Rebalance;
 
 /// What the user asked for.
@@ -28,7 +28,7 @@ pub(super) enum Action<A> {
     },
     Graph {
         args: A,
-        format: Format,
+        format: GraphFormat,
     },
     Submit {
         args: A,
@@ -159,7 +159,7 @@ fn subcommands<A: Args>(program: &str) -> [Command; 10] {
     let inactive = flag("inactive", "Keep the spouts paused until `activate`");
     let jar = path("jar", "Where to write it").default_value(format!("{program}.jar"));
     let format = option("format", "FORMAT", "The language of the drawing")
-        .value_parser(value_parser!(Format))
+        .value_parser(value_parser!(GraphFormat))
         .default_value("mermaid");
     let component = option(
         "component",

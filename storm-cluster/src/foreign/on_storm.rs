@@ -7,8 +7,8 @@ use storm_core::{Config, ConfigError, Topology};
 use super::Foreign;
 use crate::multilang::{JSON_CLASSES, KRYO_REGISTER};
 
-/// Holds what `Recipe.java` makes the component from.
-const RECIPE: &str = "rust.foreign";
+/// Holds what `ForeignSpec.java` makes the component from.
+const FOREIGN_SPEC_KEY: &str = "rust.foreign";
 
 /// Storm's own way to name a class takes only boxed arguments and an `IBolt`, and hides errors.
 pub(crate) fn class_of(spec: &ComponentSpec) -> Option<&'static str> {
@@ -43,7 +43,7 @@ pub(crate) fn configure(
         conf.set(Config::TICK, tick.as_secs());
     }
     conf.set(Config::MAX_SPOUT_PENDING, settings.max_pending);
-    let mut recipe = match &*foreign {
+    let mut foreign_spec = match &*foreign {
         Foreign::Java(class) => {
             json!({"class": class.name, "args": class.args, "integers": class.integer_fields})
         }
@@ -51,8 +51,8 @@ pub(crate) fn configure(
             json!({"command": shell.command.words(), "env": shell.command.env})
         }
     };
-    recipe["keys"] = json!(super::routing::shared_keys(topology, spec));
-    conf.set(RECIPE, recipe);
+    foreign_spec["keys"] = json!(super::routing::shared_keys(topology, spec));
+    conf.set(FOREIGN_SPEC_KEY, foreign_spec);
     Ok(())
 }
 

@@ -11,7 +11,7 @@ pub(super) struct Oversized;
 
 /// Cuts bytes into messages.
 #[derive(Debug, Default)]
-pub(super) struct Frames {
+pub(super) struct FrameSplitter {
     buffer: Vec<u8>,
     /// Where the next message starts, where its last line starts, and how far that has no end.
     message: usize,
@@ -19,7 +19,7 @@ pub(super) struct Frames {
     scanned: usize,
 }
 
-impl Frames {
+impl FrameSplitter {
     pub(super) fn push(&mut self, bytes: &[u8]) {
         let taken = std::mem::take(&mut self.message);
         self.buffer.drain(..taken);

@@ -23,12 +23,12 @@ pub(super) struct Handshake {
     pub conf: Config,
     #[serde(rename = "pidDir")]
     pub pid_dir: PathBuf,
-    pub context: Context,
+    pub context: HandshakeContext,
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Context {
+pub(super) struct HandshakeContext {
     pub taskid: u32,
     pub componentid: String,
     #[serde(rename = "task->component")]
@@ -37,15 +37,15 @@ pub(super) struct Context {
     #[serde(rename = "stream->outputfields")]
     pub output_fields: ByName<Vec<String>>,
     #[serde(rename = "stream->target->grouping")]
-    pub targets: ByName<ByName<Grouping>>,
+    pub targets: ByName<ByName<HandshakeGrouping>>,
     #[serde(rename = "source->stream->grouping")]
-    pub sources: ByName<ByName<Grouping>>,
+    pub sources: ByName<ByName<HandshakeGrouping>>,
     #[serde(rename = "source->stream->fields")]
     pub input_fields: ByName<ByName<Vec<String>>>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
-pub(super) struct Grouping {
+pub(super) struct HandshakeGrouping {
     #[serde(rename = "type")]
     pub kind: String,
     #[serde(skip_serializing_if = "Option::is_none")]

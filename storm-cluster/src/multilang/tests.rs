@@ -4,7 +4,7 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use storm_core::{Fields, Value};
 
-use super::frames::{END, Frames, MAX_BYTES, Oversized};
+use super::frames::{END, FrameSplitter, MAX_BYTES, Oversized};
 use super::message::{self, FromChild};
 use super::values;
 
@@ -12,7 +12,7 @@ use super::values;
 fn cut<'a>(
     chunks: impl IntoIterator<Item = &'a [u8]>,
 ) -> Result<(Vec<Vec<u8>>, Vec<u8>), Oversized> {
-    let (mut frames, mut messages) = (Frames::default(), Vec::new());
+    let (mut frames, mut messages) = (FrameSplitter::default(), Vec::new());
     for chunk in chunks {
         frames.push(chunk);
         while let Some(message) = frames.next()? {

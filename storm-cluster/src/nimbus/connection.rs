@@ -10,16 +10,16 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::NimbusError;
-use super::settings::{Settings, USE_TLS};
-use super::thrift::{self, DecodeError, Message, Struct, Value};
+use super::settings::{ConnectionSettings, USE_TLS};
+use super::thrift::{self, DecodeError, Struct, ThriftMessage, Value};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Address {
+pub(super) struct NimbusAddress {
     pub(super) host: String,
     pub(super) port: u16,
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for NimbusAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.host.contains(':') {
             true => write!(f, "[{}]:{}", self.host, self.port),
@@ -28,7 +28,7 @@ impl fmt::Display for Address {
     }
 }
 
-impl Address {
+impl NimbusAddress {
     async fn within<T>(
         &self,
         limit: Duration,
@@ -80,8 +80,8 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 pub(super) struct Connection {
     socket: BufReader<Box<dyn Socket>>,
-    address: Address,
-    settings: Arc<Settings>,
+    address: NimbusAddress,
+    settings: Arc<ConnectionSettings>,
     timeout: Duration,
     /// The leader's Storm version.
     pub(super) version: String,
@@ -89,7 +89,7 @@ pub(super) struct Connection {
 
 impl Connection {
     /// Asks all seeds at once, so that a dead one costs no time.
-    pub(super) async fn to_leader(settings: &Arc<Settings>) -> Result<Self, NimbusError> {
+    pub(super) async fn to_leader(settings: &Arc<ConnectionSettings>) -> Result<Self, NimbusError> {
         let mut attempts: FuturesUnordered<_> = (settings.seeds.iter())
             .map(|seed| Self::through_seed(seed, settings))
             .collect();
@@ -106,8 +106,8 @@ impl Connection {
     }
 
     async fn through_seed(
-        seed: &Address,
-        settings: &Arc<Settings>,
+        seed: &NimbusAddress,
+        settings: &Arc<ConnectionSettings>,
     ) -> Result<Option<Self>, NimbusError> {
         let mut connection = Self::open(seed, settings).await?;
         let port_field = if settings.tls.is_some() { 6 } else { 2 };
@@ -121,7 +121,7 @@ impl Connection {
             let leader = leader.as_struct()?;
             let host = leader.field(1)?.as_text()?;
             let port = leader.field(port_field)?.as_count()?;
-            Ok((Address { host, port }, leader.field(5)?.as_text()?))
+            Ok((NimbusAddress { host, port }, leader.field(5)?.as_text()?))
         })?;
         if address != *seed {
             let opened = Self::open(&address, settings).await;
@@ -141,8 +141,8 @@ impl Connection {
 
     /// Finds out why a server that took the connection did not name the leader.
     async fn explain_greeting(
-        seed: &Address,
-        settings: &Arc<Settings>,
+        seed: &NimbusAddress,
+        settings: &Arc<ConnectionSettings>,
         error: NimbusError,
     ) -> NimbusError {
         let problem = match error {
@@ -166,7 +166,7 @@ impl Connection {
     }
 
     /// A SASL server hangs up on a plain call, but turns down an unknown mechanism in words.
-    async fn speaks_sasl(address: &Address, settings: &Arc<Settings>) -> bool {
+    async fn speaks_sasl(address: &NimbusAddress, settings: &Arc<ConnectionSettings>) -> bool {
         const START: &[u8] = b"\x01\0\0\0\x04NONE";
         const BAD: u32 = 0x0300_0000;
         let answer = async {
@@ -177,7 +177,10 @@ impl Connection {
         tokio::time::timeout(Duration::from_secs(3), answer).await == Ok(Some(BAD))
     }
 
-    async fn open(address: &Address, settings: &Arc<Settings>) -> Result<Self, NimbusError> {
+    async fn open(
+        address: &NimbusAddress,
+        settings: &Arc<ConnectionSettings>,
+    ) -> Result<Self, NimbusError> {
         let timeout = settings.greeting_timeout();
         let connect = async {
             let socket = TcpStream::connect((&*address.host, address.port))
@@ -205,7 +208,7 @@ impl Connection {
         arguments: Struct,
         throws: &[Throws<'_>],
     ) -> Result<Option<Value>, NimbusError> {
-        let request = Message::call(method, arguments).encode();
+        let request = ThriftMessage::call(method, arguments).encode();
         let (size, limit) = (request.len(), self.settings.max_request);
         if size > limit {
             return Err(NimbusError::RequestTooLarge { size, limit });
@@ -247,7 +250,7 @@ impl Connection {
     }
 
     /// Nimbus frames messages on its plain port only.
-    async fn exchange(&mut self, request: Vec<u8>) -> Result<Message, NimbusError> {
+    async fn exchange(&mut self, request: Vec<u8>) -> Result<ThriftMessage, NimbusError> {
         let framed = self.settings.tls.is_none();
         let mut bytes = Vec::new();
         if framed {
@@ -263,7 +266,7 @@ impl Connection {
             true => self.frame_length().await?,
             false => u64::MAX,
         };
-        let reply = Message::decode((&mut self.socket).take(length)).await;
+        let reply = ThriftMessage::decode((&mut self.socket).take(length)).await;
         reply.map_err(|error| self.address.blame(error))
     }
 

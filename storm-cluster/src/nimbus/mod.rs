@@ -25,7 +25,7 @@ pub use self::info::{
     ClusterInfo, ComponentInfo, ErrorInfo, ExecutorInfo, TopologyInfo, TopologyStatus,
     TopologySummary,
 };
-use self::settings::Settings;
+use self::settings::ConnectionSettings;
 pub(crate) use self::submit::Submission;
 pub use self::submit::UploadProgress;
 use self::thrift::{Struct, Value};
@@ -48,7 +48,7 @@ use self::thrift::{Struct, Value};
 #[doc(alias = "NimbusClient")]
 #[derive(Clone, Debug)]
 pub struct Nimbus {
-    settings: Arc<Settings>,
+    settings: Arc<ConnectionSettings>,
 }
 
 impl Nimbus {
@@ -61,7 +61,7 @@ impl Nimbus {
     /// # Errors
     /// If a key that the client reads cannot be used, or asks for SASL.
     pub fn new(config: &Config) -> Result<Self, NimbusError> {
-        let settings = Arc::new(Settings::new(config)?);
+        let settings = Arc::new(ConnectionSettings::new(config)?);
         Ok(Self { settings })
     }
 

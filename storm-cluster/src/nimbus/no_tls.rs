@@ -4,7 +4,7 @@ use storm_core::Config;
 use tokio::net::TcpStream;
 
 use super::NimbusError;
-use super::connection::Address;
+use super::connection::NimbusAddress;
 use super::settings::USE_TLS;
 
 #[derive(Debug)]
@@ -16,7 +16,11 @@ impl Tls {
         Err(NimbusError::setting(USE_TLS, problem))
     }
 
-    pub(super) async fn secure(&self, _: TcpStream, _: &Address) -> Result<TcpStream, NimbusError> {
+    pub(super) async fn secure(
+        &self,
+        _: TcpStream,
+        _: &NimbusAddress,
+    ) -> Result<TcpStream, NimbusError> {
         match *self {}
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use storm_core::Config;
 
 use super::NimbusError;
-use super::connection::Address;
+use super::connection::NimbusAddress;
 use super::tls::Tls;
 
 const SEEDS: &str = "nimbus.seeds";
@@ -17,15 +17,15 @@ const TLS_PORT: &str = "nimbus.thrift.tls.port";
 pub(super) const USE_TLS: &str = "nimbus.thrift.client.use.tls";
 
 #[derive(Debug)]
-pub(super) struct Settings {
-    pub(super) seeds: Vec<Address>,
+pub(super) struct ConnectionSettings {
+    pub(super) seeds: Vec<NimbusAddress>,
     /// The time allowed for each call.
     pub(super) timeout: Duration,
     pub(super) max_request: usize,
     pub(super) tls: Option<Tls>,
 }
 
-impl Settings {
+impl ConnectionSettings {
     pub(super) fn new(config: &Config) -> Result<Self, NimbusError> {
         let use_tls = read(config, USE_TLS)?.unwrap_or(false);
         let (port, timeout_key, size_key) = if use_tls {
@@ -42,7 +42,7 @@ impl Settings {
         let timeout = read(config, timeout_key)?.map_or(600_000, NonZeroU32::get);
         let seeds = seed_hosts(config)?.into_iter();
         Ok(Self {
-            seeds: seeds.map(|host| Address { host, port }).collect(),
+            seeds: seeds.map(|host| NimbusAddress { host, port }).collect(),
             timeout: Duration::from_millis(timeout.into()),
             max_request: read(config, size_key)?.map_or(1 << 20, NonZeroU32::get) as usize,
             tls: use_tls.then(|| Tls::new(config)).transpose()?,

@@ -6,11 +6,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::definition::Definition;
-use super::thrift::{EXCEPTION, Message, REPLY, tag};
+use super::thrift::{EXCEPTION, REPLY, ThriftMessage, tag};
 use super::*;
 
 /// Answers each call with the bytes that `answer` makes of it and of the server's own port.
-async fn serve(answer: impl Fn(Message, u16) -> Vec<u8> + Clone + Send + 'static) -> u16 {
+async fn serve(answer: impl Fn(ThriftMessage, u16) -> Vec<u8> + Clone + Send + 'static) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
     tokio::spawn(async move {
@@ -18,7 +18,7 @@ async fn serve(answer: impl Fn(Message, u16) -> Vec<u8> + Clone + Send + 'static
             let answer = answer.clone();
             tokio::spawn(async move {
                 while socket.read_u32().await.is_ok() {
-                    let call = Message::decode(&mut socket).await.unwrap();
+                    let call = ThriftMessage::decode(&mut socket).await.unwrap();
                     let bytes = answer(call, port);
                     socket.write_all(&bytes).await.unwrap();
                 }
@@ -29,7 +29,7 @@ async fn serve(answer: impl Fn(Message, u16) -> Vec<u8> + Clone + Send + 'static
 }
 
 fn frame(kind: u16, method: String, body: Struct) -> Vec<u8> {
-    let message = Message { kind, method, body }.encode();
+    let message = ThriftMessage { kind, method, body }.encode();
     [&(message.len() as u32).to_be_bytes()[..], &message].concat()
 }
 
@@ -48,7 +48,7 @@ fn cluster_of(name_and_status: Option<(&str, &str)>) -> Struct {
 }
 
 /// A leader that leaves all other calls to `answer`.
-async fn leader(answer: impl Fn(&Message) -> (u16, Struct) + Clone + Send + 'static) -> u16 {
+async fn leader(answer: impl Fn(&ThriftMessage) -> (u16, Struct) + Clone + Send + 'static) -> u16 {
     serve(move |call, port| {
         let (kind, body) = match &*call.method {
             "getLeader" => (REPLY, leader_at(port, "2.8.3")),
@@ -153,7 +153,8 @@ async fn a_seed_leads_to_the_leader_past_a_dead_one() {
     let leader = leader(|_| (REPLY, cluster_of(Some(("words", "ACTIVE"))))).await;
     let seed = serve(move |call, _| frame(REPLY, call.method, leader_at(leader, "2.8.3"))).await;
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let mut settings = Settings::new(&config(silent.local_addr().unwrap().port())).unwrap();
+    let mut settings =
+        ConnectionSettings::new(&config(silent.local_addr().unwrap().port())).unwrap();
     settings.seeds.extend(client(seed).settings.seeds.clone());
     let settings = Arc::new(settings);
     assert_eq!(Nimbus { settings }.list().await.unwrap()[0].name, "words");

@@ -53,7 +53,7 @@ pub(super) struct Struct(Vec<(i16, Value)>);
 
 /// A call or its answer.
 #[derive(Debug, PartialEq)]
-pub(super) struct Message {
+pub(super) struct ThriftMessage {
     pub(super) kind: u16,
     pub(super) method: String,
     pub(super) body: Struct,
@@ -245,7 +245,7 @@ macro_rules! value_from {
 value_from!(bool => Bool, i32 => I32, i64 => I64, Struct => Struct);
 value_from!(&str => Bytes, &[u8] => Bytes);
 
-impl Message {
+impl ThriftMessage {
     pub(super) fn call(method: &str, arguments: Struct) -> Self {
         Self {
             kind: CALL,
@@ -265,7 +265,7 @@ impl Message {
 
     /// Reads one message. Memory grows with the bytes that arrive, never with a claimed length.
     pub(super) async fn decode(input: impl AsyncRead + Unpin + Send) -> Result<Self, DecodeError> {
-        let mut decoder = Decoder {
+        let mut decoder = ThriftDecoder {
             input: input.take(MAX_REPLY),
             values: 0,
         };
@@ -276,13 +276,13 @@ impl Message {
     }
 }
 
-struct Decoder<R> {
+struct ThriftDecoder<R> {
     input: Take<R>,
     values: u32,
 }
 
-impl<R: AsyncRead + Unpin + Send> Decoder<R> {
-    async fn message(&mut self) -> Result<Message, DecodeError> {
+impl<R: AsyncRead + Unpin + Send> ThriftDecoder<R> {
+    async fn message(&mut self) -> Result<ThriftMessage, DecodeError> {
         if self.input.read_u16().await? != VERSION {
             return malformed("it is not Thrift's binary protocol");
         }
@@ -290,7 +290,7 @@ impl<R: AsyncRead + Unpin + Send> Decoder<R> {
         let method = String::from_utf8_lossy(&self.bytes().await?).into_owned();
         let _sequence = self.input.read_i32().await?;
         let body = self.fields(0).await?;
-        Ok(Message { kind, method, body })
+        Ok(ThriftMessage { kind, method, body })
     }
 
     /// Whatever a length counts takes at least a byte each.

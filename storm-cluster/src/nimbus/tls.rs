@@ -11,7 +11,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName}
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
 use super::NimbusError;
-use super::connection::Address;
+use super::connection::NimbusAddress;
 use super::settings::read;
 
 const AUTHORITIES: &str = "rust.nimbus.tls.ca.path";
@@ -57,7 +57,7 @@ impl Tls {
     pub(super) async fn secure(
         &self,
         socket: TcpStream,
-        address: &Address,
+        address: &NimbusAddress,
     ) -> Result<TlsStream<TcpStream>, NimbusError> {
         let failed = |problem: String| NimbusError::Tls {
             address: address.to_string(),

@@ -6,7 +6,7 @@ use storm_core::Topology;
 use storm_core::seam::{ComponentSpec, Grouping, InputSpec, Role, StreamSpec};
 
 use super::routing::{Deliveries, PACK_STREAM_SUFFIX};
-use super::{Carrier, Delivery, PlanError, conf};
+use super::{Delivery, PlanError, WireFormat, conf};
 use crate::foreign;
 use crate::nimbus::definition::{self as storm, Component, Definition, Stream, StreamId};
 
@@ -77,14 +77,14 @@ fn subscription(
     input: &InputSpec,
     delivery: Delivery,
 ) -> (StreamId, storm::Grouping) {
-    let (carrier, grouping) = match delivery {
-        Delivery::Routed(carrier) => (carrier, storm::Grouping::Direct),
-        Delivery::ByStorm => (Carrier::Plain, storm_grouping(&input.grouping)),
+    let (format, grouping) = match delivery {
+        Delivery::Routed(format) => (format, storm::Grouping::Direct),
+        Delivery::ByStorm => (WireFormat::Plain, storm_grouping(&input.grouping)),
     };
     let source = &topology.components()[input.source];
     let stream = StreamId {
         component: source.id.to_string(),
-        stream: carrier.storm_stream(&source.streams[input.stream].id),
+        stream: format.storm_stream(&source.streams[input.stream].id),
     };
     (stream, grouping)
 }

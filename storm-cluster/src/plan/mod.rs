@@ -16,7 +16,7 @@ use storm_core::{Config, Topology, Value};
 
 pub(crate) use self::error::PlanError;
 pub(crate) use self::manifest::Manifest;
-pub(crate) use self::routing::{Carrier, Delivery, downstream_of};
+pub(crate) use self::routing::{Delivery, WireFormat, downstream_of};
 use crate::foreign::Files;
 use crate::jar::Entries;
 use crate::nimbus::definition::Definition;

@@ -14,25 +14,25 @@ macro_rules! bridge_classes {
 }
 
 const CLASSES: &[(&str, &[u8])] = bridge_classes![
+    "BackPressureRepeater",
     "Child",
     "ChildError",
+    "ChildListener",
     "ChildLog",
+    "ChildSupervisor",
     "Constructors",
     "Emit",
-    "Endpoint",
     "ForeignBolt",
     "ForeignBoltCollector",
+    "ForeignSpec",
     "ForeignSpout",
     "ForeignSpoutCollector",
     "Frame",
-    "Keeper",
-    "Neighbours",
+    "LocalQueueBudget",
     "Overflow",
     "PendingId",
-    "Recipe",
     "RustBolt",
     "RustSpout",
-    "StopNotice",
     "ValueCodec"
 ];
 

@@ -13,7 +13,7 @@ pub(super) const PACK_STREAM_SUFFIX: &str = "#packs";
 
 /// The form in which records travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Carrier {
+pub(crate) enum WireFormat {
     /// Many to a `byte[]`, on the companion stream.
     Packs {
         /// The receiver, or a bolt after it, may hold a record until further input comes.
@@ -23,7 +23,7 @@ pub(crate) enum Carrier {
     Plain,
 }
 
-impl Carrier {
+impl WireFormat {
     /// The id of the Storm stream that carries `stream` in this form.
     pub(crate) fn storm_stream(self, stream: &str) -> String {
         match self {
@@ -37,7 +37,7 @@ impl Carrier {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Delivery {
     /// The sender, which emits directly.
-    Routed(Carrier),
+    Routed(WireFormat),
     /// Storm's own grouping, on plain tuples. No signals follow.
     ByStorm,
 }
@@ -68,9 +68,9 @@ fn for_bolt(topology: &Topology, index: usize) -> Result<Vec<Delivery>, PlanErro
         .iter()
         .zip(plain)
         .map(|(input, plain)| match input.grouping {
-            _ if !(plain || all_plain) => Delivery::Routed(Carrier::Packs { may_be_held }),
+            _ if !(plain || all_plain) => Delivery::Routed(WireFormat::Packs { may_be_held }),
             Grouping::Direct | Grouping::Custom | Grouping::PartialKey(_) => {
-                Delivery::Routed(Carrier::Plain)
+                Delivery::Routed(WireFormat::Plain)
             }
             _ => Delivery::ByStorm,
         });
@@ -89,7 +89,7 @@ fn refuse_mixed_emits(
                 .map(move |(input, _)| (bolt, (input.source, input.stream)))
         })
     };
-    for (bolt, stream) in delivered(Delivery::Routed(Carrier::Plain)) {
+    for (bolt, stream) in delivered(Delivery::Routed(WireFormat::Plain)) {
         if let Some((rival, _)) = delivered(Delivery::ByStorm).find(|(_, other)| *other == stream) {
             let problem = format!(
                 "takes plain tuples from `{}` by a grouping that Storm lacks, which cannot share \

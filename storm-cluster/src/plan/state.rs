@@ -4,7 +4,7 @@ use storm_core::Topology;
 use storm_core::seam::{Layout, Reach};
 
 use super::routing::Deliveries;
-use super::{Carrier, Delivery, PlanError};
+use super::{Delivery, PlanError, WireFormat};
 
 pub(super) fn check(
     topology: &Topology,
@@ -13,7 +13,8 @@ pub(super) fn check(
 ) -> Result<(), PlanError> {
     for (index, (component, inputs)) in topology.components().iter().zip(deliveries).enumerate() {
         let reach = (component.store.as_ref()).map_or(Reach::Memory, |store| store.reach());
-        let is_packed = |input: &Delivery| matches!(input, Delivery::Routed(Carrier::Packs { .. }));
+        let is_packed =
+            |input: &Delivery| matches!(input, Delivery::Routed(WireFormat::Packs { .. }));
         let has_shards = component.keeps_state && layout.tasks(index).len() > 1;
         let problem = if reach == Reach::File {
             "keeps state in a redb file, which only one process on one machine can open: on \

@@ -78,7 +78,7 @@ fn every_edge_on_the_way_to_a_holder_is_marked() {
         t.bolt("aside", pass()).shuffle(words);
     });
     let marks = [true, true, false, false];
-    let expected = marks.map(|may_be_held| Delivery::Routed(Carrier::Packs { may_be_held }));
+    let expected = marks.map(|may_be_held| Delivery::Routed(WireFormat::Packs { may_be_held }));
     assert_eq!(routing::choose(&topology).unwrap().concat(), expected);
 }
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 use storm_core::seam::{ComponentSpec, Layout, Route, Settings, Target, TaskSetup};
 use storm_core::{Config, Result, TaskId, Topology};
 
-use super::packer::Lane;
-use super::tracker::Window;
-use super::wire::frame::Start;
-use crate::plan::{Carrier, Delivery, Manifest, downstream_of};
+use super::packer::PackBuffer;
+use super::tracker::SendLimit;
+use super::wire::frame::StartFrame;
+use crate::plan::{Delivery, Manifest, WireFormat, downstream_of};
 use crate::process::Tuning;
 
 /// For a spout whose user has set no max pending.
@@ -36,7 +36,11 @@ pub(super) struct Assignment {
 }
 
 impl Assignment {
-    pub(super) fn new(mut topology: Topology, manifest: Manifest, start: Start) -> Result<Self> {
+    pub(super) fn new(
+        mut topology: Topology,
+        manifest: Manifest,
+        start: StartFrame,
+    ) -> Result<Self> {
         manifest.check_shape(&topology)?;
         let specs = topology.components();
         let indices: HashMap<_, _> = specs.iter().map(|spec| &*spec.id).zip(0..).collect();
@@ -134,45 +138,46 @@ impl Assignment {
         (0..self.spec().streams.len()).map(of_stream).collect()
     }
 
-    /// A lane for every target of [`routes`](Self::routes), with the index of its stream.
-    pub(super) fn lanes(&self) -> Vec<(usize, Lane)> {
-        let mut lanes = Vec::new();
+    /// A buffer for every target of [`routes`](Self::routes), with the index of its stream.
+    pub(super) fn buffers(&self) -> Vec<(usize, PackBuffer)> {
+        let mut buffers = Vec::new();
         for (index, stream) in self.spec().streams.iter().enumerate() {
-            let mut add = |to, carrier| lanes.push((index, Lane::new(&stream.id, to, carrier)));
-            add(Target::Delegated, Carrier::Plain);
+            let mut add =
+                |to, format| buffers.push((index, PackBuffer::new(&stream.id, to, format)));
+            add(Target::Delegated, WireFormat::Plain);
             for (bolt, input, delivery) in self.subscribers(index) {
-                if let Delivery::Routed(carrier) = delivery {
+                if let Delivery::Routed(format) = delivery {
                     for &task in self.layout.tasks(bolt).iter() {
-                        add(Target::Task { task, input }, carrier);
+                        add(Target::Task { task, input }, format);
                     }
                 }
             }
         }
-        lanes
+        buffers
     }
 
-    /// A spout's max pending, and the window below it.
-    pub(super) fn limits(&self) -> (Option<usize>, Window) {
+    /// A spout's max pending, and the send limit below it.
+    pub(super) fn limits(&self) -> (Option<usize>, SendLimit) {
         let bolts = || downstream_of(&self.topology, self.component);
         match self.settings.max_pending {
-            Some(chosen) => (Some(chosen), Window::fixed(chosen)),
+            Some(chosen) => (Some(chosen), SendLimit::fixed(chosen)),
             // Any limit could starve a bolt that waits for more input.
-            None if bolts().any(|bolt| bolt.holds_inputs) => (None, Window::fixed(usize::MAX)),
+            None if bolts().any(|bolt| bolt.holds_inputs) => (None, SendLimit::fixed(usize::MAX)),
             // A limit would be the most tuples that a window of time can have.
             None if bolts().any(ComponentSpec::keeps_tuples_in_windows) => {
-                (None, Window::fixed(usize::MAX))
+                (None, SendLimit::fixed(usize::MAX))
             }
             // Where tickets may be kept, latency does not tell how long the queues are.
             None if bolts().any(|bolt| bolt.has_tickets) => (
                 Some(DEFAULT_MAX_PENDING),
-                Window::fixed(DEFAULT_MAX_PENDING),
+                SendLimit::fixed(DEFAULT_MAX_PENDING),
             ),
             None => {
                 let calls = bolts()
                     .map(|bolt| bolt.concurrency * bolt.parallelism)
                     .sum();
-                let window = Window::adaptive(calls, DEFAULT_MAX_PENDING, self.message_timeout);
-                (Some(DEFAULT_MAX_PENDING), window)
+                let limit = SendLimit::adaptive(calls, DEFAULT_MAX_PENDING, self.message_timeout);
+                (Some(DEFAULT_MAX_PENDING), limit)
             }
         }
     }

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use storm_core::stats::ComponentStats;
 
-use super::link::Link;
+use super::transport::BridgeTransport;
 use super::wire::frame::Outbound;
 
 /// The totals that Storm has been told.
 #[derive(Default)]
-pub(super) struct Counters(HashMap<String, u64>);
+pub(super) struct PublishedCounts(HashMap<String, u64>);
 
-impl Counters {
-    pub(super) fn publish(&mut self, stats: &ComponentStats, link: &Link) {
+impl PublishedCounts {
+    pub(super) fn publish(&mut self, stats: &ComponentStats, transport: &BridgeTransport) {
         let emitted = (stats.outputs.iter())
             .map(|output| (format!("records-emitted-{}", output.stream), output.emitted));
         let others = [
@@ -25,7 +25,7 @@ impl Counters {
             if told != Some(total) {
                 // A bolt that starts again after its end counts from zero.
                 let added = total.checked_sub(told.unwrap_or(0)).unwrap_or(total);
-                link.post(Outbound::Count(&name, added));
+                transport.send_frame(Outbound::Count(&name, added));
                 self.0.insert(name, total);
             }
         }

@@ -1,14 +1,14 @@
 //! The program as a Storm worker's child: one task, behind the Java bridge.
 
 mod assignment;
-mod intake;
-mod link;
+mod decode;
 mod metrics;
 mod monitor;
 mod packer;
 mod pipes;
 mod task;
 mod tracker;
+mod transport;
 mod wire;
 
 use std::sync::{Arc, OnceLock};
@@ -17,7 +17,7 @@ use std::{fs, process, thread};
 use storm_core::{Error, Result, Topology, Value};
 
 use self::assignment::Assignment;
-use self::link::Link;
+use self::transport::BridgeTransport;
 use crate::plan::Manifest;
 use crate::process::{STACK_BYTES, log_to_stderr, runtime_builder};
 
@@ -44,10 +44,15 @@ fn run(build: &dyn Fn(Value) -> Result<Topology>) -> Result<()> {
         .map_err(|error| Error::from(error).context("reading the jar's manifest"))?;
     let manifest = Manifest::from_bytes(&manifest)?;
 
-    let link = Arc::new(OnceLock::<Arc<Link>>::new());
-    let idle_link = link.clone();
+    let transport = Arc::new(OnceLock::<Arc<BridgeTransport>>::new());
+    let idle_transport = transport.clone();
     let runtime = runtime_builder(&start.conf)?
-        .on_thread_park(move || idle_link.get().into_iter().for_each(|link| link.flush()))
+        .on_thread_park(move || {
+            idle_transport
+                .get()
+                .into_iter()
+                .for_each(|transport| transport.flush())
+        })
         .build()?;
     // Under `#[tokio::main]` the topology function has a runtime, so it gets one here too.
     let entered = runtime.enter();
@@ -57,7 +62,9 @@ fn run(build: &dyn Fn(Value) -> Result<Topology>) -> Result<()> {
     let assignment = Assignment::new(topology, manifest, start)?;
     drop(entered);
 
-    let task = task::run(assignment, input, output, move |ready| _ = link.set(ready));
+    let task = task::run(assignment, input, output, move |ready| {
+        _ = transport.set(ready)
+    });
     let outcome = runtime.block_on(runtime.spawn(task));
     // User code that still blocks a thread must not keep the process.
     runtime.shutdown_background();

@@ -6,8 +6,8 @@ use std::{io, process, thread};
 
 use storm_core::stats::ComponentStats;
 
-use super::metrics::Counters;
-use super::task::Task;
+use super::metrics::PublishedCounts;
+use super::task::MonitoredTask;
 use super::wire::frame::Outbound;
 use crate::process::CLEANUP_LIMIT;
 
@@ -15,19 +15,19 @@ const BEAT: Duration = Duration::from_millis(250);
 const BEATS_PER_REPORT: u64 = 4;
 
 struct Monitor {
-    task: Arc<Task>,
-    counters: Counters,
+    task: Arc<MonitoredTask>,
+    counters: PublishedCounts,
     /// The sum of the task's counts when it last changed, and the time spent busy by then.
     progress: (u64, Duration),
-    complained_at: Option<Instant>,
+    reported_at: Option<Instant>,
 }
 
-pub(super) fn start(task: Arc<Task>) -> io::Result<()> {
+pub(super) fn start(task: Arc<MonitoredTask>) -> io::Result<()> {
     let monitor = Monitor {
         task,
-        counters: Counters::default(),
+        counters: PublishedCounts::default(),
         progress: (0, Duration::ZERO),
-        complained_at: None,
+        reported_at: None,
     };
     let thread = thread::Builder::new().name("monitor".into());
     thread.spawn(|| monitor.run()).map(drop)
@@ -35,25 +35,25 @@ pub(super) fn start(task: Arc<Task>) -> io::Result<()> {
 
 impl Monitor {
     fn run(mut self) {
-        let link = self.task.link.clone();
+        let transport = self.task.transport.clone();
         let mut beats = 0;
-        while !link.is_broken() {
+        while !transport.is_broken() {
             thread::sleep(BEAT);
-            link.with_inputs(|inputs, out| inputs.renew_advancing(out));
+            transport.with_open_tuples(|inputs, out| inputs.renew_advancing(out));
             // While the bridge holds us back it expects nothing, and these would only pile up.
-            if link.is_moving() {
-                link.post(Outbound::Heartbeat);
+            if transport.is_moving() {
+                transport.send_frame(Outbound::Heartbeat);
                 beats += 1;
                 if beats % BEATS_PER_REPORT == 0 {
                     let stats = self.task.stats();
-                    self.counters.publish(&stats, &link);
+                    self.counters.publish(&stats, &transport);
                     if !stats.inputs.is_empty() {
                         self.look_for_a_stuck_call(&stats);
                     }
-                    link.repeat_signals();
+                    transport.repeat_signals();
                 }
             }
-            link.flush();
+            transport.flush();
         }
         // The worker is gone. The task gets its moment to clean up, and no more.
         self.task.orphaned.notify_one();
@@ -67,7 +67,7 @@ impl Monitor {
         let limit = assignment.message_timeout * 2;
         let settled = stats.acked() + stats.failed() + stats.emitted();
         let (mut overdue, mut tracked) = (false, false);
-        self.task.link.with_inputs(|inputs, _| {
+        self.task.transport.with_open_tuples(|inputs, _| {
             (overdue, tracked) = (inputs.any_overdue(), !inputs.is_empty());
         });
         // Tracked inputs may have their timeouts reset. For others, only the time spent can tell.
@@ -75,8 +75,8 @@ impl Monitor {
             self.progress = (settled, stats.busy);
         }
         let stuck = overdue || stats.busy.saturating_sub(self.progress.1) > limit;
-        if stuck && self.complained_at.is_none_or(|at| at.elapsed() > limit) {
-            self.complained_at = Some(Instant::now());
+        if stuck && self.reported_at.is_none_or(|at| at.elapsed() > limit) {
+            self.reported_at = Some(Instant::now());
             self.task.report_error(&format!(
                 "`{}` (task {}) has neither finished an input nor reset its timeout in {} s",
                 assignment.spec().id,

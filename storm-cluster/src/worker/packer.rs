@@ -7,10 +7,10 @@ use std::sync::Arc;
 use storm_core::seam::{Batch, BatchReader, Root, Signal, Target};
 use storm_core::{Failure, FailureKind};
 
-use super::tracker::{Company, Members, Tracker};
-use super::wire::frame::{Address, Outbound};
+use super::tracker::{PackSharing, RecordsByRoot, Tracker};
+use super::wire::frame::{EmitAddress, Outbound};
 use super::wire::{pack, values};
-use crate::plan::Carrier;
+use crate::plan::WireFormat;
 use crate::process::Tuning;
 
 /// A pack is sent once it has this many bytes.
@@ -18,12 +18,12 @@ const PACK_BYTES: usize = 64 << 10;
 
 /// Collects records in one open pack for each stream and receiver, and appends frames to `out`.
 pub(super) struct Packer {
-    lanes: HashMap<(usize, Target), Lane>,
-    sink: Sink,
+    buffers: HashMap<(usize, Target), PackBuffer>,
+    output: PackOutput,
 }
 
-/// What all lanes share.
-struct Sink {
+/// What all buffers share.
+struct PackOutput {
     component: Arc<str>,
     tuning: Tuning,
     tracker: Tracker,
@@ -33,14 +33,14 @@ struct Sink {
 }
 
 /// One stream to one receiver.
-pub(super) struct Lane {
+pub(super) struct PackBuffer {
     stream: String,
     /// The Storm stream that carries it.
     storm_stream: String,
     target: Target,
-    carrier: Carrier,
+    format: WireFormat,
     /// Said again now and then, for a receiver that has restarted or missed it.
-    standing: Option<Signal>,
+    repeated: Option<Signal>,
     open: OpenPack,
 }
 
@@ -48,9 +48,9 @@ pub(super) struct Lane {
 struct OpenPack {
     encoded: Vec<u8>,
     count: usize,
-    company: Company,
-    members: Members,
-    /// The trees of every record, if the company is `Alone`.
+    sharing: PackSharing,
+    records_by_root: RecordsByRoot,
+    /// The trees of every record, if the sharing is `Alone`.
     only_roots: Vec<Root>,
 }
 
@@ -59,12 +59,13 @@ impl Packer {
         component: Arc<str>,
         tuning: Tuning,
         tracker: Tracker,
-        lanes: impl IntoIterator<Item = (usize, Lane)>,
+        buffers: impl IntoIterator<Item = (usize, PackBuffer)>,
     ) -> Self {
-        let lanes = (lanes.into_iter()).map(|(stream, lane)| ((stream, lane.target), lane));
+        let buffers =
+            (buffers.into_iter()).map(|(stream, buffer)| ((stream, buffer.target), buffer));
         Self {
-            lanes: lanes.collect(),
-            sink: Sink {
+            buffers: buffers.collect(),
+            output: PackOutput {
                 component,
                 tuning,
                 tracker,
@@ -76,37 +77,45 @@ impl Packer {
 
     /// The frames that are ready.
     pub(super) fn out(&mut self) -> &mut Vec<u8> {
-        &mut self.sink.out
+        &mut self.output.out
     }
 
     pub(super) fn tracker(&mut self) -> (&mut Tracker, &mut Vec<u8>) {
-        (&mut self.sink.tracker, &mut self.sink.out)
+        (&mut self.output.tracker, &mut self.output.out)
     }
 
     pub(super) fn take_refusal(&mut self) -> Option<String> {
-        self.sink.refusal.take()
+        self.output.refusal.take()
     }
 
     pub(super) fn add(&mut self, key: (usize, Target), batch: &Batch, reader: &dyn BatchReader) {
-        let lane = self.lanes.get_mut(&key).expect("every route has its lanes");
-        let sink = &mut self.sink;
-        let limit = sink.tuning.pack_records.min(sink.tracker.pack_limit());
+        let buffer = self
+            .buffers
+            .get_mut(&key)
+            .expect("every route has its buffers");
+        let output = &mut self.output;
+        let limit = output.tuning.pack_records.min(output.tracker.pack_limit());
         for (roots, run) in batch.runs() {
-            match lane.carrier {
-                Carrier::Plain => run.for_each(|index| lane.send_plain(reader, index, roots, sink)),
-                Carrier::Packs { may_be_held } => {
-                    let company = sink.tracker.company(roots, may_be_held);
-                    lane.add_run(reader, run, roots, company, limit, sink);
+            match buffer.format {
+                WireFormat::Plain => {
+                    run.for_each(|index| buffer.send_plain(reader, index, roots, output))
+                }
+                WireFormat::Packs { may_be_held } => {
+                    let sharing = output.tracker.sharing(roots, may_be_held);
+                    buffer.add_run(reader, run, roots, sharing, limit, output);
                 }
             }
         }
     }
 
     pub(super) fn signal(&mut self, key: (usize, Target), signal: Signal) {
-        let lane = self.lanes.get_mut(&key).expect("every route has its lanes");
-        lane.send_signal(&signal, &mut self.sink);
+        let buffer = self
+            .buffers
+            .get_mut(&key)
+            .expect("every route has its buffers");
+        buffer.send_signal(&signal, &mut self.output);
         match signal {
-            Signal::Exhausted | Signal::Finished => lane.standing = Some(signal),
+            Signal::Exhausted | Signal::Finished => buffer.repeated = Some(signal),
             Signal::Batch(_) => {}
             // Said again to a receiver that has restarted, it would make its replays late.
             Signal::Watermark(_) => {}
@@ -114,31 +123,31 @@ impl Packer {
     }
 
     pub(super) fn repeat_signals(&mut self) {
-        for lane in self.lanes.values_mut() {
-            if let Some(signal) = lane.standing.clone() {
-                lane.send_signal(&signal, &mut self.sink);
+        for buffer in self.buffers.values_mut() {
+            if let Some(signal) = buffer.repeated.clone() {
+                buffer.send_signal(&signal, &mut self.output);
             }
         }
     }
 
     pub(super) fn forget_signals(&mut self) {
-        (self.lanes.values_mut()).for_each(|lane| lane.standing = None);
+        (self.buffers.values_mut()).for_each(|buffer| buffer.repeated = None);
     }
 
     /// Sends every open pack.
     pub(super) fn seal(&mut self) {
-        (self.lanes.values_mut()).for_each(|lane| lane.seal(&mut self.sink));
+        (self.buffers.values_mut()).for_each(|buffer| buffer.seal(&mut self.output));
     }
 }
 
-impl Lane {
-    pub(super) fn new(stream: &str, target: Target, carrier: Carrier) -> Self {
+impl PackBuffer {
+    pub(super) fn new(stream: &str, target: Target, format: WireFormat) -> Self {
         Self {
             stream: stream.to_owned(),
-            storm_stream: carrier.storm_stream(stream),
+            storm_stream: format.storm_stream(stream),
             target,
-            carrier,
-            standing: None,
+            format,
+            repeated: None,
             open: OpenPack::default(),
         }
     }
@@ -150,14 +159,14 @@ impl Lane {
         reader: &dyn BatchReader,
         mut run: Range<usize>,
         roots: &[Root],
-        company: Company,
+        sharing: PackSharing,
         limit: usize,
-        sink: &mut Sink,
+        output: &mut PackOutput,
     ) {
-        let alone = company == Company::Alone;
-        if self.open.company != company || (alone && self.open.only_roots != roots) {
-            self.seal(sink);
-            self.open.company = company;
+        let alone = sharing == PackSharing::Alone;
+        if self.open.sharing != sharing || (alone && self.open.only_roots != roots) {
+            self.seal(output);
+            self.open.sharing = sharing;
             roots.clone_into(&mut self.open.only_roots);
         }
         while !run.is_empty() {
@@ -168,7 +177,7 @@ impl Lane {
                 let Some(index) = run.next() else { break };
                 let start = open.encoded.len();
                 refused = match reader.encode(index, &mut open.encoded) {
-                    Ok(()) => sink.check_size(open.encoded.len() - start).err(),
+                    Ok(()) => output.check_size(open.encoded.len() - start).err(),
                     Err(error) => Some(error.to_string()),
                 };
                 match refused {
@@ -177,19 +186,19 @@ impl Lane {
                 }
             }
             let added = (open.count - before) as i64;
-            if added > 0 && company != Company::Untracked {
-                (open.members).extend(roots.iter().map(|&root| (root, added)));
+            if added > 0 && sharing != PackSharing::Untracked {
+                (open.records_by_root).extend(roots.iter().map(|&root| (root, added)));
             }
             if open.count >= limit || open.encoded.len() >= PACK_BYTES {
-                self.seal(sink);
+                self.seal(output);
             }
             if let Some(cause) = refused {
-                sink.refuse(&self.stream, roots, &cause);
+                output.refuse(&self.stream, roots, &cause);
             }
         }
     }
 
-    fn seal(&mut self, sink: &mut Sink) {
+    fn seal(&mut self, output: &mut PackOutput) {
         let (task, input) = split(self.target);
         let (open, stream) = (&mut self.open, &*self.storm_stream);
         if open.count == 0 {
@@ -197,48 +206,64 @@ impl Lane {
         }
         let write = |ids: &[u64], alone, out: &mut Vec<u8>| {
             let header = pack::records_header(input, open.count, alone);
-            Outbound::Pack(Address { task, stream, ids }, [&header, &open.encoded]).put(out);
+            Outbound::Pack(EmitAddress { task, stream, ids }, [&header, &open.encoded]).put(out);
         };
-        (sink.tracker).dispatch(&mut open.members, open.company, &mut sink.out, write);
+        (output.tracker).dispatch(
+            &mut open.records_by_root,
+            open.sharing,
+            &mut output.out,
+            write,
+        );
         // Storm's queues count tuples. A huge record brings fillers, so that they bound bytes too.
         for _ in 1..open.encoded.len() / PACK_BYTES {
-            let address = Address {
+            let address = EmitAddress {
                 task,
                 stream,
                 ids: &[],
             };
-            Outbound::Pack(address, [&pack::filler(), &[]]).put(&mut sink.out);
+            Outbound::Pack(address, [&pack::filler(), &[]]).put(&mut output.out);
         }
         open.count = 0;
         open.encoded.clear();
         open.encoded.shrink_to(4 * PACK_BYTES);
     }
 
-    fn send_signal(&mut self, signal: &Signal, sink: &mut Sink) {
-        if self.carrier == Carrier::Plain {
+    fn send_signal(&mut self, signal: &Signal, output: &mut PackOutput) {
+        if self.format == WireFormat::Plain {
             return;
         }
-        self.seal(sink);
+        self.seal(output);
         let (task, input) = split(self.target);
         let (stream, ids) = (&*self.storm_stream, &[][..]);
         let pack = pack::of_signal(input, signal);
-        Outbound::Pack(Address { task, stream, ids }, [&pack, &[]]).put(&mut sink.out);
+        Outbound::Pack(EmitAddress { task, stream, ids }, [&pack, &[]]).put(&mut output.out);
     }
 
-    fn send_plain(&self, reader: &dyn BatchReader, index: usize, roots: &[Root], sink: &mut Sink) {
+    fn send_plain(
+        &self,
+        reader: &dyn BatchReader,
+        index: usize,
+        roots: &[Root],
+        output: &mut PackOutput,
+    ) {
         let mut encoded = Vec::new();
         let outcome = (reader.values(index).map_err(|error| error.to_string()))
             .and_then(|tuple| values::put_all(&mut encoded, &tuple).map_err(|e| e.to_string()))
-            .and_then(|()| sink.check_size(encoded.len()));
+            .and_then(|()| output.check_size(encoded.len()));
         if let Err(cause) = outcome {
-            return sink.refuse(&self.stream, roots, &cause);
+            return output.refuse(&self.stream, roots, &cause);
         }
         let (task, stream) = (split(self.target).0, &*self.storm_stream);
         let write = |ids: &[u64], _, out: &mut Vec<u8>| {
-            Outbound::Tuple(Address { task, stream, ids }, &encoded).put(out);
+            Outbound::Tuple(EmitAddress { task, stream, ids }, &encoded).put(out);
         };
-        let mut members = roots.iter().map(|&root| (root, 1)).collect();
-        (sink.tracker).dispatch(&mut members, Company::Alone, &mut sink.out, write);
+        let mut records_by_root = roots.iter().map(|&root| (root, 1)).collect();
+        (output.tracker).dispatch(
+            &mut records_by_root,
+            PackSharing::Alone,
+            &mut output.out,
+            write,
+        );
     }
 }
 
@@ -250,7 +275,7 @@ fn split(target: Target) -> (Option<u32>, usize) {
     }
 }
 
-impl Sink {
+impl PackOutput {
     #[inline]
     fn check_size(&self, bytes: usize) -> Result<(), String> {
         let limit = self.tuning.max_record_bytes;

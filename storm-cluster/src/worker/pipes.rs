@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 
-use super::wire::frame::{self, Inbound, Start};
+use super::wire::frame::{self, Inbound, StartFrame};
 
 /// Room for several packs, so that neither side sleeps after each.
 const PIPE_BYTES: usize = 256 << 10;
@@ -28,7 +28,7 @@ pub(super) fn take_over() -> io::Result<(File, File)> {
 }
 
 /// Reads the first frame, and no further. It says what runtime is needed for the others.
-pub(super) fn read_start(input: &mut File) -> io::Result<Start> {
+pub(super) fn read_start(input: &mut File) -> io::Result<StartFrame> {
     let mut frame = vec![0; size_of::<u32>()];
     input.read_exact(&mut frame)?;
     frame.resize(frame::size(&frame)?.unwrap_or_default(), 0);
@@ -42,13 +42,13 @@ pub(super) fn read_start(input: &mut File) -> io::Result<Start> {
 }
 
 /// Reads frames without copying them.
-pub(super) struct Frames {
+pub(super) struct FrameReader {
     pipe: Receiver,
     buffer: Vec<u8>,
     taken: usize,
 }
 
-impl Frames {
+impl FrameReader {
     pub(super) fn new(pipe: File) -> io::Result<Self> {
         Ok(Self {
             pipe: Receiver::from_file(pipe)?,

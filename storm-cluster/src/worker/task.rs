@@ -12,25 +12,25 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use super::assignment::Assignment;
-use super::intake::{self, Arrival};
-use super::link::Link;
+use super::decode::{self, DecodedTuple};
 use super::monitor;
 use super::packer::Packer;
-use super::pipes::Frames;
-use super::tracker::{Inputs, Pending, Tracker};
+use super::pipes::FrameReader;
+use super::tracker::{OpenTuples, SentTuples, Tracker};
+use super::transport::BridgeTransport;
 use super::wire::frame::{Inbound, Outbound, Received};
 use crate::process::CLEANUP_LIMIT;
 
 /// What the monitor shares with the task.
-pub(super) struct Task {
+pub(super) struct MonitoredTask {
     pub assignment: Arc<Assignment>,
-    pub link: Arc<Link>,
+    pub transport: Arc<BridgeTransport>,
     /// Told when the worker is gone.
     pub orphaned: Notify,
     mailbox: Mutex<Mailbox>,
 }
 
-impl Task {
+impl MonitoredTask {
     pub(super) fn stats(&self) -> ComponentStats {
         let Assignment {
             topology,
@@ -42,13 +42,13 @@ impl Task {
 
     pub(super) fn report_error(&self, message: &str) {
         tracing::error!("{message}");
-        self.link.report_error(message);
+        self.transport.report_error(message);
     }
 }
 
 /// Feeds the executor. The process stays when that has finished, to tell late listeners so.
-struct Host {
-    task: Arc<Task>,
+struct TaskDriver {
+    task: Arc<MonitoredTask>,
     mailbox: Mailbox,
     /// `None` once it has finished.
     executor: Option<JoinHandle<Result<()>>>,
@@ -61,78 +61,78 @@ pub(super) async fn run(
     assignment: Assignment,
     input: File,
     output: File,
-    flush_when_idle: impl FnOnce(Arc<Link>),
+    flush_when_idle: impl FnOnce(Arc<BridgeTransport>),
 ) -> Result<()> {
     let mut terminated = signal(SignalKind::terminate())?;
-    let mut frames = Frames::new(input)?;
-    let mut host = Host::start(Arc::new(assignment), output)?;
-    flush_when_idle(host.task.link.clone());
-    monitor::start(host.task.clone())?;
+    let mut frames = FrameReader::new(input)?;
+    let mut driver = TaskDriver::start(Arc::new(assignment), output)?;
+    flush_when_idle(driver.task.transport.clone());
+    monitor::start(driver.task.clone())?;
     loop {
         let next_frame = async {
-            host.gate.opened().await;
+            driver.gate.opened().await;
             frames.next().await
         };
-        let executor = host.executor.as_mut();
+        let executor = driver.executor.as_mut();
         tokio::select! {
             biased;
             ended = async { executor.unwrap().await }, if executor.is_some() => {
                 ended??;
-                host.finished();
+                driver.finished();
             }
             _ = terminated.recv() => break,
-            () = host.task.orphaned.notified() => break,
+            () = driver.task.orphaned.notified() => break,
             frame = next_frame => match frame? {
-                Some(frame) => host.take(frame)?,
+                Some(frame) => driver.take(frame)?,
                 None => break,
             },
         }
     }
-    host.halt().await
+    driver.halt().await
 }
 
-impl Host {
+impl TaskDriver {
     fn start(assignment: Arc<Assignment>, output: File) -> Result<Self> {
         let mut setup = assignment.setup()?;
         let mailbox = setup.mailbox().clone();
         let tracker = match assignment.spec().role {
-            Role::Bolt => Tracker::Bolt(Inputs::new(assignment.message_timeout)),
+            Role::Bolt => Tracker::Bolt(OpenTuples::new(assignment.message_timeout)),
             Role::Spout => {
-                let (max_pending, window) = assignment.limits();
+                let (max_pending, limit) = assignment.limits();
                 setup.settings.max_pending = max_pending;
                 let (spout, span) = (mailbox.clone(), assignment.tuning.alone_span);
-                Tracker::Spout(Pending::new(window, span, move |news| spout.report(news)))
+                Tracker::Spout(SentTuples::new(limit, span, move |news| spout.report(news)))
             }
         };
         let id = assignment.spec().id.clone();
-        let packer = Packer::new(id, assignment.tuning, tracker, assignment.lanes());
-        let task = Task {
-            link: Link::start(output, assignment.clone(), packer)?,
+        let packer = Packer::new(id, assignment.tuning, tracker, assignment.buffers());
+        let task = MonitoredTask {
+            transport: BridgeTransport::start(output, assignment.clone(), packer)?,
             assignment,
             orphaned: Notify::new(),
             mailbox: Mutex::new(mailbox.clone()),
         };
-        let mut host = Self {
+        let mut driver = Self {
             task: Arc::new(task),
             mailbox,
             executor: None,
             gate: Gate::new(),
         };
-        host.launch(setup);
-        Ok(host)
+        driver.launch(setup);
+        Ok(driver)
     }
 
     fn launch(&mut self, setup: TaskSetup) {
         self.mailbox = setup.mailbox().clone();
         *self.task.mailbox.lock() = self.mailbox.clone();
-        self.executor = Some(tokio::spawn(setup.launch(self.task.link.clone())));
+        self.executor = Some(tokio::spawn(setup.launch(self.task.transport.clone())));
     }
 
     fn finished(&mut self) {
         self.executor = None;
         // Its own children must leave first. What is open after that came too late for it.
-        self.task.link.flush();
-        self.task.link.with_inputs(Inputs::fail_all);
+        self.task.transport.flush();
+        self.task.transport.with_open_tuples(OpenTuples::fail_all);
         tracing::info!("task {} has finished", self.task.assignment.task);
     }
 
@@ -140,29 +140,29 @@ impl Host {
         let assignment = &self.task.assignment;
         match frame {
             Inbound::Pack(tuple, bytes) => {
-                if let Some(arrival) = intake::of_pack(assignment, tuple, bytes).transpose() {
-                    self.deliver(tuple, arrival)?;
+                if let Some(decoded) = decode::of_pack(assignment, tuple, bytes).transpose() {
+                    self.deliver(tuple, decoded)?;
                 }
             }
             Inbound::Tuple {
                 tuple,
                 stream,
                 values,
-            } => self.deliver(tuple, intake::of_plain(assignment, tuple, stream, values))?,
-            Inbound::Outcome(id, outcome) => self.task.link.resolve(id, outcome),
+            } => self.deliver(tuple, decode::of_plain(assignment, tuple, stream, values))?,
+            Inbound::Outcome(id, outcome) => self.task.transport.resolve(id, outcome),
             Inbound::Active(active) => self.mailbox.set_active(active),
             Inbound::Start(_) => return Err("the bridge has started the task twice".into()),
         }
         Ok(())
     }
 
-    fn deliver(&mut self, tuple: Received, arrival: Result<Arrival>) -> Result<()> {
-        let Arrival { message, alone } = match arrival {
-            Ok(arrival) => arrival,
+    fn deliver(&mut self, tuple: Received, decoded: Result<DecodedTuple>) -> Result<()> {
+        let DecodedTuple { message, alone } = match decoded {
+            Ok(decoded) => decoded,
             Err(error) => {
                 self.task.report_error(&error.to_string());
                 if let Some(id) = tuple.id {
-                    self.task.link.post(Outbound::Fail(id));
+                    self.task.transport.send_frame(Outbound::Fail(id));
                 }
                 return Ok(());
             }
@@ -174,11 +174,11 @@ impl Host {
                     "task {} starts again for new input",
                     self.task.assignment.task
                 );
-                self.task.link.forget_signals();
+                self.task.transport.forget_signals();
                 self.launch(self.task.assignment.setup()?);
             }
             if let Some(id) = tuple.id {
-                self.task.link.expect(id, batch.len(), alone);
+                self.task.transport.open_tuple(id, batch.len(), alone);
             }
         }
         self.mailbox.deliver(message, &self.gate);
@@ -191,7 +191,7 @@ impl Host {
             let late = |_| "the task did not clean up in time";
             (tokio::time::timeout(CLEANUP_LIMIT, executor).await).map_err(late)???;
         }
-        self.task.link.flush();
+        self.task.transport.flush();
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use tokio::time::{Interval, MissedTickBehavior};
 
 use super::Ports;
 use super::ShellCommand;
-use super::child::{Child, LAST_MOMENT};
+use super::child::{Child, EXIT_GRACE};
 use crate::multilang::message::{FromChild, HEARTBEAT_STREAM, TICK_STREAM};
 use crate::multilang::{frames, values};
 
@@ -39,7 +39,7 @@ pub(crate) struct BoltHost {
 impl BoltHost {
     pub(crate) async fn start(command: &ShellCommand, cx: &TaskContext) -> Result<Self> {
         let child = Child::start(command, cx).await?;
-        let mut beats = tokio::time::interval(HEARTBEAT_PERIOD.min(child.patience / 4));
+        let mut beats = tokio::time::interval(HEARTBEAT_PERIOD.min(child.silence_limit / 4));
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             child,
@@ -117,15 +117,15 @@ impl BoltHost {
             self.asked_at = Some(self.given);
             self.put_system(None, HEARTBEAT_STREAM, json!([]));
             // If this process has been held up, the silence so far was not the child's fault.
-            self.child.listen_anew();
+            self.child.reset_deadline();
         }
         let was_full = !self.has_room();
-        let heard = self.child.poll_heard(cx);
+        let readable = self.child.poll_readable(cx);
         // Room that the pipe has just made is used in the task's next round.
         if was_full && self.has_room() {
             cx.waker().wake_by_ref();
         }
-        heard
+        readable
     }
 
     pub(crate) async fn attend<D: Component>(
@@ -143,7 +143,7 @@ impl BoltHost {
             }
         }
         // Only now, as an emit may have waited for long.
-        self.child.listen_anew();
+        self.child.reset_deadline();
         Ok(())
     }
 
@@ -189,11 +189,11 @@ impl BoltHost {
 
     /// Lets the child end, and passes on what it emits as it goes.
     pub(crate) async fn stop<D: Component>(&mut self, out: &mut Ports<'_, D, Rich>) {
-        self.child.hang_up();
-        let deadline = tokio::time::Instant::now() + LAST_MOMENT;
-        while (tokio::time::timeout_at(deadline, self.child.heard()).await).is_ok()
+        self.child.close_stdin();
+        let deadline = tokio::time::Instant::now() + EXIT_GRACE;
+        while (tokio::time::timeout_at(deadline, self.child.readable()).await).is_ok()
             && self.attend(out).await.is_ok()
-            && deadline.elapsed() < LAST_MOMENT
+            && deadline.elapsed() < EXIT_GRACE
         {}
     }
 }

@@ -20,14 +20,14 @@ use tracing::Instrument;
 
 use super::ShellCommand;
 use super::handshake;
-use crate::multilang::frames::{self, Frames};
+use crate::multilang::frames::{self, FrameSplitter};
 use crate::multilang::message::{self, FromChild};
 use crate::multilang::values;
 
 const TIMEOUT_KEY: &str = "topology.subprocess.timeout.secs";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a child gets to end by itself. It is well within the grace of a halted task.
-pub(super) const LAST_MOMENT: Duration = Duration::from_secs(1);
+pub(super) const EXIT_GRACE: Duration = Duration::from_secs(1);
 const STDERR_LINES_KEPT: usize = 10;
 const LONGEST_STDERR_LINE: u64 = 4 << 10;
 
@@ -36,22 +36,22 @@ pub(super) struct Child {
     /// Messages that the pipe has not taken yet.
     pub unwritten: Vec<u8>,
     /// How long it may be silent.
-    pub patience: Duration,
+    pub silence_limit: Duration,
     process: tokio::process::Child,
     name: String,
     stdin: Option<ChildStdin>,
     stdout: BufReader<ChildStdout>,
-    frames: Frames,
+    frames: FrameSplitter,
     deadline: Pin<Box<Sleep>>,
     /// Why nothing more will be read.
-    end: Option<End>,
-    last_words: Arc<Mutex<VecDeque<String>>>,
+    end: Option<EndOfOutput>,
+    stderr_tail: Arc<Mutex<VecDeque<String>>>,
     logger: JoinHandle<()>,
     pid_dir: TempDir,
 }
 
 #[derive(Clone, Copy)]
-enum End {
+enum EndOfOutput {
     Closed,
     Silent,
 }
@@ -59,60 +59,61 @@ enum End {
 impl Child {
     pub(super) async fn start(command: &ShellCommand, cx: &TaskContext) -> Result<Self> {
         let seconds = cx.config().get::<std::num::NonZeroU32>(TIMEOUT_KEY)?;
-        let patience = seconds.map_or(DEFAULT_TIMEOUT, |it| Duration::from_secs(it.get().into()));
+        let silence_limit =
+            seconds.map_or(DEFAULT_TIMEOUT, |it| Duration::from_secs(it.get().into()));
         let name = command.words().join(" ");
         let mut process =
             (command.spawn()).map_err(|error| error.context(format!("starting `{name}`")))?;
         let pipes = (process.stdout.take()).zip(process.stderr.take());
         let (stdout, stderr) = pipes.ok_or("the child has no pipes")?;
-        let last_words = Arc::default();
-        let logger = log_stderr(stderr, Arc::clone(&last_words)).in_current_span();
+        let stderr_tail = Arc::default();
+        let logger = log_stderr(stderr, Arc::clone(&stderr_tail)).in_current_span();
         let mut child = Self {
             cx: cx.clone(),
             unwritten: Vec::new(),
             // An interpreter may take long to load.
-            patience: patience.max(DEFAULT_TIMEOUT),
+            silence_limit: silence_limit.max(DEFAULT_TIMEOUT),
             stdin: process.stdin.take(),
             stdout: BufReader::with_capacity(64 << 10, stdout),
             process,
             name,
-            frames: Frames::default(),
-            deadline: Box::pin(tokio::time::sleep(patience)),
+            frames: FrameSplitter::default(),
+            deadline: Box::pin(tokio::time::sleep(silence_limit)),
             end: None,
-            last_words,
+            stderr_tail,
             logger: tokio::spawn(logger),
             pid_dir: TempDir::new()?,
         };
         child.shake_hands().await?;
-        child.patience = patience;
-        child.listen_anew();
+        child.silence_limit = silence_limit;
+        child.reset_deadline();
         Ok(child)
     }
 
     async fn shake_hands(&mut self) -> Result<()> {
         #[derive(serde::Deserialize)]
-        struct Reply {
+        struct PidReply {
             pid: u64,
         }
 
         let handshake = handshake::of(&self.cx, self.pid_dir.path());
         serde_json::to_writer(&mut self.unwritten, &handshake)?;
         self.unwritten.extend_from_slice(frames::END);
-        self.listen_anew();
-        self.heard().await;
-        if let Some(Reply { pid }) = self.take().await? {
+        self.reset_deadline();
+        self.readable().await;
+        if let Some(PidReply { pid }) = self.take().await? {
             tracing::debug!(pid, "`{}` has started", self.name);
         }
         Ok(())
     }
 
     /// Counts its silence from now.
-    pub(super) fn listen_anew(&mut self) {
-        (self.deadline.as_mut()).reset(Instant::now() + self.patience);
+    pub(super) fn reset_deadline(&mut self) {
+        (self.deadline.as_mut()).reset(Instant::now() + self.silence_limit);
     }
 
     /// Writes what it can, and is ready when there is a message or will be none.
-    pub(super) fn poll_heard(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    pub(super) fn poll_readable(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.write(cx);
         while !self.frames.is_ready() && self.end.is_none() {
             match Pin::new(&mut self.stdout).poll_fill_buf(cx) {
@@ -121,18 +122,18 @@ impl Child {
                     let count = bytes.len();
                     self.stdout.consume(count);
                 }
-                Poll::Ready(_) => self.end = Some(End::Closed),
+                Poll::Ready(_) => self.end = Some(EndOfOutput::Closed),
                 Poll::Pending => {
                     ready!(self.deadline.as_mut().poll(cx));
-                    self.end = Some(End::Silent);
+                    self.end = Some(EndOfOutput::Silent);
                 }
             }
         }
         Poll::Ready(())
     }
 
-    pub(super) async fn heard(&mut self) {
-        poll_fn(|cx| self.poll_heard(cx)).await;
+    pub(super) async fn readable(&mut self) {
+        poll_fn(|cx| self.poll_readable(cx)).await;
     }
 
     fn write(&mut self, cx: &mut Context<'_>) {
@@ -180,12 +181,12 @@ impl Child {
         Err(self.crash(problem))
     }
 
-    async fn explain(&mut self, end: End) -> String {
+    async fn explain(&mut self, end: EndOfOutput) -> String {
         let mut problem = match end {
-            End::Silent => format!("has sent no message for {:?}", self.patience),
-            End::Closed => match timeout(LAST_MOMENT, self.process.wait()).await {
+            EndOfOutput::Silent => format!("has sent no message for {:?}", self.silence_limit),
+            EndOfOutput::Closed => match timeout(EXIT_GRACE, self.process.wait()).await {
                 Ok(Ok(status)) => {
-                    let _ = timeout(LAST_MOMENT, &mut self.logger).await;
+                    let _ = timeout(EXIT_GRACE, &mut self.logger).await;
                     format!("has ended ({status})")
                 }
                 _ => "has closed its output".to_owned(),
@@ -200,16 +201,16 @@ impl Child {
     /// The error that has the task restarted. `problem` follows the child's name.
     pub(super) fn crash(&self, problem: impl Display) -> Error {
         let mut report = format!("`{}` {problem}", self.name);
-        let mut last_words = self.last_words.lock();
-        if !last_words.is_empty() {
+        let mut stderr_tail = self.stderr_tail.lock();
+        if !stderr_tail.is_empty() {
             report += "; its standard error ends:\n";
-            report += &last_words.make_contiguous().join("\n");
+            report += &stderr_tail.make_contiguous().join("\n");
         }
         Error::from(report).with_restart()
     }
 
     /// Tells it to end, in the only way that the protocol has. It is killed when this is dropped.
-    pub(super) fn hang_up(&mut self) {
+    pub(super) fn close_stdin(&mut self) {
         self.stdin = None;
     }
 }
@@ -221,7 +222,7 @@ impl Drop for Child {
     }
 }
 
-async fn log_stderr(stderr: ChildStderr, last_words: Arc<Mutex<VecDeque<String>>>) {
+async fn log_stderr(stderr: ChildStderr, stderr_tail: Arc<Mutex<VecDeque<String>>>) {
     let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
     loop {
         line.clear();
@@ -231,7 +232,7 @@ async fn log_stderr(stderr: ChildStderr, last_words: Arc<Mutex<VecDeque<String>>
         };
         let text = String::from_utf8_lossy(line.trim_ascii_end()).into_owned();
         tracing::info!("{text}");
-        let mut kept = last_words.lock();
+        let mut kept = stderr_tail.lock();
         if kept.len() == STDERR_LINES_KEPT {
             kept.pop_front();
         }

@@ -14,26 +14,26 @@ use crate::multilang::{frames, values};
 pub(crate) struct Ports<'a, D: Component, P: Port>(pub &'a mut D::Streams<P>);
 
 /// A kind of output that an emit can go to.
-pub(crate) trait Emits: Port {
+pub(crate) trait EmitPort: Port {
     /// What ties the tuple to trees.
-    type Tie<'a>: Copy + Send;
+    type TreeRef<'a>: Copy + Send;
 
     fn emit<T: Tuple>(
         port: &mut Self::Of<T>,
         tuple: T,
         task: Option<TaskId>,
-        tie: Self::Tie<'_>,
+        trees: Self::TreeRef<'_>,
     ) -> impl Future<Output = ()>;
 }
 
-impl Emits for Rich {
-    type Tie<'a> = &'a [&'a Ticket];
+impl EmitPort for Rich {
+    type TreeRef<'a> = &'a [&'a Ticket];
 
     async fn emit<T: Tuple>(
         port: &mut RichOutput<T>,
         tuple: T,
         task: Option<TaskId>,
-        anchors: Self::Tie<'_>,
+        anchors: Self::TreeRef<'_>,
     ) {
         match (task, anchors) {
             (Some(task), _) => port.emit_direct(task, anchors.iter().copied(), tuple).await,
@@ -44,14 +44,14 @@ impl Emits for Rich {
     }
 }
 
-impl Emits for Tracking<MessageId> {
-    type Tie<'a> = Option<&'a MessageId>;
+impl EmitPort for Tracking<MessageId> {
+    type TreeRef<'a> = Option<&'a MessageId>;
 
     async fn emit<T: Tuple>(
         port: &mut SpoutOutput<T, MessageId>,
         tuple: T,
         task: Option<TaskId>,
-        id: Self::Tie<'_>,
+        id: Self::TreeRef<'_>,
     ) {
         match (task, id.cloned()) {
             (Some(task), id) => port.emit_direct(task, tuple, id).await,
@@ -61,13 +61,13 @@ impl Emits for Tracking<MessageId> {
     }
 }
 
-impl<D: Component, P: Emits> Ports<'_, D, P> {
+impl<D: Component, P: EmitPort> Ports<'_, D, P> {
     /// Carries out an emit, and answers it if the child waits for that. An error names the stream.
     pub(super) async fn emit(
         &mut self,
         child: &mut Child,
         message: &FromChild,
-        tie: P::Tie<'_>,
+        trees: P::TreeRef<'_>,
     ) -> Result<(), String> {
         let backstage = child.cx.backstage();
         let stream = message.stream.as_deref().unwrap_or("default");
@@ -85,16 +85,16 @@ impl<D: Component, P: Emits> Ports<'_, D, P> {
             // No future can borrow a port from a visit. A full queue is rare, so the emit, which
             // is cancel-safe, is made again once the queue has been emptied.
             loop {
-                let mut attempt = Attempt::<P> {
+                let mut visitor = EmitVisitor::<P> {
                     skip: Some(index),
                     fields: &streams[index].fields,
                     values: values::take(tuple)?,
                     task,
-                    tie,
+                    trees,
                     is_sent: None,
                 };
-                D::visit_streams(self.0, &mut attempt);
-                if attempt.is_sent.ok_or("it is for dead letters")?? {
+                D::visit_streams(self.0, &mut visitor);
+                if visitor.is_sent.ok_or("it is for dead letters")?? {
                     return Ok::<_, String>(());
                 }
                 backstage.flush().await;
@@ -109,22 +109,22 @@ impl<D: Component, P: Emits> Ports<'_, D, P> {
     }
 }
 
-struct Attempt<'a, 't, P: Emits> {
+struct EmitVisitor<'a, 't, P: EmitPort> {
     /// How many streams come before the wanted one.
     skip: Option<usize>,
     fields: &'a Fields,
     values: Vec<Value>,
     task: Option<TaskId>,
-    tie: P::Tie<'t>,
+    trees: P::TreeRef<'t>,
     is_sent: Option<Result<bool, String>>,
 }
 
-impl<P: Emits> VisitPort<P> for Attempt<'_, '_, P> {
+impl<P: EmitPort> VisitPort<P> for EmitVisitor<'_, '_, P> {
     fn visit<T: Tuple>(&mut self, port: &mut P::Of<T>) {
         if self.skip == Some(0) {
             let tuple = T::from_values(std::mem::take(&mut self.values), self.fields);
             self.is_sent = Some(tuple.map_err(|error| error.to_string()).map(|tuple| {
-                let emit = unconstrained(P::emit(port, tuple, self.task, self.tie));
+                let emit = unconstrained(P::emit(port, tuple, self.task, self.trees));
                 emit.now_or_never().is_some()
             }));
         }

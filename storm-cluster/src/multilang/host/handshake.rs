@@ -5,7 +5,7 @@ use std::path::Path;
 use storm_core::seam::Grouping;
 use storm_core::{Config, Fields, TaskContext};
 
-use crate::multilang::message::{self, Context, Handshake};
+use crate::multilang::message::{self, Handshake, HandshakeContext};
 
 pub(super) fn of(cx: &TaskContext, pid_dir: &Path) -> Handshake {
     let mut conf = Config::new();
@@ -21,15 +21,15 @@ pub(super) fn of(cx: &TaskContext, pid_dir: &Path) -> Handshake {
     }
 }
 
-fn context(cx: &TaskContext) -> Context {
+fn context(cx: &TaskContext) -> HandshakeContext {
     let (components, own) = (
         cx.backstage().topology.components(),
         cx.backstage().component,
     );
-    let mut context = Context {
+    let mut context = HandshakeContext {
         taskid: cx.task_id().into(),
         componentid: cx.component_id().to_owned(),
-        ..Context::default()
+        ..HandshakeContext::default()
     };
     for stream in &components[own].streams {
         context.streams.push(stream.id.clone());
@@ -64,7 +64,7 @@ fn names(fields: &Fields) -> Vec<String> {
     fields.iter().map(str::to_owned).collect()
 }
 
-fn grouping(ours: &Grouping) -> message::Grouping {
+fn grouping(ours: &Grouping) -> message::HandshakeGrouping {
     let (kind, fields) = match ours {
         Grouping::Shuffle => ("SHUFFLE", None),
         Grouping::LocalOrShuffle => ("LOCAL_OR_SHUFFLE", None),
@@ -76,5 +76,5 @@ fn grouping(ours: &Grouping) -> message::Grouping {
         Grouping::PartialKey(_) | Grouping::Custom => ("CUSTOM_SERIALIZED", None),
     };
     let kind = kind.to_owned();
-    message::Grouping { kind, fields }
+    message::HandshakeGrouping { kind, fields }
 }

@@ -11,7 +11,7 @@ use storm_core::{Component, Result, Stream, TaskContext};
 
 use super::Ports;
 use super::ShellCommand;
-use super::child::{Child, LAST_MOMENT};
+use super::child::{Child, EXIT_GRACE};
 use crate::multilang::frames;
 
 /// The protocol has no way to wait for input, so a child that has none is asked less and less often.
@@ -98,8 +98,8 @@ impl SpoutHost {
             &json!({"command": command, "id": id}),
         );
         loop {
-            self.child.listen_anew();
-            self.child.heard().await;
+            self.child.reset_deadline();
+            self.child.readable().await;
             while let Some(mut message) = self.child.next_message().await? {
                 match &*message.command {
                     "sync" => return Ok(()),
@@ -121,13 +121,13 @@ impl SpoutHost {
 
     /// Gives the child a moment to end by itself.
     pub(crate) async fn stop(&mut self) {
-        self.child.hang_up();
+        self.child.close_stdin();
         let to_the_end = async {
             while self.child.next_message().await.is_ok() {
-                self.child.heard().await;
+                self.child.readable().await;
                 tokio::task::coop::consume_budget().await;
             }
         };
-        let _ = tokio::time::timeout(LAST_MOMENT, to_the_end).await;
+        let _ = tokio::time::timeout(EXIT_GRACE, to_the_end).await;
     }
 }

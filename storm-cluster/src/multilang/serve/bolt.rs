@@ -15,10 +15,10 @@ use storm_core::seam::{
 use storm_core::{Result, Text};
 use tokio::runtime::Handle;
 
-use super::casting::{Casting, Feed};
-use super::emits::Emits;
-use super::outlet::Outlet;
-use super::stdio::Inlet;
+use super::binding::{BoundInput, ComponentBinding};
+use super::encoder::EmitEncoder;
+use super::stdio::MessageReader;
+use super::writer::MessageWriter;
 use crate::multilang::message::{self, HEARTBEAT_STREAM};
 use crate::multilang::{frames, values};
 use crate::process::BATCH_SIZES;
@@ -27,12 +27,12 @@ use crate::process::BATCH_SIZES;
 const SYNC_PERIOD: Duration = Duration::from_millis(400);
 /// Storm flushes each tuple by itself. In a steady flow, waking three threads for each would cost
 /// more than the tuple does, so the reader lets the pipe fill for this long.
-const GATHERING: Duration = Duration::from_micros(500);
+const READ_PAUSE: Duration = Duration::from_micros(500);
 /// After a read of this many bytes, a pause could fill the pipe.
 const LARGE_READ: usize = 16 << 10;
 
 #[derive(Deserialize)]
-struct Input<'a> {
+struct TupleMessage<'a> {
     #[serde(borrow)]
     id: &'a RawValue,
     comp: Option<Text>,
@@ -42,22 +42,22 @@ struct Input<'a> {
     tuple: &'a RawValue,
 }
 
-pub(super) struct Link {
-    casting: Casting,
-    emits: Emits,
+pub(super) struct ShellBoltTransport {
+    binding: ComponentBinding,
+    encoder: EmitEncoder,
     mailbox: Mailbox,
-    outlet: Arc<Outlet>,
+    writer: Arc<MessageWriter>,
     runtime: Handle,
-    books: Mutex<Books>,
+    unanswered: Mutex<UnansweredTuples>,
 }
 
-struct Books {
-    open: HashMap<Root, Open>,
+struct UnansweredTuples {
+    open: HashMap<Root, UnansweredTuple>,
     /// When the bolt last moved on, or was given work while it had none.
     progress: Instant,
 }
 
-struct Open {
+struct UnansweredTuple {
     /// As JSON.
     id: Text,
     /// The input itself, and its children that have not been written.
@@ -65,40 +65,40 @@ struct Open {
 }
 
 /// Neighbouring inputs of one sender and stream.
-struct Run {
+struct PartialBatch {
     input: usize,
     sender: u32,
     batch: Box<dyn BatchWriter>,
 }
 
-impl Link {
+impl ShellBoltTransport {
     pub(super) fn start(
-        casting: Casting,
+        binding: ComponentBinding,
         setup: &TaskSetup,
-        outlet: Arc<Outlet>,
+        writer: Arc<MessageWriter>,
     ) -> Result<Arc<Self>> {
         for key in BATCH_SIZES {
-            if casting.topology.config().get::<u64>(key)? > Some(1) {
-                outlet.complain(&format!(
+            if binding.topology.config().get::<u64>(key)? > Some(1) {
+                writer.log_and_report(&format!(
                     "set `{key}` to 1, or Storm holds back a `ShellBolt`'s last emits and acks"
                 ));
             }
         }
-        let link = Arc::new(Self {
-            emits: Emits::new(&casting)?,
-            casting,
+        let transport = Arc::new(Self {
+            encoder: EmitEncoder::new(&binding)?,
+            binding,
             mailbox: setup.mailbox().clone(),
-            outlet,
+            writer,
             runtime: Handle::current(),
-            books: Mutex::new(Books {
+            unanswered: Mutex::new(UnansweredTuples {
                 open: HashMap::default(),
                 progress: Instant::now(),
             }),
         });
-        let (own, limit) = (link.clone(), setup.settings.message_timeout * 2);
+        let (own, limit) = (transport.clone(), setup.settings.message_timeout * 2);
         let monitor = thread::Builder::new().name("multilang-sync".into());
         monitor.spawn(move || own.monitor(limit))?;
-        Ok(link)
+        Ok(transport)
     }
 
     /// Storm's heartbeats wait behind its tuples, so a busy bolt must speak unasked. A call that
@@ -106,14 +106,14 @@ impl Link {
     fn monitor(&self, limit: Duration) {
         loop {
             thread::sleep(SYNC_PERIOD);
-            self.outlet.sync();
-            let mut books = self.books.lock();
-            if !books.open.is_empty() && books.progress.elapsed() > limit {
-                books.progress = Instant::now();
-                self.outlet.complain(&format!(
+            self.writer.sync();
+            let mut unanswered = self.unanswered.lock();
+            if !unanswered.open.is_empty() && unanswered.progress.elapsed() > limit {
+                unanswered.progress = Instant::now();
+                self.writer.log_and_report(&format!(
                     "`{}` (task {}) has not finished an input in {} s",
-                    self.casting.context.componentid,
-                    self.casting.context.taskid,
+                    self.binding.context.componentid,
+                    self.binding.context.taskid,
                     limit.as_secs(),
                 ));
             }
@@ -121,60 +121,66 @@ impl Link {
     }
 
     /// Reads until Storm hangs up, and only while the inbox has room.
-    pub(super) fn listen(&self, mut inlet: Inlet) -> Result<()> {
+    pub(super) fn listen(&self, mut reader: MessageReader) -> Result<()> {
         let (gate, mut count) = (Gate::new(), 0);
         let mut is_trickling = false;
         loop {
-            let mut run = None;
-            while let Some(frame) = inlet.frames.next()? {
+            let mut partial = None;
+            while let Some(frame) = reader.frames.next()? {
                 let frame = values::quote_non_finite(frame);
                 let input = message::parse(&frame)
                     .map_err(|quote| format!("expected a tuple for a bolt, but read {quote}"))?;
-                self.take(&input, Root::new(count), &mut run, &gate);
+                self.take(&input, Root::new(count), &mut partial, &gate);
                 count += 1;
             }
-            self.deliver(run, &gate);
+            self.deliver(partial, &gate);
             self.runtime.block_on(gate.opened());
             if is_trickling {
-                thread::sleep(GATHERING);
+                thread::sleep(READ_PAUSE);
             }
             let waiting_since = Instant::now();
-            is_trickling = match inlet.fill()? {
+            is_trickling = match reader.fill()? {
                 0 => return Ok(()),
-                bytes => bytes < LARGE_READ && waiting_since.elapsed() < GATHERING,
+                bytes => bytes < LARGE_READ && waiting_since.elapsed() < READ_PAUSE,
             };
         }
     }
 
-    fn take(&self, input: &Input<'_>, root: Root, run: &mut Option<Run>, gate: &Gate) {
+    fn take(
+        &self,
+        input: &TupleMessage<'_>,
+        root: Root,
+        partial: &mut Option<PartialBatch>,
+        gate: &Gate,
+    ) {
         let (source, stream) = (input.comp.as_deref().unwrap_or_default(), &*input.stream);
         let mut answer = Vec::new();
         if stream == HEARTBEAT_STREAM {
-            return self.outlet.sync();
+            return self.writer.sync();
         } else if source.starts_with("__") {
             // The executor keeps its own timer for ticks, but Storm keeps each until it is acked.
             put_answer(&mut answer, "ack", input.id.get());
-        } else if let Err(cause) = self.add(input, source, root, run, gate) {
+        } else if let Err(cause) = self.add(input, source, root, partial, gate) {
             let problem = format!("a tuple on stream `{stream}` from `{source}` cannot be read");
-            self.outlet.complain(&format!("{problem}: {cause}"));
+            self.writer.log_and_report(&format!("{problem}: {cause}"));
             put_answer(&mut answer, "fail", input.id.get());
         }
-        self.outlet.put(&answer, None);
+        self.writer.put(&answer, None);
     }
 
     fn add(
         &self,
-        input: &Input<'_>,
+        input: &TupleMessage<'_>,
         source: &str,
         root: Root,
-        run: &mut Option<Run>,
+        partial: &mut Option<PartialBatch>,
         gate: &Gate,
     ) -> Result<()> {
-        let is_it = |feed: &&Feed| feed.source == source && feed.stream == input.stream;
-        let feed = self.casting.feeds.iter().find(is_it);
-        let feed = feed.ok_or("Storm's handshake did not name that stream")?;
+        let is_it = |bound: &&BoundInput| bound.source == source && bound.stream == input.stream;
+        let bound = self.binding.bound_inputs.iter().find(is_it);
+        let bound = bound.ok_or("Storm's handshake did not name that stream")?;
         let mut tuple = values::take(input.tuple)?;
-        if let Some(positions) = &feed.positions {
+        if let Some(positions) = &bound.positions {
             let picked = positions
                 .iter()
                 .map(|&at| tuple.get_mut(at).map(std::mem::take));
@@ -182,35 +188,37 @@ impl Link {
         }
         let sender = u32::try_from(input.task)?;
         self.deliver(
-            run.take_if(|it| (it.input, it.sender) != (feed.input, sender)),
+            partial.take_if(|it| (it.input, it.sender) != (bound.input, sender)),
             gate,
         );
-        let run = run.get_or_insert_with(|| {
+        let partial = partial.get_or_insert_with(|| {
             let stream = self
-                .casting
-                .stream_of(&self.casting.spec().inputs[feed.input]);
-            Run {
-                input: feed.input,
+                .binding
+                .stream_of(&self.binding.spec().inputs[bound.input]);
+            PartialBatch {
+                input: bound.input,
                 sender,
                 batch: stream.codec.writer(&stream.fields, 16),
             }
         });
-        run.batch.push_values(tuple, Roots::One(root))?;
-        let mut books = self.books.lock();
-        if books.open.is_empty() {
-            books.progress = Instant::now();
+        partial.batch.push_values(tuple, Roots::One(root))?;
+        let mut unanswered = self.unanswered.lock();
+        if unanswered.open.is_empty() {
+            unanswered.progress = Instant::now();
         }
         let id = input.id.get().into();
-        books.open.insert(root, Open { id, count: 1 });
+        unanswered
+            .open
+            .insert(root, UnansweredTuple { id, count: 1 });
         Ok(())
     }
 
-    fn deliver(&self, run: Option<Run>, gate: &Gate) {
-        if let Some(Run {
+    fn deliver(&self, partial: Option<PartialBatch>, gate: &Gate) {
+        if let Some(PartialBatch {
             input,
             sender,
             batch,
-        }) = run
+        }) = partial
         {
             let (sender, body) = (sender.into(), Body::Batch(batch.finish()));
             self.mailbox.deliver(
@@ -225,7 +233,7 @@ impl Link {
     }
 }
 
-impl Books {
+impl UnansweredTuples {
     fn add(&mut self, root: Root, delta: i64, out: &mut Vec<u8>) {
         if let Some(open) = self.open.get_mut(&root) {
             open.count = open.count.wrapping_add(delta);
@@ -263,53 +271,61 @@ fn put_answer(out: &mut Vec<u8>, command: &str, id: &str) {
     out.extend_from_slice(frames::END);
 }
 
-impl Transport for Link {
+impl Transport for ShellBoltTransport {
     fn send(&self, outgoing: Outgoing, gate: &Gate) {
         let Body::Batch(batch) = &outgoing.body else {
             return;
         };
-        let reader = self.casting.spec().streams[outgoing.stream]
+        let records = self.binding.spec().streams[outgoing.stream]
             .codec
             .reader(batch);
-        let lane = (outgoing.stream, outgoing.target);
-        let (mut books, mut out) = (self.books.lock(), Vec::with_capacity(batch.len() * 128));
-        books.progress = Instant::now();
+        let route = (outgoing.stream, outgoing.target);
+        let (mut unanswered, mut out) = (
+            self.unanswered.lock(),
+            Vec::with_capacity(batch.len() * 128),
+        );
+        unanswered.progress = Instant::now();
         for index in 0..batch.len() {
             let roots = batch.roots(index);
-            let anchors = |out: &mut _| books.put_anchors(roots, out);
-            match self.emits.put(&mut out, lane, (&*reader, index), anchors) {
-                Ok(()) => roots.iter().for_each(|&root| books.add(root, -1, &mut out)),
+            let anchors = |out: &mut _| unanswered.put_anchors(roots, out);
+            match self
+                .encoder
+                .put(&mut out, route, (&*records, index), anchors)
+            {
+                Ok(()) => roots
+                    .iter()
+                    .for_each(|&root| unanswered.add(root, -1, &mut out)),
                 Err(problem) => {
-                    self.outlet.complain(&problem);
-                    (roots.iter()).for_each(|&root| books.answer(root, "fail", &mut out));
+                    self.writer.log_and_report(&problem);
+                    (roots.iter()).for_each(|&root| unanswered.answer(root, "fail", &mut out));
                 }
             }
         }
-        self.outlet.put(&out, Some(gate));
+        self.writer.put(&out, Some(gate));
     }
 
     fn report(&self, ledger: Ledger) {
-        let (mut books, mut out) = (self.books.lock(), Vec::new());
+        let (mut unanswered, mut out) = (self.unanswered.lock(), Vec::new());
         for (root, _) in ledger.failures {
-            books.answer(root, "fail", &mut out);
+            unanswered.answer(root, "fail", &mut out);
         }
         for (root, delta) in ledger.sums {
-            books.add(root, delta, &mut out);
+            unanswered.add(root, delta, &mut out);
         }
         if !out.is_empty() {
-            books.progress = Instant::now();
+            unanswered.progress = Instant::now();
         }
-        self.outlet.put(&out, None);
+        self.writer.put(&out, None);
     }
 
     /// The protocol cannot reset a timeout. Still, the bolt is not stuck.
     fn renew(&self, _: &[Root]) {
-        self.books.lock().progress = Instant::now();
+        self.unanswered.lock().progress = Instant::now();
     }
 
     fn notify(&self, event: TaskEvent<'_>) {
         if let TaskEvent::Error(message) = event {
-            self.outlet.report_error(message);
+            self.writer.report_error(message);
         }
     }
 }

@@ -1,11 +1,11 @@
 //! The child's end of the protocol: one of our components, in a topology that is not ours.
 
+mod binding;
 mod bolt;
-mod casting;
-mod emits;
-mod outlet;
+mod encoder;
 mod spout;
 mod stdio;
+mod writer;
 
 use std::fs::File;
 use std::sync::Arc;
@@ -16,9 +16,11 @@ use storm_core::{Error, Result, Topology};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
-use self::casting::Casting;
-use self::outlet::Outlet;
-use self::stdio::{Inlet, Stdio};
+use self::binding::ComponentBinding;
+use self::bolt::ShellBoltTransport;
+use self::spout::ShellSpoutTransport;
+use self::stdio::{MessageReader, ProtocolPipes};
+use self::writer::MessageWriter;
 use super::message::{self, Handshake};
 use super::values;
 use crate::process::{CLEANUP_LIMIT, log_to_stderr, runtime_builder};
@@ -38,75 +40,83 @@ use crate::process::{CLEANUP_LIMIT, log_to_stderr, runtime_builder};
 /// }
 /// ```
 pub fn serve_multilang(component: Option<&str>, topology: impl FnOnce() -> Result<Topology>) -> ! {
-    let stdio = Stdio::take_over().unwrap_or_else(|error| {
+    let stdio = ProtocolPipes::take_over().unwrap_or_else(|error| {
         eprintln!("error: {error}");
         process::exit(1)
     });
-    let Stdio { inlet, outlet, log } = stdio;
-    let outcome = run(component, topology, inlet, &outlet);
+    let ProtocolPipes {
+        reader,
+        writer,
+        log,
+    } = stdio;
+    let outcome = run(component, topology, reader, &writer);
     log.finish(outcome.as_ref().err());
     if let Err(error) = &outcome {
-        outlet.report_error(&error.to_string());
+        writer.report_error(&error.to_string());
     }
-    outlet.finish();
+    writer.finish();
     process::exit(outcome.is_err().into())
 }
 
 fn run(
     component: Option<&str>,
     topology: impl FnOnce() -> Result<Topology>,
-    mut inlet: Inlet,
-    outlet: &Arc<Outlet>,
+    mut reader: MessageReader,
+    writer: &Arc<MessageWriter>,
 ) -> Result<()> {
-    let handshake = shake_hands(&mut inlet, outlet)?;
+    let handshake = shake_hands(&mut reader, writer)?;
     let runtime = runtime_builder(&handshake.conf)?.build()?;
     let entered = runtime.enter();
     let topology = topology().map_err(|error| error.context("building the topology"));
     drop(entered);
     log_to_stderr();
-    let casting = topology.and_then(|it| Casting::new(it, component, handshake));
+    let binding = topology.and_then(|it| ComponentBinding::new(it, component, handshake));
     // The caller may be inside a runtime of its own, where no other can be waited for.
     let (tell, ended) = std::sync::mpsc::channel();
-    let outlet = outlet.clone();
-    runtime.spawn(async move { tell.send(async { serve(casting?, inlet, &outlet).await }.await) });
+    let writer = writer.clone();
+    runtime.spawn(async move { tell.send(async { serve(binding?, reader, &writer).await }.await) });
     let outcome = ended.recv();
     // User code that still blocks a thread must not keep the process.
     runtime.shutdown_background();
     outcome.unwrap_or_else(|_| Err("the task panicked".into()))
 }
 
-fn shake_hands(inlet: &mut Inlet, outlet: &Outlet) -> Result<Handshake> {
-    while !inlet.frames.is_ready() && inlet.fill()? > 0 {}
-    let frame = inlet.frames.next()?;
+fn shake_hands(reader: &mut MessageReader, writer: &MessageWriter) -> Result<Handshake> {
+    while !reader.frames.is_ready() && reader.fill()? > 0 {}
+    let frame = reader.frames.next()?;
     let frame = frame.ok_or("standard input ended before Storm's handshake")?;
     let handshake: Handshake = message::parse(&values::quote_non_finite(frame))
         .map_err(|quote| format!("expected Storm's handshake, but read {quote}"))?;
     let pid_file = handshake.pid_dir.join(process::id().to_string());
     File::create(&pid_file)
         .map_err(|error| Error::from(error).context(format!("creating {pid_file:?}")))?;
-    outlet.open();
+    writer.open();
     Ok(handshake)
 }
 
-async fn serve(casting: Casting, inlet: Inlet, outlet: &Arc<Outlet>) -> Result<()> {
+async fn serve(
+    binding: ComponentBinding,
+    reader: MessageReader,
+    writer: &Arc<MessageWriter>,
+) -> Result<()> {
     let mut terminated = signal(SignalKind::terminate())?;
-    let setup = casting.setup()?;
+    let setup = binding.setup()?;
     let mailbox = setup.mailbox().clone();
     let (tell, mut hung_up) = oneshot::channel();
     // Storm is heard and answered on threads, whatever the component does to the runtime.
-    let reader = thread::Builder::new().name("multilang-in".into());
-    let transport: Arc<dyn Transport> = match casting.spec().role {
+    let thread = thread::Builder::new().name("multilang-in".into());
+    let transport: Arc<dyn Transport> = match binding.spec().role {
         Role::Bolt => {
-            let link = bolt::Link::start(casting, &setup, outlet.clone())?;
-            let own = link.clone();
-            reader.spawn(move || tell.send(own.listen(inlet)))?;
-            link
+            let transport = ShellBoltTransport::start(binding, &setup, writer.clone())?;
+            let own = transport.clone();
+            thread.spawn(move || tell.send(own.listen(reader)))?;
+            transport
         }
         Role::Spout => {
-            let link = Arc::new(spout::Link::new(casting, &setup, outlet.clone())?);
-            let own = link.clone();
-            reader.spawn(move || tell.send(own.listen(inlet)))?;
-            link
+            let transport = Arc::new(ShellSpoutTransport::new(binding, &setup, writer.clone())?);
+            let own = transport.clone();
+            thread.spawn(move || tell.send(own.listen(reader)))?;
+            transport
         }
     };
     let mut executor = tokio::spawn(setup.launch(transport));

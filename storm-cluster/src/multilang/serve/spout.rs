@@ -10,60 +10,64 @@ use storm_core::seam::{
 };
 use storm_core::{Failure, FailureKind, Result, Text};
 
-use super::casting::Casting;
-use super::emits::Emits;
-use super::outlet::{Outlet, SYNC};
-use super::stdio::Inlet;
+use super::binding::ComponentBinding;
+use super::encoder::EmitEncoder;
+use super::stdio::MessageReader;
+use super::writer::{MessageWriter, SYNC};
 use crate::multilang::message;
 
 /// Past this, the spout waits for Storm to ask.
 const MAX_READY_BYTES: usize = 16 << 10;
 
 #[derive(Deserialize)]
-struct Command {
+struct SpoutCommand {
     command: Text,
     #[serde(default)]
     id: Json,
 }
 
-pub(super) struct Link {
-    casting: Casting,
-    emits: Emits,
+pub(super) struct ShellSpoutTransport {
+    binding: ComponentBinding,
+    encoder: EmitEncoder,
     mailbox: Mailbox,
-    outlet: Arc<Outlet>,
+    writer: Arc<MessageWriter>,
     /// Emits that wait for `next`, which is how Storm holds a spout back.
     ready: Mutex<(Vec<u8>, Vec<GateGuard>)>,
 }
 
-impl Link {
-    pub(super) fn new(casting: Casting, setup: &TaskSetup, outlet: Arc<Outlet>) -> Result<Self> {
+impl ShellSpoutTransport {
+    pub(super) fn new(
+        binding: ComponentBinding,
+        setup: &TaskSetup,
+        writer: Arc<MessageWriter>,
+    ) -> Result<Self> {
         Ok(Self {
-            emits: Emits::new(&casting)?,
-            casting,
+            encoder: EmitEncoder::new(&binding)?,
+            binding,
             mailbox: setup.mailbox().clone(),
-            outlet,
+            writer,
             ready: Mutex::default(),
         })
     }
 
     /// Answers each command at once, with one `sync`, until Storm hangs up.
-    pub(super) fn listen(&self, mut inlet: Inlet) -> Result<()> {
+    pub(super) fn listen(&self, mut reader: MessageReader) -> Result<()> {
         loop {
-            while let Some(frame) = inlet.frames.next()? {
-                let Command { command, id } = message::parse(frame)
+            while let Some(frame) = reader.frames.next()? {
+                let SpoutCommand { command, id } = message::parse(frame)
                     .map_err(|quote| format!("expected a spout's command, but read {quote}"))?;
-                let mut answer = self.obey(&command, &id);
+                let mut answer = self.apply_command(&command, &id);
                 answer.extend_from_slice(SYNC);
-                self.outlet.write_now(&answer);
+                self.writer.write_now(&answer);
             }
-            if inlet.fill()? == 0 {
+            if reader.fill()? == 0 {
                 return Ok(());
             }
         }
     }
 
     /// Gives the emits that answer the command.
-    fn obey(&self, command: &str, id: &Json) -> Vec<u8> {
+    fn apply_command(&self, command: &str, id: &Json) -> Vec<u8> {
         let root = id.as_str().and_then(|id| id.parse().ok()).map(Root::new);
         let mut ledger = Ledger::default();
         match command {
@@ -82,14 +86,14 @@ impl Link {
     }
 }
 
-impl Transport for Link {
+impl Transport for ShellSpoutTransport {
     fn send(&self, outgoing: Outgoing, gate: &Gate) {
         let Body::Batch(batch) = &outgoing.body else {
             return;
         };
-        let spec = self.casting.spec();
-        let reader = spec.streams[outgoing.stream].codec.reader(batch);
-        let lane = (outgoing.stream, outgoing.target);
+        let spec = self.binding.spec();
+        let records = spec.streams[outgoing.stream].codec.reader(batch);
+        let route = (outgoing.stream, outgoing.target);
         let (out, held_back) = &mut *self.ready.lock();
         for index in 0..batch.len() {
             // Without ackers there are no roots, so Storm never acks in the middle of an emit.
@@ -99,8 +103,8 @@ impl Transport for Link {
                     out.extend(format!(r#""id":"{}","#, root.number()).as_bytes());
                 }
             };
-            if let Err(problem) = self.emits.put(out, lane, (&*reader, index), id) {
-                self.outlet.complain(&problem);
+            if let Err(problem) = self.encoder.put(out, route, (&*records, index), id) {
+                self.writer.log_and_report(&problem);
                 let failure = Failure::new(FailureKind::Failed).with_component(spec.id.clone());
                 let mut ledger = Ledger::default();
                 ledger.fail_each(roots, &failure.with_message(problem));
@@ -118,7 +122,7 @@ impl Transport for Link {
 
     fn notify(&self, event: TaskEvent<'_>) {
         if let TaskEvent::Error(message) = event {
-            self.outlet.report_error(message);
+            self.writer.report_error(message);
         }
     }
 }

@@ -9,28 +9,28 @@ use std::time::Duration;
 
 use storm_core::Error;
 
-use super::outlet::Outlet;
-use crate::multilang::frames::Frames;
+use super::writer::MessageWriter;
+use crate::multilang::frames::FrameSplitter;
 
 const LONGEST_LINE: u64 = 16 << 10;
 
-pub(super) struct Stdio {
-    pub inlet: Inlet,
-    pub outlet: Arc<Outlet>,
-    pub log: Log,
+pub(super) struct ProtocolPipes {
+    pub reader: MessageReader,
+    pub writer: Arc<MessageWriter>,
+    pub log: LogForwarder,
 }
 
-impl Stdio {
+impl ProtocolPipes {
     /// Storm drains standard error only when it writes to us, so a burst there could block for
     /// good. Both outputs go to a pipe of our own.
     pub(super) fn take_over() -> io::Result<Self> {
         let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-        let outlet = Outlet::start(output)?;
+        let writer = MessageWriter::start(output)?;
         let (printed, printer) = io::pipe()?;
         let (alive, ended) = mpsc::channel();
-        let own = outlet.clone();
+        let own = writer.clone();
         thread::Builder::new()
             .name("multilang-log".into())
             .spawn(move || {
@@ -40,21 +40,25 @@ impl Stdio {
         rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
         rustix::stdio::dup2_stdout(&printer)?;
         rustix::stdio::dup2_stderr(&printer)?;
-        let inlet = Inlet {
+        let reader = MessageReader {
             pipe: BufReader::with_capacity(64 << 10, input),
-            frames: Frames::default(),
+            frames: FrameSplitter::default(),
         };
-        let log = Log { stderr, ended };
-        Ok(Self { inlet, outlet, log })
+        let log = LogForwarder { stderr, ended };
+        Ok(Self {
+            reader,
+            writer,
+            log,
+        })
     }
 }
 
-pub(super) struct Inlet {
+pub(super) struct MessageReader {
     pipe: BufReader<File>,
-    pub frames: Frames,
+    pub frames: FrameSplitter,
 }
 
-impl Inlet {
+impl MessageReader {
     /// Waits for more bytes, and gives their number: 0 once Storm has closed the pipe.
     pub(super) fn fill(&mut self) -> io::Result<usize> {
         let count = loop {
@@ -69,13 +73,13 @@ impl Inlet {
     }
 }
 
-pub(super) struct Log {
+pub(super) struct LogForwarder {
     /// The one that the process was started with.
     stderr: File,
     ended: mpsc::Receiver<()>,
 }
 
-impl Log {
+impl LogForwarder {
     /// Waits for the last lines. Storm adds the real standard error to its report of our end.
     pub(super) fn finish(mut self, error: Option<&Error>) {
         let _ = io::stdout().flush();
@@ -89,7 +93,7 @@ impl Log {
     }
 }
 
-fn forward(printed: PipeReader, outlet: &Outlet) {
+fn forward(printed: PipeReader, writer: &MessageWriter) {
     let (mut printed, mut line) = (BufReader::new(printed), Vec::new());
     while let Ok(1..) = (&mut printed)
         .take(LONGEST_LINE)
@@ -101,7 +105,7 @@ fn forward(printed: PipeReader, outlet: &Outlet) {
         let marked = (levels.iter().zip(0..))
             .find_map(|(mark, level)| Some((level, text.strip_prefix(mark)?)));
         let (level, text) = marked.unwrap_or((2, &text));
-        outlet.log(level, text);
+        writer.log(level, text);
         line.clear();
     }
 }

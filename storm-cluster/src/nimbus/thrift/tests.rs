@@ -6,14 +6,14 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::nimbus::info::{ClusterInfo, TopologyInfo};
 
-fn decode(bytes: &[u8]) -> Result<Message, DecodeError> {
-    let decoded = Message::decode(bytes).now_or_never();
+fn decode(bytes: &[u8]) -> Result<ThriftMessage, DecodeError> {
+    let decoded = ThriftMessage::decode(bytes).now_or_never();
     decoded.expect("a slice is always ready")
 }
 
 /// The start of a message whose first field has this type.
 fn up_to_field(tag: u8) -> Vec<u8> {
-    let mut bytes = Message::call("m", Struct::new()).encode();
+    let mut bytes = ThriftMessage::call("m", Struct::new()).encode();
     bytes.pop();
     bytes.extend([tag, 0, 1]);
     bytes
@@ -42,13 +42,13 @@ proptest! {
 
     #[test]
     fn a_message_survives_the_trip(body in any_struct()) {
-        let message = Message::call("m", body);
+        let message = ThriftMessage::call("m", body);
         prop_assert_eq!(decode(&message.encode())?, message);
     }
 
     #[test]
     fn a_truncated_message_is_an_error(body in any_struct(), cut: prop::sample::Index) {
-        let bytes = Message::call("m", body).encode();
+        let bytes = ThriftMessage::call("m", body).encode();
         let result = decode(&bytes[..cut.index(bytes.len())]);
         prop_assert!(matches!(result, Err(DecodeError::Io(_))), "{result:?}");
     }
@@ -58,7 +58,7 @@ proptest! {
         body in any_struct(),
         damage in vec(any::<(prop::sample::Index, u8)>(), 1..4),
     ) {
-        let mut bytes = Message::call("m", body).encode();
+        let mut bytes = ThriftMessage::call("m", body).encode();
         for (place, byte) in damage {
             *place.get_mut(&mut bytes) = byte;
         }

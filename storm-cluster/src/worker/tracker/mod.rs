@@ -1,21 +1,21 @@
 //! Ties the executor's counts of records to Storm's acks of tuples.
 
-mod inputs;
-mod pending;
+mod limit;
+mod open;
+mod sent;
 #[cfg(test)]
 mod tests;
-mod window;
 
 use storm_core::Failure;
 use storm_core::seam::Root;
 
-pub(super) use self::inputs::Inputs;
-pub(super) use self::pending::Pending;
-pub(super) use self::window::Window;
+pub(super) use self::limit::SendLimit;
+pub(super) use self::open::OpenTuples;
+pub(super) use self::sent::SentTuples;
 
-/// Whom a record may share a pack with. A pack fails as a whole, and is held as a whole.
+/// Which records may share a pack. A pack fails as a whole, and is held as a whole.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Company {
+pub(super) enum PackSharing {
     /// Other records that are in no tree.
     #[default]
     Untracked,
@@ -26,22 +26,22 @@ pub(super) enum Company {
 }
 
 /// How many records of a pack are in each tree. A tree may be listed more than once.
-pub(super) type Members = Vec<(Root, i64)>;
+pub(super) type RecordsByRoot = Vec<(Root, i64)>;
 
 pub(super) enum Tracker {
-    Bolt(Inputs),
-    Spout(Pending),
+    Bolt(OpenTuples),
+    Spout(SentTuples),
 }
 
 impl Tracker {
     /// For a record of these trees, that is about to be sent.
     #[inline]
-    pub(super) fn company(&mut self, roots: &[Root], may_be_held: bool) -> Company {
+    pub(super) fn sharing(&mut self, roots: &[Root], may_be_held: bool) -> PackSharing {
         match self {
-            _ if roots.is_empty() => Company::Untracked,
-            Self::Bolt(inputs) => inputs.company(roots),
-            Self::Spout(_) if may_be_held => Company::Alone,
-            Self::Spout(pending) => pending.company(),
+            _ if roots.is_empty() => PackSharing::Untracked,
+            Self::Bolt(inputs) => inputs.sharing(roots),
+            Self::Spout(_) if may_be_held => PackSharing::Alone,
+            Self::Spout(pending) => pending.sharing(),
         }
     }
 
@@ -65,24 +65,28 @@ impl Tracker {
     /// frame; the acks that this brings about follow it.
     pub(super) fn dispatch(
         &mut self,
-        members: &mut Members,
-        company: Company,
+        records_by_root: &mut RecordsByRoot,
+        sharing: PackSharing,
         out: &mut Vec<u8>,
         write: impl FnOnce(&[u64], bool, &mut Vec<u8>),
     ) {
         match self {
-            _ if members.is_empty() => write(&[], false, out),
+            _ if records_by_root.is_empty() => write(&[], false, out),
             Self::Bolt(inputs) => {
-                write(inputs.anchors(members), company == Company::Alone, out);
-                for (root, records) in members.drain(..) {
+                write(
+                    inputs.anchors(records_by_root),
+                    sharing == PackSharing::Alone,
+                    out,
+                );
+                for (root, records) in records_by_root.drain(..) {
                     inputs.add(root, -records, out);
                 }
             }
             Self::Spout(pending) => {
                 // A record without neighbours stays so, and then its outcome is its own.
-                let alone = company == Company::Alone || members.len() == 1;
-                let room = Members::with_capacity(members.len());
-                let id = pending.insert(std::mem::replace(members, room), alone);
+                let alone = sharing == PackSharing::Alone || records_by_root.len() == 1;
+                let room = RecordsByRoot::with_capacity(records_by_root.len());
+                let id = pending.insert(std::mem::replace(records_by_root, room), alone);
                 write(&[id], alone, out);
             }
         }

@@ -6,7 +6,7 @@ use storm_core::seam::{Ledger, Root};
 use tokio::time::advance;
 
 use super::*;
-use crate::worker::wire::frame::{Outbound, Outcome};
+use crate::worker::wire::frame::{Outbound, TupleOutcome};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const ALONE_SPAN: Duration = Duration::from_secs(2);
@@ -18,7 +18,7 @@ fn frames(frames: &[Outbound<'_>]) -> Vec<u8> {
     bytes
 }
 
-fn sums(sums: &[(u64, i64)]) -> Members {
+fn sums(sums: &[(u64, i64)]) -> RecordsByRoot {
     (sums.iter().map(|&(id, sum)| (Root::new(id), sum))).collect()
 }
 
@@ -28,11 +28,15 @@ fn ledger(entries: &[(u64, i64)]) -> Ledger {
 }
 
 /// Gives the ids and the mark of the tuple.
-fn dispatch(tracker: &mut Tracker, members: &[(u64, i64)], out: &mut Vec<u8>) -> (Vec<u64>, bool) {
+fn dispatch(
+    tracker: &mut Tracker,
+    records_by_root: &[(u64, i64)],
+    out: &mut Vec<u8>,
+) -> (Vec<u64>, bool) {
     let mut seen = None;
     tracker.dispatch(
-        &mut sums(members),
-        Company::Shared,
+        &mut sums(records_by_root),
+        PackSharing::Shared,
         out,
         |ids, alone, out| {
             seen = Some((ids.to_vec(), alone));
@@ -44,7 +48,7 @@ fn dispatch(tracker: &mut Tracker, members: &[(u64, i64)], out: &mut Vec<u8>) ->
 
 #[test]
 fn an_ack_follows_the_last_child() {
-    let (mut inputs, mut out) = (Inputs::new(TIMEOUT), Vec::new());
+    let (mut inputs, mut out) = (OpenTuples::new(TIMEOUT), Vec::new());
     inputs.insert(1, 2, false);
     inputs.insert(2, 1, false);
     // Two records have become five, and one has become one.
@@ -62,24 +66,24 @@ fn an_ack_follows_the_last_child() {
 
 #[test]
 fn a_failed_input_is_answered_once_and_anchors_nothing() {
-    let (mut inputs, mut out) = (Inputs::new(TIMEOUT), Vec::new());
+    let (mut inputs, mut out) = (OpenTuples::new(TIMEOUT), Vec::new());
     inputs.insert(1, 2, false);
     inputs.insert(2, 1, true);
     assert_eq!(
-        inputs.company(&[Root::new(1), Root::new(2)]),
-        Company::Alone
+        inputs.sharing(&[Root::new(1), Root::new(2)]),
+        PackSharing::Alone
     );
     inputs.fail(Root::new(1), &mut out);
     inputs.fail(Root::new(1), &mut out);
     inputs.apply(ledger(&[(1, -2)]), &mut out);
     assert_eq!(out, frames(&[Outbound::Fail(1)]));
-    assert_eq!(inputs.company(&[Root::new(1)]), Company::Untracked);
+    assert_eq!(inputs.sharing(&[Root::new(1)]), PackSharing::Untracked);
     assert_eq!(inputs.anchors(&sums(&[(1, 1), (2, 1)])), [2]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn only_a_pack_that_advances_is_kept_from_timing_out() {
-    let (mut inputs, mut out) = (Inputs::new(TIMEOUT), Vec::new());
+    let (mut inputs, mut out) = (OpenTuples::new(TIMEOUT), Vec::new());
     inputs.insert(1, 100, false);
     inputs.insert(2, 100, false);
     for _ in 0..5 {
@@ -92,18 +96,18 @@ async fn only_a_pack_that_advances_is_kept_from_timing_out() {
     assert!(inputs.any_overdue());
 }
 
-fn spout(window: Window) -> (Tracker, mpsc::Receiver<Ledger>) {
+fn spout(window: SendLimit) -> (Tracker, mpsc::Receiver<Ledger>) {
     let (tell, told) = mpsc::channel();
-    let pending = Pending::new(window, ALONE_SPAN, move |ledger| tell.send(ledger).unwrap());
+    let pending = SentTuples::new(window, ALONE_SPAN, move |ledger| tell.send(ledger).unwrap());
     (Tracker::Spout(pending), told)
 }
 
 fn send(tracker: &mut Tracker, records: u64) -> u64 {
-    let members = Vec::from_iter((0..records).map(|root| (root, 1)));
-    dispatch(tracker, &members, &mut Vec::new()).0[0]
+    let records_by_root = Vec::from_iter((0..records).map(|root| (root, 1)));
+    dispatch(tracker, &records_by_root, &mut Vec::new()).0[0]
 }
 
-fn resolve(tracker: &mut Tracker, id: u64, outcome: Outcome) {
+fn resolve(tracker: &mut Tracker, id: u64, outcome: TupleOutcome) {
     let Tracker::Spout(pending) = tracker else {
         unreachable!()
     };
@@ -112,28 +116,31 @@ fn resolve(tracker: &mut Tracker, id: u64, outcome: Outcome) {
 
 #[tokio::test(start_paused = true)]
 async fn records_go_alone_after_a_pack_has_failed() {
-    let (mut tracker, told) = spout(Window::fixed(100));
-    let company = |tracker: &mut Tracker| tracker.company(&[Root::new(0)], false);
+    let (mut tracker, told) = spout(SendLimit::fixed(100));
+    let sharing = |tracker: &mut Tracker| tracker.sharing(&[Root::new(0)], false);
     let kinds = |ledger: Ledger| Vec::from_iter(ledger.failures.iter().map(|(_, why)| why.kind()));
     let [good, bad, single] = [2, 2, 1].map(|records| send(&mut tracker, records));
 
-    resolve(&mut tracker, good, Outcome::Acked);
+    resolve(&mut tracker, good, TupleOutcome::Acked);
     assert_eq!(told.recv().unwrap().sums, sums(&[(0, -1), (1, -1)]));
-    resolve(&mut tracker, single, Outcome::TimedOut);
+    resolve(&mut tracker, single, TupleOutcome::TimedOut);
     assert_eq!(kinds(told.recv().unwrap()), [FailureKind::TimedOut]);
-    assert_eq!(company(&mut tracker), Company::Shared);
+    assert_eq!(sharing(&mut tracker), PackSharing::Shared);
 
-    resolve(&mut tracker, bad, Outcome::Failed);
+    resolve(&mut tracker, bad, TupleOutcome::Failed);
     assert_eq!(kinds(told.recv().unwrap()), [FailureKind::PackFailed; 2]);
     // However late the replays come.
     advance(ALONE_SPAN * 10).await;
-    let companies = [(); 3].map(|()| company(&mut tracker));
-    assert_eq!(companies, [Company::Alone, Company::Alone, Company::Shared]);
+    let companies = [(); 3].map(|()| sharing(&mut tracker));
+    assert_eq!(
+        companies,
+        [PackSharing::Alone, PackSharing::Alone, PackSharing::Shared]
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_window_grows_only_while_acks_are_quick() {
-    let (mut tracker, _told) = spout(Window::adaptive(1, 100_000, TIMEOUT));
+    let (mut tracker, _told) = spout(SendLimit::adaptive(1, 100_000, TIMEOUT));
     let mut round = async |latency, outcome| {
         let mut ids = Vec::new();
         while tracker.has_room() {
@@ -144,9 +151,9 @@ async fn the_window_grows_only_while_acks_are_quick() {
             .for_each(|&id| resolve(&mut tracker, id, outcome));
         ids.len() * 16
     };
-    let first = round(TIMEOUT / 100, Outcome::Acked).await;
-    let grown = round(TIMEOUT / 2, Outcome::Acked).await;
+    let first = round(TIMEOUT / 100, TupleOutcome::Acked).await;
+    let grown = round(TIMEOUT / 2, TupleOutcome::Acked).await;
     assert!(grown > first);
-    assert_eq!(round(TIMEOUT, Outcome::TimedOut).await, grown);
-    assert!(round(TIMEOUT, Outcome::Acked).await < grown / 2);
+    assert_eq!(round(TIMEOUT, TupleOutcome::TimedOut).await, grown);
+    assert!(round(TIMEOUT, TupleOutcome::Acked).await < grown / 2);
 }

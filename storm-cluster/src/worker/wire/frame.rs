@@ -38,16 +38,16 @@ pub(in crate::worker) struct Received {
 
 /// Who a task is, and who the others are.
 #[derive(Debug, PartialEq)]
-pub(in crate::worker) struct Start {
+pub(in crate::worker) struct StartFrame {
     pub task: u32,
     pub topology_id: String,
-    pub tasks: Vec<Placed>,
+    pub tasks: Vec<TaskPlacement>,
     /// The cluster's keys, overlaid with the topology's and the component's.
     pub conf: Config,
 }
 
 #[derive(Debug, PartialEq)]
-pub(in crate::worker) struct Placed {
+pub(in crate::worker) struct TaskPlacement {
     pub task: u32,
     pub component: String,
     pub in_this_worker: bool,
@@ -55,7 +55,7 @@ pub(in crate::worker) struct Placed {
 
 /// How the tree of one of a spout's Storm tuples ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::worker) enum Outcome {
+pub(in crate::worker) enum TupleOutcome {
     Acked,
     Failed,
     TimedOut,
@@ -64,14 +64,14 @@ pub(in crate::worker) enum Outcome {
 /// A frame from the bridge. Bodies are left undecoded, so that a bad one fails only its tuple.
 #[derive(Debug, PartialEq)]
 pub(in crate::worker) enum Inbound<'a> {
-    Start(Start),
+    Start(StartFrame),
     Pack(Received, &'a [u8]),
     Tuple {
         tuple: Received,
         stream: &'a str,
         values: &'a [u8],
     },
-    Outcome(u64, Outcome),
+    Outcome(u64, TupleOutcome),
     Active(bool),
 }
 
@@ -96,12 +96,12 @@ impl<'a> Inbound<'a> {
                 stream: take_text(body)?,
                 values: body,
             },
-            ACK => Self::Outcome(body.try_get_u64()?, Outcome::Acked),
-            FAIL => Self::Outcome(body.try_get_u64()?, Outcome::Failed),
-            TIMED_OUT => Self::Outcome(body.try_get_u64()?, Outcome::TimedOut),
+            ACK => Self::Outcome(body.try_get_u64()?, TupleOutcome::Acked),
+            FAIL => Self::Outcome(body.try_get_u64()?, TupleOutcome::Failed),
+            TIMED_OUT => Self::Outcome(body.try_get_u64()?, TupleOutcome::TimedOut),
             ACTIVATE => Self::Active(true),
             DEACTIVATE => Self::Active(false),
-            START => Self::Start(Start {
+            START => Self::Start(StartFrame {
                 task: body.try_get_u32()?,
                 topology_id: take_text(body)?.to_owned(),
                 tasks: (0..take_count(body)?)
@@ -122,8 +122,8 @@ fn take_received(body: &mut &[u8]) -> Result<Received, WireError> {
     })
 }
 
-fn take_placed(body: &mut &[u8]) -> Result<Placed, WireError> {
-    Ok(Placed {
+fn take_placed(body: &mut &[u8]) -> Result<TaskPlacement, WireError> {
+    Ok(TaskPlacement {
         task: body.try_get_u32()?,
         component: take_text(body)?.to_owned(),
         in_this_worker: body.try_get_u8()? != 0,
@@ -132,7 +132,7 @@ fn take_placed(body: &mut &[u8]) -> Result<Placed, WireError> {
 
 /// Where an emit goes.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::worker) struct Address<'a> {
+pub(in crate::worker) struct EmitAddress<'a> {
     /// `None` leaves the choice to Storm's groupings.
     pub task: Option<u32>,
     pub stream: &'a str,
@@ -144,9 +144,9 @@ pub(in crate::worker) struct Address<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(in crate::worker) enum Outbound<'a> {
     /// A pack's header and its records.
-    Pack(Address<'a>, [&'a [u8]; 2]),
+    Pack(EmitAddress<'a>, [&'a [u8]; 2]),
     /// Values as [`values::put_all`] writes them.
-    Tuple(Address<'a>, &'a [u8]),
+    Tuple(EmitAddress<'a>, &'a [u8]),
     Ack(u64),
     Fail(u64),
     Reset(u64),
@@ -195,7 +195,7 @@ fn put_answer(out: &mut Vec<u8>, kind: u8, id: u64) {
     out.put_u64(id);
 }
 
-fn put_address(out: &mut Vec<u8>, kind: u8, address: Address<'_>) {
+fn put_address(out: &mut Vec<u8>, kind: u8, address: EmitAddress<'_>) {
     out.put_u8(kind);
     out.put_u32(address.task.unwrap_or(0));
     put_bytes(out, address.stream.as_bytes());

@@ -17,11 +17,11 @@ const HEADER_BYTES: usize = 9;
 pub(in crate::worker) struct Pack<'a> {
     /// The index of the subscription among the receiver's inputs.
     pub input: usize,
-    pub content: Content<'a>,
+    pub content: PackContent<'a>,
 }
 
 #[derive(Debug, PartialEq)]
-pub(in crate::worker) enum Content<'a> {
+pub(in crate::worker) enum PackContent<'a> {
     Records {
         /// Descendants of these records must share no pack with those of other trees.
         alone: bool,
@@ -70,17 +70,17 @@ impl<'a> Pack<'a> {
         let input = bytes.try_get_u32()? as usize;
         let count = bytes.try_get_u32()? as usize;
         let content = match tag {
-            SHARED | ALONE if (1..=Self::MAX_RECORDS).contains(&count) => Content::Records {
+            SHARED | ALONE if (1..=Self::MAX_RECORDS).contains(&count) => PackContent::Records {
                 alone: tag == ALONE,
                 count,
                 encoded: bytes,
             },
             SHARED | ALONE => return Err(WireError::Invalid(format!("a pack of {count} records"))),
-            SIGNAL => Content::Signal(
+            SIGNAL => PackContent::Signal(
                 postcard::from_bytes(bytes)
                     .map_err(|error| WireError::Invalid(format!("a signal: {error}")))?,
             ),
-            FILLER => Content::Filler,
+            FILLER => PackContent::Filler,
             tag => return Err(WireError::Unknown("kind of pack", tag)),
         };
         Ok(Self { input, content })

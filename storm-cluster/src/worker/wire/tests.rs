@@ -5,7 +5,7 @@ use storm_core::Value;
 use storm_core::seam::Signal;
 
 use super::frame::{self, Inbound, MAX_BYTES, Received};
-use super::pack::{self, Content, Pack};
+use super::pack::{self, Pack, PackContent};
 use super::{WireError, put_bytes, values};
 
 fn any_value() -> impl Strategy<Value = Value> {
@@ -91,7 +91,7 @@ proptest! {
         if let Ok(tuple) = values::take_all(&noise) {
             prop_assert!(encoded(&tuple).len() <= noise.len() + 3 * tuple.len());
         }
-        if let Ok(Pack { content: Content::Records { count, .. }, .. }) = Pack::parse(&noise) {
+        if let Ok(Pack { content: PackContent::Records { count, .. }, .. }) = Pack::parse(&noise) {
             prop_assert!(count <= Pack::MAX_RECORDS);
         }
     }
@@ -127,7 +127,7 @@ fn nesting_is_limited_in_both_directions() {
 #[test]
 fn packs_come_back() {
     let bytes = [&pack::records_header(3, 2, true)[..], b"ab"].concat();
-    let content = Content::Records {
+    let content = PackContent::Records {
         alone: true,
         count: 2,
         encoded: b"ab",
@@ -135,6 +135,6 @@ fn packs_come_back() {
     assert_eq!(Pack::parse(&bytes), Ok(Pack { input: 3, content }));
 
     let bytes = pack::of_signal(1, &Signal::Finished);
-    let content = Content::Signal(Signal::Finished);
+    let content = PackContent::Signal(Signal::Finished);
     assert_eq!(Pack::parse(&bytes), Ok(Pack { input: 1, content }));
 }

@@ -34,9 +34,9 @@ public final class ForeignBolt implements IBolt {
     public void prepare(Map<String, Object> conf, TopologyContext task, OutputCollector output) {
         context = task;
         collector = output;
-        Recipe recipe = new Recipe(conf, task);
-        integerFields = recipe.integerFields();
-        Object made = recipe.isShell() ? new ShellBolt(recipe.command()).setEnv(recipe.environment()) : recipe.construct();
+        ForeignSpec spec = new ForeignSpec(conf, task);
+        integerFields = spec.integerFields();
+        Object made = spec.isShell() ? new ShellBolt(spec.command()).setEnv(spec.environment()) : spec.construct();
         bolt = asBolt(made);
         // Java's submitter would have added these, which include the lengths of a window.
         Map<String, Object> merged = new HashMap<>(conf);
@@ -49,7 +49,7 @@ public final class ForeignBolt implements IBolt {
                 conf.putIfAbsent(TICK, tick);
             }
         }
-        bolt.prepare(merged, task, new ForeignBoltCollector(output, recipe));
+        bolt.prepare(merged, task, new ForeignBoltCollector(output, spec));
     }
 
     private static IBolt asBolt(Object made) {

@@ -7,15 +7,15 @@ import org.apache.storm.tuple.Tuple;
 
 /** Lets the keys of a foreign bolt meet those of Rust components. */
 final class ForeignBoltCollector extends OutputCollector {
-    private final Recipe recipe;
+    private final ForeignSpec spec;
 
-    ForeignBoltCollector(OutputCollector storm, Recipe recipe) {
+    ForeignBoltCollector(OutputCollector storm, ForeignSpec spec) {
         super(storm);
-        this.recipe = recipe;
+        this.spec = spec;
     }
 
     @Override
     public List<Integer> emit(String stream, Collection<Tuple> anchors, List<Object> values) {
-        return super.emit(stream, anchors, recipe.widenKeys(stream, values));
+        return super.emit(stream, anchors, spec.widenKeys(stream, values));
     }
 }

@@ -17,13 +17,13 @@ public final class ForeignSpout implements ISpout {
 
     @Override
     public void open(Map<String, Object> conf, TopologyContext context, SpoutOutputCollector output) {
-        Recipe recipe = new Recipe(conf, context);
-        Object made = recipe.isShell() ? new ShellSpout(recipe.command()).setEnv(recipe.environment()) : recipe.construct();
+        ForeignSpec spec = new ForeignSpec(conf, context);
+        Object made = spec.isShell() ? new ShellSpout(spec.command()).setEnv(spec.environment()) : spec.construct();
         if (!(made instanceof ISpout)) {
             throw new IllegalArgumentException(made.getClass().getName() + " is no ISpout");
         }
         spout = (ISpout) made;
-        spout.open(conf, context, new ForeignSpoutCollector(output, recipe));
+        spout.open(conf, context, new ForeignSpoutCollector(output, spec));
     }
 
     @Override

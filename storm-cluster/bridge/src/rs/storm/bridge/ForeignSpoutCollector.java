@@ -5,15 +5,15 @@ import org.apache.storm.spout.SpoutOutputCollector;
 
 /** Lets the keys of a foreign spout meet those of Rust components. */
 final class ForeignSpoutCollector extends SpoutOutputCollector {
-    private final Recipe recipe;
+    private final ForeignSpec spec;
 
-    ForeignSpoutCollector(SpoutOutputCollector storm, Recipe recipe) {
+    ForeignSpoutCollector(SpoutOutputCollector storm, ForeignSpec spec) {
         super(storm);
-        this.recipe = recipe;
+        this.spec = spec;
     }
 
     @Override
     public List<Integer> emit(String stream, List<Object> values, Object messageId) {
-        return super.emit(stream, recipe.widenKeys(stream, values), messageId);
+        return super.emit(stream, spec.widenKeys(stream, values), messageId);
     }
 }

@@ -7,7 +7,7 @@ import java.nio.charset.StandardCharsets;
 
 /**
  * A reusable buffer for one frame on its way to the child. A frame is a big-endian length, a kind
- * and a body; the other half of the protocol is {@code worker/frame.rs}.
+ * and a body; the other half of the protocol is {@code src/worker/wire/frame.rs}.
  */
 final class Frame {
     static final int MAX_BYTES = 64 << 20;

@@ -31,7 +31,7 @@ final class Overflow {
         if (context.getExecutorData(key) == null) {
             Executor executor = field(field(collector, IOutputCollector.class), Executor.class);
             context.setExecutorData(key, new Overflow(executor));
-            StopNotice.repeatFor(executor);
+            BackPressureRepeater.repeatFor(executor);
         }
         return (Overflow) context.getExecutorData(key);
     }

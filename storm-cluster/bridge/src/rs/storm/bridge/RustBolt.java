@@ -13,7 +13,7 @@ import org.apache.storm.tuple.Tuple;
 import org.apache.storm.utils.TupleUtils;
 
 /** Stands for one task of a Rust bolt, which runs in a child process. */
-public final class RustBolt implements IBolt, Endpoint {
+public final class RustBolt implements IBolt, ChildListener {
     private static final long serialVersionUID = 1L;
     private static final String PACK_STREAM_SUFFIX = "#packs";
     /** The id of a tuple that is in no tree, and so needs no answer. */
@@ -24,8 +24,8 @@ public final class RustBolt implements IBolt, Endpoint {
     private final transient Frame frame = new Frame();
     private transient OutputCollector collector;
     private transient Overflow overflow;
-    private transient Neighbours neighbours;
-    private transient Keeper keeper;
+    private transient LocalQueueBudget budget;
+    private transient ChildSupervisor supervisor;
     private transient long lastId;
 
     /** Storm makes one for each task. */
@@ -35,9 +35,9 @@ public final class RustBolt implements IBolt, Endpoint {
     public void prepare(Map<String, Object> conf, TopologyContext context, OutputCollector output) {
         collector = output;
         overflow = Overflow.of(context, output);
-        neighbours = new Neighbours(context);
-        keeper = new Keeper(conf, context, this);
-        keeper.start();
+        budget = new LocalQueueBudget(context);
+        supervisor = new ChildSupervisor(conf, context, this);
+        supervisor.start();
     }
 
     @Override
@@ -53,7 +53,7 @@ public final class RustBolt implements IBolt, Endpoint {
         }
         overflow.lend(true);
         try {
-            Child child = keeper.awaitChild();
+            Child child = supervisor.awaitChild();
             if (id == UNTRACKED) {
                 child.write(frame);
                 collector.ack(input);
@@ -76,7 +76,7 @@ public final class RustBolt implements IBolt, Endpoint {
         frame.begin(packed ? Frame.PACK : Frame.TUPLE).putLong(id).putInt(input.getSourceTask());
         if (packed) {
             byte[] pack = input.getBinary(0);
-            neighbours.received(input.getSourceTask(), pack.length);
+            budget.received(input.getSourceTask(), pack.length);
             frame.putBytes(pack);
             return true;
         }
@@ -96,8 +96,8 @@ public final class RustBolt implements IBolt, Endpoint {
 
     @Override
     public void cleanup() {
-        if (keeper != null) {
-            keeper.close();
+        if (supervisor != null) {
+            supervisor.close();
         }
     }
 
@@ -109,8 +109,8 @@ public final class RustBolt implements IBolt, Endpoint {
 
     @Override
     public void emit(Emit emit) {
-        while (!(overflow.drain() && neighbours.hasRoomFor(emit))) {
-            if (keeper.stopping()) {
+        while (!(overflow.drain() && budget.hasRoomFor(emit))) {
+            if (supervisor.stopping()) {
                 return;
             }
             LockSupport.parkNanos(BACK_PRESSURE_PAUSE_NANOS);
@@ -126,7 +126,7 @@ public final class RustBolt implements IBolt, Endpoint {
             collector.emit(emit.stream, anchors, emit.values);
         } else {
             collector.emitDirect(emit.task, emit.stream, anchors, emit.values);
-            neighbours.sent(emit);
+            budget.sent(emit);
         }
     }
 

@@ -14,7 +14,7 @@ import org.apache.storm.task.TopologyContext;
 import org.apache.storm.utils.RotatingMap;
 
 /** Stands for one task of a Rust spout, which runs in a child process. */
-public final class RustSpout implements ISpout, Endpoint {
+public final class RustSpout implements ISpout, ChildListener {
     private static final long serialVersionUID = 1L;
     private static final int MAX_QUEUED_BYTES = 256 << 10;
     /** Storm looks for acks and back-pressure only between calls of nextTuple. */
@@ -28,8 +28,8 @@ public final class RustSpout implements ISpout, Endpoint {
     private final transient Frame frame = new Frame();
     private transient SpoutOutputCollector collector;
     private transient Thread executorThread;
-    private transient Neighbours neighbours;
-    private transient Keeper keeper;
+    private transient LocalQueueBudget budget;
+    private transient ChildSupervisor supervisor;
     private transient Child current;
     private transient boolean active;
 
@@ -40,9 +40,9 @@ public final class RustSpout implements ISpout, Endpoint {
     public void open(Map<String, Object> conf, TopologyContext context, SpoutOutputCollector output) {
         collector = output;
         executorThread = Thread.currentThread();
-        neighbours = new Neighbours(context);
-        keeper = new Keeper(conf, context, this);
-        keeper.start();
+        budget = new LocalQueueBudget(context);
+        supervisor = new ChildSupervisor(conf, context, this);
+        supervisor.start();
     }
 
     @Override
@@ -53,7 +53,7 @@ public final class RustSpout implements ISpout, Endpoint {
     private int emitQueued(int limit) {
         for (int done = 0; done < limit; done++) {
             Emit emit = queue.peek();
-            if (emit == null || !neighbours.hasRoomFor(emit)) {
+            if (emit == null || !budget.hasRoomFor(emit)) {
                 return done;
             }
             queue.remove();
@@ -63,7 +63,7 @@ public final class RustSpout implements ISpout, Endpoint {
                 collector.emit(emit.stream, emit.values, id);
             } else {
                 collector.emitDirect(emit.task, emit.stream, emit.values, id);
-                neighbours.sent(emit);
+                budget.sent(emit);
             }
         }
         return limit;
@@ -120,8 +120,8 @@ public final class RustSpout implements ISpout, Endpoint {
 
     @Override
     public void close() {
-        if (keeper != null) {
-            keeper.close();
+        if (supervisor != null) {
+            supervisor.close();
         }
     }
 
@@ -134,7 +134,7 @@ public final class RustSpout implements ISpout, Endpoint {
     @Override
     public void emit(Emit emit) throws InterruptedException {
         while (!room.tryAcquire(cost(emit), QUIET_MILLIS, TimeUnit.MILLISECONDS)) {
-            if (keeper.stopping()) {
+            if (supervisor.stopping()) {
                 return;
             }
         }

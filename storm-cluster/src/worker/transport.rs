@@ -17,10 +17,10 @@ use tokio::time::Instant;
 
 use super::assignment::Assignment;
 use super::packer::Packer;
-use super::tracker::{Inputs, Tracker};
-use super::wire::frame::{Outbound, Outcome};
+use super::tracker::{OpenTuples, Tracker};
+use super::wire::frame::{Outbound, TupleOutcome};
 
-/// How long a busy task lets records wait for company.
+/// How long a busy task lets records wait for more to join them.
 const LINGER: Duration = Duration::from_millis(1);
 const WORTH_WRITING: usize = 64 << 10;
 const MAX_BACKLOG: usize = 128 << 10;
@@ -30,15 +30,15 @@ const ERROR_SPAN: Duration = Duration::from_secs(10);
 /// ZooKeeper holds each error in one node.
 const MAX_ERROR_BYTES: usize = 8 << 10;
 
-pub(super) struct Link {
+pub(super) struct BridgeTransport {
     pipe: File,
     assignment: Arc<Assignment>,
-    state: Mutex<State>,
+    state: Mutex<TransportState>,
     lingering: Notify,
     pipe_full: Notify,
 }
 
-struct State {
+struct TransportState {
     packer: Packer,
     /// Whether anything has come since the last flush.
     dirty: bool,
@@ -50,7 +50,7 @@ struct State {
     errors_since: (Instant, u32),
 }
 
-impl Link {
+impl BridgeTransport {
     pub(super) fn start(
         pipe: File,
         assignment: Arc<Assignment>,
@@ -58,7 +58,7 @@ impl Link {
     ) -> io::Result<Arc<Self>> {
         // This also makes writes to `pipe` return when it is full.
         let watched = Sender::from_file(pipe.try_clone()?)?;
-        let state = State {
+        let state = TransportState {
             packer,
             dirty: false,
             stalled: false,
@@ -67,16 +67,16 @@ impl Link {
             held_back: Vec::new(),
             errors_since: (Instant::now(), 0),
         };
-        let link = Arc::new(Self {
+        let transport = Arc::new(Self {
             pipe,
             assignment,
             state: Mutex::new(state),
             lingering: Notify::new(),
             pipe_full: Notify::new(),
         });
-        tokio::spawn(link.clone().flush_after_linger());
-        tokio::spawn(link.clone().resume_when_writable(watched));
-        Ok(link)
+        tokio::spawn(transport.clone().flush_after_linger());
+        tokio::spawn(transport.clone().resume_when_writable(watched));
+        Ok(transport)
     }
 
     async fn flush_after_linger(self: Arc<Self>) {
@@ -114,7 +114,7 @@ impl Link {
         }
     }
 
-    fn write(&self, state: &mut State) {
+    fn write(&self, state: &mut TransportState) {
         let out = state.packer.out();
         if !out.is_empty() {
             match (&self.pipe).write(out) {
@@ -138,7 +138,7 @@ impl Link {
     }
 
     /// Changes the state, and sees to it that the result is sent soon.
-    fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    fn update<T>(&self, change: impl FnOnce(&mut TransportState) -> T) -> T {
         let mut state = self.state.lock();
         let result = change(&mut state);
         if !std::mem::replace(&mut state.dirty, true) {
@@ -148,7 +148,7 @@ impl Link {
     }
 
     /// Does nothing for a spout.
-    pub(super) fn with_inputs(&self, change: impl FnOnce(&mut Inputs, &mut Vec<u8>)) {
+    pub(super) fn with_open_tuples(&self, change: impl FnOnce(&mut OpenTuples, &mut Vec<u8>)) {
         self.update(|state| {
             if let (Tracker::Bolt(inputs), out) = state.packer.tracker() {
                 change(inputs, out);
@@ -157,14 +157,14 @@ impl Link {
     }
 
     /// Opens the count of a Storm tuple that a bolt is about to get.
-    pub(super) fn expect(&self, id: u64, records: usize, alone: bool) {
+    pub(super) fn open_tuple(&self, id: u64, records: usize, alone: bool) {
         if let (Tracker::Bolt(inputs), _) = self.state.lock().packer.tracker() {
             inputs.insert(id, records, alone);
         }
     }
 
     /// Passes on to a spout what became of one of its Storm tuples.
-    pub(super) fn resolve(&self, id: u64, outcome: Outcome) {
+    pub(super) fn resolve(&self, id: u64, outcome: TupleOutcome) {
         let mut state = self.state.lock();
         if let (Tracker::Spout(pending), _) = state.packer.tracker() {
             pending.resolve(id, outcome);
@@ -172,7 +172,7 @@ impl Link {
         state.release();
     }
 
-    pub(super) fn post(&self, frame: Outbound<'_>) {
+    pub(super) fn send_frame(&self, frame: Outbound<'_>) {
         self.update(|state| frame.put(state.packer.out()));
     }
 
@@ -200,7 +200,7 @@ impl Link {
     }
 }
 
-impl State {
+impl TransportState {
     fn has_room(&mut self) -> bool {
         let (tracker, out) = self.packer.tracker();
         out.len() < MAX_BACKLOG && tracker.has_room()
@@ -225,21 +225,21 @@ impl State {
     }
 }
 
-impl Transport for Link {
+impl Transport for BridgeTransport {
     fn send(&self, outgoing: Outgoing, gate: &Gate) {
-        let lane = (outgoing.stream, outgoing.target);
+        let key = (outgoing.stream, outgoing.target);
         let refusal = self.update(|state| {
             let batch = match outgoing.body {
                 Body::Batch(batch) => batch,
                 Body::Signal(signal) => {
-                    state.packer.signal(lane, signal);
+                    state.packer.signal(key, signal);
                     return None;
                 }
             };
             let reader = self.assignment.spec().streams[outgoing.stream]
                 .codec
                 .reader(&batch);
-            state.packer.add(lane, &batch, &*reader);
+            state.packer.add(key, &batch, &*reader);
             if !state.stalled && state.packer.out().len() >= WORTH_WRITING {
                 self.write(state);
             }
@@ -255,7 +255,7 @@ impl Transport for Link {
     }
 
     fn report(&self, ledger: Ledger) {
-        self.with_inputs(|inputs, out| inputs.apply(ledger, out));
+        self.with_open_tuples(|inputs, out| inputs.apply(ledger, out));
     }
 
     fn renew(&self, roots: &[Root]) {

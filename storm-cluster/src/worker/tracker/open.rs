@@ -6,16 +6,16 @@ use std::time::Duration;
 use storm_core::seam::{Ledger, Root};
 use tokio::time::Instant;
 
-use super::{Company, Members};
+use super::{PackSharing, RecordsByRoot};
 use crate::worker::wire::frame::Outbound;
 
-pub(in crate::worker) struct Inputs {
-    open: BTreeMap<u64, Input>,
+pub(in crate::worker) struct OpenTuples {
+    open: BTreeMap<u64, OpenTuple>,
     timeout: Duration,
     anchors: Vec<u64>,
 }
 
-struct Input {
+struct OpenTuple {
     /// Its unfinished records, and their children that have not been written out.
     count: i64,
     alone: bool,
@@ -25,7 +25,7 @@ struct Input {
     advanced: bool,
 }
 
-impl Inputs {
+impl OpenTuples {
     pub(in crate::worker) fn new(message_timeout: Duration) -> Self {
         Self {
             open: BTreeMap::new(),
@@ -35,7 +35,7 @@ impl Inputs {
     }
 
     pub(in crate::worker) fn insert(&mut self, id: u64, records: usize, alone: bool) {
-        let input = Input {
+        let input = OpenTuple {
             count: records as i64,
             alone,
             fresh_at: Instant::now(),
@@ -110,21 +110,21 @@ impl Inputs {
         (self.open.values()).any(|input| now - input.fresh_at > self.timeout * 2)
     }
 
-    pub(super) fn company(&self, roots: &[Root]) -> Company {
+    pub(super) fn sharing(&self, roots: &[Root]) -> PackSharing {
         let inputs = roots
             .iter()
             .filter_map(|root| self.open.get(&root.number()));
         match inputs.map(|input| input.alone).max() {
-            None => Company::Untracked,
-            Some(false) => Company::Shared,
-            Some(true) => Company::Alone,
+            None => PackSharing::Untracked,
+            Some(false) => PackSharing::Shared,
+            Some(true) => PackSharing::Alone,
         }
     }
 
-    /// The distinct ids of `members`. Storm would cancel out an anchor that is named twice.
-    pub(super) fn anchors(&mut self, members: &Members) -> &[u64] {
+    /// The distinct ids of `records_by_root`. Storm would cancel out an anchor that is named twice.
+    pub(super) fn anchors(&mut self, records_by_root: &RecordsByRoot) -> &[u64] {
         self.anchors.clear();
-        let ids = members.iter().map(|(root, _)| root.number());
+        let ids = records_by_root.iter().map(|(root, _)| root.number());
         (self.anchors).extend(ids.filter(|id| self.open.contains_key(id)));
         self.anchors.sort_unstable();
         self.anchors.dedup();
@@ -132,7 +132,7 @@ impl Inputs {
     }
 }
 
-impl Input {
+impl OpenTuple {
     fn reset(&mut self, id: u64, now: Instant, out: &mut Vec<u8>) {
         self.fresh_at = now;
         self.advanced = false;

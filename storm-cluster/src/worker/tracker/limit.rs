@@ -8,33 +8,33 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::worker::wire::frame::Outcome;
+use crate::worker::wire::frame::TupleOutcome;
 
 const FIRST: usize = 512;
 const LEAST: usize = 16;
 /// Several packs in flight keep every stage busy, and bring acks in good time.
 const PACKS_IN_FLIGHT: usize = 8;
 
-pub(in crate::worker) struct Window {
+pub(in crate::worker) struct SendLimit {
     size: usize,
     in_flight: usize,
-    adapting: Option<Adapting>,
+    adaptation: Option<Adaptation>,
 }
 
-struct Adapting {
+struct Adaptation {
     most: usize,
-    /// A full window takes up to twice the latency that was seen when it last grew.
+    /// A full limit of records takes up to twice the latency that was seen when it last grew.
     quick: Duration,
     shrunk_at: Instant,
 }
 
-impl Window {
+impl SendLimit {
     /// The executor enforces `max_pending`, and this only sizes the packs.
     pub(in crate::worker) fn fixed(max_pending: usize) -> Self {
         Self {
             size: max_pending,
             in_flight: 0,
-            adapting: None,
+            adaptation: None,
         }
     }
 
@@ -44,13 +44,13 @@ impl Window {
         most: usize,
         message_timeout: Duration,
     ) -> Self {
-        let adapting = Adapting {
+        let adaptation = Adaptation {
             most,
             quick: message_timeout / 6,
             shrunk_at: Instant::now(),
         };
         Self {
-            adapting: Some(adapting),
+            adaptation: Some(adaptation),
             ..Self::fixed(FIRST.max(2 * calls).min(most))
         }
     }
@@ -60,27 +60,27 @@ impl Window {
     }
 
     pub(super) fn has_room(&self) -> bool {
-        self.adapting.is_none() || self.in_flight < self.size
+        self.adaptation.is_none() || self.in_flight < self.size
     }
 
     pub(super) fn sent(&mut self, records: usize) {
         self.in_flight += records;
     }
 
-    pub(super) fn answered(&mut self, records: usize, outcome: Outcome, sent_at: Instant) {
+    pub(super) fn answered(&mut self, records: usize, outcome: TupleOutcome, sent_at: Instant) {
         let was_needed = self.in_flight * 2 >= self.size;
         self.in_flight -= records;
-        let Some(adapting) = &mut self.adapting else {
+        let Some(adaptation) = &mut self.adaptation else {
             return;
         };
         match outcome {
-            Outcome::Acked if was_needed && sent_at.elapsed() < adapting.quick => {
-                self.size = (self.size + records).min(adapting.most);
+            TupleOutcome::Acked if was_needed && sent_at.elapsed() < adaptation.quick => {
+                self.size = (self.size + records).min(adaptation.most);
             }
             // What was sent before the last shrink says nothing of the new size.
-            Outcome::TimedOut if sent_at >= adapting.shrunk_at => {
+            TupleOutcome::TimedOut if sent_at >= adaptation.shrunk_at => {
                 self.size = (self.size / 4).max(LEAST);
-                adapting.shrunk_at = Instant::now();
+                adaptation.shrunk_at = Instant::now();
             }
             _ => {}
         }

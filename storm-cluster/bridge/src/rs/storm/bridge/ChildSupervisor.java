@@ -15,7 +15,7 @@ import org.apache.storm.task.TopologyContext;
 import org.apache.storm.utils.ObjectReader;
 
 /** Keeps one task's child running: starts it, reads it, and replaces it when it dies or hangs. */
-final class Keeper {
+final class ChildSupervisor {
     private static final long FIRST_PAUSE_MILLIS = 100;
     private static final long LONGEST_PAUSE_MILLIS = 10_000;
     /** A child that exits in good order was told to, most likely just before its worker is. */
@@ -36,7 +36,7 @@ final class Keeper {
     }
 
     private final TopologyContext context;
-    private final Endpoint endpoint;
+    private final ChildListener listener;
     private final String name;
     private final Frame start;
     private final int silenceSecs;
@@ -48,9 +48,9 @@ final class Keeper {
     private volatile Child running;
     private Child ready;
 
-    Keeper(Map<String, Object> conf, TopologyContext context, Endpoint endpoint) {
+    ChildSupervisor(Map<String, Object> conf, TopologyContext context, ChildListener listener) {
         this.context = context;
-        this.endpoint = endpoint;
+        this.listener = listener;
         name = "`" + context.getThisComponentId() + "` (task " + context.getThisTaskId() + ")";
         start = startFrame(conf, context);
         silenceSecs = ObjectReader.getInt(conf.get("topology.subprocess.timeout.secs"),
@@ -83,7 +83,7 @@ final class Keeper {
     void start() {
         Child.daemon("rust-" + context.getThisComponentId() + "-" + context.getThisTaskId(), () -> {
             try {
-                keep();
+                supervise();
             } catch (InterruptedException stop) {
                 Thread.currentThread().interrupt();
             }
@@ -119,18 +119,18 @@ final class Keeper {
         }
     }
 
-    private void keep() throws InterruptedException {
+    private void supervise() throws InterruptedException {
         long pause = FIRST_PAUSE_MILLIS;
         while (!stopping()) {
             long began = System.nanoTime();
-            String trouble = runChild();
+            String problem = runChild();
             if (TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - began) > LONGEST_PAUSE_MILLIS) {
                 pause = FIRST_PAUSE_MILLIS;
             }
-            if (trouble != null && !stopping()) {
-                endpoint.reportError(new ChildError("The Rust process of " + name + " " + trouble));
+            if (problem != null && !stopping()) {
+                listener.reportError(new ChildError("The Rust process of " + name + " " + problem));
             }
-            Thread.sleep(trouble == null ? PAUSE_AFTER_HALT_MILLIS : pause);
+            Thread.sleep(problem == null ? PAUSE_AFTER_HALT_MILLIS : pause);
             pause = Math.min(2 * pause, LONGEST_PAUSE_MILLIS);
         }
     }
@@ -148,36 +148,36 @@ final class Keeper {
         secondsLeft.set(Math.max(START_SECS, silenceSecs));
         ScheduledFuture<?> watch = WATCHDOG.scheduleWithFixedDelay(() -> check(child), 1, 1, TimeUnit.SECONDS);
         boolean greeted = false;
-        String trouble = null;
+        String problem = null;
         try {
             child.awaitGreeting();
             greeted = true;
             child.write(start);
-            endpoint.started(child);
+            listener.started(child);
             setReady(child);
             serve(child);
         } catch (EOFException exited) {
             // Its exit status tells the rest.
         } catch (IOException | RuntimeException cause) {
-            trouble = "was stopped: " + cause;
+            problem = "was stopped: " + cause;
         } finally {
             watch.cancel(false);
             setReady(null);
         }
         int status = child.reap();
         if (!stopping()) {
-            endpoint.ended();
+            listener.ended();
         }
         if (silent) {
-            trouble = greeted ? "was killed after " + silenceSecs + " s without a heartbeat"
+            problem = greeted ? "was killed after " + silenceSecs + " s without a heartbeat"
                 : "was killed, as it did not call `serve_if_worker` in time";
-        } else if (trouble == null && !greeted) {
-            trouble = "could not start on this host, and " + describe(status);
-        } else if (trouble == null && status != 0) {
-            trouble = describe(status);
+        } else if (problem == null && !greeted) {
+            problem = "could not start on this host, and " + describe(status);
+        } else if (problem == null && status != 0) {
+            problem = describe(status);
         }
         String output = child.lastOutput();
-        return trouble == null || output.isEmpty() ? trouble : trouble + ". Its last output:\n" + output;
+        return problem == null || output.isEmpty() ? problem : problem + ". Its last output:\n" + output;
     }
 
     private static String describe(int status) {
@@ -199,18 +199,18 @@ final class Keeper {
             byte kind = frame.get();
             if (kind == Frame.PACK || kind == Frame.TUPLE) {
                 if (!stopping()) {
-                    endpoint.emit(new Emit(child, kind, frame));
+                    listener.emit(new Emit(child, kind, frame));
                 }
             } else if (kind == Frame.ERROR) {
-                endpoint.reportError(new ChildError(Frame.getText(frame)));
+                listener.reportError(new ChildError(Frame.getText(frame)));
             } else if (kind == Frame.COUNT) {
                 counters.computeIfAbsent(Frame.getText(frame), key -> context.registerCounter(key)::inc)
                     .accept(frame.getLong());
             } else if (kind != Frame.HEARTBEAT && !stopping()) {
                 // Once emits are dropped, an ack would vouch for children that never left.
-                endpoint.settle(kind, frame);
+                listener.settle(kind, frame);
             }
-            endpoint.afterFrame();
+            listener.afterFrame();
             secondsLeft.set(silenceSecs);
         }
     }

@@ -12,7 +12,7 @@ import org.apache.storm.utils.JCQueue;
  * <p>Storm says so once, and an older "there is room" from another thread can overtake that. It
  * repeats itself only after 10,000 more tuples, and that many packs do not fit in a heap.
  */
-final class StopNotice implements Runnable {
+final class BackPressureRepeater implements Runnable {
     private static final long PERIOD_MILLIS = 20;
 
     private final JCQueue queue;
@@ -20,15 +20,15 @@ final class StopNotice implements Runnable {
     private final BackPressureTracker tracker;
     private int piledUp;
 
-    private StopNotice(Executor executor) {
+    private BackPressureRepeater(Executor executor) {
         queue = executor.getReceiveQueue();
         worker = executor.getWorkerData();
         tracker = Overflow.field(worker, BackPressureTracker.class);
     }
 
     static void repeatFor(Executor executor) {
-        Keeper.WATCHDOG.scheduleWithFixedDelay(
-            new StopNotice(executor), PERIOD_MILLIS, PERIOD_MILLIS, TimeUnit.MILLISECONDS);
+        ChildSupervisor.WATCHDOG.scheduleWithFixedDelay(
+            new BackPressureRepeater(executor), PERIOD_MILLIS, PERIOD_MILLIS, TimeUnit.MILLISECONDS);
     }
 
     @Override

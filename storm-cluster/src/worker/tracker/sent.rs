@@ -7,72 +7,76 @@ use storm_core::seam::{Ledger, Root};
 use storm_core::{Failure, FailureKind};
 use tokio::time::Instant;
 
-use super::{Company, Members, Window};
-use crate::worker::wire::frame::Outcome;
+use super::{PackSharing, RecordsByRoot, SendLimit};
+use crate::worker::wire::frame::TupleOutcome;
 
-pub(in crate::worker) struct Pending {
+pub(in crate::worker) struct SentTuples {
     /// Storm answers each message id once, so ids can be used again.
-    sent: Slab<Sent>,
-    window: Window,
+    sent: Slab<SentTuple>,
+    limit: SendLimit,
     alone_span: Duration,
-    suspicion: Option<Suspicion>,
+    isolation: Option<IsolationPeriod>,
     tell_spout: Box<dyn Fn(Ledger) + Send>,
 }
 
-struct Sent {
-    members: Members,
+struct SentTuple {
+    records_by_root: RecordsByRoot,
     alone: bool,
     at: Instant,
 }
 
 /// After a pack has failed, records go alone until its replays have had their turn. Time covers a
 /// spout that waits before it replays, and the count covers one that is held back for longer.
-struct Suspicion {
+struct IsolationPeriod {
     until: Instant,
     records_left: usize,
 }
 
-impl Pending {
+impl SentTuples {
     pub(in crate::worker) fn new(
-        window: Window,
+        limit: SendLimit,
         alone_span: Duration,
         tell_spout: impl Fn(Ledger) + Send + 'static,
     ) -> Self {
         Self {
             sent: Slab::new(),
-            window,
+            limit,
             alone_span,
-            suspicion: None,
+            isolation: None,
             tell_spout: Box::new(tell_spout),
         }
     }
 
     #[inline]
-    pub(super) fn company(&mut self) -> Company {
-        let Some(suspicion) = &mut self.suspicion else {
-            return Company::Shared;
+    pub(super) fn sharing(&mut self) -> PackSharing {
+        let Some(isolation) = &mut self.isolation else {
+            return PackSharing::Shared;
         };
-        if suspicion.records_left == 0 && Instant::now() >= suspicion.until {
-            self.suspicion = None;
-            return Company::Shared;
+        if isolation.records_left == 0 && Instant::now() >= isolation.until {
+            self.isolation = None;
+            return PackSharing::Shared;
         }
-        suspicion.records_left = suspicion.records_left.saturating_sub(1);
-        Company::Alone
+        isolation.records_left = isolation.records_left.saturating_sub(1);
+        PackSharing::Alone
     }
 
     pub(super) fn pack_limit(&self) -> usize {
-        self.window.pack_limit()
+        self.limit.pack_limit()
     }
 
     pub(super) fn has_room(&self) -> bool {
-        self.window.has_room()
+        self.limit.has_room()
     }
 
     /// Gives the tuple's message id.
-    pub(super) fn insert(&mut self, members: Members, alone: bool) -> u64 {
-        self.window.sent(members.len());
+    pub(super) fn insert(&mut self, records_by_root: RecordsByRoot, alone: bool) -> u64 {
+        self.limit.sent(records_by_root.len());
         let at = Instant::now();
-        self.sent.insert(Sent { members, alone, at }) as u64
+        self.sent.insert(SentTuple {
+            records_by_root,
+            alone,
+            at,
+        }) as u64
     }
 
     pub(super) fn refuse(&mut self, roots: &[Root], failure: &Failure) {
@@ -81,24 +85,26 @@ impl Pending {
         (self.tell_spout)(ledger);
     }
 
-    pub(in crate::worker) fn resolve(&mut self, id: u64, outcome: Outcome) {
+    pub(in crate::worker) fn resolve(&mut self, id: u64, outcome: TupleOutcome) {
         let Some(mut sent) = self.sent.try_remove(id as usize) else {
             return;
         };
-        let records = sent.members.len();
-        self.window.answered(records, outcome, sent.at);
+        let records = sent.records_by_root.len();
+        self.limit.answered(records, outcome, sent.at);
         let mut ledger = Ledger::default();
         let kind = match outcome {
-            Outcome::Acked => {
-                sent.members.iter_mut().for_each(|(_, count)| *count *= -1);
-                ledger.sums = sent.members;
+            TupleOutcome::Acked => {
+                sent.records_by_root
+                    .iter_mut()
+                    .for_each(|(_, count)| *count *= -1);
+                ledger.sums = sent.records_by_root;
                 return (self.tell_spout)(ledger);
             }
-            Outcome::Failed if sent.alone => FailureKind::Unknown,
-            Outcome::TimedOut if sent.alone => FailureKind::TimedOut,
-            Outcome::Failed | Outcome::TimedOut => {
-                let earlier = self.suspicion.take();
-                self.suspicion = Some(Suspicion {
+            TupleOutcome::Failed if sent.alone => FailureKind::Unknown,
+            TupleOutcome::TimedOut if sent.alone => FailureKind::TimedOut,
+            TupleOutcome::Failed | TupleOutcome::TimedOut => {
+                let earlier = self.isolation.take();
+                self.isolation = Some(IsolationPeriod {
                     until: Instant::now() + self.alone_span,
                     records_left: records + earlier.map_or(0, |earlier| earlier.records_left),
                 });
@@ -107,7 +113,7 @@ impl Pending {
         };
         let failure = Failure::new(kind);
         let failures = sent
-            .members
+            .records_by_root
             .iter()
             .map(|&(root, _)| (root, failure.clone()));
         ledger.failures.extend(failures);

@@ -5,22 +5,26 @@ use storm_core::{Error, Result, TaskId};
 
 use super::assignment::Assignment;
 use super::wire::frame::Received;
-use super::wire::pack::{Content, Pack};
+use super::wire::pack::{Pack, PackContent};
 use super::wire::values;
 
 /// One Storm tuple, decoded.
-pub(super) struct Arrival {
+pub(super) struct DecodedTuple {
     pub message: Message,
     /// Whether the descendants of its records must keep to themselves.
     pub alone: bool,
 }
 
-pub(super) fn of_pack(to: &Assignment, tuple: Received, bytes: &[u8]) -> Result<Option<Arrival>> {
+pub(super) fn of_pack(
+    to: &Assignment,
+    tuple: Received,
+    bytes: &[u8],
+) -> Result<Option<DecodedTuple>> {
     let Pack { input, content } = Pack::parse(bytes)?;
     match content {
-        Content::Filler => Ok(None),
-        Content::Signal(signal) => Ok(Some(arrival(tuple, input, Body::Signal(signal), false))),
-        Content::Records {
+        PackContent::Filler => Ok(None),
+        PackContent::Signal(signal) => Ok(Some(decoded(tuple, input, Body::Signal(signal), false))),
+        PackContent::Records {
             alone,
             count,
             mut encoded,
@@ -32,7 +36,7 @@ pub(super) fn of_pack(to: &Assignment, tuple: Received, bytes: &[u8]) -> Result<
                     left => Err(format!("{left} bytes belong to no record").into()),
                 }
             })?;
-            Ok(Some(arrival(tuple, input, body, alone)))
+            Ok(Some(decoded(tuple, input, body, alone)))
         }
     }
 }
@@ -43,7 +47,7 @@ pub(super) fn of_plain(
     tuple: Received,
     stream: &str,
     encoded: &[u8],
-) -> Result<Arrival> {
+) -> Result<DecodedTuple> {
     let source = to.component_of(tuple.sender.into());
     let components = to.topology.components();
     let input = to.spec().inputs.iter().position(|input| {
@@ -53,7 +57,7 @@ pub(super) fn of_plain(
     let body = batch(to, input, 1, |batch| {
         Ok(batch.push_values(values::take_all(encoded)?, roots(tuple))?)
     })?;
-    Ok(arrival(tuple, input, body, true))
+    Ok(decoded(tuple, input, body, true))
 }
 
 fn batch(
@@ -79,12 +83,12 @@ fn roots(tuple: Received) -> Roots {
     tuple.id.map_or(Roots::None, |id| Roots::One(Root::new(id)))
 }
 
-fn arrival(tuple: Received, input: usize, body: Body, alone: bool) -> Arrival {
+fn decoded(tuple: Received, input: usize, body: Body, alone: bool) -> DecodedTuple {
     let sender = TaskId::from(tuple.sender);
     let message = Message {
         sender,
         input,
         body,
     };
-    Arrival { message, alone }
+    DecodedTuple { message, alone }
 }

@@ -11,11 +11,11 @@ import org.apache.storm.topology.IComponent;
 import org.apache.storm.topology.OutputFieldsGetter;
 
 /** What the submitter says of a Java class or a multilang command, in the component's conf. */
-final class Recipe {
+final class ForeignSpec {
     private final Map<String, Object> parts;
     private final TopologyContext context;
 
-    Recipe(Map<String, Object> conf, TopologyContext context) {
+    ForeignSpec(Map<String, Object> conf, TopologyContext context) {
         parts = cast(conf.get("rust.foreign"));
         this.context = context;
     }

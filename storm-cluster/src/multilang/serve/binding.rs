@@ -3,20 +3,20 @@
 use storm_core::seam::{ComponentSpec, Grouping, InputSpec, Layout, Route, StreamSpec, TaskSetup};
 use storm_core::{Config, Result, TaskId, Topology};
 
-use crate::multilang::message::{Context, Handshake};
+use crate::multilang::message::{Handshake, HandshakeContext};
 
 /// Whatever waits here is out of reach of Storm's back-pressure.
 const DEFAULT_QUEUE_SIZE: u32 = 1024;
 
-pub(super) struct Casting {
+pub(super) struct ComponentBinding {
     pub topology: Topology,
     pub component: usize,
-    pub context: Context,
-    pub feeds: Vec<Feed>,
+    pub context: HandshakeContext,
+    pub bound_inputs: Vec<BoundInput>,
 }
 
 /// One stream that Storm sends, and the subscription of ours that gives it a type.
-pub(super) struct Feed {
+pub(super) struct BoundInput {
     pub source: String,
     pub stream: String,
     pub input: usize,
@@ -24,7 +24,7 @@ pub(super) struct Feed {
     pub positions: Option<Vec<usize>>,
 }
 
-impl Casting {
+impl ComponentBinding {
     pub(super) fn new(
         mut topology: Topology,
         id: Option<&str>,
@@ -51,14 +51,14 @@ impl Casting {
         }
         *topology.config_mut() = config;
 
-        let mut casting = Self {
+        let mut binding = Self {
             topology,
             component,
             context,
-            feeds: Vec::new(),
+            bound_inputs: Vec::new(),
         };
-        casting.feeds = casting.match_inputs()?;
-        Ok(casting)
+        binding.bound_inputs = binding.match_inputs()?;
+        Ok(binding)
     }
 
     pub(super) fn spec(&self) -> &ComponentSpec {
@@ -69,7 +69,7 @@ impl Casting {
         &self.topology.components()[input.source].streams[input.stream]
     }
 
-    fn match_inputs(&self) -> Result<Vec<Feed>> {
+    fn match_inputs(&self) -> Result<Vec<BoundInput>> {
         let sources = self.context.input_fields.iter();
         let streams =
             sources.flat_map(|(source, streams)| streams.iter().map(move |it| (source, it)));
@@ -79,7 +79,7 @@ impl Casting {
     }
 
     /// By the ids of source and stream, else by the fields, else by the stream's id.
-    fn match_input(&self, source: &str, stream: &str, fields: &[String]) -> Result<Feed> {
+    fn match_input(&self, source: &str, stream: &str, fields: &[String]) -> Result<BoundInput> {
         let (components, inputs) = (self.topology.components(), &self.spec().inputs);
         let by_name = |input| -> Option<Vec<usize>> {
             let ours = self.stream_of(input).fields.iter();
@@ -112,7 +112,7 @@ impl Casting {
         if positions.is_none() && fields.len() != ours.fields.len() {
             return Err(format!("{sent}, but `{id}` takes {:?}", ours.fields).into());
         }
-        Ok(Feed {
+        Ok(BoundInput {
             source: source.to_owned(),
             stream: stream.to_owned(),
             input,
@@ -131,9 +131,10 @@ impl Casting {
     fn layout(&self) -> Layout {
         let components = self.topology.components().iter().enumerate();
         Layout::new(components.map(|(index, spec)| {
-            let feeds =
-                (self.feeds.iter()).filter(|it| self.spec().inputs[it.input].source == index);
-            let mut tasks = Vec::from_iter(feeds.flat_map(|it| self.tasks_on_storm(&it.source)));
+            let bound_inputs = (self.bound_inputs.iter())
+                .filter(|it| self.spec().inputs[it.input].source == index);
+            let mut tasks =
+                Vec::from_iter(bound_inputs.flat_map(|it| self.tasks_on_storm(&it.source)));
             if index == self.component {
                 tasks.extend(self.tasks_on_storm(&self.context.componentid));
                 tasks.push(self.context.taskid.into());

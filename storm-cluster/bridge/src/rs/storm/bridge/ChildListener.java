@@ -3,7 +3,7 @@ package rs.storm.bridge;
 import java.nio.ByteBuffer;
 
 /** What a spout and a bolt do differently. Every call comes from the thread that reads the child. */
-interface Endpoint {
+interface ChildListener {
     /** A child has been told who it is, and takes frames. */
     default void started(Child child) {}
 

@@ -4,20 +4,20 @@ use serde_json::Value as Json;
 use storm_core::seam::{BatchReader, Target};
 use storm_core::{Config, Fields, Result, Value};
 
-use super::casting::Casting;
+use super::binding::ComponentBinding;
 use crate::multilang::message::DIRECT_TASK_OFFSET;
 use crate::multilang::{JSON_CLASSES, KRYO_REGISTER, frames, values};
 
 /// Storm reads a longer literal as a `BigDecimal`.
 const LONGEST_DOUBLE: usize = 18;
 
-pub(super) struct Emits {
-    streams: Vec<Stream>,
+pub(super) struct EmitEncoder {
+    streams: Vec<EmitStream>,
     /// Those of [`JSON_CLASSES`] that could not be sent to another worker.
     unregistered: Vec<&'static str>,
 }
 
-struct Stream {
+struct EmitStream {
     id: String,
     fields: Fields,
     is_declared: bool,
@@ -25,11 +25,11 @@ struct Stream {
     opening: Vec<u8>,
 }
 
-impl Emits {
-    pub(super) fn new(casting: &Casting) -> Result<Self> {
-        let streams = casting.spec().streams.iter().map(|stream| {
+impl EmitEncoder {
+    pub(super) fn new(binding: &ComponentBinding) -> Result<Self> {
+        let streams = binding.spec().streams.iter().map(|stream| {
             let (id, fields) = (stream.id.clone(), stream.fields.clone());
-            let declared = casting.context.output_fields.get(&id);
+            let declared = binding.context.output_fields.get(&id);
             if let Some(declared) = declared.filter(|it| it.len() != fields.len()) {
                 return Err(format!(
                     "stream `{id}` has {fields:?}, but on Storm {declared:?}"
@@ -39,7 +39,7 @@ impl Emits {
             if id != "default" {
                 opening.extend(format!(r#""stream":{},"#, Json::from(&*id)).as_bytes());
             }
-            Ok(Stream {
+            Ok(EmitStream {
                 is_declared: declared.is_some(),
                 id,
                 fields,
@@ -48,17 +48,17 @@ impl Emits {
         });
         Ok(Self {
             streams: streams.collect::<Result<_, _>>()?,
-            unregistered: unregistered(casting.topology.config())?,
+            unregistered: unregistered(binding.topology.config())?,
         })
     }
 
-    /// Appends one emit, or nothing. `tie` adds the members that tie it to its trees.
+    /// Appends one emit, or nothing. `put_tracking` adds the members that tie it to its trees.
     pub(super) fn put(
         &self,
         out: &mut Vec<u8>,
         (stream, target): (usize, Target),
         (batch, index): (&dyn BatchReader, usize),
-        tie: impl FnOnce(&mut Vec<u8>),
+        put_tracking: impl FnOnce(&mut Vec<u8>),
     ) -> Result<(), String> {
         let (stream, start) = (&self.streams[stream], out.len());
         out.extend_from_slice(&stream.opening);
@@ -66,7 +66,7 @@ impl Emits {
             let task = u64::from(u32::from(task)) + DIRECT_TASK_OFFSET;
             out.extend(format!(r#""task":{task},"#).as_bytes());
         }
-        tie(out);
+        put_tracking(out);
         out.extend_from_slice(br#""tuple":"#);
         let written = (batch.values(index).map_err(|error| error.to_string())).and_then(|tuple| {
             self.check(stream, &tuple)?;
@@ -80,7 +80,7 @@ impl Emits {
         })
     }
 
-    fn check(&self, stream: &Stream, tuple: &[Value]) -> Result<(), String> {
+    fn check(&self, stream: &EmitStream, tuple: &[Value]) -> Result<(), String> {
         if !stream.is_declared {
             return Err("the topology on Storm does not declare it".to_owned());
         }

@@ -24,15 +24,15 @@ const ERROR_SPAN: Duration = Duration::from_secs(10);
 /// ZooKeeper holds each error in one node.
 const MAX_ERROR_BYTES: usize = 8 << 10;
 
-pub(super) struct Outlet {
+pub(super) struct MessageWriter {
     /// Whoever takes the backlog holds this first, so that messages keep their order.
     pipe: Mutex<(File, Vec<u8>)>,
-    state: Mutex<State>,
+    state: Mutex<WriteQueue>,
     filled: Condvar,
     emptied: Condvar,
 }
 
-struct State {
+struct WriteQueue {
     backlog: Vec<u8>,
     /// Nothing may go before the answer to the handshake.
     is_open: bool,
@@ -40,13 +40,13 @@ struct State {
     errors_since: (Instant, u32),
 }
 
-impl Outlet {
+impl MessageWriter {
     pub(super) fn start(pipe: File) -> io::Result<Arc<Self>> {
         let mut backlog = Vec::new();
         frames::put(&mut backlog, &json!({"pid": process::id()}));
-        let outlet = Arc::new(Self {
+        let writer = Arc::new(Self {
             pipe: Mutex::new((pipe, Vec::new())),
-            state: Mutex::new(State {
+            state: Mutex::new(WriteQueue {
                 backlog,
                 is_open: false,
                 held_back: Vec::new(),
@@ -55,10 +55,10 @@ impl Outlet {
             filled: Condvar::new(),
             emptied: Condvar::new(),
         });
-        let own = outlet.clone();
-        let writer = thread::Builder::new().name("multilang-out".into());
-        writer.spawn(move || own.keep_writing())?;
-        Ok(outlet)
+        let own = writer.clone();
+        let thread = thread::Builder::new().name("multilang-out".into());
+        thread.spawn(move || own.keep_writing())?;
+        Ok(writer)
     }
 
     /// Answers the handshake.
@@ -69,7 +69,7 @@ impl Outlet {
 
     fn keep_writing(&self) {
         loop {
-            let is_idle = |state: &mut State| !state.is_open || state.backlog.is_empty();
+            let is_idle = |state: &mut WriteQueue| !state.is_open || state.backlog.is_empty();
             self.filled.wait_while(&mut self.state.lock(), is_idle);
             self.write_now(&[]);
         }
@@ -139,7 +139,7 @@ impl Outlet {
     }
 
     /// Logs and reports an error that the executor knows nothing of.
-    pub(super) fn complain(&self, text: &str) {
+    pub(super) fn log_and_report(&self, text: &str) {
         let mut message = Vec::new();
         frames::put(
             &mut message,
@@ -152,7 +152,7 @@ impl Outlet {
     /// Gives the last messages a moment to leave.
     pub(super) fn finish(&self) {
         let deadline = Instant::now() + Duration::from_millis(200);
-        let is_pending = |state: &mut State| state.is_open && !state.backlog.is_empty();
+        let is_pending = |state: &mut WriteQueue| state.is_open && !state.backlog.is_empty();
         (self.emptied).wait_while_until(&mut self.state.lock(), is_pending, deadline);
         drop(self.pipe.try_lock_until(deadline));
     }

@@ -8,10 +8,10 @@ import java.util.concurrent.locks.LockSupport;
 import org.apache.storm.task.TopologyContext;
 
 /**
- * The other tasks of this worker. Storm's queues count tuples, however large, and their consumers
- * poll; between neighbours we also count bytes, and wake the consumer.
+ * Bounds the bytes queued for each task of this worker, and wakes a task that is sent a tuple.
+ * Storm's own queues count tuples however large they are, and their consumers poll.
  */
-final class Neighbours {
+final class LocalQueueBudget {
     private static final long MAX_QUEUED_BYTES = 4 << 20;
     private static final Map<String, AtomicLong> QUEUED_BYTES = new ConcurrentHashMap<>();
     private static final Map<AtomicLong, Thread> CONSUMERS = new ConcurrentHashMap<>();
@@ -20,7 +20,7 @@ final class Neighbours {
     private final AtomicLong own;
 
     /** To be called on the task's executor thread. */
-    Neighbours(TopologyContext context) {
+    LocalQueueBudget(TopologyContext context) {
         for (int task : context.getThisWorkerTasks()) {
             // In local mode one JVM runs many workers.
             String key = context.getStormId() + "/" + context.getThisWorkerPort() + "/" + task;
