@@ -1,0 +1,12 @@
+pub mod access_log;
+pub mod classify;
+pub mod counts;
+pub mod exclamation;
+pub mod join;
+pub mod kafka_word_count;
+pub mod lines;
+pub mod rolling_top_words;
+pub mod timed;
+pub mod transactional_count;
+pub mod web_service;
+pub mod word_count;
