@@ -91,21 +91,33 @@ async fn read_and_resume(store: &Store) {
     assert_eq!(counts(store).await, "a=2 b=2 d=1");
 }
 
-#[tokio::test]
-async fn a_file_of_format_1_is_resumed() {
+/// A store that is a copy of the fixture `name`, for as long as the folder is kept.
+pub(super) fn file_fixture(name: &str) -> (Store, TempDir) {
     let folder = TempDir::new().unwrap();
     let copy = folder.path().join("state");
-    fs::copy(Path::new(FIXTURES).join("state-1.redb"), &copy).unwrap();
-    read_and_resume(&Store::redb(copy)).await;
+    fs::copy(Path::new(FIXTURES).join(name), &copy).unwrap();
+    (Store::redb(copy), folder)
+}
+
+/// A store that the commands of the fixture `name` have filled.
+pub(super) async fn redis_fixture(name: &str) -> (Store, Server) {
+    let server = Server::take().await;
+    let commands = File::open(Path::new(FIXTURES).join(name)).unwrap();
+    let mut client = Command::new("redis-cli");
+    let loaded = client.args(["-u", &server.url]).stdin(commands).output();
+    assert!(loaded.unwrap().status.success());
+    (server.store("test-fixture"), server)
+}
+
+#[tokio::test]
+async fn a_file_of_format_1_is_resumed() {
+    let (store, _folder) = file_fixture("state-1.redb");
+    read_and_resume(&store).await;
 }
 
 #[tokio::test]
 #[ignore = "needs Redis; scripts/test runs it"]
 async fn redis_hashes_of_format_1_are_resumed() {
-    let server = Server::take().await;
-    let commands = File::open(Path::new(FIXTURES).join("state-1.redis")).unwrap();
-    let mut client = Command::new("redis-cli");
-    let loaded = client.args(["-u", &server.url]).stdin(commands).output();
-    assert!(loaded.unwrap().status.success());
-    read_and_resume(&server.store("test-fixture")).await;
+    let (store, _server) = redis_fixture("state-1.redis").await;
+    read_and_resume(&store).await;
 }

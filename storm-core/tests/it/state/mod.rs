@@ -1,5 +1,7 @@
 //! Keyed state and its stores.
 
+#[cfg(all(feature = "redb", feature = "redis"))]
+mod every_kind;
 #[cfg(feature = "redb")]
 mod file;
 #[cfg(all(feature = "redb", feature = "redis"))]
