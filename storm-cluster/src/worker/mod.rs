@@ -7,17 +7,23 @@ mod monitor;
 mod packer;
 mod pipes;
 mod task;
+#[cfg(test)]
+mod tests;
 mod tracker;
 mod transport;
 mod wire;
 
+use std::fs::File;
 use std::sync::{Arc, OnceLock};
-use std::{fs, process, thread};
+use std::{fs, io, process, thread};
 
 use storm_core::{Error, Result, Topology, Value};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
 
 use self::assignment::Assignment;
 use self::transport::BridgeTransport;
+use self::wire::frame::StartFrame;
 use crate::plan::Manifest;
 use crate::process::{STACK_BYTES, log_to_stderr, runtime_builder};
 
@@ -43,7 +49,24 @@ fn run(build: &dyn Fn(Value) -> Result<Topology>) -> Result<()> {
     let manifest = fs::read("storm-rust/manifest")
         .map_err(|error| Error::from(error).context("reading the jar's manifest"))?;
     let manifest = Manifest::from_bytes(&manifest)?;
+    let terminated = async {
+        signal(SignalKind::terminate())?.recv().await;
+        Ok(())
+    };
+    // The log is set up last, so that the topology function may install a subscriber of its own.
+    let build = |args| build(args).inspect(|_| log_to_stderr());
+    run_task(&build, manifest, start, (input, output), terminated)
+}
 
+/// Runs the task on a runtime of its own. It touches nothing else of the process, so that tests
+/// can run many tasks side by side.
+fn run_task(
+    build: &dyn Fn(Value) -> Result<Topology>,
+    manifest: Manifest,
+    start: StartFrame,
+    pipes: (File, File),
+    terminated: impl Future<Output = io::Result<()>> + Send + 'static,
+) -> Result<()> {
     let transport = Arc::new(OnceLock::<Arc<BridgeTransport>>::new());
     let idle_transport = transport.clone();
     let runtime = runtime_builder(&start.conf)?
@@ -58,15 +81,20 @@ fn run(build: &dyn Fn(Value) -> Result<Topology>) -> Result<()> {
     let entered = runtime.enter();
     let topology = build(manifest.args.clone());
     let topology = topology.map_err(|error| error.context("building the topology"))?;
-    log_to_stderr();
     let assignment = Assignment::new(topology, manifest, start)?;
     drop(entered);
 
-    let task = task::run(assignment, input, output, move |ready| {
+    let (give_up, given_up) = oneshot::channel();
+    let task = task::run(assignment, pipes, terminated, give_up, move |ready| {
         _ = transport.set(ready)
     });
-    let outcome = runtime.block_on(runtime.spawn(task));
+    let outcome = runtime.block_on(async {
+        tokio::select! {
+            ended = runtime.spawn(task) => ended?,
+            Ok(()) = given_up => Err("the worker is gone, and the task did not clean up in time".into()),
+        }
+    });
     // User code that still blocks a thread must not keep the process.
     runtime.shutdown_background();
-    outcome?
+    outcome
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{io, process, thread};
+use std::{io, thread};
 
 use storm_core::stats::ComponentStats;
+use tokio::sync::oneshot;
 
 use super::metrics::PublishedCounts;
 use super::task::MonitoredTask;
@@ -22,7 +23,8 @@ struct Monitor {
     reported_at: Option<Instant>,
 }
 
-pub(super) fn start(task: Arc<MonitoredTask>) -> io::Result<()> {
+/// `give_up` is told when a task outlasts its worker. The monitor ends with its receiver.
+pub(super) fn start(task: Arc<MonitoredTask>, give_up: oneshot::Sender<()>) -> io::Result<()> {
     let monitor = Monitor {
         task,
         counters: PublishedCounts::default(),
@@ -30,15 +32,18 @@ pub(super) fn start(task: Arc<MonitoredTask>) -> io::Result<()> {
         reported_at: None,
     };
     let thread = thread::Builder::new().name("monitor".into());
-    thread.spawn(|| monitor.run()).map(drop)
+    thread.spawn(|| monitor.run(give_up)).map(drop)
 }
 
 impl Monitor {
-    fn run(mut self) {
+    fn run(mut self, give_up: oneshot::Sender<()>) {
         let transport = self.task.transport.clone();
         let mut beats = 0;
         while !transport.is_broken() {
             thread::sleep(BEAT);
+            if give_up.is_closed() {
+                return;
+            }
             transport.with_open_tuples(|inputs, out| inputs.renew_advancing(out));
             // While the bridge holds us back it expects nothing, and these would only pile up.
             if transport.is_moving() {
@@ -58,7 +63,7 @@ impl Monitor {
         // The worker is gone. The task gets its moment to clean up, and no more.
         self.task.orphaned.notify_one();
         thread::sleep(CLEANUP_LIMIT);
-        process::exit(1);
+        let _ = give_up.send(());
     }
 
     /// Heartbeats go on whatever a handler does, so one that never ends must be told of.

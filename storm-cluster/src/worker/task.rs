@@ -1,14 +1,15 @@
 //! The life of the one task of this process.
 
 use std::fs::File;
+use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use storm_core::Result;
 use storm_core::seam::{Body, Gate, Mailbox, Role, TaskSetup};
 use storm_core::stats::ComponentStats;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 
 use super::assignment::Assignment;
@@ -59,15 +60,16 @@ struct TaskDriver {
 /// Returns when Storm stops the task, or with an error when it cannot go on.
 pub(super) async fn run(
     assignment: Assignment,
-    input: File,
-    output: File,
+    (input, output): (File, File),
+    terminated: impl Future<Output = io::Result<()>>,
+    give_up: oneshot::Sender<()>,
     flush_when_idle: impl FnOnce(Arc<BridgeTransport>),
 ) -> Result<()> {
-    let mut terminated = signal(SignalKind::terminate())?;
+    let mut terminated = pin!(terminated);
     let mut frames = FrameReader::new(input)?;
     let mut driver = TaskDriver::start(Arc::new(assignment), output)?;
     flush_when_idle(driver.task.transport.clone());
-    monitor::start(driver.task.clone())?;
+    monitor::start(driver.task.clone(), give_up)?;
     loop {
         let next_frame = async {
             driver.gate.opened().await;
@@ -80,7 +82,7 @@ pub(super) async fn run(
                 ended??;
                 driver.finished();
             }
-            _ = terminated.recv() => break,
+            asked = &mut terminated => break asked?,
             () = driver.task.orphaned.notified() => break,
             frame = next_frame => match frame? {
                 Some(frame) => driver.take(frame)?,

@@ -1,0 +1,257 @@
+//! What a spout's task sends, and what its spout hears of Storm's answers.
+
+use std::collections::BTreeMap;
+
+use storm_core::seam::Signal;
+use tokio::sync::mpsc;
+
+use super::fake_bridge::FakeBridge;
+use super::*;
+
+#[derive(Debug, PartialEq)]
+enum Heard {
+    Acked(String),
+    Failed(String, FailureKind),
+    Active(bool),
+}
+
+/// Emits the words of each line that it is given in one call, each tracked by its own text.
+#[spout(output = Word)]
+struct Lines {
+    #[shared]
+    lines: Arc<parking_lot::Mutex<Option<mpsc::Receiver<String>>>>,
+    #[shared]
+    heard: mpsc::UnboundedSender<Heard>,
+}
+
+impl Spout for Lines {
+    type Item = String;
+    type Id = String;
+
+    async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = String> + 'static> {
+        Ok(source::channel(
+            self.lines.lock().take().ok_or("opened twice")?,
+        ))
+    }
+
+    async fn next(&mut self, line: String, out: &mut SpoutCollector<Self>) -> Result<()> {
+        for word in words(&line) {
+            out.emit_tracked(word.clone(), word.text).await;
+        }
+        Ok(())
+    }
+
+    async fn ack(&mut self, id: String, _: &mut SpoutCollector<Self>) -> Result<()> {
+        Ok(self.heard.send(Heard::Acked(id))?)
+    }
+
+    async fn fail(
+        &mut self,
+        id: String,
+        failure: Failure,
+        _: &mut SpoutCollector<Self>,
+    ) -> Result<()> {
+        Ok(self.heard.send(Heard::Failed(id, failure.kind()))?)
+    }
+
+    async fn activate(&mut self, _: &mut SpoutCollector<Self>) -> Result<()> {
+        Ok(self.heard.send(Heard::Active(true))?)
+    }
+
+    async fn deactivate(&mut self, _: &mut SpoutCollector<Self>) -> Result<()> {
+        Ok(self.heard.send(Heard::Active(false))?)
+    }
+}
+
+/// An active [`Lines`] spout, with one bolt after it.
+struct SpoutFixture {
+    bridge: FakeBridge,
+    lines: mpsc::Sender<String>,
+    heard: mpsc::UnboundedReceiver<Heard>,
+}
+
+impl SpoutFixture {
+    async fn start(configure: impl FnOnce(&mut Config)) -> Self {
+        let (lines, receiver) = mpsc::channel(8);
+        let (tell, heard) = mpsc::unbounded_channel();
+        let spout = Lines {
+            lines: Arc::new(Some(receiver).into()),
+            heard: tell,
+        };
+        let mut t = TopologyBuilder::new();
+        configure(t.config_mut());
+        let source = t.spout("source", spout).output();
+        t.bolt("sink", Discard).shuffle(&source);
+        let mut bridge = FakeBridge::start(&t.build().unwrap(), "source").await;
+        bridge.set_active(true).await;
+        let mut fixture = Self {
+            bridge,
+            lines,
+            heard,
+        };
+        assert_eq!(fixture.heard().await, Heard::Active(true));
+        fixture
+    }
+
+    async fn feed(&self, line: &str) {
+        self.lines.send(line.into()).await.unwrap();
+    }
+
+    async fn emit(&mut self, line: &str) -> Vec<Emitted<Vec<u8>>> {
+        self.feed(line).await;
+        let packs = self.bridge.next_packs::<Word>(words(line).len()).await;
+        assert_eq!(words_in(&packs), words(line));
+        packs
+    }
+
+    async fn heard(&mut self) -> Heard {
+        let heard = tokio::time::timeout(Duration::from_secs(30), self.heard.recv()).await;
+        heard.unwrap().unwrap()
+    }
+}
+
+#[tokio::test]
+async fn the_ack_of_a_pack_acks_each_record() {
+    let mut spout = SpoutFixture::start(|_| {}).await;
+    let [pack] = &*spout.emit("a b c").await else {
+        panic!("the records of one call share a pack");
+    };
+    assert_eq!(
+        (pack.task, &*pack.stream),
+        (Some(spout.bridge.tasks("sink")[0]), "default#packs")
+    );
+    spout.bridge.assert_quiet().await;
+    assert!(spout.heard.is_empty());
+    spout.bridge.ack(pack.ids[0]).await;
+    for text in ["a", "b", "c"] {
+        assert_eq!(spout.heard().await, Heard::Acked(text.into()));
+    }
+}
+
+#[tokio::test]
+async fn after_a_shared_pack_has_failed_records_go_alone() {
+    let mut spout = SpoutFixture::start(|_| {}).await;
+    let packs = spout.emit("a b").await;
+    spout.bridge.fail(packs[0].ids[0]).await;
+    for text in ["a", "b"] {
+        assert_eq!(
+            spout.heard().await,
+            Heard::Failed(text.into(), FailureKind::PackFailed)
+        );
+    }
+    let packs = spout.emit("a b").await;
+    assert_eq!(
+        Vec::from_iter(packs.iter().map(Emitted::is_alone)),
+        [true, true]
+    );
+    spout.bridge.fail(packs[0].ids[0]).await;
+    assert_eq!(
+        spout.heard().await,
+        Heard::Failed("a".into(), FailureKind::Unknown)
+    );
+    spout.bridge.time_out(packs[1].ids[0]).await;
+    assert_eq!(
+        spout.heard().await,
+        Heard::Failed("b".into(), FailureKind::TimedOut)
+    );
+}
+
+#[tokio::test]
+async fn max_pending_counts_records() {
+    let mut spout = SpoutFixture::start(|config| _ = config.set_max_spout_pending(2)).await;
+    let first = spout.emit("a").await;
+    spout.emit("b").await;
+    spout.feed("c").await;
+    spout.bridge.assert_quiet().await;
+    spout.bridge.ack(first[0].ids[0]).await;
+    assert_eq!(spout.bridge.next_pack().await.records::<Word>(), words("c"));
+}
+
+#[tokio::test]
+async fn an_oversized_record_fails_alone() {
+    let mut spout = SpoutFixture::start(|config| _ = config.set("rust.record.max.bytes", 8)).await;
+    spout.feed("far-too-long a").await;
+    let frames = [spout.bridge.next().await, spout.bridge.next().await];
+    assert_error(&frames, "`rust.record.max.bytes` is 8");
+    assert_eq!(words_in(&packs_in(&frames)), words("a"));
+    assert_eq!(
+        spout.heard().await,
+        Heard::Failed("far-too-long".into(), FailureKind::Failed)
+    );
+}
+
+#[tokio::test]
+async fn a_plain_tuple_has_a_message_id_of_its_own() {
+    let mut spout = SpoutFixture::start(|config| _ = config.set("rust.plain.inputs", true)).await;
+    spout.feed("a b").await;
+    let frames = [spout.bridge.next().await, spout.bridge.next().await];
+    let [Frame::Plain(first), Frame::Plain(second)] = frames else {
+        panic!("{frames:?}");
+    };
+    assert_eq!(
+        (first.task, &*first.stream, first.body),
+        (None, "default", vec!["a".into()])
+    );
+    spout.bridge.ack(second.ids[0]).await;
+    assert_eq!(spout.heard().await, Heard::Acked("b".into()));
+}
+
+#[tokio::test]
+async fn an_inactive_spout_emits_nothing_but_hears_outcomes() {
+    let mut spout = SpoutFixture::start(|_| {}).await;
+    let packs = spout.emit("a").await;
+    spout.bridge.set_active(false).await;
+    assert_eq!(spout.heard().await, Heard::Active(false));
+    spout.feed("b").await;
+    spout.bridge.ack(packs[0].ids[0]).await;
+    assert_eq!(spout.heard().await, Heard::Acked("a".into()));
+    spout.bridge.assert_quiet().await;
+    spout.bridge.set_active(true).await;
+    assert_eq!(spout.bridge.next_pack().await.records::<Word>(), words("b"));
+}
+
+#[tokio::test]
+async fn a_spout_finishes_only_when_its_trees_have_ended() {
+    let mut spout = SpoutFixture::start(|_| {}).await;
+    let packs = spout.emit("a").await;
+    let SpoutFixture {
+        mut bridge,
+        lines,
+        heard: _heard,
+    } = spout;
+    drop(lines);
+    assert_eq!(bridge.next().await.signal(), Some(Signal::Exhausted));
+    assert_eq!(
+        bridge.next().await.signal(),
+        Some(Signal::Exhausted),
+        "it is repeated"
+    );
+    bridge.ack(packs[0].ids[0]).await;
+    bridge
+        .find(|frame| frame.signal().filter(|it| *it == Signal::Finished))
+        .await;
+}
+
+#[tokio::test]
+async fn equal_keys_go_to_one_task() {
+    let mut t = TopologyBuilder::new();
+    let source = t
+        .spout_iter(
+            "source",
+            words("a b c d e f g h").into_iter().cycle().take(24),
+        )
+        .output();
+    t.bolt("sink", Discard)
+        .parallelism(3)
+        .fields(&source, Word::TEXT);
+    let mut bridge = FakeBridge::start(&t.build().unwrap(), "source").await;
+    bridge.set_active(true).await;
+    let mut tasks = BTreeMap::new();
+    for pack in bridge.next_packs::<Word>(24).await {
+        assert!(bridge.tasks("sink").contains(&pack.task.unwrap()));
+        for Word { text } in pack.records() {
+            assert_eq!(*tasks.entry(text).or_insert(pack.task), pack.task);
+        }
+    }
+    assert!(tasks.values().min() < tasks.values().max());
+}
