@@ -88,6 +88,9 @@ impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
         let plan = Arc::new(plan.map_err(|error| SubmitError::Topology {
             reason: error.to_string(),
         })?);
+        for warning in &plan.warnings {
+            tracing::warn!("{warning}");
+        }
         let (packed, path) = (plan.clone(), self.executable.clone());
         let jar = tokio::task::spawn_blocking(move || {
             let executable = executable::read(path.as_deref()).map_err(SubmitError::executable)?;

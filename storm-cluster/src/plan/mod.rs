@@ -27,6 +27,8 @@ pub(crate) struct Plan {
     pub(crate) definition: Definition,
     /// The topology's configuration as Storm must have it.
     pub(crate) conf: Config,
+    /// Risks that are not refused, because a correct topology may have them too.
+    pub(crate) warnings: Vec<String>,
     manifest: Vec<u8>,
     files: Files,
 }
@@ -42,6 +44,7 @@ impl Plan {
         }
         Ok(Self {
             files,
+            warnings: state::warnings(&topology),
             definition: definition::of(&topology, &deliveries)?,
             conf: conf::of_topology(&topology)?,
             manifest: Manifest::new(args, &topology, deliveries)?.to_bytes()?,

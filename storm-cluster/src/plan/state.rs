@@ -1,7 +1,7 @@
 //! What state and batches need of a cluster.
 
 use storm_core::Topology;
-use storm_core::seam::{Layout, Reach};
+use storm_core::seam::{ComponentSpec, Layout, Reach};
 
 use super::routing::Deliveries;
 use super::{Delivery, PlanError, WireFormat};
@@ -12,7 +12,7 @@ pub(super) fn check(
     deliveries: &Deliveries,
 ) -> Result<(), PlanError> {
     for (index, (component, inputs)) in topology.components().iter().zip(deliveries).enumerate() {
-        let reach = (component.store.as_ref()).map_or(Reach::Memory, |store| store.reach());
+        let reach = reach_of(component);
         let is_packed =
             |input: &Delivery| matches!(input, Delivery::Routed(WireFormat::Packs { .. }));
         let has_shards = component.keeps_state && layout.tasks(index).len() > 1;
@@ -33,6 +33,30 @@ pub(super) fn check(
         return Err(PlanError::at(component, problem));
     }
     Ok(())
+}
+
+/// A committer whose coordinator has no lasting position is not refused, since it can be right: its
+/// writes may be idempotent, or it may compare eras.
+pub(super) fn warnings(topology: &Topology) -> Vec<String> {
+    let components = topology.components();
+    let warning = |committer: &ComponentSpec| {
+        let batch = committer.batch.filter(|batch| batch.commits)?;
+        let coordinator = &components[batch.coordinator?];
+        (reach_of(coordinator) == Reach::Memory).then(|| {
+            format!(
+                "`{}` commits the batches of `{}`, which keeps its position in memory. Whenever \
+                 Storm restarts that task, the source starts over and transaction ids count from \
+                 1 again. Use `Store::redis`, or store and compare `attempt.era()` with \
+                 `attempt.txid()`",
+                committer.id, coordinator.id
+            )
+        })
+    };
+    components.iter().filter_map(warning).collect()
+}
+
+fn reach_of(component: &ComponentSpec) -> Reach {
+    (component.store.as_ref()).map_or(Reach::Memory, |store| store.reach())
 }
 
 #[cfg(test)]
@@ -102,6 +126,39 @@ mod tests {
         async fn apply(&mut self, (): (), _: &mut Entry<'_, Text, ()>) -> Result<()> {
             Ok(())
         }
+    }
+
+    #[bolt]
+    struct Writer<const COMMITTER: bool>;
+
+    impl<const COMMITTER: bool> BatchBolt for Writer<COMMITTER> {
+        type Input = Word;
+        const COMMITTER: bool = COMMITTER;
+
+        async fn execute(&mut self, _: Word, _: &mut Collector<Self>) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    fn warnings<const COMMITTER: bool>(store: Store) -> Vec<String> {
+        let mut t = TopologyBuilder::new();
+        t.store(store);
+        let words = t.batch_spout("words", Words).output();
+        t.bolt("write", Writer::<COMMITTER>).shuffle(&words);
+        Plan::of(t.build().unwrap(), Value::Null).unwrap().warnings
+    }
+
+    #[test]
+    fn a_committer_whose_coordinator_would_forget_is_accepted_with_a_warning() {
+        let [warning] = &*warnings::<true>(Store::memory()) else {
+            panic!("there must be one warning");
+        };
+        for part in ["`write`", "`words-coordinator`", "Store::redis", "era()"] {
+            assert!(warning.contains(part), "{part}: {warning}");
+        }
+        let redis = Store::redis("redis://127.0.0.1:1", "unused").unwrap();
+        assert!(warnings::<true>(redis).is_empty());
+        assert!(warnings::<false>(Store::memory()).is_empty());
     }
 
     /// Empty if the topology is accepted.
