@@ -17,6 +17,7 @@ use std::fs::File;
 use std::sync::{Arc, OnceLock};
 use std::{fs, io, process, thread};
 
+use storm_core::state::{StoreError, StoreErrorKind};
 use storm_core::{Error, Result, Topology, Value};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
@@ -40,7 +41,18 @@ pub(crate) fn serve(build: &(dyn Fn(Value) -> Result<Topology> + Sync)) -> ! {
     if let Err(error) = &outcome {
         eprintln!("ERROR {error}");
     }
-    process::exit(outcome.is_err().into())
+    process::exit(exit_status(&outcome))
+}
+
+/// Has `ChildSupervisor.java` end the whole worker, where any other status restarts the task.
+const FENCED_STATUS: i32 = 113;
+
+fn exit_status(outcome: &Result<()>) -> i32 {
+    let Err(error) = outcome else { return 0 };
+    match error.downcast_ref::<StoreError>().map(StoreError::kind) {
+        Some(StoreErrorKind::Fenced) => FENCED_STATUS,
+        _ => 1,
+    }
 }
 
 fn run(build: &dyn Fn(Value) -> Result<Topology>) -> Result<()> {

@@ -11,6 +11,7 @@ pub(crate) fn cases() -> Vec<Case> {
     vec![
         Case::both("state", in_memory, check_in_memory),
         Case::on_storm("transactions", in_redis, check_kills),
+        Case::on_storm("fencing", contested, check_fencing),
     ]
 }
 
@@ -211,4 +212,84 @@ fn check_kills(run: &Run) {
     let replays = run.count("attempted") as u64 - lines / BATCH;
     assert!(replays >= 10, "the kills caused only {replays} replays");
     println!("{} batches, {replays} replays", lines / BATCH);
+}
+
+/// Changes its state at each input, and notes the worker that each of its starts is in.
+#[bolt]
+struct Contested {
+    journal: Journal,
+}
+
+impl StatefulBolt for Contested {
+    type Input = Word;
+    type Key = ();
+    type Value = u64;
+
+    async fn prepare(
+        &mut self,
+        _: &TaskContext,
+        _: &State<(), u64>,
+        _: &mut Collector<Self>,
+    ) -> Result<()> {
+        if self.journal.is_on_storm() {
+            self.journal
+                .note("worker", std::os::unix::process::parent_id());
+        }
+        Ok(())
+    }
+
+    async fn execute(
+        &mut self,
+        _: Word,
+        count: &mut Entry<'_, (), u64>,
+        _: &mut Collector<Self>,
+    ) -> Result<()> {
+        *count.or_default() += 1;
+        Ok(())
+    }
+}
+
+#[spout(output = Word)]
+struct Steady;
+
+impl Spout for Steady {
+    type Item = ();
+    type Id = ();
+
+    async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = ()> + 'static> {
+        Ok(source::every(Duration::from_millis(200)))
+    }
+
+    async fn next(&mut self, (): (), out: &mut SpoutCollector<Self>) -> Result<()> {
+        out.emit(Word {
+            word: "more".into(),
+        })
+        .await;
+        Ok(())
+    }
+}
+
+fn contested(journal: &Journal) -> Result<Topology> {
+    let mut t = TopologyBuilder::new();
+    t.store(store(journal)?);
+    let words = t.spout("words", Steady).output();
+    let journal = journal.clone();
+    t.bolt("contested", Contested { journal }).shuffle(&words);
+    Ok(t.build()?)
+}
+
+/// An embedded run plays the successor. Only the supervisor knows whether the fenced task's worker
+/// is still wanted, so the task must not come back unless the supervisor starts a new worker.
+fn check_fencing(run: &Run) {
+    run.until("the task has started", || run.count("worker") > 0);
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let successor = contested(&Journal::new(run.folder(), false)).unwrap();
+    let _successor = runtime.block_on(successor.start()).unwrap();
+    run.await_error("contested", "taken over by a newer task");
+    run.until("the task has started again", || run.count("worker") > 1);
+    let workers = run.notes::<u32>("worker");
+    assert_ne!(
+        workers[0], workers[1],
+        "the fenced task came back in its old worker"
+    );
 }

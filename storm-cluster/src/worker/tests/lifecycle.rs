@@ -4,6 +4,7 @@ use storm_core::seam::Signal;
 
 use super::fake_bridge::FakeBridge;
 use super::*;
+use crate::worker::exit_status;
 
 /// A bolt that has executed one input, and so is known to be prepared.
 async fn running_bolt() -> (FakeBridge, Arc<Controls>) {
@@ -83,6 +84,7 @@ async fn a_fatal_error_ends_the_process() {
     bridge.send_records(2, "source", &words("fatal")).await;
     let error = bridge.ended().await.unwrap_err();
     assert!(error.to_string().contains("told to stop"), "{error}");
+    assert_eq!(exit_status(&Err(error)), 1);
 }
 
 #[tokio::test]
@@ -94,4 +96,43 @@ async fn a_frame_that_breaks_the_protocol_ends_the_process() {
         error.to_string().contains("unknown frame kind 200"),
         "{error}"
     );
+}
+
+#[bolt]
+struct Count;
+
+impl StatefulBolt for Count {
+    type Input = Word;
+    type Key = ();
+    type Value = u64;
+
+    async fn execute(
+        &mut self,
+        _: Word,
+        count: &mut Entry<'_, (), u64>,
+        _: &mut Collector<Self>,
+    ) -> Result<()> {
+        *count.or_default() += 1;
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_fenced_task_tells_the_bridge_not_to_restart_it() {
+    let mut t = TopologyBuilder::new();
+    t.store(Store::memory());
+    let source = t.spout_iter("source", Vec::<Word>::new()).output();
+    t.bolt("count", Count).shuffle(&source);
+    let topology = t.build().unwrap();
+    let start = async || {
+        let mut bridge = FakeBridge::start(&topology, "count").await;
+        bridge.send_records(1, "source", &words("a")).await;
+        assert_eq!(bridge.next().await, Frame::Ack(1));
+        bridge
+    };
+    let (mut stale, mut successor) = (start().await, start().await);
+    stale.send_records(2, "source", &words("a")).await;
+    assert_eq!(exit_status(&stale.ended().await), 113);
+    successor.send_records(2, "source", &words("a")).await;
+    assert_eq!(successor.next().await, Frame::Ack(2));
 }

@@ -13,6 +13,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.LongConsumer;
 import org.apache.storm.task.TopologyContext;
 import org.apache.storm.utils.ObjectReader;
+import org.apache.storm.utils.Utils;
 
 /** Keeps one task's child running: starts it, reads it, and replaces it when it dies or hangs. */
 final class ChildSupervisor {
@@ -22,6 +23,8 @@ final class ChildSupervisor {
     private static final long PAUSE_AFTER_HALT_MILLIS = 2_000;
     private static final long CLEANUP_MILLIS = 2_500;
     private static final int START_SECS = 60;
+    /** The exit status of a child whose state a newer task has taken over. */
+    private static final int FENCED_STATUS = 113;
 
     static final ScheduledExecutorService WATCHDOG = Executors.newSingleThreadScheduledExecutor(work -> {
         Thread thread = new Thread(work, "rust-watchdog");
@@ -177,7 +180,23 @@ final class ChildSupervisor {
             problem = describe(status);
         }
         String output = child.lastOutput();
-        return problem == null || output.isEmpty() ? problem : problem + ". Its last output:\n" + output;
+        String lastOutput = output.isEmpty() ? "" : ". Its last output:\n" + output;
+        if (status == FENCED_STATUS && !stopping()) {
+            endWorker("The worker of " + name + " ends, as a newer task has its state" + lastOutput);
+        }
+        return problem == null ? null : problem + lastOutput;
+    }
+
+    /**
+     * A new child would take the state back, and the two tasks would fence each other in turns. Only
+     * Storm knows which of them is stale: it starts this worker again only if it is still assigned.
+     */
+    private void endWorker(String reason) {
+        try {
+            listener.reportError(new ChildError(reason));
+        } finally {
+            Utils.exitProcess(FENCED_STATUS, reason);
+        }
     }
 
     private static String describe(int status) {
