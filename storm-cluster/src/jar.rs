@@ -38,7 +38,7 @@ fn compress_once(path: &str, content: &[u8]) -> io::Result<Arc<[u8]>> {
         hash.update(part);
     }
     let key = hash.digest128();
-    // Held while compressing, so that submissions at the same time share the work too.
+    // The lock is held while compressing, so that submissions at the same time share the work too.
     let mut kept = COMPRESSED.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(compressed) = kept.get(&key) {
         return Ok(compressed.clone());

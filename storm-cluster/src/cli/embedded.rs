@@ -34,7 +34,7 @@ pub(super) async fn run(
     }
 }
 
-/// Trees that were cut off are lost work, which a caller must be able to tell.
+/// Fails if the run stopped with trees in flight, so that the exit status shows the lost work.
 pub(super) fn check_drained(summary: &Summary) -> Result<()> {
     if summary.is_drained() {
         return Ok(());
@@ -44,7 +44,8 @@ pub(super) fn check_drained(summary: &Summary) -> Result<()> {
 }
 
 async fn show_rates(handle: &TopologyHandle, terminal: &Terminal) {
-    // The terminal's echo of Ctrl-C makes the first line stay behind, so that one is blank.
+    // The display starts with a blank line, because the terminal's echo of Ctrl-C leaves its first
+    // line behind.
     let display = terminal.display(" \n{msg}");
     let mut before = handle.stats();
     loop {

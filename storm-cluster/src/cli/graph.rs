@@ -86,7 +86,8 @@ fn grouping(grouping: &Grouping) -> String {
     }
 }
 
-/// Mermaid reads HTML, Markdown, icons and formulas in a label, but none in entity codes.
+/// Escapes a label as entity codes, since Mermaid would read HTML, Markdown, icons and formulas in
+/// it.
 fn mermaid_text(text: &str) -> String {
     let mut escaped = String::new();
     let mut follows_word = false;

@@ -7,7 +7,7 @@ use storm_core::stats::{ComponentStats, Stats};
 
 use super::table::{latency, table};
 
-/// Below this share of its time, no component holds the others back.
+/// A component that is busy for less than this share of its time is not marked as the bottleneck.
 const SATURATED: f64 = 0.5;
 
 /// What one component did between two snapshots.

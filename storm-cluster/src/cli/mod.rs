@@ -77,7 +77,7 @@ where
 pub struct CommandLine<A> {
     program: Program<A>,
     before_submit: BeforeSubmit<A>,
-    /// Takes its copy of the arguments before the topology gets them.
+    /// Makes the hook from a copy of the arguments, since the topology function consumes them.
     after_run: Box<dyn FnOnce(&A) -> AfterRun>,
 }
 
@@ -122,7 +122,7 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
             }
         };
         let terminal = Terminal::default();
-        // Under Storm, the log is the worker's.
+        // A multilang component sets up its own log, which goes to Storm's worker.
         if !matches!(invocation.action, Action::Multilang { .. }) {
             terminal.log_here();
         }
@@ -194,7 +194,8 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
     }
 }
 
-/// What has nothing to do with a cluster does not look for a cluster's `storm.yaml`.
+/// The configuration for a command. One that needs no cluster does not read a cluster's
+/// `storm.yaml`.
 fn configuration<A>(invocation: &Invocation<A>) -> Result<ClientConfig> {
     let mut config = match (&invocation.config_file, &invocation.action) {
         (Some(file), _) => ClientConfig::from_file(file)?,

@@ -74,7 +74,7 @@ pub(super) enum Manage {
     },
 }
 
-/// Our ids start with a word that no field of the program's can.
+/// The clap id of one of our options. Its prefix keeps it apart from the program's fields.
 fn id(name: &str) -> String {
     format!("storm {name}")
 }
@@ -270,7 +270,7 @@ pub(super) fn parse<A: Args>(
     })
 }
 
-/// An argument of the embedded run would be ignored in front of a command.
+/// Refuses the embedded run's arguments in front of a command, where they would be ignored.
 fn refuse_strays(command: &mut Command, root: &ArgMatches, name: &str) -> Result<(), clap::Error> {
     let stray = command.get_arguments().find(|arg| {
         let given = root.ids().any(|id| id == arg.get_id())

@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 
 use super::{Foreign, JavaClass};
 
-/// The jar is built in memory.
+/// The files are bounded, because the jar is built in memory.
 const MAX_BYTES: u64 = 1 << 30;
 const OUR_RESOURCES: &str = "resources/storm-rust/";
 
@@ -78,7 +78,8 @@ impl Files {
         Ok(())
     }
 
-    /// All components share one folder on Storm.
+    /// Adds a resource. All components share one folder on Storm, so a path can have only one
+    /// content.
     fn add_resource(&mut self, path: String, content: Vec<u8>) -> io::Result<()> {
         if path.starts_with(OUR_RESOURCES) {
             return Err(refusal(format!("`{OUR_RESOURCES}` is reserved")));
@@ -119,7 +120,7 @@ impl Files {
                 let providers = self.by_path.entry(path).or_default();
                 providers.extend(content.into_iter().chain(*b"\n"));
             } else {
-                // The first wins, as on a class path.
+                // The first jar that has a path wins, as on a class path.
                 self.by_path.entry(path).or_insert(content);
             }
         }
@@ -137,7 +138,8 @@ impl Files {
     }
 }
 
-/// A manifest, an index or a signature would be false of the merged jar.
+/// Whether the file is a manifest, an index or a signature, which would be wrong for the merged
+/// jar.
 fn describes_its_own_jar(path: &str) -> bool {
     let name = path.strip_prefix("META-INF/");
     name.is_some_and(|name| {

@@ -10,7 +10,8 @@ use crate::multilang::{JSON_CLASSES, KRYO_REGISTER};
 /// Holds what `ForeignSpec.java` makes the component from.
 const FOREIGN_SPEC_KEY: &str = "rust.foreign";
 
-/// Storm's own way to name a class takes only boxed arguments and an `IBolt`, and hides errors.
+/// The bridge's class that wraps a component in the JVM. Storm's own way to name a class is not
+/// used, since it takes only boxed arguments and an `IBolt`, and hides errors.
 pub(crate) fn class_of(spec: &ComponentSpec) -> Option<&'static str> {
     Foreign::in_the_jvm(spec).map(|_| match spec.role {
         Role::Spout => "rs.storm.bridge.ForeignSpout",
@@ -56,8 +57,8 @@ pub(crate) fn configure(
     Ok(())
 }
 
-/// Without these, a list, a map or a long float from a multilang child kills its worker as soon
-/// as it is sent to another.
+/// Registers the classes of Storm's JSON parser with Kryo. Otherwise a list, a map or a long float
+/// from a multilang child kills its worker as soon as it is sent to another.
 pub(crate) fn register_json_classes(
     topology: &Topology,
     conf: &mut Config,

@@ -33,7 +33,8 @@ pub(crate) fn plain_inputs(
             "takes the tuples of `{source}`, which Storm runs, {problem}; put a Rust bolt in between"
         ));
     }
-    // Storm and we would send equal keys to different tasks.
+    // If Storm groups one keyed input, it must group all, since its hash and ours would send equal
+    // keys to different tasks.
     let all = runs_in_the_jvm(bolt) || bolt.inputs.iter().any(|it| from_jvm(it) && is_keyed(it));
     Ok((bolt.inputs.iter().map(|input| all || from_jvm(input))).collect())
 }

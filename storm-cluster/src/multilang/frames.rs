@@ -13,7 +13,8 @@ pub(super) struct Oversized;
 #[derive(Debug, Default)]
 pub(super) struct FrameSplitter {
     buffer: Vec<u8>,
-    /// Where the next message starts, where its last line starts, and how far that has no end.
+    /// Offsets in `buffer`: of the next message, of its last line so far, and of the first byte
+    /// that has not been searched for a newline.
     message: usize,
     line: usize,
     scanned: usize,
@@ -28,7 +29,7 @@ impl FrameSplitter {
         self.buffer.extend_from_slice(bytes);
     }
 
-    /// Whether [`next`](Self::next) has anything to say.
+    /// Whether [`next`](Self::next) would give a message or an error.
     pub(super) fn is_ready(&mut self) -> bool {
         while let Some(length) = memchr::memchr(b'\n', &self.buffer[self.scanned..]) {
             self.scanned += length;
@@ -58,7 +59,7 @@ impl FrameSplitter {
         ))
     }
 
-    /// What has come of the next message.
+    /// The bytes of the next message that have arrived so far.
     pub(super) fn rest(&self) -> &[u8] {
         &self.buffer[self.message..]
     }

@@ -1,4 +1,5 @@
-//! What the two ends say. A tuple's values stay text here, so that a bad one fails alone.
+//! The messages of the protocol. A tuple's values stay unparsed here, so that a bad value fails
+//! only its tuple and not the connection.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,7 +14,8 @@ use super::frames::excerpt;
 pub(super) const HEARTBEAT_STREAM: &str = "__heartbeat";
 pub(super) const TICK_STREAM: &str = "__tick";
 
-/// Storm casts a direct emit's task to `Long`, which a small number is not, and then truncates it.
+/// This is added to the task id of a direct emit. Storm casts the parsed id to `Long`, which fails
+/// for a number that fits an `Integer`, and then keeps only the lower 32 bits.
 pub(super) const DIRECT_TASK_OFFSET: u64 = 1 << 32;
 
 pub(super) type ByName<T> = BTreeMap<String, T>;
@@ -66,7 +68,7 @@ pub(super) struct FromChild {
     pub level: Option<i64>,
 }
 
-/// The error quotes the message.
+/// Parses one message. An error quotes its start, so that the user can see what was written.
 pub(super) fn parse<'a, T: Deserialize<'a>>(frame: &'a [u8]) -> Result<T, String> {
     serde_json::from_slice(frame).map_err(|error| format!("{} ({error})", excerpt(frame)))
 }

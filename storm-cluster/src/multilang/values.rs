@@ -42,7 +42,8 @@ pub(super) fn any(value: &Value, test: &impl Fn(&Value) -> bool) -> bool {
         }
 }
 
-/// Storm's parser drops a raw DEL from a string that has any escape.
+/// A JSON formatter that escapes DEL, since Storm's parser drops a raw one from any string that has
+/// an escape.
 struct ForStorm;
 
 impl Formatter for ForStorm {

@@ -165,7 +165,8 @@ impl Connection {
         seed.blame(DecodeError::Malformed(problem.to_owned()))
     }
 
-    /// A SASL server hangs up on a plain call, but turns down an unknown mechanism in words.
+    /// Whether the server wants SASL. Such a server hangs up on a plain call without a reason, so
+    /// this offers an unknown mechanism, which it refuses with a message.
     async fn speaks_sasl(address: &NimbusAddress, settings: &Arc<ConnectionSettings>) -> bool {
         const START: &[u8] = b"\x01\0\0\0\x04NONE";
         const BAD: u32 = 0x0300_0000;
@@ -249,7 +250,7 @@ impl Connection {
             .map_err(|error| self.address.blame(error))
     }
 
-    /// Nimbus frames messages on its plain port only.
+    /// Sends a request and reads its reply. Only the plain port puts a length before each message.
     async fn exchange(&mut self, request: Vec<u8>) -> Result<ThriftMessage, NimbusError> {
         let framed = self.settings.tls.is_none();
         let mut bytes = Vec::new();
@@ -270,12 +271,12 @@ impl Connection {
         reply.map_err(|error| self.address.blame(error))
     }
 
-    /// Another protocol shows in these four bytes.
+    /// Reads a reply's length. A server of another protocol is recognised by these four bytes.
     async fn frame_length(&mut self) -> Result<u64, NimbusError> {
         let length = self.socket.read_u32().await;
         let length = length.map_err(|error| self.address.blame(error))?;
         let error = match length.to_be_bytes() {
-            // An alert record.
+            // These bytes start a TLS alert.
             [0x15, 3, ..] => DecodeError::Malformed(format!("it speaks TLS; set `{USE_TLS}`")),
             text if text.iter().all(|byte| (b' '..=b'~').contains(byte)) => {
                 DecodeError::Malformed(format!("its reply starts with `{}`", text.escape_ascii()))

@@ -48,7 +48,7 @@ pub(crate) enum Grouping {
 
 const BY_NAME: (u8, u8) = (tag::BYTES, tag::STRUCT);
 
-/// Thrift has no unsigned numbers, and no count that Storm can use is this large.
+/// Clamps a count to `i32`, as Thrift has no unsigned numbers. Storm can use no count that large.
 pub(super) fn saturate(count: impl TryInto<i32>) -> i32 {
     count.try_into().unwrap_or(i32::MAX)
 }

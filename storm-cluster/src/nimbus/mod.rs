@@ -146,7 +146,7 @@ impl Nimbus {
         let mut leader = self.leader().await?;
         let arguments = Struct::new().with(1, name).with_some(2, options);
         let result = leader.call(method, arguments, throws).await;
-        // Nimbus does not say so when the topology's status forbids the command.
+        // The status is looked up, because Nimbus's error does not say that it forbids the command.
         if let Err(NimbusError::Internal { .. }) = result
             && let Ok(TopologySummary { name, status, .. }) = leader.summary(name).await
             && matches!(status, TopologyStatus::Killed | TopologyStatus::Rebalancing)

@@ -49,13 +49,14 @@ impl ConnectionSettings {
         })
     }
 
-    /// Finding the leader is no work for a Nimbus, so one that is slow at it is given up early.
+    /// The time allowed for naming the leader. That is no work for a Nimbus, so a slow one is given
+    /// up early.
     pub(super) fn greeting_timeout(&self) -> Duration {
         self.timeout.min(Duration::from_secs(10))
     }
 }
 
-/// Storm takes a number or a flag in quotes too.
+/// Reads a key. A number or a flag may be in quotes, because Storm accepts that too.
 pub(super) fn read<T: DeserializeOwned>(
     config: &Config,
     key: &str,
@@ -78,7 +79,7 @@ fn seed_hosts(config: &Config) -> Result<Vec<String>, NimbusError> {
     if hosts.is_empty() || hosts.iter().any(String::is_empty) {
         return Err(NimbusError::setting(SEEDS, "it names no host"));
     }
-    // An IPv6 address has two colons at least.
+    // A single colon must start a port, since an IPv6 address has two at least.
     if let Some(host) = hosts.iter().find(|host| host.matches(':').count() == 1) {
         let problem = format!("`{host}` is no host name; the port goes in `nimbus.thrift.port`");
         return Err(NimbusError::setting(SEEDS, problem));

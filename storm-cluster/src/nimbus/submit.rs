@@ -77,7 +77,7 @@ fn check_name(name: &str) -> Result<(), NimbusError> {
 }
 
 impl Submission<'_> {
-    /// All but the jar's location.
+    /// The arguments of the submitting call, except the jar's location, which the upload gives.
     fn arguments(&self) -> Struct {
         // Nimbus demands these when ZooKeeper has authentication, and drops them otherwise.
         let secret = || getrandom::u64().expect("the system has a source of randomness") as i64;

@@ -9,7 +9,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, Take};
 
 /// The most bytes in one reply.
 pub(super) const MAX_REPLY: u64 = 64 << 20;
-/// A value takes 32 bytes of memory for as little as one on the wire, so they are counted too.
+/// The most values in one reply. Bytes alone are no bound, since one on the wire can take 32 in
+/// memory.
 const MAX_VALUES: u32 = 8 << 20;
 const MAX_DEPTH: u32 = 32;
 
@@ -34,7 +35,8 @@ pub(super) mod tag {
     pub(super) const LIST: u8 = 15;
 }
 
-/// Collections carry the tags of their items, which an empty one needs too.
+/// Any Thrift value. A collection keeps the tags of its items, because an empty one is sent with
+/// them too.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Value {
     Bool(bool),
@@ -139,7 +141,7 @@ impl Value {
         Self::map((tag::BYTES, tag::I32), entries)
     }
 
-    /// Storm's numbers that we read are counts, ports and ids, none of them negative.
+    /// Reads an integer that must not be negative, as all counts, ports and ids are.
     pub(super) fn as_count<T: TryFrom<i64>>(&self) -> Result<T, DecodeError> {
         let number = match *self {
             Self::I32(number) => number.into(),
@@ -222,7 +224,8 @@ impl Value {
     }
 }
 
-/// A request long enough to overflow this is refused for its size before it is sent.
+/// Appends a length. It cannot overflow on the wire, since so long a request is refused before it
+/// is sent.
 pub(super) fn encode_length(length: usize, out: &mut Vec<u8>) {
     out.extend((length as u32).to_be_bytes());
 }
@@ -293,7 +296,8 @@ impl<R: AsyncRead + Unpin + Send> ThriftDecoder<R> {
         Ok(ThriftMessage { kind, method, body })
     }
 
-    /// Whatever a length counts takes at least a byte each.
+    /// Reads a count of items. Each takes a byte at least, so a count past the reply's limit is
+    /// refused.
     async fn length(&mut self) -> Result<u64, DecodeError> {
         match u64::try_from(self.input.read_i32().await?) {
             Ok(length) if length <= self.input.limit() => Ok(length),

@@ -76,7 +76,8 @@ impl Tls {
     }
 }
 
-/// A key of our own comes first, so that one storm.yaml can serve Java's client as well.
+/// The authorities to trust. Our own key is read before Storm's, so that one storm.yaml can serve
+/// Java's client as well.
 fn authorities(config: &Config) -> Result<RootCertStore, NimbusError> {
     let is_set = |key| read::<String>(config, key).map(|path| path.is_some());
     let key = match !is_set(AUTHORITIES)? && is_set(TRUST_STORE)? {

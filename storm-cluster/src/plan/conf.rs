@@ -44,11 +44,12 @@ fn defaults(tuning: &Tuning) -> Config {
     conf.set("topology.executor.receive.buffer.size", queue)
         .set("topology.transfer.buffer.size", queue)
         .set("topology.backpressure.check.millis", 20)
-        // Whatever is on its way when a task reports that it is full must fit in that worker's heap.
+        // The watermarks are low, because what is on its way when a task becomes full must fit in
+        // its worker's heap.
         .set("storm.messaging.netty.buffer.high.watermark", 2 << 20)
         .set("storm.messaging.netty.buffer.low.watermark", 1 << 20);
-    // The default spins before it sleeps, which takes the CPU from the Rust processes. The bridge
-    // can wake a parked thread.
+    // Storm's default wait strategy spins before it sleeps, which takes the CPU from the Rust
+    // processes. Parking costs no latency, since the bridge wakes a parked thread.
     for waiter in ["spout", "bolt", "backpressure"] {
         conf.set(format!("topology.{waiter}.wait.strategy"), PARK)
             .set(format!("topology.{waiter}.wait.park.microsec"), 1000);

@@ -7,7 +7,8 @@ use super::conf::TASKS_OWN_KEYS;
 use super::routing::Deliveries;
 use super::{Delivery, PlanError};
 
-/// The executable may be another build than the one that submits, so the file says who wrote it.
+/// The manifest starts with its writer's version, since the executable may be another build than
+/// the one that submits.
 const HEADER: &str = concat!("storm-cluster ", env!("CARGO_PKG_VERSION"), "\n");
 
 #[derive(Clone, Debug, Tuple)]
@@ -92,7 +93,8 @@ impl Manifest {
     }
 }
 
-/// Reads them back too, since a worker that could not would never start.
+/// Encodes a component's fields. It decodes them too, since a worker that could not would never
+/// start.
 fn save_fields(spec: &ComponentSpec) -> Result<Vec<u8>, PlanError> {
     let saved = spec.save_fields();
     let checked = saved.and_then(|bytes| spec.restore_fields(&bytes).map(|()| bytes));
@@ -109,7 +111,8 @@ fn own_keys(topology: &Topology, spec: &ComponentSpec) -> Config {
     own
 }
 
-/// Names of types are left out, as they differ between compilers.
+/// Describes each component for comparison. Names of types are left out, as they differ between
+/// compilers.
 fn shapes(topology: &Topology) -> impl Iterator<Item = String> {
     let components = topology.components();
     components.iter().map(|spec| {

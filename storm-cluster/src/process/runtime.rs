@@ -28,7 +28,8 @@ pub(crate) fn runtime_builder(conf: &Config) -> Result<Builder, TuningError> {
     Ok(builder)
 }
 
-/// The bridge adds time and task, and takes the level from the start of the line.
+/// Logs to standard error, without times: the bridge adds those, and reads the level from the start
+/// of the line.
 pub(crate) fn log_to_stderr() {
     let wanted = env::var("RUST_LOG").ok().and_then(|text| text.parse().ok());
     let filter = wanted.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use storm_core::{Config, ConfigError};
 
-/// Storm flushes only the executor thread's batches, and the bridge emits from another thread.
+/// These keys must be 1: Storm flushes only its executor thread's batches, and the bridge emits
+/// from another thread.
 pub(crate) const BATCH_SIZES: [&str; 2] = [
     "topology.producer.batch.size",
     "topology.transfer.batch.size",
@@ -22,7 +23,7 @@ pub(crate) enum TuningError {
 /// What one component's keys come to.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
-    /// One, if packing is off.
+    /// The most records in a pack, which is 1 if packing is off.
     pub(crate) pack_records: usize,
     pub(crate) max_record_bytes: usize,
     /// How long a spout sends records alone after a pack has failed.

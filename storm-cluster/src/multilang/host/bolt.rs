@@ -16,7 +16,8 @@ use super::child::{Child, EXIT_GRACE};
 use crate::multilang::message::{FromChild, HEARTBEAT_STREAM, TICK_STREAM};
 use crate::multilang::{frames, values};
 
-/// A child that waits for task ids reads all that it is given, so a full pipe is no bound.
+/// The most inputs that the child may be behind. A full pipe cannot be the bound, since a child
+/// that waits for task ids buffers all that it is sent.
 const MAX_UNREAD: u64 = 256;
 const MAX_UNWRITTEN_BYTES: usize = 64 << 10;
 const HEARTBEAT_PERIOD: Duration = Duration::from_secs(1);
@@ -25,11 +26,11 @@ pub(crate) struct BoltHost {
     child: Child,
     /// The inputs that the child has not settled, by their ids. One that we failed has no ticket.
     open: HashMap<i64, Option<Ticket>>,
-    /// How many inputs it has been given. They are numbered from 1.
+    /// How many inputs the child has been given. They are numbered from 1.
     given: u64,
-    /// How many it is known to have read, since it answered a heartbeat that followed them.
+    /// How many inputs the child is known to have read, since it answered a heartbeat after them.
     read: u64,
-    /// The value of `given` at the heartbeat that it has not answered.
+    /// The value of `given` when the unanswered heartbeat was sent, if there is one.
     asked_at: Option<u64>,
     beats: Interval,
     /// Ticks and heartbeats get negative ids, and need no answer.
@@ -121,7 +122,7 @@ impl BoltHost {
         }
         let was_full = !self.has_room();
         let readable = self.child.poll_readable(cx);
-        // Room that the pipe has just made is used in the task's next round.
+        // The write has made room for inputs, which the task sees only if it is polled again.
         if was_full && self.has_room() {
             cx.waker().wake_by_ref();
         }
@@ -138,11 +139,12 @@ impl BoltHost {
                 "ack" => self.settle(&message)?.into_iter().for_each(Ticket::ack),
                 "fail" => self.settle(&message)?.into_iter().for_each(Ticket::fail),
                 "sync" => self.read = self.asked_at.take().unwrap_or(self.read),
-                // Storm ignores them too.
+                // Unknown commands are ignored, as `ShellBolt` ignores them.
                 _ => {}
             }
         }
-        // Only now, as an emit may have waited for long.
+        // The deadline is reset last, because the time that an emit waited is not the child's
+        // silence.
         self.child.reset_deadline();
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! One child process: its pipes, its log and its patience.
+//! One child process: its pipes, its log and its timeout.
 
 use std::collections::VecDeque;
 use std::fmt::Display;
@@ -35,7 +35,7 @@ pub(super) struct Child {
     pub cx: TaskContext,
     /// Messages that the pipe has not taken yet.
     pub unwritten: Vec<u8>,
-    /// How long it may be silent.
+    /// How long the child may send nothing before it counts as hung.
     pub silence_limit: Duration,
     process: tokio::process::Child,
     name: String,
@@ -71,7 +71,7 @@ impl Child {
         let mut child = Self {
             cx: cx.clone(),
             unwritten: Vec::new(),
-            // An interpreter may take long to load.
+            // The handshake gets at least the default, since an interpreter may take long to load.
             silence_limit: silence_limit.max(DEFAULT_TIMEOUT),
             stdin: process.stdin.take(),
             stdout: BufReader::with_capacity(64 << 10, stdout),
@@ -107,12 +107,12 @@ impl Child {
         Ok(())
     }
 
-    /// Counts its silence from now.
+    /// Gives the child its whole `silence_limit` again, from now.
     pub(super) fn reset_deadline(&mut self) {
         (self.deadline.as_mut()).reset(Instant::now() + self.silence_limit);
     }
 
-    /// Writes what it can, and is ready when there is a message or will be none.
+    /// Writes what the pipe takes. It is ready when a message has come, or when none will.
     pub(super) fn poll_readable(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.write(cx);
         while !self.frames.is_ready() && self.end.is_none() {
@@ -140,14 +140,15 @@ impl Child {
         while let (Some(stdin), false) = (&mut self.stdin, self.unwritten.is_empty()) {
             match Pin::new(stdin).poll_write(cx, &self.unwritten) {
                 Poll::Ready(Ok(written)) => drop(self.unwritten.drain(..written)),
-                // What it said before it went is still to be read.
+                // The child has closed its input, but its last messages must still be read.
                 Poll::Ready(Err(_)) => self.stdin = None,
                 Poll::Pending => break,
             }
         }
     }
 
-    /// The next message that has come. Those that only tell something are dealt with here.
+    /// The next message that has come, if any. Logs, errors and metrics are handled here and
+    /// skipped.
     pub(super) async fn next_message(&mut self) -> Result<Option<FromChild>> {
         while let Some(message) = self.take::<FromChild>().await? {
             let text = || match &message.msg {
@@ -209,7 +210,7 @@ impl Child {
         Error::from(report).with_restart()
     }
 
-    /// Tells it to end, in the only way that the protocol has. It is killed when this is dropped.
+    /// Asks the child to end, which the protocol has no message for. Dropping `self` kills it.
     pub(super) fn close_stdin(&mut self) {
         self.stdin = None;
     }
@@ -217,7 +218,7 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        // A grandchild may keep the pipe open.
+        // The logger would not end by itself if a grandchild keeps standard error open.
         self.logger.abort();
     }
 }

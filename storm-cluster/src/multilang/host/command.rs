@@ -37,7 +37,8 @@ impl ShellCommand {
         command.args(&self.args).envs(&self.env);
         command.current_dir(folder).kill_on_drop(true);
         (command.stdin(Stdio::piped()).stdout(Stdio::piped())).stderr(Stdio::piped());
-        // Ctrl-C at a terminal is for this process, which still needs its children to drain.
+        // The child gets its own process group, so that Ctrl-C reaches only this process, which
+        // needs its children while it drains.
         #[cfg(unix)]
         command.process_group(0);
         Ok(command.spawn()?)

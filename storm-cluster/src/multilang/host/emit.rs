@@ -82,8 +82,8 @@ impl<D: Component, P: EmitPort> Ports<'_, D, P> {
             let index = streams.iter().position(|it| it.id == stream);
             let index = index.ok_or("the component does not declare it")?;
             let tuple = message.tuple.as_deref().ok_or("it has no `tuple`")?;
-            // No future can borrow a port from a visit. A full queue is rare, so the emit, which
-            // is cancel-safe, is made again once the queue has been emptied.
+            // A visit only lends the port, so the emit cannot be awaited. If it finds the queue
+            // full, which is rare, it is cancelled and made again after a flush.
             loop {
                 let mut visitor = EmitVisitor::<P> {
                     skip: Some(index),

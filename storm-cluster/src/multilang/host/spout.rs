@@ -21,7 +21,8 @@ const LONGEST_PAUSE_MILLIS: u64 = 20;
 #[derive(Clone, Debug)]
 pub struct MessageId {
     id: Json,
-    /// A child knows nothing of its predecessor's ids.
+    /// The serial of the child that emitted it, since a restarted child must not get outcomes for
+    /// its predecessor's ids.
     child: u64,
 }
 

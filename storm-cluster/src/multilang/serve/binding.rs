@@ -5,7 +5,7 @@ use storm_core::{Config, Result, TaskId, Topology};
 
 use crate::multilang::message::{Handshake, HandshakeContext};
 
-/// Whatever waits here is out of reach of Storm's back-pressure.
+/// The inbox is kept small, because Storm's back-pressure does not see the tuples in it.
 const DEFAULT_QUEUE_SIZE: u32 = 1024;
 
 pub(super) struct ComponentBinding {
@@ -78,7 +78,8 @@ impl ComponentBinding {
             .collect()
     }
 
-    /// By the ids of source and stream, else by the fields, else by the stream's id.
+    /// Finds the subscription that a stream from Storm belongs to. It matches by the ids of source
+    /// and stream, else by the fields, else by the stream's id alone.
     fn match_input(&self, source: &str, stream: &str, fields: &[String]) -> Result<BoundInput> {
         let (components, inputs) = (self.topology.components(), &self.spec().inputs);
         let by_name = |input| -> Option<Vec<usize>> {
@@ -127,7 +128,8 @@ impl ComponentBinding {
             .map(|(&task, _)| task.into())
     }
 
-    /// Each of our components has the tasks of whatever plays its part on Storm.
+    /// Gives each of our components the task ids of the component that stands in its place on
+    /// Storm.
     fn layout(&self) -> Layout {
         let components = self.topology.components().iter().enumerate();
         Layout::new(components.map(|(index, spec)| {
@@ -142,7 +144,7 @@ impl ComponentBinding {
                 tasks.extend(self.tasks_on_storm(&spec.id));
             }
             if tasks.is_empty() {
-                // Storm has no such task.
+                // A layout needs a task for each component, and Storm never gives out the id 0.
                 tasks.push(0.into());
             }
             tasks.sort();

@@ -23,7 +23,8 @@ use crate::multilang::message::{self, HEARTBEAT_STREAM};
 use crate::multilang::{frames, values};
 use crate::process::BATCH_SIZES;
 
-/// Storm's timeout is a second at the least.
+/// A bolt sends heartbeats this often, because Storm's timeout for them may be as short as a
+/// second.
 const SYNC_PERIOD: Duration = Duration::from_millis(400);
 /// Storm flushes each tuple by itself. In a steady flow, waking three threads for each would cost
 /// more than the tuple does, so the reader lets the pipe fill for this long.
@@ -58,13 +59,13 @@ struct UnansweredTuples {
 }
 
 struct UnansweredTuple {
-    /// As JSON.
+    /// Storm's id of the tuple, as JSON.
     id: Text,
     /// The input itself, and its children that have not been written.
     count: i64,
 }
 
-/// Neighbouring inputs of one sender and stream.
+/// Consecutive inputs of one sender and stream, which go to the executor as one batch.
 struct PartialBatch {
     input: usize,
     sender: u32,
@@ -101,8 +102,8 @@ impl ShellBoltTransport {
         Ok(transport)
     }
 
-    /// Storm's heartbeats wait behind its tuples, so a busy bolt must speak unasked. A call that
-    /// never ends then has to be told of.
+    /// Sends heartbeats unasked, because Storm's requests for them queue behind the tuples of a
+    /// busy bolt. Storm then cannot see that a call never ends, so this reports such a call.
     fn monitor(&self, limit: Duration) {
         loop {
             thread::sleep(SYNC_PERIOD);
@@ -318,7 +319,7 @@ impl Transport for ShellBoltTransport {
         self.writer.put(&out, None);
     }
 
-    /// The protocol cannot reset a timeout. Still, the bolt is not stuck.
+    /// The protocol cannot reset a timeout, but the request shows that the bolt is not stuck.
     fn renew(&self, _: &[Root]) {
         self.unanswered.lock().progress = Instant::now();
     }

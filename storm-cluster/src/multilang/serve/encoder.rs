@@ -21,7 +21,7 @@ struct EmitStream {
     id: String,
     fields: Fields,
     is_declared: bool,
-    /// How each of its emits starts. Storm is never asked for task ids, which cost a round trip.
+    /// The first bytes of each emit on this stream. They decline task ids, which cost a round trip.
     opening: Vec<u8>,
 }
 
@@ -116,7 +116,8 @@ fn unregistered(conf: &Config) -> Result<Vec<&'static str>> {
     if !serializes || is_set("topology.fall.back.on.java.serialization")? {
         return Ok(Vec::new());
     }
-    // It is a list of names and maps as submitted, and one map once Nimbus has stored it.
+    // The setting is searched as text, since it has two forms: a list of names and maps as
+    // submitted, and one map once Nimbus has stored it.
     let registered = conf
         .get::<Json>(KRYO_REGISTER)?
         .unwrap_or_default()

@@ -103,7 +103,8 @@ async fn serve(
     let setup = binding.setup()?;
     let mailbox = setup.mailbox().clone();
     let (tell, mut hung_up) = oneshot::channel();
-    // Storm is heard and answered on threads, whatever the component does to the runtime.
+    // Storm's messages are read on a thread of their own, since the component may block the
+    // runtime.
     let thread = thread::Builder::new().name("multilang-in".into());
     let transport: Arc<dyn Transport> = match binding.spec().role {
         Role::Bolt => {
@@ -138,7 +139,8 @@ async fn serve(
         let late = |_| "the task did not clean up in time";
         (tokio::time::timeout_at(deadline, executor).await).map_err(late)???;
     }
-    // A worker whose child goes first reports that as a crash.
+    // The process waits for Storm to close the pipe, since a worker reports an earlier exit as a
+    // crash.
     if !is_hung_up {
         let _ = tokio::time::timeout_at(deadline, hung_up).await;
     }

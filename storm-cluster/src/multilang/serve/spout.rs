@@ -16,7 +16,7 @@ use super::stdio::MessageReader;
 use super::writer::{MessageWriter, SYNC};
 use crate::multilang::message;
 
-/// Past this, the spout waits for Storm to ask.
+/// The spout is held back while more bytes than this wait for Storm's `next`.
 const MAX_READY_BYTES: usize = 16 << 10;
 
 #[derive(Deserialize)]
@@ -96,7 +96,8 @@ impl Transport for ShellSpoutTransport {
         let route = (outgoing.stream, outgoing.target);
         let (out, held_back) = &mut *self.ready.lock();
         for index in 0..batch.len() {
-            // Without ackers there are no roots, so Storm never acks in the middle of an emit.
+            // With no ackers, Storm would ack an id at once, in the middle of our answer. Records
+            // then have no roots, so no id is sent.
             let roots = batch.roots(index);
             let id = |out: &mut Vec<u8>| {
                 if let Some(root) = roots.first() {

@@ -74,7 +74,7 @@ impl MessageReader {
 }
 
 pub(super) struct LogForwarder {
-    /// The one that the process was started with.
+    /// The standard error that the process was started with.
     stderr: File,
     ended: mpsc::Receiver<()>,
 }
@@ -100,7 +100,8 @@ fn forward(printed: PipeReader, writer: &MessageWriter) {
         .read_until(b'\n', &mut line)
     {
         let text = String::from_utf8_lossy(line.trim_ascii_end());
-        // As `tracing` starts its lines, and in the order of Storm's levels.
+        // These are the prefixes of `tracing`'s lines, in the order in which Storm numbers its
+        // levels.
         let levels = ["TRACE ", "DEBUG ", " INFO ", " WARN ", "ERROR "];
         let marked = (levels.iter().zip(0..))
             .find_map(|(mark, level)| Some((level, text.strip_prefix(mark)?)));

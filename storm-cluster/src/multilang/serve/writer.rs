@@ -14,14 +14,15 @@ use crate::multilang::frames;
 
 pub(super) const SYNC: &[u8] = b"{\"command\":\"sync\"}\nend\n";
 
-/// Past this, emits wait.
+/// Emits wait while more bytes than this are unwritten.
 const MAX_BACKLOG: usize = 64 << 10;
-/// Past this, printing waits. Storm reads from a spout only while it has asked it something.
+/// Printing waits while more bytes than this are unwritten. The bound is generous, because Storm
+/// reads from a spout only while it waits for the answer to a command.
 const MAX_LOG_BACKLOG: usize = 1 << 20;
-/// Storm keeps no more than this by default. All errors are in the log.
+/// Storm by default keeps no more errors than this for each span. The log has all of them.
 const ERRORS_PER_SPAN: u32 = 5;
 const ERROR_SPAN: Duration = Duration::from_secs(10);
-/// ZooKeeper holds each error in one node.
+/// Errors are cut to this size, because ZooKeeper holds each in one node.
 const MAX_ERROR_BYTES: usize = 8 << 10;
 
 pub(super) struct MessageWriter {
@@ -34,7 +35,8 @@ pub(super) struct MessageWriter {
 
 struct WriteQueue {
     backlog: Vec<u8>,
-    /// Nothing may go before the answer to the handshake.
+    /// Whether the handshake has come. Storm expects its answer first, so nothing is written
+    /// before.
     is_open: bool,
     held_back: Vec<GateGuard>,
     errors_since: (Instant, u32),
@@ -85,7 +87,7 @@ impl MessageWriter {
         }
         self.emptied.notify_all();
         taken.extend_from_slice(last);
-        // If Storm has gone, the reader finds out too.
+        // A failed write means that Storm has gone, which the reading thread sees and acts on.
         let _ = pipe.write_all(taken);
         taken.clear();
         taken.shrink_to(MAX_LOG_BACKLOG);
@@ -105,7 +107,8 @@ impl MessageWriter {
         self.filled.notify_one();
     }
 
-    /// Tells Storm that a bolt lives, unless other messages are about to.
+    /// Sends a `sync` as a bolt's heartbeat. A full backlog needs none, since any message counts as
+    /// one.
     pub(super) fn sync(&self) {
         if self.state.lock().backlog.len() < MAX_BACKLOG {
             self.put(SYNC, None);
@@ -120,7 +123,7 @@ impl MessageWriter {
         self.filled.notify_one();
     }
 
-    /// For Nimbus and Storm's UI.
+    /// Reports an error to Storm, which shows it in its UI.
     pub(super) fn report_error(&self, text: &str) {
         let mut state = self.state.lock();
         let (since, count) = &mut state.errors_since;
