@@ -149,7 +149,7 @@ impl<D: Component> Spout for ForeignSpout<D> {
 
     async fn open(&mut self, cx: &TaskContext) -> Result<impl Stream<Item = ()> + 'static> {
         let host = SpoutHost::start(self.foreign.command()?, cx).await?;
-        Ok(self.host.insert(host).turns())
+        Ok(self.host.insert(host).next_calls())
     }
 
     async fn next(&mut self, (): (), out: &mut SpoutCollector<Self>) -> Result<()> {

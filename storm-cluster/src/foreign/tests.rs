@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::{JavaClass, Shell};
 use crate::multilang::{JSON_CLASSES, KRYO_REGISTER};
-use crate::nimbus::definition::Grouping;
+use crate::nimbus::definition::StormGrouping;
 use crate::plan::Plan;
 
 #[derive(Clone, Tuple)]
@@ -111,10 +111,13 @@ fn one_foreign_key_makes_all_of_a_bolts_inputs_plain() {
     let groupings = |id: &str| Vec::from_iter(bolts[id].inputs.values());
     assert_eq!(
         groupings("keyed"),
-        [&Grouping::Fields(vec!["text".into()]); 2]
+        [&StormGrouping::Fields(vec!["text".into()]); 2]
     );
-    assert_eq!(groupings("loose"), [&Grouping::Shuffle, &Grouping::Direct]);
-    assert_eq!(groupings("hosted"), [&Grouping::Direct]);
+    assert_eq!(
+        groupings("loose"),
+        [&StormGrouping::Shuffle, &StormGrouping::Direct]
+    );
+    assert_eq!(groupings("hosted"), [&StormGrouping::Direct]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 
 use super::NimbusError;
 use super::settings::{ConnectionSettings, USE_TLS};
-use super::thrift::{self, DecodeError, Struct, ThriftMessage, Value};
+use super::thrift::{self, DecodeError, Struct, ThriftMessage, ThriftValue};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct NimbusAddress {
@@ -78,7 +78,7 @@ trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
-pub(super) struct Connection {
+pub(super) struct NimbusConnection {
     socket: BufReader<Box<dyn Socket>>,
     address: NimbusAddress,
     settings: Arc<ConnectionSettings>,
@@ -87,7 +87,7 @@ pub(super) struct Connection {
     pub(super) version: String,
 }
 
-impl Connection {
+impl NimbusConnection {
     /// Asks all seeds at once, so that a dead one costs no time.
     pub(super) async fn to_leader(settings: &Arc<ConnectionSettings>) -> Result<Self, NimbusError> {
         let mut attempts: FuturesUnordered<_> = (settings.seeds.iter())
@@ -208,7 +208,7 @@ impl Connection {
         method: &str,
         arguments: Struct,
         throws: &[Throws<'_>],
-    ) -> Result<Option<Value>, NimbusError> {
+    ) -> Result<Option<ThriftValue>, NimbusError> {
         let request = ThriftMessage::call(method, arguments).encode();
         let (size, limit) = (request.len(), self.settings.max_request);
         if size > limit {
@@ -217,7 +217,7 @@ impl Connection {
         let address = self.address.clone();
         let reply = address.within(self.timeout, self.exchange(request)).await?;
         let message = |exception: &Struct| {
-            let text = exception.field(1).and_then(Value::as_text);
+            let text = exception.field(1).and_then(ThriftValue::as_text);
             text.unwrap_or_else(|_| format!("no reason given for {method}"))
         };
         if reply.kind == thrift::EXCEPTION {
@@ -231,7 +231,7 @@ impl Connection {
             return Err(address.blame(DecodeError::Malformed(problem)));
         }
         for (id, kind) in (1..).zip(throws) {
-            if let Some(Value::Struct(exception)) = reply.body.optional(id) {
+            if let Some(ThriftValue::Struct(exception)) = reply.body.optional(id) {
                 return Err(kind.error(message(exception)));
             }
         }
@@ -241,8 +241,8 @@ impl Connection {
     /// Interprets a return value.
     pub(super) fn decode<T>(
         &self,
-        returned: Option<Value>,
-        decode: impl FnOnce(&Value) -> Result<T, DecodeError>,
+        returned: Option<ThriftValue>,
+        decode: impl FnOnce(&ThriftValue) -> Result<T, DecodeError>,
     ) -> Result<T, NimbusError> {
         returned
             .ok_or_else(|| DecodeError::Malformed("the reply is empty".to_owned()))

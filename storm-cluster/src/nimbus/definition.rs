@@ -2,22 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use super::thrift::{Struct, Value, tag};
+use super::thrift::{Struct, ThriftValue, tag};
 
 /// Components by id.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Definition {
-    pub(crate) spouts: BTreeMap<String, Component>,
-    pub(crate) bolts: BTreeMap<String, Component>,
+    pub(crate) spouts: BTreeMap<String, StormComponent>,
+    pub(crate) bolts: BTreeMap<String, StormComponent>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Component {
+pub(crate) struct StormComponent {
     /// The Java class that a worker makes it from, with no arguments.
     pub(crate) class: &'static str,
-    pub(crate) inputs: BTreeMap<StreamId, Grouping>,
+    pub(crate) inputs: BTreeMap<StreamId, StormGrouping>,
     /// Output streams by id.
-    pub(crate) streams: BTreeMap<String, Stream>,
+    pub(crate) streams: BTreeMap<String, StormStream>,
     pub(crate) parallelism_hint: u32,
     /// The component's own configuration, as a JSON object.
     pub(crate) json_conf: Option<String>,
@@ -30,13 +30,13 @@ pub(crate) struct StreamId {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Stream {
+pub(crate) struct StormStream {
     pub(crate) fields: Vec<String>,
     pub(crate) direct: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Grouping {
+pub(crate) enum StormGrouping {
     /// With no fields, this is the global grouping.
     Fields(Vec<String>),
     Shuffle,
@@ -53,15 +53,15 @@ pub(super) fn saturate(count: impl TryInto<i32>) -> i32 {
     count.try_into().unwrap_or(i32::MAX)
 }
 
-fn names(names: &[String]) -> Value {
-    Value::list(tag::BYTES, names.iter().map(String::as_str))
+fn names(names: &[String]) -> ThriftValue {
+    ThriftValue::list(tag::BYTES, names.iter().map(String::as_str))
 }
 
 impl Definition {
     pub(super) fn encode(&self) -> Struct {
-        let encode = |components: &BTreeMap<String, Component>| {
+        let encode = |components: &BTreeMap<String, StormComponent>| {
             let entries = components.iter().map(|(id, each)| (&**id, each.encode()));
-            Value::map(BY_NAME, entries)
+            ThriftValue::map(BY_NAME, entries)
         };
         Struct::new()
             .with(1, encode(&self.spouts))
@@ -71,7 +71,7 @@ impl Definition {
     }
 }
 
-impl Component {
+impl StormComponent {
     fn encode(&self) -> Struct {
         let inputs = self.inputs.iter().map(|(source, grouping)| {
             let id = Struct::new().with(1, &*source.component);
@@ -82,18 +82,18 @@ impl Component {
             (&**id, info.with(2, stream.direct))
         });
         let common = Struct::new()
-            .with(1, Value::map((tag::STRUCT, tag::STRUCT), inputs))
-            .with(2, Value::map(BY_NAME, streams))
+            .with(1, ThriftValue::map((tag::STRUCT, tag::STRUCT), inputs))
+            .with(2, ThriftValue::map(BY_NAME, streams))
             .with(3, saturate(self.parallelism_hint))
             .with_some(4, self.json_conf.as_deref());
-        let no_arguments = Value::list(tag::STRUCT, Vec::<Struct>::new());
+        let no_arguments = ThriftValue::list(tag::STRUCT, Vec::<Struct>::new());
         let java_object = Struct::new().with(1, self.class).with(2, no_arguments);
         let object = Struct::new().with(3, java_object);
         Struct::new().with(1, object).with(2, common)
     }
 }
 
-impl Grouping {
+impl StormGrouping {
     fn encode(&self) -> Struct {
         let union = Struct::new();
         match self {

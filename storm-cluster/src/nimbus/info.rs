@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
-use super::thrift::{DecodeError, Struct, Value};
+use super::thrift::{DecodeError, Struct, ThriftValue};
 
 type Result<T> = std::result::Result<T, DecodeError>;
 
@@ -139,7 +139,7 @@ impl fmt::Display for TopologyStatus {
 }
 
 impl TopologyStatus {
-    fn decode(value: &Value) -> Result<Self> {
+    fn decode(value: &ThriftValue) -> Result<Self> {
         Ok(match &*value.as_text()? {
             "ACTIVE" => Self::Active,
             "INACTIVE" => Self::Inactive,
@@ -150,13 +150,13 @@ impl TopologyStatus {
     }
 }
 
-fn each<T>(list: &Value, decode: impl Fn(&Struct) -> Result<T>) -> Result<Vec<T>> {
+fn each<T>(list: &ThriftValue, decode: impl Fn(&Struct) -> Result<T>) -> Result<Vec<T>> {
     let items = list.as_list()?.iter();
     items.map(|item| decode(item.as_struct()?)).collect()
 }
 
 impl ClusterInfo {
-    pub(super) fn decode(value: &Value) -> Result<Self> {
+    pub(super) fn decode(value: &ThriftValue) -> Result<Self> {
         let cluster = value.as_struct()?;
         let slots = |id| {
             let counts = each(cluster.field(1)?, |host| host.field(id)?.as_count())?;
@@ -188,7 +188,7 @@ impl TopologySummary {
 }
 
 impl TopologyInfo {
-    pub(super) fn decode(value: &Value) -> Result<Self> {
+    pub(super) fn decode(value: &ThriftValue) -> Result<Self> {
         let info = value.as_struct()?;
         let mut components = BTreeMap::<String, ComponentInfo>::new();
         for executor in info.field(4)?.as_list()? {
@@ -211,7 +211,7 @@ impl TopologyInfo {
             name: info.field(2)?.as_text()?,
             uptime_secs: info.field(3)?.as_count()?,
             status: TopologyStatus::decode(info.field(5)?)?,
-            scheduler_status: info.optional(513).map(Value::as_text).transpose()?,
+            scheduler_status: info.optional(513).map(ThriftValue::as_text).transpose()?,
             components,
         })
     }
@@ -247,15 +247,15 @@ impl ComponentInfo {
 }
 
 /// The key, stream and figure of each entry in a statistic's all-time window.
-fn all_time(windows: &Value) -> Result<Vec<(&Value, String, &Value)>> {
-    let wanted = Value::from(":all-time");
+fn all_time(windows: &ThriftValue) -> Result<Vec<(&ThriftValue, String, &ThriftValue)>> {
+    let wanted = ThriftValue::from(":all-time");
     let Some((_, window)) = windows.as_map()?.iter().find(|(name, _)| *name == wanted) else {
         return Ok(Vec::new());
     };
     let mut entries = Vec::new();
     for (key, figure) in window.as_map()? {
         let stream = match key {
-            Value::Struct(global_id) => global_id.field(2)?.as_text()?,
+            ThriftValue::Struct(global_id) => global_id.field(2)?.as_text()?,
             name => name.as_text()?,
         };
         if !stream.starts_with("__") {
@@ -282,8 +282,8 @@ impl ErrorInfo {
         Ok(Self {
             message: error.field(1)?.as_text()?,
             time_secs: error.field(2)?.as_count()?,
-            host: error.optional(3).map(Value::as_text).transpose()?,
-            port: error.optional(4).map(Value::as_count).transpose()?,
+            host: error.optional(3).map(ThriftValue::as_text).transpose()?,
+            port: error.optional(4).map(ThriftValue::as_count).transpose()?,
         })
     }
 }

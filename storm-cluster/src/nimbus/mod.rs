@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use storm_core::Config;
 
-use self::connection::{Connection, Throws};
+use self::connection::{NimbusConnection, Throws};
 use self::definition::saturate;
 pub use self::error::NimbusError;
 pub use self::info::{
@@ -28,7 +28,7 @@ pub use self::info::{
 use self::settings::ConnectionSettings;
 pub(crate) use self::submit::Submission;
 pub use self::submit::UploadProgress;
-use self::thrift::{Struct, Value};
+use self::thrift::{Struct, ThriftValue};
 
 /// Lists, inspects and controls the topologies of a cluster.
 ///
@@ -132,8 +132,8 @@ impl Nimbus {
         Ok(())
     }
 
-    async fn leader(&self) -> Result<Connection, NimbusError> {
-        Connection::to_leader(&self.settings).await
+    async fn leader(&self) -> Result<NimbusConnection, NimbusError> {
+        NimbusConnection::to_leader(&self.settings).await
     }
 
     async fn command(
@@ -157,7 +157,7 @@ impl Nimbus {
     }
 }
 
-impl Connection {
+impl NimbusConnection {
     async fn cluster(&mut self) -> Result<ClusterInfo, NimbusError> {
         let throws = [Throws::Authorization];
         let cluster = self.call("getClusterInfo", Struct::new(), &throws).await?;
@@ -213,7 +213,7 @@ impl Rebalance {
         Struct::new()
             .with_some(1, self.wait.map(whole_seconds))
             .with_some(2, self.workers.map(saturate))
-            .with(3, Value::counts(executors))
+            .with(3, ThriftValue::counts(executors))
     }
 }
 

@@ -2,9 +2,9 @@
 
 use storm_core::Config;
 
-use super::connection::{Connection, Throws};
+use super::connection::{NimbusConnection, Throws};
 use super::definition::Definition;
-use super::thrift::{Struct, Value};
+use super::thrift::{Struct, ThriftValue};
 use super::{Nimbus, NimbusError};
 
 /// The size of the Java client's chunks.
@@ -95,7 +95,7 @@ impl Submission<'_> {
     }
 }
 
-impl Connection {
+impl NimbusConnection {
     /// Gives the jar's location on Nimbus's host.
     async fn upload(
         &mut self,
@@ -105,7 +105,7 @@ impl Connection {
     ) -> Result<String, NimbusError> {
         let throws = [Throws::Authorization];
         let location = self.call("beginFileUpload", Struct::new(), &throws).await?;
-        let location = self.decode(location, Value::as_text)?;
+        let location = self.decode(location, ThriftValue::as_text)?;
         let file = || Struct::new().with(1, &*location);
         let (mut sent, total) = (0, jar.len() as u64);
         progress(UploadProgress { sent, total });

@@ -43,8 +43,11 @@ fn cluster_of(name_and_status: Option<(&str, &str)>) -> Struct {
         let summary = Struct::new().with(1, "id-1").with(2, name).with(7, status);
         (3..=6).fold(summary, |summary, id| summary.with(id, 1))
     });
-    let cluster = Struct::new().with(1, Value::List(tag::STRUCT, Vec::new()));
-    Struct::new().with(0, cluster.with(3, Value::list(tag::STRUCT, topologies)))
+    let cluster = Struct::new().with(1, ThriftValue::List(tag::STRUCT, Vec::new()));
+    Struct::new().with(
+        0,
+        cluster.with(3, ThriftValue::list(tag::STRUCT, topologies)),
+    )
 }
 
 /// A leader that leaves all other calls to `answer`.

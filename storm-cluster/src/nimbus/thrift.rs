@@ -38,20 +38,20 @@ pub(super) mod tag {
 /// Any Thrift value. A collection keeps the tags of its items, because an empty one is sent with
 /// them too.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Value {
+pub(super) enum ThriftValue {
     Bool(bool),
     I32(i32),
     I64(i64),
     Double(f64),
     Bytes(Vec<u8>),
     Struct(Struct),
-    List(u8, Vec<Value>),
-    Map(u8, u8, Vec<(Value, Value)>),
+    List(u8, Vec<ThriftValue>),
+    Map(u8, u8, Vec<(ThriftValue, ThriftValue)>),
 }
 
 /// A struct, union or exception: values by field id.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Struct(Vec<(i16, Value)>);
+pub(super) struct Struct(Vec<(i16, ThriftValue)>);
 
 /// A call or its answer.
 #[derive(Debug, PartialEq)]
@@ -80,29 +80,29 @@ impl Struct {
         Self::default()
     }
 
-    pub(super) fn with(mut self, id: i16, value: impl Into<Value>) -> Self {
+    pub(super) fn with(mut self, id: i16, value: impl Into<ThriftValue>) -> Self {
         self.0.push((id, value.into()));
         self
     }
 
-    pub(super) fn with_some(self, id: i16, value: Option<impl Into<Value>>) -> Self {
+    pub(super) fn with_some(self, id: i16, value: Option<impl Into<ThriftValue>>) -> Self {
         match value {
             Some(value) => self.with(id, value),
             None => self,
         }
     }
 
-    pub(super) fn optional(&self, id: i16) -> Option<&Value> {
+    pub(super) fn optional(&self, id: i16) -> Option<&ThriftValue> {
         let (_, value) = self.0.iter().find(|(field, _)| *field == id)?;
         Some(value)
     }
 
-    pub(super) fn into_field(self, id: i16) -> Option<Value> {
+    pub(super) fn into_field(self, id: i16) -> Option<ThriftValue> {
         let (_, value) = self.0.into_iter().find(|(field, _)| *field == id)?;
         Some(value)
     }
 
-    pub(super) fn field(&self, id: i16) -> Result<&Value, DecodeError> {
+    pub(super) fn field(&self, id: i16) -> Result<&ThriftValue, DecodeError> {
         self.optional(id)
             .map_or_else(|| malformed(format!("field {id} is missing")), Ok)
     }
@@ -123,12 +123,12 @@ impl Struct {
     }
 }
 
-impl Value {
-    pub(super) fn list(tag: u8, items: impl IntoIterator<Item: Into<Value>>) -> Self {
+impl ThriftValue {
+    pub(super) fn list(tag: u8, items: impl IntoIterator<Item: Into<ThriftValue>>) -> Self {
         Self::List(tag, items.into_iter().map(Into::into).collect())
     }
 
-    pub(super) fn map<K: Into<Value>, V: Into<Value>>(
+    pub(super) fn map<K: Into<ThriftValue>, V: Into<ThriftValue>>(
         (key_tag, value_tag): (u8, u8),
         entries: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
@@ -172,14 +172,14 @@ impl Value {
         }
     }
 
-    pub(super) fn as_list(&self) -> Result<&[Value], DecodeError> {
+    pub(super) fn as_list(&self) -> Result<&[ThriftValue], DecodeError> {
         match self {
             Self::List(_, items) => Ok(items),
             _ => malformed("expected a list"),
         }
     }
 
-    pub(super) fn as_map(&self) -> Result<&[(Value, Value)], DecodeError> {
+    pub(super) fn as_map(&self) -> Result<&[(ThriftValue, ThriftValue)], DecodeError> {
         match self {
             Self::Map(_, _, entries) => Ok(entries),
             _ => malformed("expected a map"),
@@ -237,7 +237,7 @@ fn encode_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 
 macro_rules! value_from {
     ($($source:ty => $variant:ident),*) => {$(
-        impl From<$source> for Value {
+        impl From<$source> for ThriftValue {
             fn from(value: $source) -> Self {
                 Self::$variant(value.into())
             }
@@ -329,7 +329,7 @@ impl<R: AsyncRead + Unpin + Send> ThriftDecoder<R> {
         }
     }
 
-    async fn value(&mut self, tag: u8, depth: u32) -> Result<Value, DecodeError> {
+    async fn value(&mut self, tag: u8, depth: u32) -> Result<ThriftValue, DecodeError> {
         if depth > MAX_DEPTH {
             return malformed(format!("it nests deeper than {MAX_DEPTH} levels"));
         }
@@ -338,21 +338,21 @@ impl<R: AsyncRead + Unpin + Send> ThriftDecoder<R> {
             return Err(DecodeError::TooLarge);
         }
         Ok(match tag {
-            tag::BOOL => Value::Bool(self.input.read_u8().await? != 0),
-            tag::I8 => Value::I32(self.input.read_i8().await?.into()),
-            tag::I16 => Value::I32(self.input.read_i16().await?.into()),
-            tag::I32 => Value::I32(self.input.read_i32().await?),
-            tag::I64 => Value::I64(self.input.read_i64().await?),
-            tag::DOUBLE => Value::Double(self.input.read_f64().await?),
-            tag::BYTES => Value::Bytes(self.bytes().await?),
-            tag::STRUCT => Value::Struct(self.fields(depth).await?),
+            tag::BOOL => ThriftValue::Bool(self.input.read_u8().await? != 0),
+            tag::I8 => ThriftValue::I32(self.input.read_i8().await?.into()),
+            tag::I16 => ThriftValue::I32(self.input.read_i16().await?.into()),
+            tag::I32 => ThriftValue::I32(self.input.read_i32().await?),
+            tag::I64 => ThriftValue::I64(self.input.read_i64().await?),
+            tag::DOUBLE => ThriftValue::Double(self.input.read_f64().await?),
+            tag::BYTES => ThriftValue::Bytes(self.bytes().await?),
+            tag::STRUCT => ThriftValue::Struct(self.fields(depth).await?),
             tag::LIST | tag::SET => {
                 let tag = self.input.read_u8().await?;
                 let mut items = Vec::new();
                 for _ in 0..self.length().await? {
                     items.push(Box::pin(self.value(tag, depth + 1)).await?);
                 }
-                Value::List(tag, items)
+                ThriftValue::List(tag, items)
             }
             tag::MAP => {
                 let [key_tag, value_tag] = self.input.read_u16().await?.to_be_bytes();
@@ -361,7 +361,7 @@ impl<R: AsyncRead + Unpin + Send> ThriftDecoder<R> {
                     let key = Box::pin(self.value(key_tag, depth + 1)).await?;
                     entries.push((key, Box::pin(self.value(value_tag, depth + 1)).await?));
                 }
-                Value::Map(key_tag, value_tag, entries)
+                ThriftValue::Map(key_tag, value_tag, entries)
             }
             _ => return malformed(format!("{tag} is not a Thrift type")),
         })

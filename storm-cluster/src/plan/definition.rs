@@ -8,7 +8,7 @@ use storm_core::seam::{ComponentSpec, Grouping, InputSpec, Role, StreamSpec};
 use super::routing::{Deliveries, PACK_STREAM_SUFFIX};
 use super::{Delivery, PlanError, WireFormat, conf};
 use crate::foreign;
-use crate::nimbus::definition::{self as storm, Component, Definition, Stream, StreamId};
+use crate::nimbus::definition::{Definition, StormComponent, StormGrouping, StormStream, StreamId};
 
 pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definition, PlanError> {
     let mut definition = Definition::default();
@@ -22,7 +22,7 @@ pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definit
             Role::Bolt => ("rs.storm.bridge.RustBolt", &mut definition.bolts),
         };
         let inputs = spec.inputs.iter().zip(deliveries);
-        let component = Component {
+        let component = StormComponent {
             class: foreign::class_of(spec).unwrap_or(class),
             inputs: (inputs.map(|(input, &how)| subscription(topology, input, how))).collect(),
             streams: streams(spec)?,
@@ -35,15 +35,15 @@ pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definit
 }
 
 /// Each stream under its own id with its real fields, and its companion for packs.
-fn streams(spec: &ComponentSpec) -> Result<BTreeMap<String, Stream>, PlanError> {
+fn streams(spec: &ComponentSpec) -> Result<BTreeMap<String, StormStream>, PlanError> {
     let mut streams = BTreeMap::new();
     for stream in &spec.streams {
         check_stream(stream).map_err(|problem| PlanError::at(spec, problem))?;
-        let plain = Stream {
+        let plain = StormStream {
             fields: stream.fields.iter().map(str::to_owned).collect(),
             direct: false,
         };
-        let packs = Stream {
+        let packs = StormStream {
             fields: vec!["pack".to_owned()],
             direct: true,
         };
@@ -76,9 +76,9 @@ fn subscription(
     topology: &Topology,
     input: &InputSpec,
     delivery: Delivery,
-) -> (StreamId, storm::Grouping) {
+) -> (StreamId, StormGrouping) {
     let (format, grouping) = match delivery {
-        Delivery::Routed(format) => (format, storm::Grouping::Direct),
+        Delivery::Routed(format) => (format, StormGrouping::Direct),
         Delivery::ByStorm => (WireFormat::Plain, storm_grouping(&input.grouping)),
     };
     let source = &topology.components()[input.source];
@@ -89,14 +89,14 @@ fn subscription(
     (stream, grouping)
 }
 
-fn storm_grouping(grouping: &Grouping) -> storm::Grouping {
+fn storm_grouping(grouping: &Grouping) -> StormGrouping {
     match grouping {
-        Grouping::Shuffle => storm::Grouping::Shuffle,
-        Grouping::LocalOrShuffle => storm::Grouping::LocalOrShuffle,
-        Grouping::None => storm::Grouping::None,
-        Grouping::Fields(names) => storm::Grouping::Fields(names.clone()),
-        Grouping::Global => storm::Grouping::Fields(Vec::new()),
-        Grouping::All => storm::Grouping::All,
-        Grouping::Direct | Grouping::Custom | Grouping::PartialKey(_) => storm::Grouping::Direct,
+        Grouping::Shuffle => StormGrouping::Shuffle,
+        Grouping::LocalOrShuffle => StormGrouping::LocalOrShuffle,
+        Grouping::None => StormGrouping::None,
+        Grouping::Fields(names) => StormGrouping::Fields(names.clone()),
+        Grouping::Global => StormGrouping::Fields(Vec::new()),
+        Grouping::All => StormGrouping::All,
+        Grouping::Direct | Grouping::Custom | Grouping::PartialKey(_) => StormGrouping::Direct,
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 use storm_core::prelude::*;
 
 use super::*;
-use crate::nimbus::definition::{Grouping, StreamId};
+use crate::nimbus::definition::{StormGrouping, StreamId};
 
 #[derive(Clone, Tuple)]
 struct Word {
@@ -47,7 +47,7 @@ fn refusal(wire: Wiring) -> String {
     plan(wire).unwrap_err().to_string()
 }
 
-fn input(stream: &str, grouping: Grouping) -> (StreamId, Grouping) {
+fn input(stream: &str, grouping: StormGrouping) -> (StreamId, StormGrouping) {
     let (component, stream) = ("words".to_owned(), stream.to_owned());
     (StreamId { component, stream }, grouping)
 }
@@ -62,9 +62,9 @@ fn a_stream_is_declared_with_its_fields_and_a_companion() {
     let Definition { spouts, bolts } = plan.unwrap().definition;
     assert_eq!(spouts["words"].streams["default"].fields, ["text"]);
     assert!(spouts["words"].streams["default#packs"].direct);
-    let direct = input("default#packs", Grouping::Direct);
+    let direct = input("default#packs", StormGrouping::Direct);
     assert_eq!(bolts["packed"].inputs, [direct].into());
-    let keyed = input("default", Grouping::Fields(vec!["text".into()]));
+    let keyed = input("default", StormGrouping::Fields(vec!["text".into()]));
     assert_eq!(bolts["plain"].inputs, [keyed].into());
 }
 

@@ -49,7 +49,7 @@ impl SpoutHost {
     }
 
     /// An item whenever it is time for [`next`](Self::next).
-    pub(crate) fn turns(&self) -> impl Stream<Item = ()> + use<> {
+    pub(crate) fn next_calls(&self) -> impl Stream<Item = ()> + use<> {
         futures_util::stream::unfold(self.idle.clone(), |idle| async {
             let millis = idle.load(Ordering::Relaxed).min(LONGEST_PAUSE_MILLIS);
             if millis > 0 {

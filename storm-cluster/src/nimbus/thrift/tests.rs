@@ -21,17 +21,22 @@ fn up_to_field(tag: u8) -> Vec<u8> {
 
 fn any_struct() -> impl Strategy<Value = Struct> {
     let leaf = prop_oneof![
-        any::<bool>().prop_map(Value::Bool),
-        any::<i32>().prop_map(Value::I32),
-        any::<i64>().prop_map(Value::I64),
-        (-1e300..1e300).prop_map(Value::Double),
-        vec(any::<u8>(), 0..20).prop_map(Value::Bytes),
+        any::<bool>().prop_map(ThriftValue::Bool),
+        any::<i32>().prop_map(ThriftValue::I32),
+        any::<i64>().prop_map(ThriftValue::I64),
+        (-1e300..1e300).prop_map(ThriftValue::Double),
+        vec(any::<u8>(), 0..20).prop_map(ThriftValue::Bytes),
     ];
     let value = leaf.prop_recursive(4, 40, 5, |inner| {
         prop_oneof![
             vec((0..8i16, inner.clone()), 0..5).prop_map(|fields| Struct(fields).into()),
-            (inner.clone(), 0..3usize).prop_map(|(item, n)| Value::List(item.tag(), vec![item; n])),
-            (inner.clone(), inner).prop_map(|(k, v)| Value::Map(k.tag(), v.tag(), vec![(k, v)])),
+            (inner.clone(), 0..3usize)
+                .prop_map(|(item, n)| ThriftValue::List(item.tag(), vec![item; n])),
+            (inner.clone(), inner).prop_map(|(k, v)| ThriftValue::Map(
+                k.tag(),
+                v.tag(),
+                vec![(k, v)]
+            )),
         ]
     });
     vec((0..8i16, value), 0..8).prop_map(Struct)
@@ -70,7 +75,7 @@ proptest! {
 
     #[test]
     fn a_reply_of_another_shape_is_an_error(body in any_struct()) {
-        let body = Value::Struct(Struct::new().with(1, true).with(3, body));
+        let body = ThriftValue::Struct(Struct::new().with(1, true).with(3, body));
         prop_assert!(TopologyInfo::decode(&body).is_err());
         prop_assert!(ClusterInfo::decode(&body).is_err());
     }
