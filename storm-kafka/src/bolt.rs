@@ -14,10 +14,10 @@ use rdkafka::util::Timeout;
 use storm_core::prelude::*;
 use tokio::sync::Notify;
 
-use crate::config::{KafkaConfig, Settings};
+use crate::config::{ClientSettings, KafkaConfig};
 use crate::message::Message;
+use crate::reporter::{ErrorReporter, describe};
 use crate::source::check_topic;
-use crate::trouble::{Trouble, describe};
 
 /// Writes one [`Message`] for each input of type `T`, and acks the input once the broker has
 /// stored it.
@@ -46,7 +46,7 @@ pub struct KafkaBolt<T> {
     #[shared]
     encode: Arc<dyn Fn(T) -> Result<Message> + Send + Sync>,
     #[transient]
-    writer: Option<Writer>,
+    producer: Option<TaskProducer>,
 }
 
 impl<T> KafkaBolt<T> {
@@ -62,7 +62,7 @@ impl<T> KafkaBolt<T> {
             kafka: kafka.clone(),
             topic: topic.into(),
             encode: Arc::new(encode),
-            writer: None,
+            producer: None,
         }
     }
 }
@@ -72,7 +72,7 @@ impl<T: Send + 'static> RichBolt for KafkaBolt<T> {
 
     async fn prepare(&mut self, cx: &TaskContext, _: &mut RichCollector<Self>) -> Result<()> {
         check_topic(&self.topic)?;
-        self.writer = Some(Writer::new(&self.kafka, cx)?);
+        self.producer = Some(TaskProducer::new(&self.kafka, cx)?);
         Ok(())
     }
 
@@ -87,20 +87,20 @@ impl<T: Send + 'static> RichBolt for KafkaBolt<T> {
         if let Some(partition @ ..0) = message.partition {
             return Err(format!("{partition} cannot be a Kafka partition").into());
         }
-        let writer = self
-            .writer
+        let producer = self
+            .producer
             .as_mut()
             .ok_or("the Kafka bolt was not prepared")?;
         let topic = message.topic.as_deref().unwrap_or(&self.topic);
-        writer.send(to_record(topic, &message, ticket)).await
+        producer.send(to_record(topic, &message, ticket)).await
     }
 
     async fn cleanup(&mut self, _: &mut RichCollector<Self>) -> Result<()> {
-        let Some(Writer { producer, .. }) = self.writer.take() else {
+        let Some(TaskProducer { client, .. }) = self.producer.take() else {
             return Ok(());
         };
         // Nobody has waited for the messages of untracked inputs.
-        Ok(tokio::task::spawn_blocking(move || producer.flush(Timeout::Never)).await??)
+        Ok(tokio::task::spawn_blocking(move || client.flush(Timeout::Never)).await??)
     }
 }
 
@@ -136,52 +136,52 @@ fn to_record<'a>(topic: &'a str, message: &'a Message, ticket: Ticket) -> Outgoi
     }
 }
 
-struct Writer {
-    producer: ThreadedProducer<Reports>,
-    settings: Settings,
-    reports: Reports,
+struct TaskProducer {
+    client: ThreadedProducer<ProducerCallbacks>,
+    settings: ClientSettings,
+    callbacks: ProducerCallbacks,
 }
 
-impl Writer {
+impl TaskProducer {
     /// How often a full queue is tried again if no report says that it has room.
     const RECHECK: Duration = Duration::from_millis(100);
 
     fn new(kafka: &KafkaConfig, cx: &TaskContext) -> Result<Self> {
         let mut settings = kafka.for_task(cx)?;
         let reason = "inputs are acked on their delivery reports";
-        settings.insist("delivery.report.only.error", "false", reason)?;
+        settings.require("delivery.report.only.error", "false", reason)?;
         // Give up before the tuple times out, so that its failure says why and a replay does not
         // queue up behind it.
         let tuple_timeout = cx.config().get::<f64>(Config::MESSAGE_TIMEOUT)?;
         let millis = (tuple_timeout.unwrap_or(30.0) * 1000.0 / 1.5).clamp(500.0, 300_000.0) as u32;
         if !settings.has("delivery.timeout.ms") {
-            settings.suggest("message.timeout.ms", millis);
+            settings.set_default("message.timeout.ms", millis);
         }
-        settings.suggest("topic.metadata.propagation.max.ms", millis / 4);
+        settings.set_default("topic.metadata.propagation.max.ms", millis / 4);
         // It implies `acks=all`.
         if !settings.has("acks") && !settings.has("request.required.acks") {
-            settings.suggest("enable.idempotence", true);
+            settings.set_default("enable.idempotence", true);
         }
-        settings.suggest("partitioner", "murmur2_random");
-        settings.suggest("queue.buffering.max.kbytes", 64 * 1024);
-        let reports = Reports {
-            trouble: Trouble::new(cx, kafka.brokers()),
+        settings.set_default("partitioner", "murmur2_random");
+        settings.set_default("queue.buffering.max.kbytes", 64 * 1024);
+        let callbacks = ProducerCallbacks {
+            reporter: ErrorReporter::new(cx, kafka.brokers()),
             room: Arc::default(),
         };
         Ok(Self {
-            producer: settings.create(reports.clone())?,
+            client: settings.create(callbacks.clone())?,
             settings,
-            reports,
+            callbacks,
         })
     }
 
     async fn send(&mut self, mut record: Outgoing<'_>) -> Result<()> {
         // A message that even an empty queue refuses is too large for it.
         let mut was_empty = false;
-        while let Err((error, refused)) = self.producer.send(record) {
+        while let Err((error, refused)) = self.client.send(record) {
             let code = error.rdkafka_error_code();
             if code != Some(RDKafkaErrorCode::QueueFull) || was_empty {
-                self.reports
+                self.callbacks
                     .fail(*refused.delivery_opaque, refused.topic, &error);
                 if code == Some(RDKafkaErrorCode::Fatal) {
                     self.replace_producer()?;
@@ -189,16 +189,16 @@ impl Writer {
                 break;
             }
             record = refused;
-            let _ = tokio::time::timeout(Self::RECHECK, self.reports.room.notified()).await;
-            was_empty = self.producer.in_flight_count() == 0;
+            let _ = tokio::time::timeout(Self::RECHECK, self.callbacks.room.notified()).await;
+            was_empty = self.client.in_flight_count() == 0;
         }
         Ok(())
     }
 
     /// An idempotent producer that has lost track of its sequence refuses all that follows.
     fn replace_producer(&mut self) -> Result<()> {
-        let fresh = self.settings.create(self.reports.clone())?;
-        let broken = std::mem::replace(&mut self.producer, fresh);
+        let fresh = self.settings.create(self.callbacks.clone())?;
+        let broken = std::mem::replace(&mut self.client, fresh);
         tokio::task::spawn_blocking(|| drop(broken));
         Ok(())
     }
@@ -206,30 +206,30 @@ impl Writer {
 
 /// Settles tickets, on the producer's own thread.
 #[derive(Clone)]
-struct Reports {
-    trouble: Trouble,
+struct ProducerCallbacks {
+    reporter: ErrorReporter,
     room: Arc<Notify>,
 }
 
-impl Reports {
+impl ProducerCallbacks {
     fn fail(&self, ticket: Ticket, topic: &str, error: &KafkaError) {
         let problem = format!("cannot write to {topic}: {}", describe(error));
-        self.trouble.report(&problem);
+        self.reporter.report(&problem);
         ticket.fail_with(problem);
     }
 }
 
-impl ClientContext for Reports {
+impl ClientContext for ProducerCallbacks {
     fn error(&self, error: KafkaError, reason: &str) {
-        self.trouble.error(error, reason);
+        self.reporter.error(error, reason);
     }
 
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.trouble.log(level, facility, message);
+        self.reporter.log(level, facility, message);
     }
 }
 
-impl ProducerContext for Reports {
+impl ProducerContext for ProducerCallbacks {
     type DeliveryOpaque = Box<Ticket>;
 
     fn delivery(&self, result: &DeliveryResult<'_>, ticket: Box<Ticket>) {

@@ -64,7 +64,7 @@ impl KafkaConfig {
         &self.brokers
     }
 
-    pub(crate) fn for_task(&self, cx: &TaskContext) -> Result<Settings> {
+    pub(crate) fn for_task(&self, cx: &TaskContext) -> Result<ClientSettings> {
         if self.brokers.trim().is_empty() {
             return Err("no Kafka brokers were given: expected HOST:PORT".into());
         }
@@ -80,12 +80,12 @@ impl KafkaConfig {
                 Setting::Variable(name) => client.set(key, read_variable(key, name)?),
             };
         }
-        let mut settings = Settings(client);
+        let mut settings = ClientSettings(client);
         let (topology, component) = (cx.topology_name(), cx.component_id());
         let client_id = format!("{topology}-{component}-{}", cx.task_index());
-        settings.suggest("client.id", client_id);
+        settings.set_default("client.id", client_id);
         // The deadline for reporting a broker that does not answer at all.
-        settings.suggest("socket.connection.setup.timeout.ms", 10_000);
+        settings.set_default("socket.connection.setup.timeout.ms", 10_000);
         Ok(settings)
     }
 }
@@ -108,27 +108,27 @@ impl fmt::Debug for KafkaConfig {
 
 /// The settings of one task's client.
 #[derive(Clone)]
-pub(crate) struct Settings(ClientConfig);
+pub(crate) struct ClientSettings(ClientConfig);
 
-impl Settings {
+impl ClientSettings {
     pub(crate) fn has(&self, key: &str) -> bool {
         self.0.get(key).is_some()
     }
 
     /// Sets a key unless the user has.
-    pub(crate) fn suggest(&mut self, key: &str, value: impl ToString) {
+    pub(crate) fn set_default(&mut self, key: &str, value: impl ToString) {
         if !self.has(key) {
             self.0.set(key, value.to_string());
         }
     }
 
     /// Sets a key whatever the user has, whose value is meant for another kind of component.
-    pub(crate) fn overrule(&mut self, key: &str, value: &str) {
+    pub(crate) fn force(&mut self, key: &str, value: &str) {
         self.0.set(key, value);
     }
 
     /// Sets a key on which a guarantee rests.
-    pub(crate) fn insist(&mut self, key: &str, value: &str, reason: &str) -> Result<()> {
+    pub(crate) fn require(&mut self, key: &str, value: &str, reason: &str) -> Result<()> {
         if self.0.get(key).is_some_and(|theirs| theirs != value) {
             return Err(format!("the Kafka setting `{key}` cannot be changed: {reason}").into());
         }
@@ -141,18 +141,18 @@ impl Settings {
         if group.is_empty() {
             return Err("the name of the Kafka consumer group is empty".into());
         }
-        self.insist("group.id", group, "the spout was given its group")?;
-        self.insist(
+        self.require("group.id", group, "the spout was given its group")?;
+        self.require(
             "enable.auto.commit",
             "false",
             "the spout commits what is acked",
         )?;
         // Otherwise it notes, for every record, an offset that is never committed.
-        self.suggest("enable.auto.offset.store", false);
+        self.set_default("enable.auto.offset.store", false);
         // When retention has overtaken the group, read all that is left.
-        self.suggest("auto.offset.reset", "earliest");
+        self.set_default("auto.offset.reset", "earliest");
         // The default of a second leaves a fast topology waiting most of the time.
-        self.suggest("fetch.queue.backoff.ms", 10);
+        self.set_default("fetch.queue.backoff.ms", 10);
         Ok(self)
     }
 

@@ -8,12 +8,12 @@ use storm_core::TaskContext;
 const NAME: &str = "storm_kafka_lag";
 
 /// One task's gauges. That of a partition it no longer reads is zero, so that sums are right.
-pub(crate) struct Lag {
+pub(crate) struct LagGauges {
     task: TaskContext,
     gauges: HashMap<(String, i32), Gauge>,
 }
 
-impl Lag {
+impl LagGauges {
     pub(crate) fn new(task: &TaskContext) -> Self {
         metrics::describe_gauge!(NAME, "Offsets of a Kafka partition that are not yet done");
         Self {
@@ -44,7 +44,7 @@ impl Lag {
     }
 }
 
-impl Drop for Lag {
+impl Drop for LagGauges {
     fn drop(&mut self) {
         self.set([]);
     }

@@ -24,9 +24,9 @@ mod lag;
 mod message;
 mod raw;
 mod record;
+mod reporter;
 mod source;
 mod spout;
-mod trouble;
 
 pub use batch::{KafkaBatchSpout, KafkaBatchSpoutStreams};
 pub use bolt::KafkaBolt;

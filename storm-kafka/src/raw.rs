@@ -12,7 +12,7 @@ use crate::record::{Header, Record, Undecodable};
 /// A record whose key and value lie in a buffer that it shares with its neighbours. The thread
 /// that fetches thus allocates nothing for the thread that decodes to free.
 #[derive(Debug)]
-pub(crate) struct Raw {
+pub(crate) struct RawRecord {
     pub(crate) offset: i64,
     timestamp: Option<i64>,
     key: Option<Range<usize>>,
@@ -21,7 +21,7 @@ pub(crate) struct Raw {
     headers: Option<Vec<Header>>,
 }
 
-impl Raw {
+impl RawRecord {
     pub(crate) fn copy(message: &BorrowedMessage<'_>, buffer: &mut Vec<u8>) -> Self {
         let mut store = |bytes: &[u8]| {
             buffer.extend_from_slice(bytes);
@@ -83,7 +83,7 @@ impl<K, V> Decoders<K, V> {
     pub(crate) fn decode(
         &self,
         (topic, partition): (&Text, i32),
-        raw: Raw,
+        raw: RawRecord,
         buffer: &[u8],
     ) -> Result<Record<K, V>, Box<Undecodable>> {
         let key = raw.key.map(|range| &buffer[range]);

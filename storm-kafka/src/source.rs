@@ -47,12 +47,12 @@ impl Topics {
     }
 
     /// For a client that finds its topics itself.
-    pub(crate) fn filter(&self) -> Result<Filter> {
+    pub(crate) fn filter(&self) -> Result<TopicFilter> {
         let mut names = self.subscription()?;
         match &self.0 {
-            Selection::Names(_) => Ok(Filter::Names(names)),
+            Selection::Names(_) => Ok(TopicFilter::Names(names)),
             Selection::Pattern(pattern) => Regex::new(&names.remove(0))
-                .map(Filter::Pattern)
+                .map(TopicFilter::Pattern)
                 .map_err(|_| bad_pattern(pattern).into()),
         }
     }
@@ -62,21 +62,21 @@ pub(crate) fn bad_pattern(pattern: &str) -> String {
     format!("`{pattern}` is not a POSIX extended regular expression")
 }
 
-pub(crate) enum Filter {
+pub(crate) enum TopicFilter {
     Names(Vec<String>),
     Pattern(Regex),
 }
 
-impl Filter {
+impl TopicFilter {
     /// The topics to ask the brokers about. `None` is all of them.
-    pub(crate) fn questions(&self) -> Vec<Option<&str>> {
+    pub(crate) fn metadata_requests(&self) -> Vec<Option<&str>> {
         match self {
             Self::Names(names) => names.iter().map(|name| Some(&**name)).collect(),
             Self::Pattern(_) => vec![None],
         }
     }
 
-    pub(crate) fn admits(&self, topic: &str) -> bool {
+    pub(crate) fn matches(&self, topic: &str) -> bool {
         match self {
             Self::Names(names) => names.iter().any(|name| name == topic),
             Self::Pattern(pattern) => !topic.starts_with("__") && pattern.is_match(topic),

@@ -8,15 +8,15 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{ClientContext, TopicPartitionList};
 use storm_core::{Error, Result};
 
-use crate::config::Settings;
+use crate::config::ClientSettings;
+use crate::reporter::{ErrorReporter, describe};
 use crate::source::FirstOffset;
-use crate::trouble::{Trouble, describe};
 
-pub(super) type Client = BaseConsumer<Callbacks>;
+pub(super) type BatchConsumer = BaseConsumer<BatchCallbacks>;
 
-pub(super) struct Callbacks(pub(super) Trouble);
+pub(super) struct BatchCallbacks(pub(super) ErrorReporter);
 
-impl ClientContext for Callbacks {
+impl ClientContext for BatchCallbacks {
     fn error(&self, error: KafkaError, reason: &str) {
         self.0.error(error, reason);
     }
@@ -26,7 +26,7 @@ impl ClientContext for Callbacks {
     }
 }
 
-impl ConsumerContext for Callbacks {
+impl ConsumerContext for BatchCallbacks {
     fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
         if let Err(error) = result {
             (self.0).report(format_args!("cannot commit: {}", describe(&error)));
@@ -34,19 +34,28 @@ impl ConsumerContext for Callbacks {
     }
 }
 
-pub(super) fn connect(mut settings: Settings, group: &str, trouble: Trouble) -> Result<Client> {
+pub(super) fn connect(
+    mut settings: ClientSettings,
+    group: &str,
+    reporter: ErrorReporter,
+) -> Result<BatchConsumer> {
     // A batch must have the same records in every attempt.
-    settings.overrule("auto.offset.reset", "error");
-    settings.overrule("enable.partition.eof", "true");
+    settings.force("auto.offset.reset", "error");
+    settings.force("enable.partition.eof", "true");
     // Only offsets that exist are asked for, and a fetch that waits holds up the next batch.
-    settings.suggest("fetch.wait.max.ms", 10);
+    settings.set_default("fetch.wait.max.ms", 10);
     // What is fetched beyond the end of a batch is thrown away.
-    settings.suggest("queued.min.messages", 1_000);
-    settings.for_consumer(group)?.create(Callbacks(trouble))
+    settings.set_default("queued.min.messages", 1_000);
+    settings
+        .for_consumer(group)?
+        .create(BatchCallbacks(reporter))
 }
 
 /// The offsets that each partition has now. An open transaction is beyond its end.
-pub(super) fn extents(client: &Client, partitions: &[(&str, i32)]) -> KafkaResult<Vec<Range<i64>>> {
+pub(super) fn offset_bounds(
+    client: &BatchConsumer,
+    partitions: &[(&str, i32)],
+) -> KafkaResult<Vec<Range<i64>>> {
     let starts = FirstOffset::Earliest.look_up(client, partitions)?;
     let ends = FirstOffset::Latest.look_up(client, partitions)?;
     Ok((starts.into_iter().zip(ends).map(|(start, end)| start..end)).collect())
@@ -57,24 +66,24 @@ pub(super) fn extents(client: &Client, partitions: &[(&str, i32)]) -> KafkaResul
 pub(super) fn resume(
     (topic, partition): (&str, i32),
     (next, planned): (i64, i64),
-    extent: &Range<i64>,
-    trouble: &Trouble,
+    bounds: &Range<i64>,
+    reporter: &ErrorReporter,
 ) -> Result<i64> {
-    if extent.end < planned {
+    if bounds.end < planned {
         // Reading from the beginning could count records twice, and waiting would pass over some.
         let problem = format!(
             "{topic} partition {partition} ends at offset {}, but the stored batches reach \
              {planned}: the topic has lost records or is another one, so begin with a new store",
-            extent.end
+            bounds.end
         );
         return Err(Error::from(problem).fatal());
     }
-    if next < extent.start {
-        trouble.report(format_args!(
+    if next < bounds.start {
+        reporter.report(format_args!(
             "offsets {next} to {} of {topic} partition {partition} were deleted before they were \
              committed",
-            extent.start - 1
+            bounds.start - 1
         ));
     }
-    Ok(next.max(extent.start))
+    Ok(next.max(bounds.start))
 }

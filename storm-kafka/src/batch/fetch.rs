@@ -9,24 +9,24 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use storm_core::{Error, Result, Text};
 use tokio::sync::mpsc;
 
-use super::client::{self, Client};
+use super::client::{self, BatchConsumer};
 use super::plan::OffsetRange;
-use crate::raw::Raw;
+use crate::raw::RawRecord;
+use crate::reporter::describe;
 use crate::source::ANSWER_TIMEOUT;
-use crate::trouble::describe;
 
 const POLL: Duration = Duration::from_millis(100);
 
 /// Records of one topic that cross to the task together, each with its partition.
 #[derive(Default)]
-pub(super) struct Piece {
+pub(super) struct TopicChunk {
     pub(super) topic: Text,
-    pub(super) records: Vec<(i32, Raw)>,
+    pub(super) records: Vec<(i32, RawRecord)>,
     pub(super) buffer: Vec<u8>,
     header_bytes: usize,
 }
 
-impl Piece {
+impl TopicChunk {
     fn is_full(&self) -> bool {
         self.records.len() >= 1024 || self.buffer.len() + self.header_bytes >= 512 * 1024
     }
@@ -34,38 +34,38 @@ impl Piece {
 
 /// Sends all the records of `ranges`, or fails.
 pub(super) fn fetch(
-    client: &Client,
+    client: &BatchConsumer,
     ranges: &[OffsetRange],
-    pieces: &mpsc::Sender<Piece>,
+    chunks: &mpsc::Sender<TopicChunk>,
 ) -> Result<()> {
     // Topic by topic, since the end of a partition is announced by its number alone.
     for ranges in ranges.chunk_by(|one, other| one.topic == other.topic) {
-        let mut reading = Reading {
+        let mut reader = RangeReader {
             client,
-            pieces,
+            chunks,
             topic: &ranges[0].topic,
             left: ranges.to_vec(),
-            piece: Piece::default(),
+            chunk: TopicChunk::default(),
             progressed: Instant::now(),
         };
-        let read = reading.run();
+        let read = reader.run();
         client.unassign()?;
         read?;
     }
     Ok(())
 }
 
-struct Reading<'a> {
-    client: &'a Client,
-    pieces: &'a mpsc::Sender<Piece>,
+struct RangeReader<'a> {
+    client: &'a BatchConsumer,
+    chunks: &'a mpsc::Sender<TopicChunk>,
     topic: &'a str,
     /// What has yet to be read.
     left: Vec<OffsetRange>,
-    piece: Piece,
+    chunk: TopicChunk,
     progressed: Instant,
 }
 
-impl Reading<'_> {
+impl RangeReader<'_> {
     /// A range whose last offsets hold no record ends where its partition does. A new leader can
     /// show too early an end, so that is believed only once the brokers have confirmed the range.
     fn run(&mut self) -> Result<()> {
@@ -96,13 +96,13 @@ impl Reading<'_> {
                     };
                     let range = &mut self.left[active[place]];
                     if (range.from..range.to).contains(&message.offset()) {
-                        let raw = Raw::copy(&message, &mut self.piece.buffer);
-                        self.piece.header_bytes += raw.header_bytes();
-                        self.piece.records.push((range.partition, raw));
+                        let raw = RawRecord::copy(&message, &mut self.chunk.buffer);
+                        self.chunk.header_bytes += raw.header_bytes();
+                        self.chunk.records.push((range.partition, raw));
                     }
                     range.from = range.from.max(message.offset() + 1);
                     let ended = range.is_empty().then_some(place);
-                    if self.piece.is_full() {
+                    if self.chunk.is_full() {
                         self.send()?;
                     }
                     ended
@@ -137,29 +137,34 @@ impl Reading<'_> {
 
     /// Makes sure that the partitions reach the ends of the ranges, and skips what they have lost.
     fn confirm(&mut self) -> Result<()> {
-        let asked: Vec<_> = self.left.iter().map(OffsetRange::address).collect();
-        let extents = client::extents(self.client, &asked);
-        let extents = extents.map_err(|error| self.failure(describe(&error)))?;
-        let trouble = &self.client.context().0;
-        for (range, extent) in self.left.iter_mut().zip(extents) {
-            range.from = client::resume(range.address(), (range.from, range.to), &extent, trouble)?;
+        let asked: Vec<_> = self.left.iter().map(OffsetRange::topic_partition).collect();
+        let offset_bounds = client::offset_bounds(self.client, &asked);
+        let offset_bounds = offset_bounds.map_err(|error| self.failure(describe(&error)))?;
+        let reporter = &self.client.context().0;
+        for (range, bounds) in self.left.iter_mut().zip(offset_bounds) {
+            range.from = client::resume(
+                range.topic_partition(),
+                (range.from, range.to),
+                &bounds,
+                reporter,
+            )?;
         }
         Ok(())
     }
 
     fn check_progress(&mut self) -> Result<()> {
         self.send()?;
-        if self.progressed.elapsed() > ANSWER_TIMEOUT || self.pieces.is_closed() {
+        if self.progressed.elapsed() > ANSWER_TIMEOUT || self.chunks.is_closed() {
             return Err(self.failure(format_args!("nothing has come for {ANSWER_TIMEOUT:?}")));
         }
         Ok(())
     }
 
     fn send(&mut self) -> Result<()> {
-        if !self.piece.records.is_empty() {
-            let mut piece = std::mem::take(&mut self.piece);
-            piece.topic = self.topic.into();
-            let sent = self.pieces.blocking_send(piece);
+        if !self.chunk.records.is_empty() {
+            let mut chunk = std::mem::take(&mut self.chunk);
+            chunk.topic = self.topic.into();
+            let sent = self.chunks.blocking_send(chunk);
             sent.map_err(|_| "the task has stopped")?;
             self.progressed = Instant::now();
         }

@@ -7,7 +7,7 @@ mod client;
 mod fetch;
 mod plan;
 mod planner;
-mod survey;
+mod watcher;
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,14 +20,14 @@ use storm_core::prelude::*;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
-use self::client::Client;
+use self::client::BatchConsumer;
 use self::plan::OffsetRanges;
-use self::survey::Surveyor;
+use self::watcher::PartitionWatcher;
 use crate::config::KafkaConfig;
 use crate::raw::Decoders;
 use crate::record::{Record, Undecodable};
+use crate::reporter::ErrorReporter;
 use crate::source::{ANSWER_TIMEOUT, FirstOffset, Topics};
-use crate::trouble::Trouble;
 
 /// Reads topics in batches that have the same records in every attempt, so that each record
 /// changes the state of a [`TransactionalBolt`] exactly once.
@@ -75,15 +75,15 @@ use crate::trouble::Trouble;
     alias = "KafkaTridentSpoutOpaque"
 )]
 pub struct KafkaBatchSpout<K = Vec<u8>, V = Vec<u8>> {
-    options: Options,
+    options: BatchOptions,
     #[shared]
     decoders: Decoders<K, V>,
     #[transient]
-    session: Option<Session>,
+    connection: Option<Connection>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Options {
+struct BatchOptions {
     kafka: KafkaConfig,
     group: String,
     topics: Topics,
@@ -92,18 +92,22 @@ struct Options {
     batch_interval: Duration,
 }
 
-struct Session {
+struct Connection {
     task: TaskContext,
-    client: Arc<Client>,
+    client: Arc<BatchConsumer>,
     /// Only the coordinator starts one.
-    surveyor: Option<Surveyor>,
+    watcher: Option<PartitionWatcher>,
 }
 
-impl Session {
-    fn surveyor(&mut self, options: &Options) -> Result<&Surveyor> {
-        Ok(match &mut self.surveyor {
-            Some(surveyor) => surveyor,
-            none => none.insert(Surveyor::start(&self.task, self.client.clone(), options)?),
+impl Connection {
+    fn watcher(&mut self, options: &BatchOptions) -> Result<&PartitionWatcher> {
+        Ok(match &mut self.watcher {
+            Some(watcher) => watcher,
+            none => none.insert(PartitionWatcher::start(
+                &self.task,
+                self.client.clone(),
+                options,
+            )?),
         })
     }
 }
@@ -115,7 +119,7 @@ impl KafkaBatchSpout {
     /// progress to `group` for Kafka's tools to show, so give it one that nothing else uses.
     pub fn new(kafka: &KafkaConfig, group: impl Into<String>, topics: impl Into<Topics>) -> Self {
         Self {
-            options: Options {
+            options: BatchOptions {
                 kafka: kafka.clone(),
                 group: group.into(),
                 topics: topics.into(),
@@ -124,7 +128,7 @@ impl KafkaBatchSpout {
                 batch_interval: Duration::from_millis(200),
             },
             decoders: Decoders::of_bytes(),
-            session: None,
+            connection: None,
         }
     }
 }
@@ -139,7 +143,7 @@ impl<K, V> KafkaBatchSpout<K, V> {
         KafkaBatchSpout {
             options: self.options,
             decoders: self.decoders.with_key(Arc::new(decode)),
-            session: None,
+            connection: None,
         }
     }
 
@@ -151,7 +155,7 @@ impl<K, V> KafkaBatchSpout<K, V> {
         KafkaBatchSpout {
             options: self.options,
             decoders: self.decoders.with_value(Arc::new(decode)),
-            session: None,
+            connection: None,
         }
     }
 
@@ -188,26 +192,26 @@ where
     type Plan = OffsetRanges;
 
     async fn open(&mut self, cx: &TaskContext) -> Result<()> {
-        let Options { kafka, group, .. } = &self.options;
+        let BatchOptions { kafka, group, .. } = &self.options;
         self.options.topics.filter()?;
-        let trouble = Trouble::new(cx, kafka.brokers());
-        self.session = Some(Session {
+        let reporter = ErrorReporter::new(cx, kafka.brokers());
+        self.connection = Some(Connection {
             task: cx.clone(),
-            client: Arc::new(client::connect(kafka.for_task(cx)?, group, trouble)?),
-            surveyor: None,
+            client: Arc::new(client::connect(kafka.for_task(cx)?, group, reporter)?),
+            watcher: None,
         });
         Ok(())
     }
 
     async fn plan(&mut self, previous: Option<&OffsetRanges>) -> Result<NextBatch<OffsetRanges>> {
-        let session = self.session.as_mut().ok_or(NOT_OPEN)?;
-        let surveyor = session.surveyor(&self.options)?;
+        let connection = self.connection.as_mut().ok_or(NOT_OPEN)?;
+        let watcher = connection.watcher(&self.options)?;
         // The first plan of a run follows the last stored one, which is committed or soon will be.
-        surveyor.assume_done(|| previous.map(OffsetRanges::ends).unwrap_or_default());
-        let survey = surveyor.latest();
-        let trouble = &session.client.context().0;
-        let plan = match survey {
-            Some(survey) => planner::next_batch(previous, &survey, &self.options, trouble)?,
+        watcher.assume_done(|| previous.map(OffsetRanges::ends).unwrap_or_default());
+        let snapshot = watcher.latest();
+        let reporter = &connection.client.context().0;
+        let plan = match snapshot {
+            Some(snapshot) => planner::next_batch(previous, &snapshot, &self.options, reporter)?,
             None => None,
         };
         let pause = (self.options.batch_interval / 4).min(Duration::from_millis(100));
@@ -223,12 +227,12 @@ where
     ) -> Result<()> {
         let ranges = plan.ranges.into_iter().filter(|range| !range.is_empty());
         let share: Vec<_> = (ranges.skip(cx.task_index()).step_by(cx.task_count())).collect();
-        let client = self.session.as_ref().ok_or(NOT_OPEN)?.client.clone();
-        let (sender, mut pieces) = mpsc::channel(2);
+        let client = self.connection.as_ref().ok_or(NOT_OPEN)?.client.clone();
+        let (sender, mut chunks) = mpsc::channel(2);
         let fetching = spawn_blocking(move || fetch::fetch(&client, &share, &sender));
-        while let Some(piece) = pieces.recv().await {
-            for (partition, raw) in piece.records {
-                match (self.decoders).decode((&piece.topic, partition), raw, &piece.buffer) {
+        while let Some(chunk) = chunks.recv().await {
+            for (partition, raw) in chunk.records {
+                match (self.decoders).decode((&chunk.topic, partition), raw, &chunk.buffer) {
                     Ok(record) => out.records.emit(record).await,
                     Err(letter) => {
                         cx.report_error(letter.to_error());
@@ -241,23 +245,23 @@ where
     }
 
     async fn committed(&mut self, plan: &OffsetRanges) -> Result<()> {
-        let session = self.session.as_mut().ok_or(NOT_OPEN)?;
-        session.surveyor(&self.options)?.note_done(plan.ends());
+        let connection = self.connection.as_mut().ok_or(NOT_OPEN)?;
+        connection.watcher(&self.options)?.note_done(plan.ends());
         Ok(())
     }
 
     async fn close(&mut self) -> Result<()> {
-        let Some(Session {
-            client, surveyor, ..
-        }) = self.session.take()
+        let Some(Connection {
+            client, watcher, ..
+        }) = self.connection.take()
         else {
             return Ok(());
         };
         // A client that is dropped waits for its broker. Nothing is lost by leaving it to that.
         let (closing, closed) = tokio::sync::oneshot::channel::<()>();
         std::thread::Builder::new().spawn(move || {
-            if let Some(surveyor) = surveyor {
-                surveyor.stop();
+            if let Some(watcher) = watcher {
+                watcher.stop();
             }
             drop((client, closing));
         })?;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 const VERSION: u32 = 1;
 
 /// A topic and one of its partitions.
-pub(super) type Address = (String, i32);
+pub(super) type TopicPartition = (String, i32);
 
 /// The offsets of one batch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub(super) struct OffsetRange {
 }
 
 impl OffsetRange {
-    pub(super) fn address(&self) -> (&str, i32) {
+    pub(super) fn topic_partition(&self) -> (&str, i32) {
         (&self.topic, self.partition)
     }
 
@@ -38,7 +38,7 @@ impl OffsetRange {
 
 impl OffsetRanges {
     /// Where the next batch begins.
-    pub(super) fn ends(&self) -> BTreeMap<Address, i64> {
+    pub(super) fn ends(&self) -> BTreeMap<TopicPartition, i64> {
         let end = |range: &OffsetRange| ((range.topic.clone(), range.partition), range.to);
         self.ranges.iter().map(end).collect()
     }
@@ -83,7 +83,8 @@ mod tests {
     #[test]
     fn format_1_is_read_and_written() {
         let plan: OffsetRanges = stored(FIXTURE).into_serde().unwrap();
-        let ranges = (plan.ranges.iter()).map(|range| (range.address(), range.from..range.to));
+        let ranges =
+            (plan.ranges.iter()).map(|range| (range.topic_partition(), range.from..range.to));
         let expected = [
             (("orders", 0), 4_999_990_000..5_000_000_000),
             (("orders", 1), 7..7),

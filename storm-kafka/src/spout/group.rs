@@ -12,105 +12,117 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use storm_core::Result;
 
-use super::Options;
-use crate::config::Settings;
+use super::SpoutOptions;
+use crate::config::ClientSettings;
+use crate::reporter::{ErrorReporter, describe};
 use crate::source::{ANSWER_TIMEOUT, FirstOffset, Selection, bad_pattern};
-use crate::trouble::{Trouble, describe};
 
-pub(super) type Member = BaseConsumer<Callbacks>;
+pub(super) type GroupConsumer = BaseConsumer<GroupCallbacks>;
 
 /// What the group has decided. It waits until the member has [applied](Self::apply) it.
-pub(super) enum Change {
-    Gain(TopicPartitionList),
-    Lose(TopicPartitionList),
+pub(super) enum Rebalance {
+    Assign(TopicPartitionList),
+    Revoke(TopicPartitionList),
 }
 
-impl Change {
-    pub(super) fn apply(&self, member: &Member) -> KafkaResult<()> {
-        let in_steps = matches!(member.rebalance_protocol(), RebalanceProtocol::Cooperative);
+impl Rebalance {
+    pub(super) fn apply(&self, consumer: &GroupConsumer) -> KafkaResult<()> {
+        let is_incremental = matches!(
+            consumer.rebalance_protocol(),
+            RebalanceProtocol::Cooperative
+        );
         match self {
-            Self::Gain(partitions) if in_steps => member.incremental_assign(partitions),
-            Self::Gain(partitions) => member.assign(partitions),
-            Self::Lose(partitions) if in_steps => member.incremental_unassign(partitions),
-            Self::Lose(_) => member.unassign(),
+            Self::Assign(partitions) if is_incremental => consumer.incremental_assign(partitions),
+            Self::Assign(partitions) => consumer.assign(partitions),
+            Self::Revoke(partitions) if is_incremental => consumer.incremental_unassign(partitions),
+            Self::Revoke(_) => consumer.unassign(),
         }
     }
 }
 
 /// Keeps a change for the reader, which deals with it as soon as its poll has returned.
-pub(super) struct Callbacks {
-    trouble: Trouble,
-    pub(super) change: Mutex<Option<Change>>,
+pub(super) struct GroupCallbacks {
+    reporter: ErrorReporter,
+    pub(super) change: Mutex<Option<Rebalance>>,
     /// Off while no reader polls: a consumer that is dropped waits for its changes to be applied.
-    pub(super) is_attended: AtomicBool,
+    pub(super) is_polled: AtomicBool,
 }
 
-impl ClientContext for Callbacks {
+impl ClientContext for GroupCallbacks {
     fn error(&self, error: KafkaError, reason: &str) {
-        self.trouble.error(error, reason);
+        self.reporter.error(error, reason);
     }
 
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.trouble.log(level, facility, message);
+        self.reporter.log(level, facility, message);
     }
 }
 
-impl ConsumerContext for Callbacks {
-    fn rebalance(&self, member: &Member, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
+impl ConsumerContext for GroupCallbacks {
+    fn rebalance(
+        &self,
+        consumer: &GroupConsumer,
+        kind: RDKafkaRespErr,
+        list: &mut TopicPartitionList,
+    ) {
         let change = match kind {
-            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => Change::Gain(list.clone()),
-            _ => Change::Lose(list.clone()),
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => Rebalance::Assign(list.clone()),
+            _ => Rebalance::Revoke(list.clone()),
         };
-        if self.is_attended.load(Ordering::Relaxed) {
+        if self.is_polled.load(Ordering::Relaxed) {
             *self.change.lock() = Some(change);
-        } else if let Err(error) = change.apply(member) {
+        } else if let Err(error) = change.apply(consumer) {
             tracing::debug!(%error, "while leaving the consumer group");
         }
     }
 }
 
 /// Makes a consumer that joins the group in the background.
-pub(super) fn join(settings: &Settings, options: &Options, trouble: &Trouble) -> Result<Member> {
+pub(super) fn join(
+    settings: &ClientSettings,
+    options: &SpoutOptions,
+    reporter: &ErrorReporter,
+) -> Result<GroupConsumer> {
     let topics = options.topics.subscription()?;
     let mut settings = settings.clone().for_consumer(&options.group)?;
     // How soon new topics and partitions are found.
-    settings.suggest("topic.metadata.refresh.interval.ms", 5_000);
+    settings.set_default("topic.metadata.refresh.interval.ms", 5_000);
     if let Selection::Pattern(_) = options.topics.0 {
-        settings.suggest("topic.blacklist", "^__");
+        settings.set_default("topic.blacklist", "^__");
     }
-    let member: Member = settings.create(Callbacks {
-        trouble: trouble.clone(),
+    let consumer: GroupConsumer = settings.create(GroupCallbacks {
+        reporter: reporter.clone(),
         change: Mutex::new(None),
-        is_attended: AtomicBool::new(false),
+        is_polled: AtomicBool::new(false),
     })?;
     let names: Vec<_> = topics.iter().map(String::as_str).collect();
-    member
+    consumer
         .subscribe(&names)
         .map_err(|error| match &options.topics.0 {
             Selection::Pattern(pattern) => bad_pattern(pattern),
             Selection::Names(_) => format!("cannot subscribe to {names:?}: {}", describe(&error)),
         })?;
-    Ok(member)
+    Ok(consumer)
 }
 
 /// How many partitions each topic had when the task first reached a broker.
-pub(super) struct Census(HashMap<String, usize>);
+pub(super) struct PartitionCounts(HashMap<String, usize>);
 
-impl Census {
-    pub(super) fn take(member: &Member, timeout: Duration) -> KafkaResult<Self> {
-        let cluster = member.fetch_metadata(None, timeout)?;
+impl PartitionCounts {
+    pub(super) fn take(consumer: &GroupConsumer, timeout: Duration) -> KafkaResult<Self> {
+        let cluster = consumer.fetch_metadata(None, timeout)?;
         let topics = cluster.topics().iter();
         let sizes = topics.map(|topic| (topic.name().to_owned(), topic.partitions().len()));
         Ok(Self(sizes.collect()))
     }
 
-    fn lacks(&self, start: &Start) -> bool {
+    fn lacks(&self, start: &StartOffset) -> bool {
         (self.0.get(&start.topic)).is_none_or(|&size| start.partition as usize >= size)
     }
 }
 
 /// Where reading a gained partition begins.
-pub(super) struct Start {
+pub(super) struct StartOffset {
     pub(super) topic: String,
     pub(super) partition: i32,
     pub(super) offset: i64,
@@ -119,23 +131,26 @@ pub(super) struct Start {
 
 /// A partition that is newer than the `census` begins at its earliest record.
 pub(super) fn find_starts(
-    member: &Member,
-    gained: TopicPartitionList,
-    options: &Options,
-    census: Option<&Census>,
-) -> KafkaResult<Vec<Start>> {
-    if gained.count() == 0 {
+    consumer: &GroupConsumer,
+    assigned: TopicPartitionList,
+    options: &SpoutOptions,
+    partition_counts: Option<&PartitionCounts>,
+) -> KafkaResult<Vec<StartOffset>> {
+    if assigned.count() == 0 {
         return Ok(Vec::new());
     }
     let mut starts = Vec::new();
-    for commit in member.committed_offsets(gained, ANSWER_TIMEOUT)?.elements() {
+    for commit in consumer
+        .committed_offsets(assigned, ANSWER_TIMEOUT)?
+        .elements()
+    {
         commit.error()?;
         let counts = !options.ignores_old_commits || commit.metadata() == options.deployment;
         let committed = match commit.offset() {
             Offset::Offset(offset) if counts => Some(offset),
             _ => None,
         };
-        starts.push(Start {
+        starts.push(StartOffset {
             topic: commit.topic().to_owned(),
             partition: commit.partition(),
             offset: committed.unwrap_or_default(),
@@ -144,13 +159,15 @@ pub(super) fn find_starts(
     }
     let (new, old): (Vec<_>, Vec<_>) = (starts.iter_mut())
         .filter(|start| !start.is_committed)
-        .partition(|start| census.is_some_and(|census| census.lacks(start)));
+        .partition(|start| {
+            partition_counts.is_some_and(|partition_counts| partition_counts.lacks(start))
+        });
     for (fresh, first) in [(new, FirstOffset::Earliest), (old, options.first_offset)] {
         let partitions: Vec<_> = fresh
             .iter()
             .map(|start| (&*start.topic, start.partition))
             .collect();
-        let offsets = first.look_up(member, &partitions)?;
+        let offsets = first.look_up(consumer, &partitions)?;
         for (start, offset) in fresh.into_iter().zip(offsets) {
             start.offset = offset;
         }

@@ -4,13 +4,13 @@
 //! `feed`. The task notes each in the `ledger` of its partition's `lease`, and the `clerk` commits
 //! what the ledgers allow.
 
-mod clerk;
-mod feed;
+mod committer;
 mod group;
-mod lease;
-mod ledger;
-mod pump;
+mod offsets;
+mod partition;
+mod poll_loop;
 mod reader;
+mod stream;
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,8 +21,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use storm_core::prelude::*;
 
-use self::feed::{Feed, Fetched};
-use self::lease::Receipt;
+use self::partition::Receipt;
+use self::stream::{Fetched, RecordStream};
 use crate::config::KafkaConfig;
 use crate::raw::Decoders;
 use crate::record::{Record, Undecodable, place};
@@ -56,15 +56,15 @@ use crate::source::{FirstOffset, Topics};
 #[spout(streams(records(id = "default") = Record<K, V>, undecodable = Undecodable))]
 #[doc(alias = "KafkaSpoutConfig")]
 pub struct KafkaSpout<K = Vec<u8>, V = Vec<u8>> {
-    options: Options,
+    options: SpoutOptions,
     #[shared]
     decoders: Decoders<K, V>,
     #[transient]
-    reader: Option<reader::Handle>,
+    reader: Option<reader::ReaderHandle>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Options {
+struct SpoutOptions {
     kafka: KafkaConfig,
     group: String,
     topics: Topics,
@@ -83,7 +83,7 @@ impl KafkaSpout {
     pub fn new(kafka: &KafkaConfig, group: impl Into<String>, topics: impl Into<Topics>) -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
-            options: Options {
+            options: SpoutOptions {
                 kafka: kafka.clone(),
                 group: group.into(),
                 topics: topics.into(),
@@ -183,12 +183,17 @@ where
     const REPLAYS: bool = true;
 
     async fn open(&mut self, cx: &TaskContext) -> Result<impl Stream<Item = Self::Item> + 'static> {
-        let (sender, chunks) = feed::channel();
+        let (sender, chunks) = stream::channel();
         let reader = self
             .reader
-            .insert(reader::Handle::start(cx, &self.options, sender)?);
+            .insert(reader::ReaderHandle::start(cx, &self.options, sender)?);
         let tracks = !self.options.at_most_once;
-        Ok(Feed::new(chunks, reader, self.decoders.clone(), tracks))
+        Ok(RecordStream::new(
+            chunks,
+            reader,
+            self.decoders.clone(),
+            tracks,
+        ))
     }
 
     #[inline]
@@ -224,8 +229,8 @@ where
             return Ok(());
         }
         let place = place(
-            &receipt.lease.topic,
-            receipt.lease.partition,
+            &receipt.owned.topic,
+            receipt.owned.partition,
             receipt.offset,
         );
         receipt.settle();
@@ -238,7 +243,7 @@ where
 
     async fn deactivate(&mut self, _: &mut SpoutCollector<Self>) -> Result<()> {
         if let Some(reader) = &self.reader {
-            reader.wishes.more.store(false, Ordering::Relaxed);
+            reader.flags.wants_more.store(false, Ordering::Relaxed);
         }
         Ok(())
     }

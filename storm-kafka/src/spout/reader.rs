@@ -10,15 +10,15 @@ use rdkafka::error::KafkaResult;
 use storm_core::{Result, TaskContext};
 use tokio::sync::{mpsc, oneshot};
 
-use super::Options;
-use super::clerk::Clerk;
-use super::feed::{Chunk, Wishes};
-use super::group::{self, Census, Member};
-use super::lease::Commits;
-use super::pump::Pump;
-use crate::config::Settings;
+use super::SpoutOptions;
+use super::committer::OffsetCommitter;
+use super::group::{self, GroupConsumer, PartitionCounts};
+use super::partition::CommitTable;
+use super::poll_loop::PollLoop;
+use super::stream::{Chunk, ReaderFlags};
+use crate::config::ClientSettings;
+use crate::reporter::ErrorReporter;
 use crate::source::FirstOffset;
-use crate::trouble::Trouble;
 
 /// The wait before a consumer that has failed is replaced.
 const REJOIN_DELAY: Duration = Duration::from_secs(1);
@@ -26,100 +26,103 @@ const REJOIN_DELAY: Duration = Duration::from_secs(1);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What a reader keeps from one consumer to the next.
-pub(super) struct Job {
+pub(super) struct Reader {
     pub(super) task: TaskContext,
-    pub(super) options: Options,
-    pub(super) trouble: Trouble,
-    pub(super) wishes: Arc<Wishes>,
+    pub(super) options: SpoutOptions,
+    pub(super) reporter: ErrorReporter,
+    pub(super) flags: Arc<ReaderFlags>,
     pub(super) chunks: mpsc::Sender<Chunk>,
-    settings: Settings,
-    census: OnceLock<Census>,
+    settings: ClientSettings,
+    partition_counts: OnceLock<PartitionCounts>,
 }
 
-impl Job {
+impl Reader {
     pub(super) fn is_stopped(&self) -> bool {
-        self.wishes.stop.load(Ordering::Acquire)
+        self.flags.stop.load(Ordering::Acquire)
     }
 
     /// Only a spout that begins at the end must know which partitions are new.
-    pub(super) fn census(
+    pub(super) fn partition_counts(
         &self,
-        member: &Member,
+        consumer: &GroupConsumer,
         timeout: Duration,
-    ) -> KafkaResult<Option<&Census>> {
-        if self.options.first_offset == FirstOffset::Latest && self.census.get().is_none() {
-            let _ = self.census.set(Census::take(member, timeout)?);
+    ) -> KafkaResult<Option<&PartitionCounts>> {
+        if self.options.first_offset == FirstOffset::Latest && self.partition_counts.get().is_none()
+        {
+            let _ = self
+                .partition_counts
+                .set(PartitionCounts::take(consumer, timeout)?);
         }
-        Ok(self.census.get())
+        Ok(self.partition_counts.get())
     }
 
-    fn run(&self, first: Member) {
+    fn run(&self, first: GroupConsumer) {
         let mut outcome = self.serve(&first);
         drop(first);
         while let Err(error) = outcome {
-            self.trouble.report(error);
+            self.reporter.report(error);
             thread::sleep(REJOIN_DELAY);
             if self.is_stopped() {
                 return;
             }
-            outcome = group::join(&self.settings, &self.options, &self.trouble)
-                .and_then(|member| self.serve(&member));
+            outcome = group::join(&self.settings, &self.options, &self.reporter)
+                .and_then(|consumer| self.serve(&consumer));
         }
     }
 
     /// Reads until the spout stops, or the consumer cannot go on.
-    fn serve(&self, member: &Member) -> Result<()> {
-        let commits = Commits::new(self.options.deployment.clone(), self.trouble.clone());
-        let clerk = Clerk {
-            job: self,
-            member,
+    fn serve(&self, consumer: &GroupConsumer) -> Result<()> {
+        let commits = CommitTable::new(self.options.deployment.clone(), self.reporter.clone());
+        let committer = OffsetCommitter {
+            reader: self,
+            consumer,
             commits: &commits,
         };
         thread::scope(|scope| {
             let (_alive, watched) = std::sync::mpsc::channel();
-            let thread = thread::Builder::new().name("kafka-clerk".into());
-            thread.spawn_scoped(scope, move || clerk.run(&watched))?;
-            member.context().is_attended.store(true, Ordering::Relaxed);
-            Pump::new(clerk).run()
+            let thread = thread::Builder::new().name("kafka-committer".into());
+            thread.spawn_scoped(scope, move || committer.run(&watched))?;
+            consumer.context().is_polled.store(true, Ordering::Relaxed);
+            PollLoop::new(committer).run()
         })
     }
 }
 
 /// Dropping it makes the reader commit and leave the group.
 #[derive(Debug)]
-pub(super) struct Handle {
+pub(super) struct ReaderHandle {
     pub(super) thread: Thread,
-    pub(super) wishes: Arc<Wishes>,
+    pub(super) flags: Arc<ReaderFlags>,
     ended: oneshot::Receiver<()>,
 }
 
-impl Handle {
+impl ReaderHandle {
     /// Fails for settings that cannot work, but not for a cluster that is away.
     pub(super) fn start(
         task: &TaskContext,
-        options: &Options,
+        options: &SpoutOptions,
         chunks: mpsc::Sender<Chunk>,
     ) -> Result<Self> {
-        let job = Job {
+        let reader = Reader {
             task: task.clone(),
             options: options.clone(),
-            trouble: Trouble::new(task, options.kafka.brokers()),
-            wishes: Arc::default(),
+            reporter: ErrorReporter::new(task, options.kafka.brokers()),
+            flags: Arc::default(),
             chunks,
-            census: OnceLock::new(),
+            partition_counts: OnceLock::new(),
             settings: options.kafka.for_task(task)?,
         };
-        let member = group::join(&job.settings, options, &job.trouble)?;
-        let (wishes, span) = (job.wishes.clone(), tracing::Span::current());
+        let consumer = group::join(&reader.settings, options, &reader.reporter)?;
+        let (flags, span) = (reader.flags.clone(), tracing::Span::current());
         let (running, ended) = oneshot::channel();
         let thread = thread::Builder::new().name("kafka-reader".into());
         let thread = thread.spawn(move || {
-            span.in_scope(|| job.run(member));
+            span.in_scope(|| reader.run(consumer));
             drop(running);
         })?;
         Ok(Self {
             thread: thread.thread().clone(),
-            wishes,
+            flags,
             ended,
         })
     }
@@ -134,12 +137,12 @@ impl Handle {
     }
 
     fn stop(&self) {
-        self.wishes.stop.store(true, Ordering::Release);
+        self.flags.stop.store(true, Ordering::Release);
         self.thread.unpark();
     }
 }
 
-impl Drop for Handle {
+impl Drop for ReaderHandle {
     fn drop(&mut self) {
         self.stop();
     }

@@ -77,7 +77,7 @@ async fn a_failed_record_is_replayed_even_after_kafka_has_removed_it() {
     topic.await_commit(2).await;
 
     topic.delete_below(3).await;
-    sink.desk.lock().fails.clear();
+    sink.state.lock().fails.clear();
     topic.await_commit(5).await;
     drain(handle).await;
 }
@@ -157,7 +157,7 @@ async fn a_throttled_spout_commits_and_keeps_its_place() {
     let handle = start(t).await;
     until(2, || sink.seen().len()).await;
     handle.deactivate();
-    sink.desk.lock().holds.clear();
+    sink.state.lock().holds.clear();
     sink.seen()
         .into_iter()
         .for_each(|number| sink.release(number));

@@ -30,19 +30,19 @@ pub(crate) fn numbers(topic: &Topic) -> Numbers {
 
 /// What a [`Sink`] has seen, and what it does with each number.
 #[derive(Default)]
-pub(crate) struct Desk {
+pub(crate) struct SinkState {
     pub(crate) seen: Vec<u64>,
     pub(crate) fails: BTreeSet<u64>,
     pub(crate) holds: BTreeSet<u64>,
     pub(crate) held: BTreeMap<u64, Ticket>,
 }
 
-/// Acks every number that its desk does not say to fail or hold.
+/// Acks every number that its state does not say to fail or hold.
 #[bolt]
 #[derive(Clone, Default)]
 pub(crate) struct Sink {
     #[shared]
-    pub(crate) desk: Arc<Mutex<Desk>>,
+    pub(crate) state: Arc<Mutex<SinkState>>,
 }
 
 impl RichBolt for Sink {
@@ -54,12 +54,12 @@ impl RichBolt for Sink {
         ticket: Ticket,
         _: &mut RichCollector<Self>,
     ) -> Result<()> {
-        let (number, mut desk) = (n.value.unwrap(), self.desk.lock());
-        desk.seen.push(number);
-        if desk.fails.contains(&number) {
+        let (number, mut state) = (n.value.unwrap(), self.state.lock());
+        state.seen.push(number);
+        if state.fails.contains(&number) {
             ticket.fail_with("poison");
-        } else if desk.holds.remove(&number) {
-            desk.held.insert(number, ticket);
+        } else if state.holds.remove(&number) {
+            state.held.insert(number, ticket);
         } else {
             ticket.ack();
         }
@@ -70,22 +70,22 @@ impl RichBolt for Sink {
 impl Sink {
     pub(crate) fn failing(number: u64) -> Self {
         let sink = Self::default();
-        sink.desk.lock().fails.insert(number);
+        sink.state.lock().fails.insert(number);
         sink
     }
 
     pub(crate) fn holding(numbers: impl IntoIterator<Item = u64>) -> Self {
         let sink = Self::default();
-        sink.desk.lock().holds.extend(numbers);
+        sink.state.lock().holds.extend(numbers);
         sink
     }
 
     pub(crate) fn release(&self, number: u64) {
-        self.desk.lock().held.remove(&number).unwrap().ack();
+        self.state.lock().held.remove(&number).unwrap().ack();
     }
 
     pub(crate) fn seen(&self) -> Vec<u64> {
-        let mut seen = self.desk.lock().seen.clone();
+        let mut seen = self.state.lock().seen.clone();
         seen.sort_unstable();
         seen
     }
@@ -100,7 +100,7 @@ impl Sink {
     /// Waits until it has seen exactly these, each as often as it is listed.
     pub(crate) async fn await_all(&self, numbers: impl IntoIterator<Item = u64>) {
         let numbers = Vec::from_iter(numbers);
-        until(true, || self.desk.lock().seen.len() >= numbers.len()).await;
+        until(true, || self.state.lock().seen.len() >= numbers.len()).await;
         assert_eq!(self.seen(), numbers);
     }
 

@@ -12,17 +12,17 @@ use rdkafka::types::RDKafkaErrorCode;
 use storm_core::TaskContext;
 
 /// How long a problem that was just reported is not reported again.
-const QUIET: Duration = Duration::from_secs(10);
+const REPEAT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Reports the problems of one task's client as errors of that task.
 #[derive(Clone)]
-pub(crate) struct Trouble {
+pub(crate) struct ErrorReporter {
     task: TaskContext,
     brokers: Arc<str>,
     recent: Arc<Mutex<Vec<(String, Instant)>>>,
 }
 
-impl Trouble {
+impl ErrorReporter {
     pub(crate) fn new(task: &TaskContext, brokers: &str) -> Self {
         Self {
             task: task.clone(),
@@ -34,18 +34,18 @@ impl Trouble {
     pub(crate) fn report(&self, problem: impl Display) {
         let problem = problem.to_string();
         // librdkafka ends its texts with "(after 3ms in state CONNECT)".
-        let gist = problem.split(" (after ").next().unwrap_or_default();
+        let stable_part = problem.split(" (after ").next().unwrap_or_default();
         let mut recent = self.recent.lock();
-        recent.retain(|(_, reported)| reported.elapsed() < QUIET);
-        if recent.iter().all(|(earlier, _)| earlier != gist) {
-            recent.push((gist.to_owned(), Instant::now()));
+        recent.retain(|(_, reported)| reported.elapsed() < REPEAT_INTERVAL);
+        if recent.iter().all(|(earlier, _)| earlier != stable_part) {
+            recent.push((stable_part.to_owned(), Instant::now()));
             drop(recent);
             (self.task).report_error(format!("Kafka at {}: {problem}", self.brokers));
         }
     }
 }
 
-impl ClientContext for Trouble {
+impl ClientContext for ErrorReporter {
     fn error(&self, error: KafkaError, reason: &str) {
         match error.rdkafka_error_code() {
             Some(RDKafkaErrorCode::PartitionEOF) => {}

@@ -11,14 +11,14 @@ use rdkafka::message::BorrowedMessage;
 use storm_core::Stream;
 use tokio::sync::mpsc;
 
-use super::lease::{Lease, Receipt};
-use crate::raw::{Decoders, Raw};
+use super::partition::{OwnedPartition, Receipt};
+use crate::raw::{Decoders, RawRecord};
 use crate::record::{Record, Undecodable};
 
 /// Records that cross to the task together.
 #[derive(Default)]
 pub(super) struct Chunk {
-    runs: Vec<Run>,
+    runs: Vec<PartitionRecords>,
     buffer: Vec<u8>,
     records: usize,
     header_bytes: usize,
@@ -27,9 +27,9 @@ pub(super) struct Chunk {
 }
 
 /// Records of one partition, in order.
-struct Run {
-    lease: Arc<Lease>,
-    records: Vec<Raw>,
+struct PartitionRecords {
+    owned: Arc<OwnedPartition>,
+    records: Vec<RawRecord>,
 }
 
 impl Chunk {
@@ -37,17 +37,17 @@ impl Chunk {
     const BYTES: usize = 512 * 1024;
 
     #[inline]
-    pub(super) fn push(&mut self, lease: &Arc<Lease>, message: &BorrowedMessage<'_>) {
-        let raw = Raw::copy(message, &mut self.buffer);
+    pub(super) fn push(&mut self, owned: &Arc<OwnedPartition>, message: &BorrowedMessage<'_>) {
+        let raw = RawRecord::copy(message, &mut self.buffer);
         self.records += 1;
         self.header_bytes += raw.header_bytes();
         match self.runs.last_mut() {
-            Some(run) if Arc::ptr_eq(&run.lease, lease) => run.records.push(raw),
+            Some(run) if Arc::ptr_eq(&run.owned, owned) => run.records.push(raw),
             _ => {
                 let mut records = Vec::with_capacity(std::mem::take(&mut self.expected));
                 records.push(raw);
-                let lease = lease.clone();
-                self.runs.push(Run { lease, records });
+                let owned = owned.clone();
+                self.runs.push(PartitionRecords { owned, records });
             }
         }
     }
@@ -73,8 +73,8 @@ impl Chunk {
             || self.buffer.len() + self.header_bytes >= times * Self::BYTES
     }
 
-    pub(super) fn forget(&mut self, lease: &Arc<Lease>) {
-        self.runs.retain(|run| !Arc::ptr_eq(&run.lease, lease));
+    pub(super) fn forget(&mut self, owned: &Arc<OwnedPartition>) {
+        self.runs.retain(|run| !Arc::ptr_eq(&run.owned, owned));
         if self.is_empty() {
             *self = Self::default();
         }
@@ -83,10 +83,10 @@ impl Chunk {
 
 /// What the task tells the reader.
 #[derive(Debug, Default)]
-pub(super) struct Wishes {
+pub(super) struct ReaderFlags {
     pub(super) stop: AtomicBool,
     /// The task has emitted all that it was sent, and is waiting for more.
-    pub(super) more: AtomicBool,
+    pub(super) wants_more: AtomicBool,
 }
 
 /// One item of the spout's stream.
@@ -103,28 +103,28 @@ pub(super) fn channel() -> (mpsc::Sender<Chunk>, mpsc::Receiver<Chunk>) {
 }
 
 /// The spout's stream.
-pub(super) struct Feed<K, V> {
+pub(super) struct RecordStream<K, V> {
     chunks: mpsc::Receiver<Chunk>,
     reader: Thread,
-    wishes: Arc<Wishes>,
+    flags: Arc<ReaderFlags>,
     decoders: Decoders<K, V>,
     tracks: bool,
     buffer: Vec<u8>,
-    runs: vec::IntoIter<Run>,
-    run: Option<(Arc<Lease>, vec::IntoIter<Raw>)>,
+    runs: vec::IntoIter<PartitionRecords>,
+    run: Option<(Arc<OwnedPartition>, vec::IntoIter<RawRecord>)>,
 }
 
-impl<K, V> Feed<K, V> {
+impl<K, V> RecordStream<K, V> {
     pub(super) fn new(
         chunks: mpsc::Receiver<Chunk>,
-        reader: &super::reader::Handle,
+        reader: &super::reader::ReaderHandle,
         decoders: Decoders<K, V>,
         tracks: bool,
     ) -> Self {
         Self {
             chunks,
             reader: reader.thread.clone(),
-            wishes: reader.wishes.clone(),
+            flags: reader.flags.clone(),
             decoders,
             tracks,
             buffer: Vec::new(),
@@ -136,23 +136,23 @@ impl<K, V> Feed<K, V> {
     /// `None` at the end of the run, or if its partition has gone to another task.
     #[inline]
     fn next_of_run(&mut self) -> Option<Fetched<K, V>> {
-        let (lease, records) = self.run.as_mut()?;
+        let (owned, records) = self.run.as_mut()?;
         let raw = records.next()?;
         let offset = raw.offset;
-        if self.tracks && !lease.ledger.lock().begin(offset) {
+        if self.tracks && !owned.tracker.lock().begin(offset) {
             return None;
         }
         Some(Fetched {
-            decoded: (self.decoders).decode((&lease.topic, lease.partition), raw, &self.buffer),
+            decoded: (self.decoders).decode((&owned.topic, owned.partition), raw, &self.buffer),
             receipt: self.tracks.then(|| Receipt {
-                lease: lease.clone(),
+                owned: owned.clone(),
                 offset,
             }),
         })
     }
 }
 
-impl<K, V> Stream for Feed<K, V> {
+impl<K, V> Stream for RecordStream<K, V> {
     type Item = Fetched<K, V>;
 
     #[inline]
@@ -161,13 +161,13 @@ impl<K, V> Stream for Feed<K, V> {
             if let Some(fetched) = self.next_of_run() {
                 return Poll::Ready(Some(fetched));
             }
-            self.run = (self.runs.next()).map(|run| (run.lease, run.records.into_iter()));
+            self.run = (self.runs.next()).map(|run| (run.owned, run.records.into_iter()));
             if self.run.is_some() {
                 continue;
             }
             let polled = self.chunks.poll_recv(cx);
-            self.wishes
-                .more
+            self.flags
+                .wants_more
                 .store(polled.is_pending(), Ordering::Relaxed);
             self.reader.unpark();
             // The reader ends only after the spout, unless it has a bug. Then the task restarts.

@@ -9,79 +9,79 @@ use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 use storm_core::Text;
 
-use super::ledger::Ledger;
+use super::offsets::OffsetTracker;
+use crate::reporter::ErrorReporter;
 use crate::source::ANSWER_TIMEOUT;
-use crate::trouble::Trouble;
 
 /// A partition from the time that a task gets it until it loses it. One that comes back is a new
 /// lease, so a late outcome reaches only a ledger that is never committed again.
 #[derive(Debug)]
-pub(super) struct Lease {
+pub(super) struct OwnedPartition {
     pub(super) topic: Text,
     pub(super) partition: i32,
-    pub(super) ledger: Mutex<Ledger>,
+    pub(super) tracker: Mutex<OffsetTracker>,
 }
 
-impl Lease {
+impl OwnedPartition {
     pub(super) fn new(topic: &str, partition: i32, start: i64) -> Arc<Self> {
         Arc::new(Self {
             topic: topic.into(),
             partition,
-            ledger: Mutex::new(Ledger::starting_at(start)),
+            tracker: Mutex::new(OffsetTracker::starting_at(start)),
         })
     }
 
-    pub(super) fn address(&self) -> (&str, i32) {
+    pub(super) fn topic_partition(&self) -> (&str, i32) {
         (&self.topic, self.partition)
     }
 
     pub(super) fn commit_point(&self) -> i64 {
-        self.ledger.lock().commit_point()
+        self.tracker.lock().commit_point()
     }
 }
 
 /// The message id of a record.
 #[derive(Debug)]
 pub struct Receipt {
-    pub(super) lease: Arc<Lease>,
+    pub(super) owned: Arc<OwnedPartition>,
     pub(super) offset: i64,
 }
 
 impl Receipt {
     #[inline]
     pub(super) fn settle(self) {
-        self.lease.ledger.lock().settle(self.offset);
+        self.owned.tracker.lock().settle(self.offset);
     }
 }
 
 /// Leases, each with the offset that the broker has confirmed.
-type Confirmed = Vec<(Arc<Lease>, Option<i64>)>;
+type Confirmed = Vec<(Arc<OwnedPartition>, Option<i64>)>;
 
 /// The leases that may be committed. They are locked for the whole of a commit, so commits never
 /// overtake each other, and none is under way once its lease has been removed.
-pub(super) struct Commits {
-    leases: Mutex<Confirmed>,
+pub(super) struct CommitTable {
+    partitions: Mutex<Confirmed>,
     /// When the commit that is under way began. librdkafka puts no limit on it.
     asked: Mutex<Option<Instant>>,
-    trouble: Trouble,
+    reporter: ErrorReporter,
     /// Stored with each commit.
     tag: String,
 }
 
-impl Commits {
-    pub(super) fn new(tag: String, trouble: Trouble) -> Self {
+impl CommitTable {
+    pub(super) fn new(tag: String, reporter: ErrorReporter) -> Self {
         Self {
-            leases: Mutex::default(),
+            partitions: Mutex::default(),
             asked: Mutex::default(),
-            trouble,
+            reporter,
             tag,
         }
     }
 
     fn lock(&self) -> MutexGuard<'_, Confirmed> {
         loop {
-            match self.leases.try_lock_for(Duration::from_secs(1)) {
-                Some(leases) => return leases,
+            match self.partitions.try_lock_for(Duration::from_secs(1)) {
+                Some(partitions) => return partitions,
                 None => self.report_if_overdue(),
             }
         }
@@ -91,34 +91,34 @@ impl Commits {
     pub(super) fn report_if_overdue(&self) {
         let asked = *self.asked.lock();
         if asked.is_some_and(|asked| asked.elapsed() > ANSWER_TIMEOUT) {
-            self.trouble.report(format_args!(
+            self.reporter.report(format_args!(
                 "a commit has had no answer for over {ANSWER_TIMEOUT:?}"
             ));
         }
     }
 
-    pub(super) fn add(&self, lease: Arc<Lease>, committed: Option<i64>) {
-        self.lock().push((lease, committed));
+    pub(super) fn add(&self, owned: Arc<OwnedPartition>, committed: Option<i64>) {
+        self.lock().push((owned, committed));
     }
 
-    pub(super) fn remove(&self, lease: &Arc<Lease>) {
-        self.lock().retain(|(kept, _)| !Arc::ptr_eq(kept, lease));
+    pub(super) fn remove(&self, owned: &Arc<OwnedPartition>) {
+        self.lock().retain(|(kept, _)| !Arc::ptr_eq(kept, owned));
     }
 
-    pub(super) fn leases(&self) -> Vec<Arc<Lease>> {
-        let leases = self.lock();
-        leases.iter().map(|(lease, _)| lease.clone()).collect()
+    pub(super) fn partitions(&self) -> Vec<Arc<OwnedPartition>> {
+        let partitions = self.lock();
+        partitions.iter().map(|(owned, _)| owned.clone()).collect()
     }
 
     /// Commits every partition that has moved on, and waits for the broker's answer.
     pub(super) fn commit<C: ConsumerContext>(&self, consumer: &BaseConsumer<C>) -> KafkaResult<()> {
-        let mut leases = self.lock();
+        let mut partitions = self.lock();
         let mut offsets = TopicPartitionList::new();
         let mut moved = Vec::new();
-        for (lease, committed) in leases.iter_mut() {
-            let point = lease.commit_point();
+        for (owned, committed) in partitions.iter_mut() {
+            let point = owned.commit_point();
             if *committed < Some(point) {
-                let mut entry = offsets.add_partition(&lease.topic, lease.partition);
+                let mut entry = offsets.add_partition(&owned.topic, owned.partition);
                 entry.set_offset(Offset::Offset(point))?;
                 entry.set_metadata(&self.tag);
                 moved.push((committed, point));

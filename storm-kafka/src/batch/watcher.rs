@@ -15,81 +15,81 @@ use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
 use storm_core::{Result, TaskContext};
 
-use super::Options;
-use super::client::{self, Client};
-use super::plan::Address;
-use crate::lag::Lag;
-use crate::source::{ANSWER_TIMEOUT, Filter, FirstOffset};
-use crate::trouble::describe;
+use super::BatchOptions;
+use super::client::{self, BatchConsumer};
+use super::plan::TopicPartition;
+use crate::lag::LagGauges;
+use crate::reporter::describe;
+use crate::source::{ANSWER_TIMEOUT, FirstOffset, TopicFilter};
 
 /// How soon new topics and partitions are found.
 const LISTING_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The partitions that could be read at one time.
-pub(super) struct Survey {
-    pub(super) partitions: BTreeMap<Address, Sighting>,
+pub(super) struct Snapshot {
+    pub(super) partitions: BTreeMap<TopicPartition, PartitionOffsets>,
     /// Whether no partition was left out for want of a leader.
-    pub(super) is_whole: bool,
+    pub(super) is_complete: bool,
 }
 
-pub(super) struct Sighting {
-    pub(super) extent: Range<i64>,
+pub(super) struct PartitionOffsets {
+    pub(super) bounds: Range<i64>,
     /// The offset of a [`FirstOffset::At`].
     pub(super) at_time: Option<i64>,
 }
 
 #[derive(Default)]
-struct Board {
-    survey: Option<Arc<Survey>>,
+struct WatcherState {
+    snapshot: Option<Arc<Snapshot>>,
     /// The ends of the last batch that is committed.
-    done: Option<BTreeMap<Address, i64>>,
-    assumed: Option<BTreeMap<Address, i64>>,
+    done: Option<BTreeMap<TopicPartition, i64>>,
+    assumed: Option<BTreeMap<TopicPartition, i64>>,
 }
 
 /// Dropping it ends the thread.
-pub(super) struct Surveyor {
-    board: Arc<Mutex<Board>>,
+pub(super) struct PartitionWatcher {
+    state: Arc<Mutex<WatcherState>>,
     alive: mpsc::Sender<()>,
     thread: JoinHandle<()>,
 }
 
-impl Surveyor {
+impl PartitionWatcher {
     pub(super) fn start(
         task: &TaskContext,
-        client: Arc<Client>,
-        options: &Options,
+        client: Arc<BatchConsumer>,
+        options: &BatchOptions,
     ) -> Result<Self> {
-        let rounds = Rounds {
+        let watch_loop = WatchLoop {
             client,
             filter: options.topics.filter()?,
             options: options.clone(),
-            board: Arc::default(),
-            lag: Lag::new(task),
+            state: Arc::default(),
+            lag: LagGauges::new(task),
             listing: None,
             at_time: BTreeMap::new(),
             published: BTreeMap::new(),
         };
-        let (board, span) = (rounds.board.clone(), tracing::Span::current());
+        let (state, span) = (watch_loop.state.clone(), tracing::Span::current());
         let (alive, watched) = mpsc::channel();
-        let thread = thread::Builder::new().name("kafka-surveyor".into());
+        let thread = thread::Builder::new().name("kafka-watcher".into());
         Ok(Self {
-            board,
+            state,
             alive,
-            thread: thread.spawn(move || span.in_scope(|| rounds.run(&watched)))?,
+            thread: thread.spawn(move || span.in_scope(|| watch_loop.run(&watched)))?,
         })
     }
 
-    pub(super) fn latest(&self) -> Option<Arc<Survey>> {
-        self.board.lock().survey.clone()
+    pub(super) fn latest(&self) -> Option<Arc<Snapshot>> {
+        self.state.lock().snapshot.clone()
     }
 
-    pub(super) fn note_done(&self, done: BTreeMap<Address, i64>) {
-        self.board.lock().done = Some(done);
+    pub(super) fn note_done(&self, done: BTreeMap<TopicPartition, i64>) {
+        self.state.lock().done = Some(done);
     }
 
     /// For the lag, until a batch is committed in this run.
-    pub(super) fn assume_done(&self, done: impl FnOnce() -> BTreeMap<Address, i64>) {
-        self.board.lock().assumed.get_or_insert_with(done);
+    pub(super) fn assume_done(&self, done: impl FnOnce() -> BTreeMap<TopicPartition, i64>) {
+        self.state.lock().assumed.get_or_insert_with(done);
     }
 
     /// Blocks until the thread has sent its last commit.
@@ -100,28 +100,28 @@ impl Surveyor {
 }
 
 struct Listing {
-    led: Vec<Address>,
-    is_whole: bool,
+    with_leader: Vec<TopicPartition>,
+    is_complete: bool,
     made: Instant,
 }
 
-struct Rounds {
-    client: Arc<Client>,
-    filter: Filter,
-    options: Options,
-    board: Arc<Mutex<Board>>,
-    lag: Lag,
+struct WatchLoop {
+    client: Arc<BatchConsumer>,
+    filter: TopicFilter,
+    options: BatchOptions,
+    state: Arc<Mutex<WatcherState>>,
+    lag: LagGauges,
     listing: Option<Listing>,
-    at_time: BTreeMap<Address, i64>,
+    at_time: BTreeMap<TopicPartition, i64>,
     /// What the group was last told.
-    published: BTreeMap<Address, i64>,
+    published: BTreeMap<TopicPartition, i64>,
 }
 
-impl Rounds {
+impl WatchLoop {
     fn run(mut self, alive: &mpsc::Receiver<()>) {
         loop {
-            match self.survey() {
-                Ok(survey) => self.post(survey),
+            match self.snapshot() {
+                Ok(snapshot) => self.share(snapshot),
                 Err(error) => self.report(format_args!(
                     "cannot find the ends of the partitions: {}",
                     describe(&error)
@@ -134,12 +134,12 @@ impl Rounds {
             if woken != Err(RecvTimeoutError::Timeout) {
                 return;
             }
-            self.hear_events();
+            self.poll_events();
         }
     }
 
     /// A poll ends at each error, which the callbacks report.
-    fn hear_events(&self) {
+    fn poll_events(&self) {
         while self.client.poll(Duration::from_millis(1)).is_some() {}
     }
 
@@ -149,26 +149,26 @@ impl Rounds {
 
     fn list(&self) -> KafkaResult<Listing> {
         let mut listing = Listing {
-            led: Vec::new(),
-            is_whole: true,
+            with_leader: Vec::new(),
+            is_complete: true,
             made: Instant::now(),
         };
-        for asked in self.filter.questions() {
+        for asked in self.filter.metadata_requests() {
             let answer = self.client.fetch_metadata(asked, ANSWER_TIMEOUT)?;
             let topics = answer.topics().iter();
-            for topic in topics.filter(|topic| self.filter.admits(topic.name())) {
+            for topic in topics.filter(|topic| self.filter.matches(topic.name())) {
                 let name = topic.name();
                 if let Some(code) = topic.error().map(RDKafkaErrorCode::from) {
                     self.report(format_args!("topic not available: {name}: {code}"));
-                    listing.is_whole &= code == RDKafkaErrorCode::UnknownTopicOrPartition;
+                    listing.is_complete &= code == RDKafkaErrorCode::UnknownTopicOrPartition;
                 }
                 for partition in topic.partitions() {
                     let id = partition.id();
                     if partition.leader() >= 0 {
-                        listing.led.push((name.to_owned(), id));
+                        listing.with_leader.push((name.to_owned(), id));
                     } else {
                         self.report(format_args!("{name} partition {id} has no leader"));
-                        listing.is_whole = false;
+                        listing.is_complete = false;
                     }
                 }
             }
@@ -176,13 +176,17 @@ impl Rounds {
         Ok(listing)
     }
 
-    fn survey(&mut self) -> KafkaResult<Survey> {
+    fn snapshot(&mut self) -> KafkaResult<Snapshot> {
         // After an error the partitions are listed again.
         let listing = match self.listing.take() {
             Some(listing) if listing.made.elapsed() < LISTING_INTERVAL => listing,
             _ => self.list()?,
         };
-        let asked: Vec<_> = (listing.led.iter().map(|(topic, id)| (&**topic, *id))).collect();
+        let asked: Vec<_> = (listing
+            .with_leader
+            .iter()
+            .map(|(topic, id)| (&**topic, *id)))
+        .collect();
         if let at @ FirstOffset::At(_) = self.options.first_offset {
             let mut new = asked.clone();
             new.retain(|&(topic, id)| !self.at_time.contains_key(&(topic.to_owned(), id)));
@@ -190,43 +194,58 @@ impl Rounds {
             let new = new.into_iter().map(|(topic, id)| (topic.to_owned(), id));
             self.at_time.extend(new.zip(offsets));
         }
-        let extents = client::extents(&self.client, &asked)?;
-        let sightings = listing.led.iter().zip(extents).map(|(address, extent)| {
-            let at_time = self.at_time.get(address).copied();
-            (address.clone(), Sighting { extent, at_time })
-        });
-        let survey = Survey {
-            partitions: sightings.collect(),
-            is_whole: listing.is_whole,
+        let offset_bounds = client::offset_bounds(&self.client, &asked)?;
+        let offsets =
+            listing
+                .with_leader
+                .iter()
+                .zip(offset_bounds)
+                .map(|(topic_partition, bounds)| {
+                    let at_time = self.at_time.get(topic_partition).copied();
+                    (
+                        topic_partition.clone(),
+                        PartitionOffsets { bounds, at_time },
+                    )
+                });
+        let snapshot = Snapshot {
+            partitions: offsets.collect(),
+            is_complete: listing.is_complete,
         };
         self.listing = Some(listing);
-        Ok(survey)
+        Ok(snapshot)
     }
 
-    fn post(&mut self, survey: Survey) {
-        let mut board = self.board.lock();
-        let done = board.done.as_ref().or(board.assumed.as_ref());
-        let lags = survey.partitions.iter().map(|(address, seen)| {
-            let done = done.and_then(|done| done.get(address));
-            let done = done.unwrap_or(&seen.extent.start);
-            ((&*address.0, address.1), seen.extent.end - done)
+    fn share(&mut self, snapshot: Snapshot) {
+        let mut state = self.state.lock();
+        let done = state.done.as_ref().or(state.assumed.as_ref());
+        let lags = snapshot.partitions.iter().map(|(topic_partition, seen)| {
+            let done = done.and_then(|done| done.get(topic_partition));
+            let done = done.unwrap_or(&seen.bounds.start);
+            (
+                (&*topic_partition.0, topic_partition.1),
+                seen.bounds.end - done,
+            )
         });
         self.lag.set(lags);
-        board.survey = Some(Arc::new(survey));
+        state.snapshot = Some(Arc::new(snapshot));
     }
 
     /// Shows the progress to Kafka's own tools. Nothing here reads it back.
     fn publish(&mut self) -> KafkaResult<()> {
-        let board = self.board.lock();
-        let (Some(survey), Some(done)) = (&board.survey, &board.done) else {
+        let state = self.state.lock();
+        let (Some(snapshot), Some(done)) = (&state.snapshot, &state.done) else {
             return Ok(());
         };
         let mut moved = TopicPartitionList::new();
-        for (address, &done) in done {
-            if survey.partitions.contains_key(address)
-                && self.published.insert(address.clone(), done) != Some(done)
+        for (topic_partition, &done) in done {
+            if snapshot.partitions.contains_key(topic_partition)
+                && self.published.insert(topic_partition.clone(), done) != Some(done)
             {
-                moved.add_partition_offset(&address.0, address.1, Offset::Offset(done))?;
+                moved.add_partition_offset(
+                    &topic_partition.0,
+                    topic_partition.1,
+                    Offset::Offset(done),
+                )?;
             }
         }
         match moved.count() {

@@ -9,27 +9,27 @@ use rdkafka::types::RDKafkaErrorCode::{
     AssignmentLost, IllegalGeneration, RebalanceInProgress, StaleMemberEpoch, UnknownMemberId,
 };
 
-use super::group::Member;
-use super::lease::{Commits, Lease};
-use super::reader::Job;
-use crate::lag::Lag;
+use super::group::GroupConsumer;
+use super::partition::{CommitTable, OwnedPartition};
+use super::reader::Reader;
+use crate::lag::LagGauges;
+use crate::reporter::describe;
 use crate::source::FirstOffset;
-use crate::trouble::describe;
 
 const LAG_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
-pub(super) struct Clerk<'a> {
-    pub(super) job: &'a Job,
-    pub(super) member: &'a Member,
-    pub(super) commits: &'a Commits,
+pub(super) struct OffsetCommitter<'a> {
+    pub(super) reader: &'a Reader,
+    pub(super) consumer: &'a GroupConsumer,
+    pub(super) commits: &'a CommitTable,
 }
 
-impl Clerk<'_> {
+impl OffsetCommitter<'_> {
     /// Runs until the other end of `alive` is dropped.
     pub(super) fn run(self, alive: &Receiver<()>) {
-        let mut lag = Lag::new(&self.job.task);
-        let commit_interval = self.job.options.commit_interval;
+        let mut lag = LagGauges::new(&self.reader.task);
+        let commit_interval = self.reader.options.commit_interval;
         let (mut committed, mut measured) = (Instant::now(), Instant::now());
         let pause = commit_interval.min(LAG_INTERVAL);
         while alive.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
@@ -46,7 +46,7 @@ impl Clerk<'_> {
 
     /// Says whether the broker has taken it.
     pub(super) fn commit(self) -> bool {
-        let Err(error) = self.commits.commit(self.member) else {
+        let Err(error) = self.commits.commit(self.consumer) else {
             return true;
         };
         match error.rdkafka_error_code() {
@@ -55,20 +55,23 @@ impl Clerk<'_> {
                 AssignmentLost | IllegalGeneration | RebalanceInProgress | StaleMemberEpoch
                 | UnknownMemberId,
             ) => tracing::warn!(%error, "the consumer group has refused a commit"),
-            _ => (self.job.trouble).report(format_args!("cannot commit: {}", describe(&error))),
+            _ => (self.reader.reporter).report(format_args!("cannot commit: {}", describe(&error))),
         }
         false
     }
 
-    fn measure(self, lag: &mut Lag) {
-        let leases: Vec<Arc<Lease>> = self.commits.leases();
-        let partitions: Vec<_> = leases.iter().map(|lease| lease.address()).collect();
-        match FirstOffset::Latest.look_up(self.member, &partitions) {
+    fn measure(self, lag: &mut LagGauges) {
+        let partitions: Vec<Arc<OwnedPartition>> = self.commits.partitions();
+        let asked: Vec<_> = partitions
+            .iter()
+            .map(|owned| owned.topic_partition())
+            .collect();
+        match FirstOffset::Latest.look_up(self.consumer, &asked) {
             Ok(ends) => lag.set(
-                (leases.iter().zip(ends))
-                    .map(|(lease, end)| (lease.address(), end - lease.commit_point())),
+                (partitions.iter().zip(ends))
+                    .map(|(owned, end)| (owned.topic_partition(), end - owned.commit_point())),
             ),
-            Err(error) => (self.job.trouble).report(format_args!(
+            Err(error) => (self.reader.reporter).report(format_args!(
                 "cannot find the ends of the partitions: {}",
                 describe(&error)
             )),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 /// The offsets of one partition that are in flight. Its size follows their number alone, however
 /// far reading has run ahead of the oldest.
 #[derive(Debug)]
-pub(super) struct Ledger {
+pub(super) struct OffsetTracker {
     /// One bit for each offset, under the offset divided by 64. No word is zero.
     in_flight: BTreeMap<i64, u64>,
     /// Every record below this has begun.
@@ -13,7 +13,7 @@ pub(super) struct Ledger {
     is_closed: bool,
 }
 
-impl Ledger {
+impl OffsetTracker {
     pub(super) fn starting_at(offset: i64) -> Self {
         Self {
             in_flight: BTreeMap::new(),
@@ -79,40 +79,40 @@ mod tests {
     use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
 
-    use super::Ledger;
+    use super::OffsetTracker;
 
-    fn with_begun(offsets: impl IntoIterator<Item = i64>) -> Ledger {
-        let mut ledger = Ledger::starting_at(0);
-        assert!(offsets.into_iter().all(|offset| ledger.begin(offset)));
-        ledger
+    fn with_begun(offsets: impl IntoIterator<Item = i64>) -> OffsetTracker {
+        let mut tracker = OffsetTracker::starting_at(0);
+        assert!(offsets.into_iter().all(|offset| tracker.begin(offset)));
+        tracker
     }
 
     #[test]
     fn commits_only_the_unbroken_run() {
-        let mut ledger = with_begun(0..5);
+        let mut tracker = with_begun(0..5);
         [0, 1, 3, 4]
             .into_iter()
-            .for_each(|done| ledger.settle(done));
-        assert_eq!(ledger.commit_point(), 2);
-        ledger.settle(2);
-        assert_eq!(ledger.commit_point(), 5);
+            .for_each(|done| tracker.settle(done));
+        assert_eq!(tracker.commit_point(), 2);
+        tracker.settle(2);
+        assert_eq!(tracker.commit_point(), 5);
     }
 
     #[test]
     fn steps_over_what_compaction_removed() {
-        let mut ledger = with_begun([0, 1, 5]);
-        [0, 1, 5].into_iter().for_each(|done| ledger.settle(done));
-        assert_eq!(ledger.commit_point(), 6);
+        let mut tracker = with_begun([0, 1, 5]);
+        [0, 1, 5].into_iter().for_each(|done| tracker.settle(done));
+        assert_eq!(tracker.commit_point(), 6);
     }
 
     #[test]
     fn one_stuck_record_does_not_make_it_grow() {
-        let mut ledger = with_begun([0]);
+        let mut tracker = with_begun([0]);
         for offset in 1..100_000 {
-            ledger.begin(offset);
-            ledger.settle(offset);
+            tracker.begin(offset);
+            tracker.settle(offset);
         }
-        assert_eq!((ledger.commit_point(), ledger.in_flight.len()), (0, 1));
+        assert_eq!((tracker.commit_point(), tracker.in_flight.len()), (0, 1));
     }
 
     #[derive(Clone, Debug)]
@@ -150,7 +150,7 @@ mod tests {
             start in 0..1_000_i64,
             steps in prop::collection::vec(step(), 0..300),
         ) {
-            let mut ledger = Ledger::starting_at(start);
+            let mut tracker = OffsetTracker::starting_at(start);
             // Each fetched record and whether it is settled. The first `begun` have begun.
             let mut records: Vec<(i64, bool)> = Vec::new();
             let (mut begun, mut position, mut point) = (0, start, start);
@@ -163,29 +163,29 @@ mod tests {
                     }
                     Step::Markers(count) => {
                         position += count;
-                        ledger.skip(past_last(&records), position);
+                        tracker.skip(past_last(&records), position);
                         if records.iter().all(|record| record.1) {
-                            prop_assert_eq!(ledger.commit_point(), position);
+                            prop_assert_eq!(tracker.commit_point(), position);
                         }
                     }
                     Step::Begin if begun < records.len() => {
-                        begun += usize::from(ledger.begin(records[begun].0));
+                        begun += usize::from(tracker.begin(records[begun].0));
                     }
                     Step::Settle(which) if begun > 0 => {
                         let record = which.get_mut(&mut records[..begun]);
                         record.1 = true;
-                        ledger.settle(record.0);
+                        tracker.settle(record.0);
                     }
-                    Step::Close => ledger.close(),
+                    Step::Close => tracker.close(),
                     Step::Begin | Step::Settle(_) => {}
                 }
-                prop_assert!(ledger.commit_point() >= point);
-                point = ledger.commit_point();
+                prop_assert!(tracker.commit_point() >= point);
+                point = tracker.commit_point();
                 let oldest = records.iter().position(|record| !record.1);
                 prop_assert!(point <= oldest.map_or(position, |index| records[index].0));
                 match oldest.filter(|&index| index < begun) {
                     Some(index) => prop_assert_eq!(point, records[index].0),
-                    None => prop_assert!(ledger.is_idle() && point >= past_last(&records[..begun])),
+                    None => prop_assert!(tracker.is_idle() && point >= past_last(&records[..begun])),
                 }
             }
         }

@@ -11,22 +11,22 @@ use rdkafka::message::{BorrowedMessage, Message};
 use rdkafka::{Offset, TopicPartitionList};
 use storm_core::{Result, Text};
 
-use super::clerk::Clerk;
-use super::feed::Chunk;
-use super::group::{self, Change, Member};
-use super::lease::Lease;
-use super::reader::Job;
+use super::committer::OffsetCommitter;
+use super::group::{self, GroupConsumer, Rebalance};
+use super::partition::OwnedPartition;
+use super::reader::Reader;
+use super::stream::Chunk;
+use crate::reporter::describe;
 use crate::source::ANSWER_TIMEOUT;
-use crate::trouble::describe;
 
 /// The longest that the reader waits for records or for room, before it sees to the other.
-const PATIENCE: Duration = Duration::from_millis(100);
+const MAX_WAIT: Duration = Duration::from_millis(100);
 /// How often it looks for offsets without records at the ends of its partitions.
 const GAP_INTERVAL: Duration = Duration::from_millis(500);
-const CENSUS_PATIENCE: Duration = Duration::from_millis(500);
+const METADATA_TIMEOUT: Duration = Duration::from_millis(500);
 
-struct Holding {
-    lease: Arc<Lease>,
+struct FetchPosition {
+    owned: Arc<OwnedPartition>,
     /// Copies, since the task writes to the lease's cache lines for every record.
     topic: Text,
     partition: i32,
@@ -34,24 +34,24 @@ struct Holding {
     fetched: i64,
 }
 
-pub(super) struct Pump<'a> {
-    job: &'a Job,
-    member: &'a Member,
-    clerk: Clerk<'a>,
-    holdings: Vec<Holding>,
+pub(super) struct PollLoop<'a> {
+    reader: &'a Reader,
+    consumer: &'a GroupConsumer,
+    committer: OffsetCommitter<'a>,
+    positions: Vec<FetchPosition>,
     /// Which of them the last record came from.
     current: usize,
     chunk: Chunk,
     is_paused: bool,
 }
 
-impl<'a> Pump<'a> {
-    pub(super) fn new(clerk: Clerk<'a>) -> Self {
+impl<'a> PollLoop<'a> {
+    pub(super) fn new(committer: OffsetCommitter<'a>) -> Self {
         Self {
-            job: clerk.job,
-            member: clerk.member,
-            clerk,
-            holdings: Vec::new(),
+            reader: committer.reader,
+            consumer: committer.consumer,
+            committer,
+            positions: Vec::new(),
             current: 0,
             chunk: Chunk::default(),
             is_paused: false,
@@ -59,20 +59,22 @@ impl<'a> Pump<'a> {
     }
 
     pub(super) fn run(mut self) -> Result<()> {
-        let outcome = self.pump();
-        (self.holdings.iter()).for_each(|holding| holding.lease.ledger.lock().close());
+        let outcome = self.poll_until_stopped();
+        (self.positions.iter()).for_each(|position| position.owned.tracker.lock().close());
         if outcome.is_ok() {
             self.skip_gaps();
         }
-        self.clerk.commit();
+        self.committer.commit();
         outcome.map_err(|error| format!("rejoining the group after: {}", describe(&error)).into())
     }
 
-    fn pump(&mut self) -> KafkaResult<()> {
+    fn poll_until_stopped(&mut self) -> KafkaResult<()> {
         let mut gaps_seen = Instant::now();
-        while !self.job.is_stopped() {
+        while !self.reader.is_stopped() {
             // Now, since the group says nothing until a topic exists. Polling reports any cause.
-            let _ = self.job.census(self.member, CENSUS_PATIENCE);
+            let _ = self
+                .reader
+                .partition_counts(self.consumer, METADATA_TIMEOUT);
             if self.hand_over() {
                 self.set_paused(false)?;
                 self.fill()?;
@@ -85,7 +87,7 @@ impl<'a> Pump<'a> {
             if gaps_seen.elapsed() >= GAP_INTERVAL {
                 gaps_seen = Instant::now();
                 self.skip_gaps();
-                self.clerk.commits.report_if_overdue();
+                self.committer.commits.report_if_overdue();
             }
         }
         Ok(())
@@ -93,37 +95,38 @@ impl<'a> Pump<'a> {
 
     /// Says whether the chunk is empty now.
     fn hand_over(&mut self) -> bool {
-        let (job, since) = (self.job, Instant::now());
+        let (reader, since) = (self.reader, Instant::now());
         while !self.chunk.is_empty() {
             // What is committed ahead is lost if the task does not emit it, so it must have asked.
-            let is_wanted = !job.options.at_most_once || job.wishes.more.load(Ordering::Relaxed);
-            match job.chunks.try_reserve() {
+            let is_wanted =
+                !reader.options.at_most_once || reader.flags.wants_more.load(Ordering::Relaxed);
+            match reader.chunks.try_reserve() {
                 Ok(place) if is_wanted => {
-                    if job.options.at_most_once && !self.commit_ahead() {
-                        thread::sleep(PATIENCE);
+                    if reader.options.at_most_once && !self.commit_ahead() {
+                        thread::sleep(MAX_WAIT);
                         return false;
                     }
                     place.send(self.chunk.take());
                 }
-                _ if since.elapsed() >= PATIENCE || job.is_stopped() => return false,
-                _ => thread::park_timeout(PATIENCE),
+                _ if since.elapsed() >= MAX_WAIT || reader.is_stopped() => return false,
+                _ => thread::park_timeout(MAX_WAIT),
             }
         }
         true
     }
 
     fn commit_ahead(&self) -> bool {
-        for holding in &self.holdings {
-            holding.lease.ledger.lock().skip(0, holding.fetched);
+        for position in &self.positions {
+            position.owned.tracker.lock().skip(0, position.fetched);
         }
-        let is_committed = self.clerk.commit();
-        (self.job.wishes.more).fetch_and(!is_committed, Ordering::Relaxed);
+        let is_committed = self.committer.commit();
+        (self.reader.flags.wants_more).fetch_and(!is_committed, Ordering::Relaxed);
         is_committed
     }
 
     /// Waits for a record, and adds those that are there by then.
     fn fill(&mut self) -> KafkaResult<()> {
-        let mut wait = PATIENCE;
+        let mut wait = MAX_WAIT;
         while self.poll(wait)? && !self.chunk.is_full(1) {
             wait = Duration::ZERO;
         }
@@ -133,7 +136,7 @@ impl<'a> Pump<'a> {
     /// Says whether it got a record.
     #[inline]
     fn poll(&mut self, wait: Duration) -> KafkaResult<bool> {
-        match self.member.poll(wait) {
+        match self.consumer.poll(wait) {
             Some(Ok(message)) => {
                 self.take(&message);
                 return Ok(true);
@@ -142,10 +145,10 @@ impl<'a> Pump<'a> {
             // The consumer's callback has reported it.
             Some(Err(_)) => {}
             None => {
-                let change = self.member.context().change.lock().take();
+                let change = self.consumer.context().change.lock().take();
                 match change {
-                    Some(Change::Gain(partitions)) => self.gain(partitions)?,
-                    Some(Change::Lose(partitions)) => self.lose(partitions)?,
+                    Some(Rebalance::Assign(partitions)) => self.assign(partitions)?,
+                    Some(Rebalance::Revoke(partitions)) => self.revoke(partitions)?,
                     None => {}
                 }
             }
@@ -156,90 +159,100 @@ impl<'a> Pump<'a> {
     #[inline]
     fn take(&mut self, message: &BorrowedMessage<'_>) {
         let (topic, partition) = (message.topic(), message.partition());
-        let is_its = |holding: &Holding| holding.partition == partition && holding.topic == topic;
-        if !self.holdings.get(self.current).is_some_and(is_its) {
-            let Some(index) = self.holdings.iter().position(is_its) else {
+        let is_its =
+            |position: &FetchPosition| position.partition == partition && position.topic == topic;
+        if !self.positions.get(self.current).is_some_and(is_its) {
+            let Some(index) = self.positions.iter().position(is_its) else {
                 return;
             };
             self.current = index;
         }
-        if message.offset() < self.holdings[self.current].fetched {
+        if message.offset() < self.positions[self.current].fetched {
             self.start_over(message.offset());
         }
-        let holding = &mut self.holdings[self.current];
-        holding.fetched = message.offset() + 1;
-        self.chunk.push(&holding.lease, message);
+        let position = &mut self.positions[self.current];
+        position.fetched = message.offset() + 1;
+        self.chunk.push(&position.owned, message);
     }
 
     /// The topic was made anew, or has lost its tail, so its offsets name other records now.
     #[cold]
     fn start_over(&mut self, offset: i64) {
-        let Holding { lease, fetched, .. } = &mut self.holdings[self.current];
-        let (topic, partition) = lease.address();
-        self.job.trouble.report(format_args!(
+        let FetchPosition { owned, fetched, .. } = &mut self.positions[self.current];
+        let (topic, partition) = owned.topic_partition();
+        self.reader.reporter.report(format_args!(
             "{topic} partition {partition} has no offset {fetched}: reading from {offset}"
         ));
-        self.clerk.commits.remove(lease);
-        *lease = Lease::new(topic, partition, offset);
-        self.clerk.commits.add(lease.clone(), None);
+        self.committer.commits.remove(owned);
+        *owned = OwnedPartition::new(topic, partition, offset);
+        self.committer.commits.add(owned.clone(), None);
     }
 
-    fn gain(&mut self, partitions: TopicPartitionList) -> KafkaResult<()> {
+    fn assign(&mut self, partitions: TopicPartitionList) -> KafkaResult<()> {
         let mut assignment = TopicPartitionList::new();
-        let starts = (self.job.census(self.member, ANSWER_TIMEOUT)).and_then(|census| {
-            group::find_starts(self.member, partitions, &self.job.options, census)
-        });
+        let starts = (self.reader.partition_counts(self.consumer, ANSWER_TIMEOUT)).and_then(
+            |partition_counts| {
+                group::find_starts(
+                    self.consumer,
+                    partitions,
+                    &self.reader.options,
+                    partition_counts,
+                )
+            },
+        );
         for start in starts.as_deref().unwrap_or_default() {
             let offset = Offset::Offset(start.offset);
             assignment.add_partition_offset(&start.topic, start.partition, offset)?;
-            let lease = Lease::new(&start.topic, start.partition, start.offset);
+            let owned = OwnedPartition::new(&start.topic, start.partition, start.offset);
             let committed = start.is_committed.then_some(start.offset);
-            self.clerk.commits.add(lease.clone(), committed);
-            self.holdings.push(Holding {
-                topic: lease.topic.clone(),
+            self.committer.commits.add(owned.clone(), committed);
+            self.positions.push(FetchPosition {
+                topic: owned.topic.clone(),
                 partition: start.partition,
-                lease,
+                owned,
                 fetched: start.offset,
             });
         }
         tracing::info!(partitions = ?assignment.to_topic_map(), "reading from Kafka");
         // The group needs an answer, even from a consumer that is about to be replaced.
-        Change::Gain(assignment.clone()).apply(self.member)?;
+        Rebalance::Assign(assignment.clone()).apply(self.consumer)?;
         starts?;
         // Until a first offset is committed, a successor would look it up again and might skip.
-        self.clerk.commit();
+        self.committer.commit();
         // librdkafka remembers a pause from the last time that it had a partition.
         self.apply_pause(&assignment)
     }
 
-    fn lose(&mut self, partitions: TopicPartitionList) -> KafkaResult<()> {
+    fn revoke(&mut self, partitions: TopicPartitionList) -> KafkaResult<()> {
         self.skip_gaps();
-        let is_lost = |holding: &mut Holding| {
-            let (topic, partition) = holding.lease.address();
+        let is_lost = |position: &mut FetchPosition| {
+            let (topic, partition) = position.owned.topic_partition();
             partitions.find_partition(topic, partition).is_some()
         };
-        let lost = self.holdings.extract_if(.., is_lost);
-        let lost: Vec<_> = lost.map(|holding| holding.lease).collect();
-        for lease in &lost {
-            lease.ledger.lock().close();
-            self.chunk.forget(lease);
+        let lost = self.positions.extract_if(.., is_lost);
+        let lost: Vec<_> = lost.map(|position| position.owned).collect();
+        for owned in &lost {
+            owned.tracker.lock().close();
+            self.chunk.forget(owned);
         }
         // If the group has already given them to others, a commit could only set those back.
-        if !self.member.assignment_lost() {
+        if !self.consumer.assignment_lost() {
             self.wait_for_outcomes(&lost);
-            self.clerk.commit();
+            self.committer.commit();
         }
         lost.iter()
-            .for_each(|lease| self.clerk.commits.remove(lease));
-        Change::Lose(partitions).apply(self.member)
+            .for_each(|owned| self.committer.commits.remove(owned));
+        Rebalance::Revoke(partitions).apply(self.consumer)
     }
 
     /// Spares the next owner from reading again what is in flight here.
-    fn wait_for_outcomes(&self, leases: &[Arc<Lease>]) {
+    fn wait_for_outcomes(&self, partitions: &[Arc<OwnedPartition>]) {
         let since = Instant::now();
-        while leases.iter().any(|lease| !lease.ledger.lock().is_idle())
-            && since.elapsed() < self.job.options.handover_timeout
-            && !self.job.is_stopped()
+        while partitions
+            .iter()
+            .any(|owned| !owned.tracker.lock().is_idle())
+            && since.elapsed() < self.reader.options.handover_timeout
+            && !self.reader.is_stopped()
         {
             thread::sleep(Duration::from_millis(10));
         }
@@ -247,13 +260,13 @@ impl<'a> Pump<'a> {
 
     /// Transaction markers and aborted records have offsets, but only move the consumer's position.
     fn skip_gaps(&self) {
-        let Ok(positions) = self.member.position() else {
+        let Ok(consumed) = self.consumer.position() else {
             return;
         };
-        for Holding { lease, fetched, .. } in &self.holdings {
-            let position = positions.find_partition(&lease.topic, lease.partition);
+        for FetchPosition { owned, fetched, .. } in &self.positions {
+            let position = consumed.find_partition(&owned.topic, owned.partition);
             if let Some(Offset::Offset(position)) = position.map(|found| found.offset()) {
-                lease.ledger.lock().skip(*fetched, position);
+                owned.tracker.lock().skip(*fetched, position);
             }
         }
     }
@@ -262,19 +275,19 @@ impl<'a> Pump<'a> {
         if std::mem::replace(&mut self.is_paused, is_paused) == is_paused {
             return Ok(());
         }
-        self.apply_pause(&self.member.assignment()?)
+        self.apply_pause(&self.consumer.assignment()?)
     }
 
     fn apply_pause(&self, partitions: &TopicPartitionList) -> KafkaResult<()> {
         match self.is_paused {
-            true => self.member.pause(partitions),
-            false => self.member.resume(partitions),
+            true => self.consumer.pause(partitions),
+            false => self.consumer.resume(partitions),
         }
     }
 }
 
-impl Drop for Pump<'_> {
+impl Drop for PollLoop<'_> {
     fn drop(&mut self) {
-        (self.member.context().is_attended).store(false, Ordering::Relaxed);
+        (self.consumer.context().is_polled).store(false, Ordering::Relaxed);
     }
 }
