@@ -99,7 +99,7 @@ impl<T: Send + 'static> RichBolt for KafkaBolt<T> {
         let Some(TaskProducer { client, .. }) = self.producer.take() else {
             return Ok(());
         };
-        // Nobody has waited for the messages of untracked inputs.
+        // Untracked inputs do not delay a shutdown, so their messages may still be queued.
         Ok(tokio::task::spawn_blocking(move || client.flush(Timeout::Never)).await??)
     }
 }
@@ -158,7 +158,7 @@ impl TaskProducer {
             settings.set_default("message.timeout.ms", millis);
         }
         settings.set_default("topic.metadata.propagation.max.ms", millis / 4);
-        // It implies `acks=all`.
+        // Idempotence implies `acks=all`, so it would conflict with the user's own `acks`.
         if !settings.has("acks") && !settings.has("request.required.acks") {
             settings.set_default("enable.idempotence", true);
         }
@@ -195,7 +195,8 @@ impl TaskProducer {
         Ok(())
     }
 
-    /// An idempotent producer that has lost track of its sequence refuses all that follows.
+    /// Replaces the client after a fatal error, since an idempotent producer that has lost its
+    /// sequence numbers refuses every later message.
     fn replace_producer(&mut self) -> Result<()> {
         let fresh = self.settings.create(self.callbacks.clone())?;
         let broken = std::mem::replace(&mut self.client, fresh);

@@ -84,13 +84,13 @@ impl KafkaConfig {
         let (topology, component) = (cx.topology_name(), cx.component_id());
         let client_id = format!("{topology}-{component}-{}", cx.task_index());
         settings.set_default("client.id", client_id);
-        // The deadline for reporting a broker that does not answer at all.
+        // A broker that never answers is reported only once this timeout has passed.
         settings.set_default("socket.connection.setup.timeout.ms", 10_000);
         Ok(settings)
     }
 }
 
-/// `VarError` would show the value.
+/// The error is our own, because `VarError` would show the value, which may be a secret.
 fn read_variable(key: &str, name: &str) -> Result<String> {
     std::env::var(name).map_err(|_| {
         format!("the Kafka setting `{key}` needs text in the environment variable {name}").into()
@@ -122,12 +122,13 @@ impl ClientSettings {
         }
     }
 
-    /// Sets a key whatever the user has, whose value is meant for another kind of component.
+    /// Overrides the user's value without an error, since one `KafkaConfig` may also serve
+    /// components that do use it.
     pub(crate) fn force(&mut self, key: &str, value: &str) {
         self.0.set(key, value);
     }
 
-    /// Sets a key on which a guarantee rests.
+    /// Sets a key that a guarantee depends on, and fails if the user has set another value.
     pub(crate) fn require(&mut self, key: &str, value: &str, reason: &str) -> Result<()> {
         if self.0.get(key).is_some_and(|theirs| theirs != value) {
             return Err(format!("the Kafka setting `{key}` cannot be changed: {reason}").into());
@@ -136,7 +137,7 @@ impl ClientSettings {
         Ok(())
     }
 
-    /// What every consumer here has.
+    /// Adds the settings that both spouts need.
     pub(crate) fn for_consumer(mut self, group: &str) -> Result<Self> {
         if group.is_empty() {
             return Err("the name of the Kafka consumer group is empty".into());
@@ -147,7 +148,7 @@ impl ClientSettings {
             "false",
             "the spout commits what is acked",
         )?;
-        // Otherwise it notes, for every record, an offset that is never committed.
+        // librdkafka would otherwise store an offset for every record, which is never committed.
         self.set_default("enable.auto.offset.store", false);
         // When retention has overtaken the group, read all that is left.
         self.set_default("auto.offset.reset", "earliest");
@@ -164,7 +165,7 @@ impl ClientSettings {
         self.0
             .create_with_context(context)
             .map_err(|error| match error {
-                // Its own text ends with the value, which may be a secret.
+                // This error's own text ends with the value, which may be a secret.
                 KafkaError::ClientConfig(_, problem, key, _) => {
                     format!("cannot use the Kafka setting `{key}`: {problem}").into()
                 }

@@ -7,7 +7,8 @@ use storm_core::TaskContext;
 
 const NAME: &str = "storm_kafka_lag";
 
-/// One task's gauges. That of a partition it no longer reads is zero, so that sums are right.
+/// One task's gauges. A partition that it no longer reads is set to zero, so that a sum over tasks
+/// counts each partition once.
 pub(crate) struct LagGauges {
     task: TaskContext,
     gauges: HashMap<(String, i32), Gauge>,

@@ -1,4 +1,4 @@
-//! Records as they were fetched, and their way to tuples.
+//! Fetched records, and decoding them into tuples.
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,8 +9,8 @@ use storm_core::{Result, Text};
 
 use crate::record::{Header, Record, Undecodable};
 
-/// A record whose key and value lie in a buffer that it shares with its neighbours. The thread
-/// that fetches thus allocates nothing for the thread that decodes to free.
+/// A record whose key and value lie in the buffer of its chunk. Sharing a buffer avoids an
+/// allocation for each record that another thread would have to free.
 #[derive(Debug)]
 pub(crate) struct RawRecord {
     pub(crate) offset: i64,
@@ -36,7 +36,7 @@ impl RawRecord {
         }
     }
 
-    /// The bytes that it holds outside the shared buffer.
+    /// The size of its headers, which are not in the shared buffer.
     pub(crate) fn header_bytes(&self) -> usize {
         let size = |header: &Header| header.name.len() + header.value.as_ref().map_or(0, Vec::len);
         self.headers.iter().flatten().map(size).sum()

@@ -1,4 +1,4 @@
-//! Making a client's errors visible, without a flood.
+//! Reports a client's errors, leaving out repeats.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ impl ErrorReporter {
 
     pub(crate) fn report(&self, problem: impl Display) {
         let problem = problem.to_string();
-        // librdkafka ends its texts with "(after 3ms in state CONNECT)".
+        // librdkafka appends "(after 3ms in state CONNECT)", which would make each repeat look new.
         let stable_part = problem.split(" (after ").next().unwrap_or_default();
         let mut recent = self.recent.lock();
         recent.retain(|(_, reported)| reported.elapsed() < REPEAT_INTERVAL);
@@ -55,11 +55,12 @@ impl ClientContext for ErrorReporter {
     }
 
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        // The only sign that retention has deleted records which were never read.
+        // This warning is the only sign that retention has deleted unread records.
         if let (RDKafkaLogLevel::Warning, "OFFSET") = (level, facility) {
             return self.report(message);
         }
-        // A failed connection also comes as an error, and one `KafkaConfig` serves spouts and bolts.
+        // Failed connections are reported through `error` already. Ignored settings are expected,
+        // since one `KafkaConfig` serves both spouts and bolts.
         let is_noise = facility == "FAIL" || message.contains("will be ignored by this");
         let level = if is_noise {
             RDKafkaLogLevel::Debug
@@ -70,7 +71,7 @@ impl ClientContext for ErrorReporter {
     }
 }
 
-/// An error's own words, which its chain of causes would say twice.
+/// Describes an error by its code alone, because its full text and its cause repeat each other.
 pub(crate) fn describe(error: &KafkaError) -> String {
     (error.rdkafka_error_code()).map_or_else(|| error.to_string(), |code| code.to_string())
 }

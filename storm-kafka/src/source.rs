@@ -1,4 +1,4 @@
-//! What a spout reads, and from where on.
+//! The topics that a spout reads, and its first offsets.
 
 use std::time::{Duration, SystemTime};
 
@@ -31,7 +31,7 @@ impl Topics {
         Self(Selection::Pattern(pattern.into()))
     }
 
-    /// The names as librdkafka takes them, to which a leading `^` means a pattern.
+    /// The names to subscribe to. librdkafka takes a leading `^` to mean a pattern.
     pub(crate) fn subscription(&self) -> Result<Vec<String>> {
         match &self.0 {
             Selection::Pattern(pattern) => Ok(vec![format!("^({pattern})$")]),
@@ -46,7 +46,7 @@ impl Topics {
         }
     }
 
-    /// For a client that finds its topics itself.
+    /// A filter for the batch spout, which does not subscribe and so lists topics itself.
     pub(crate) fn filter(&self) -> Result<TopicFilter> {
         let mut names = self.subscription()?;
         match &self.0 {
@@ -160,7 +160,8 @@ impl FirstOffset {
                 Offset::Offset(i64::try_from(since.as_millis()).unwrap_or(i64::MAX))
             }
         };
-        // Asked first, so that a record that arrives between the two questions is not passed over.
+        // The ends are looked up first, so that a record that arrives between the two requests is
+        // not skipped.
         let ends = match self {
             Self::At(_) => Self::Latest.look_up(consumer, partitions)?,
             _ => Vec::new(),

@@ -51,7 +51,7 @@ pub(super) fn connect(
         .create(BatchCallbacks(reporter))
 }
 
-/// The offsets that each partition has now. An open transaction is beyond its end.
+/// The offsets that each partition has now. The end stops short of any open transaction.
 pub(super) fn offset_bounds(
     client: &BatchConsumer,
     partitions: &[(&str, i32)],
@@ -61,8 +61,8 @@ pub(super) fn offset_bounds(
     Ok((starts.into_iter().zip(ends).map(|(start, end)| start..end)).collect())
 }
 
-/// Gives the offset from which to read on, for a partition that has only `extent` left. Batches
-/// have been planned up to `planned`.
+/// The offset at which to go on reading: `next`, unless retention has deleted it. It is a fatal
+/// error if the partition ends before `planned`, the end of the stored batches.
 pub(super) fn resume(
     (topic, partition): (&str, i32),
     (next, planned): (i64, i64),

@@ -38,7 +38,7 @@ pub(super) fn fetch(
     ranges: &[OffsetRange],
     chunks: &mpsc::Sender<TopicChunk>,
 ) -> Result<()> {
-    // Topic by topic, since the end of a partition is announced by its number alone.
+    // Topics are read one at a time, because rdkafka's end-of-partition event names no topic.
     for ranges in ranges.chunk_by(|one, other| one.topic == other.topic) {
         let mut reader = RangeReader {
             client,
@@ -59,7 +59,7 @@ struct RangeReader<'a> {
     client: &'a BatchConsumer,
     chunks: &'a mpsc::Sender<TopicChunk>,
     topic: &'a str,
-    /// What has yet to be read.
+    /// The parts of the ranges that have not been read.
     left: Vec<OffsetRange>,
     chunk: TopicChunk,
     progressed: Instant,

@@ -1,7 +1,7 @@
 //! The spout whose batches are ranges of offsets.
 //!
-//! In the coordinator, the `planner` cuts each `plan` from the latest `survey`. The emitting tasks
-//! `fetch` their shares of it.
+//! In the coordinator, the `planner` makes each `plan` from the latest snapshot of the `watcher`.
+//! The emitting tasks `fetch` their shares of it.
 
 mod client;
 mod fetch;
@@ -257,7 +257,8 @@ where
         else {
             return Ok(());
         };
-        // A client that is dropped waits for its broker. Nothing is lost by leaving it to that.
+        // Dropping a consumer blocks until its broker answers, so a thread does it. The offsets are
+        // in the store, so giving up on that thread loses nothing.
         let (closing, closed) = tokio::sync::oneshot::channel::<()>();
         std::thread::Builder::new().spawn(move || {
             if let Some(watcher) = watcher {

@@ -1,4 +1,4 @@
-//! Cutting the next batch from what a survey has found.
+//! Plans the next batch from a snapshot of the partitions.
 
 use storm_core::Result;
 
@@ -9,8 +9,8 @@ use super::watcher::Snapshot;
 use crate::reporter::ErrorReporter;
 use crate::source::FirstOffset;
 
-/// `None` if there is nothing to read or to remember. A batch is planned even without records when
-/// it fixes where a partition begins, which a later run might otherwise put further on.
+/// Returns `None` if nothing has changed. A batch without records is still planned to store where a
+/// new partition begins, since a later run could otherwise begin further on.
 pub(super) fn next_batch(
     previous: Option<&OffsetRanges>,
     snapshot: &Snapshot,

@@ -1,5 +1,5 @@
-//! The coordinator's thread, which looks at what Kafka has. Planning thus never waits for a
-//! broker, and lag is measured while batches are stuck.
+//! A thread of the coordinator that polls the partitions' offsets, so that planning never waits for
+//! a broker and lag is measured while batches are stuck.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -28,7 +28,7 @@ const LISTING_INTERVAL: Duration = Duration::from_secs(5);
 /// The partitions that could be read at one time.
 pub(super) struct Snapshot {
     pub(super) partitions: BTreeMap<TopicPartition, PartitionOffsets>,
-    /// Whether no partition was left out for want of a leader.
+    /// False if a partition was left out because it has no leader.
     pub(super) is_complete: bool,
 }
 
@@ -87,7 +87,7 @@ impl PartitionWatcher {
         self.state.lock().done = Some(done);
     }
 
-    /// For the lag, until a batch is committed in this run.
+    /// Gives the offsets from which lag is measured until this run commits a batch.
     pub(super) fn assume_done(&self, done: impl FnOnce() -> BTreeMap<TopicPartition, i64>) {
         self.state.lock().assumed.get_or_insert_with(done);
     }
@@ -113,7 +113,7 @@ struct WatchLoop {
     lag: LagGauges,
     listing: Option<Listing>,
     at_time: BTreeMap<TopicPartition, i64>,
-    /// What the group was last told.
+    /// The offsets that were last committed to the group.
     published: BTreeMap<TopicPartition, i64>,
 }
 
@@ -138,7 +138,7 @@ impl WatchLoop {
         }
     }
 
-    /// A poll ends at each error, which the callbacks report.
+    /// Drains the event queue, so that the callbacks report its errors.
     fn poll_events(&self) {
         while self.client.poll(Duration::from_millis(1)).is_some() {}
     }
@@ -230,7 +230,7 @@ impl WatchLoop {
         state.snapshot = Some(Arc::new(snapshot));
     }
 
-    /// Shows the progress to Kafka's own tools. Nothing here reads it back.
+    /// Commits the progress to the group, only so that Kafka's tools can show it.
     fn publish(&mut self) -> KafkaResult<()> {
         let state = self.state.lock();
         let (Some(snapshot), Some(done)) = (&state.snapshot, &state.done) else {

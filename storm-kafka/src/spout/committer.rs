@@ -1,5 +1,5 @@
-//! Committing and measuring lag on a timer. It has its own thread, so that it goes on while the
-//! spout is throttled, and reading goes on while it waits for a broker.
+//! Commits offsets and measures lag on a timer. This runs on its own thread, so that commits go on
+//! while the spout is throttled, and reading goes on while a commit waits for a broker.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -44,13 +44,13 @@ impl OffsetCommitter<'_> {
         }
     }
 
-    /// Says whether the broker has taken it.
+    /// Commits what is done, and says whether the broker has accepted it.
     pub(super) fn commit(self) -> bool {
         let Err(error) = self.commits.commit(self.consumer) else {
             return true;
         };
         match error.rdkafka_error_code() {
-            // Routine while partitions move. Whoever gets them reads some records again.
+            // These errors are routine during a rebalance. The next owner reads some records again.
             Some(
                 AssignmentLost | IllegalGeneration | RebalanceInProgress | StaleMemberEpoch
                 | UnknownMemberId,

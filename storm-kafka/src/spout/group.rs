@@ -19,7 +19,7 @@ use crate::source::{ANSWER_TIMEOUT, FirstOffset, Selection, bad_pattern};
 
 pub(super) type GroupConsumer = BaseConsumer<GroupCallbacks>;
 
-/// What the group has decided. It waits until the member has [applied](Self::apply) it.
+/// A change of assignment. The group waits until the consumer has [applied](Self::apply) it.
 pub(super) enum Rebalance {
     Assign(TopicPartitionList),
     Revoke(TopicPartitionList),
@@ -40,11 +40,12 @@ impl Rebalance {
     }
 }
 
-/// Keeps a change for the reader, which deals with it as soon as its poll has returned.
+/// Stores a rebalance for the poll loop, which handles it as soon as its poll has returned.
 pub(super) struct GroupCallbacks {
     reporter: ErrorReporter,
     pub(super) change: Mutex<Option<Rebalance>>,
-    /// Off while no reader polls: a consumer that is dropped waits for its changes to be applied.
+    /// False while no poll loop runs. The callback then applies a rebalance itself, because
+    /// dropping a consumer blocks until that is done.
     pub(super) is_polled: AtomicBool,
 }
 
@@ -85,7 +86,7 @@ pub(super) fn join(
 ) -> Result<GroupConsumer> {
     let topics = options.topics.subscription()?;
     let mut settings = settings.clone().for_consumer(&options.group)?;
-    // How soon new topics and partitions are found.
+    // This interval decides how soon new topics and partitions are found.
     settings.set_default("topic.metadata.refresh.interval.ms", 5_000);
     if let Selection::Pattern(_) = options.topics.0 {
         settings.set_default("topic.blacklist", "^__");
@@ -121,7 +122,7 @@ impl PartitionCounts {
     }
 }
 
-/// Where reading a gained partition begins.
+/// The offset at which reading a newly assigned partition begins.
 pub(super) struct StartOffset {
     pub(super) topic: String,
     pub(super) partition: i32,
@@ -129,7 +130,7 @@ pub(super) struct StartOffset {
     pub(super) is_committed: bool,
 }
 
-/// A partition that is newer than the `census` begins at its earliest record.
+/// A partition that is missing from `partition_counts` is new, so it begins at its earliest record.
 pub(super) fn find_starts(
     consumer: &GroupConsumer,
     assigned: TopicPartitionList,

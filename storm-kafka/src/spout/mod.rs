@@ -1,8 +1,8 @@
 //! The spout that reads as a member of a consumer group.
 //!
-//! Each task has a `reader` thread, whose `pump` polls the consumer and sends records down the
-//! `feed`. The task notes each in the `ledger` of its partition's `lease`, and the `clerk` commits
-//! what the ledgers allow.
+//! Each task has a `reader` thread, whose `poll_loop` polls the consumer and sends records to the
+//! task's `stream`. The task notes each record in the `offsets` of its `partition`, and the
+//! `committer` thread commits those that are done.
 
 mod committer;
 mod group;

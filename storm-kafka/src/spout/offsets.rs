@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-/// The offsets of one partition that are in flight. Its size follows their number alone, however
-/// far reading has run ahead of the oldest.
+/// The offsets of one partition that are in flight. Settled offsets take no memory, so reading can
+/// run far ahead of a stuck record.
 #[derive(Debug)]
 pub(super) struct OffsetTracker {
     /// One bit for each offset, under the offset divided by 64. No word is zero.
@@ -22,7 +22,8 @@ impl OffsetTracker {
         }
     }
 
-    /// Notes the next record. Offsets that it skips hold none. Says whether to emit it.
+    /// Marks the next record as in flight. Any offsets between it and the last one hold no records.
+    /// Returns false once the tracker is closed, and the record must then not be emitted.
     #[inline]
     pub(super) fn begin(&mut self, offset: i64) -> bool {
         if self.is_closed {
@@ -47,8 +48,8 @@ impl OffsetTracker {
         }
     }
 
-    /// Steps over `from..to`, which needs no outcome. It does nothing while a record below `from`
-    /// has yet to begin.
+    /// Skips `from..to`, whose offsets need no ack. It does nothing while a record below `from` has
+    /// yet to begin, since that record would be committed too.
     pub(super) fn skip(&mut self, from: i64, to: i64) {
         if self.next >= from {
             self.next = self.next.max(to);

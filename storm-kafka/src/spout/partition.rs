@@ -1,4 +1,4 @@
-//! The partitions that a task holds, and committing their offsets.
+//! The partitions that a task owns, and committing their offsets.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,8 +13,8 @@ use super::offsets::OffsetTracker;
 use crate::reporter::ErrorReporter;
 use crate::source::ANSWER_TIMEOUT;
 
-/// A partition from the time that a task gets it until it loses it. One that comes back is a new
-/// lease, so a late outcome reaches only a ledger that is never committed again.
+/// A partition from its assignment to a task until its revocation. A second assignment makes a new
+/// value, so that a late ack from the first cannot move the commit.
 #[derive(Debug)]
 pub(super) struct OwnedPartition {
     pub(super) topic: Text,
@@ -54,17 +54,17 @@ impl Receipt {
     }
 }
 
-/// Leases, each with the offset that the broker has confirmed.
+/// Partitions, each with the last commit that the broker has confirmed.
 type Confirmed = Vec<(Arc<OwnedPartition>, Option<i64>)>;
 
-/// The leases that may be committed. They are locked for the whole of a commit, so commits never
-/// overtake each other, and none is under way once its lease has been removed.
+/// The partitions that may be committed. They are locked for the whole of a commit, so that commits
+/// stay in order and none is under way for a partition that has been removed.
 pub(super) struct CommitTable {
     partitions: Mutex<Confirmed>,
-    /// When the commit that is under way began. librdkafka puts no limit on it.
+    /// When the current commit began. It is watched because librdkafka gives commits no timeout.
     asked: Mutex<Option<Instant>>,
     reporter: ErrorReporter,
-    /// Stored with each commit.
+    /// The metadata of each commit, by which `ignore_old_commits` knows its own.
     tag: String,
 }
 
@@ -87,7 +87,7 @@ impl CommitTable {
         }
     }
 
-    /// The thread that waits for a commit cannot say so itself.
+    /// Reports a commit that hangs. Other threads call this, since the committing one is blocked.
     pub(super) fn report_if_overdue(&self) {
         let asked = *self.asked.lock();
         if asked.is_some_and(|asked| asked.elapsed() > ANSWER_TIMEOUT) {

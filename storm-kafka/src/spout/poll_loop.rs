@@ -1,4 +1,4 @@
-//! The reader's loop over one consumer: records go to the task, and partitions come and go.
+//! The reader's loop over one consumer. It sends records to the task and handles rebalances.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -19,15 +19,16 @@ use super::stream::Chunk;
 use crate::reporter::describe;
 use crate::source::ANSWER_TIMEOUT;
 
-/// The longest that the reader waits for records or for room, before it sees to the other.
+/// The longest wait for records or for room in the queue, so that neither starves the other.
 const MAX_WAIT: Duration = Duration::from_millis(100);
-/// How often it looks for offsets without records at the ends of its partitions.
+/// How often the loop looks for offsets without records at the ends of its partitions.
 const GAP_INTERVAL: Duration = Duration::from_millis(500);
 const METADATA_TIMEOUT: Duration = Duration::from_millis(500);
 
 struct FetchPosition {
     owned: Arc<OwnedPartition>,
-    /// Copies, since the task writes to the lease's cache lines for every record.
+    /// `topic` and `partition` are copied from `owned`, whose cache lines the task writes to for
+    /// every record.
     topic: Text,
     partition: i32,
     /// One past the last record that was fetched.
@@ -39,7 +40,7 @@ pub(super) struct PollLoop<'a> {
     consumer: &'a GroupConsumer,
     committer: OffsetCommitter<'a>,
     positions: Vec<FetchPosition>,
-    /// Which of them the last record came from.
+    /// The index of the partition that the last record came from.
     current: usize,
     chunk: Chunk,
     is_paused: bool,
@@ -71,7 +72,8 @@ impl<'a> PollLoop<'a> {
     fn poll_until_stopped(&mut self) -> KafkaResult<()> {
         let mut gaps_seen = Instant::now();
         while !self.reader.is_stopped() {
-            // Now, since the group says nothing until a topic exists. Polling reports any cause.
+            // Partitions are counted before any assignment, which does not come until a topic
+            // exists. An error is ignored because polling reports its cause.
             let _ = self
                 .reader
                 .partition_counts(self.consumer, METADATA_TIMEOUT);
@@ -93,11 +95,12 @@ impl<'a> PollLoop<'a> {
         Ok(())
     }
 
-    /// Says whether the chunk is empty now.
+    /// Tries to send the chunk to the task, and says whether it is empty now.
     fn hand_over(&mut self) -> bool {
         let (reader, since) = (self.reader, Instant::now());
         while !self.chunk.is_empty() {
-            // What is committed ahead is lost if the task does not emit it, so it must have asked.
+            // At most once, a chunk is committed first and lost unless it is emitted. So it is sent
+            // only to a task that is waiting for it.
             let is_wanted =
                 !reader.options.at_most_once || reader.flags.wants_more.load(Ordering::Relaxed);
             match reader.chunks.try_reserve() {
@@ -142,7 +145,7 @@ impl<'a> PollLoop<'a> {
                 return Ok(true);
             }
             Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => return Err(fatal),
-            // The consumer's callback has reported it.
+            // The consumer's callback has reported this error.
             Some(Err(_)) => {}
             None => {
                 let change = self.consumer.context().change.lock().take();
@@ -175,7 +178,8 @@ impl<'a> PollLoop<'a> {
         self.chunk.push(&position.owned, message);
     }
 
-    /// The topic was made anew, or has lost its tail, so its offsets name other records now.
+    /// Restarts tracking after offsets have gone back. The topic was recreated or truncated, so its
+    /// offsets now name other records.
     #[cold]
     fn start_over(&mut self, offset: i64) {
         let FetchPosition { owned, fetched, .. } = &mut self.positions[self.current];
@@ -214,7 +218,7 @@ impl<'a> PollLoop<'a> {
             });
         }
         tracing::info!(partitions = ?assignment.to_topic_map(), "reading from Kafka");
-        // The group needs an answer, even from a consumer that is about to be replaced.
+        // The rebalance is applied even after an error, because the group waits for it.
         Rebalance::Assign(assignment.clone()).apply(self.consumer)?;
         starts?;
         // Until a first offset is committed, a successor would look it up again and might skip.
@@ -245,7 +249,7 @@ impl<'a> PollLoop<'a> {
         Rebalance::Revoke(partitions).apply(self.consumer)
     }
 
-    /// Spares the next owner from reading again what is in flight here.
+    /// Waits for records in flight, so that the next owner does not read them again.
     fn wait_for_outcomes(&self, partitions: &[Arc<OwnedPartition>]) {
         let since = Instant::now();
         while partitions
@@ -258,7 +262,8 @@ impl<'a> PollLoop<'a> {
         }
     }
 
-    /// Transaction markers and aborted records have offsets, but only move the consumer's position.
+    /// Lets commits pass transaction markers and aborted records, which have offsets but show only
+    /// in the consumer's position.
     fn skip_gaps(&self) {
         let Ok(consumed) = self.consumer.position() else {
             return;

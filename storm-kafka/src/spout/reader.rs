@@ -1,4 +1,4 @@
-//! The thread that owns a task's consumer, whose calls block.
+//! The thread that owns a task's consumer, because librdkafka's calls block.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
@@ -25,7 +25,7 @@ const REJOIN_DELAY: Duration = Duration::from_secs(1);
 /// How long a spout that closes waits for its last commit.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What a reader keeps from one consumer to the next.
+/// The reader thread's state, which outlives a consumer that fails and is replaced.
 pub(super) struct Reader {
     pub(super) task: TaskContext,
     pub(super) options: SpoutOptions,
@@ -41,7 +41,8 @@ impl Reader {
         self.flags.stop.load(Ordering::Acquire)
     }
 
-    /// Only a spout that begins at the end must know which partitions are new.
+    /// Counts the partitions once, and only for `FirstOffset::Latest`, which must tell new
+    /// partitions from old ones.
     pub(super) fn partition_counts(
         &self,
         consumer: &GroupConsumer,

@@ -1,4 +1,4 @@
-//! The way of records from the reader's thread to the spout's task.
+//! Hands records from the reader's thread to the spout's task.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -66,7 +66,7 @@ impl Chunk {
         self.runs.is_empty()
     }
 
-    /// Whether it holds `times` as much as is worth sending at once.
+    /// Whether it has reached `times` the size at which a chunk is sent.
     #[inline]
     pub(super) fn is_full(&self, times: usize) -> bool {
         self.records >= times * Self::RECORDS
@@ -93,11 +93,11 @@ pub(super) struct ReaderFlags {
 #[derive(Debug)]
 pub struct Fetched<K, V> {
     pub(super) decoded: Result<Record<K, V>, Box<Undecodable>>,
-    /// `None` if it is already committed.
+    /// `None` for an at-most-once spout, which has committed the record already.
     pub(super) receipt: Option<Receipt>,
 }
 
-/// The reader's end and the task's.
+/// The queue from the reader to the task.
 pub(super) fn channel() -> (mpsc::Sender<Chunk>, mpsc::Receiver<Chunk>) {
     mpsc::channel(8)
 }
