@@ -22,6 +22,7 @@ mod config;
 pub mod decode;
 mod lag;
 mod message;
+mod options;
 mod raw;
 mod record;
 mod reporter;

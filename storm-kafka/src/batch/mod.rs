@@ -9,7 +9,6 @@ mod plan;
 mod planner;
 mod watcher;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,10 +23,11 @@ use self::client::BatchConsumer;
 use self::plan::OffsetRanges;
 use self::watcher::PartitionWatcher;
 use crate::config::KafkaConfig;
+use crate::options::{Source, impl_common_options};
 use crate::raw::Decoders;
 use crate::record::{Record, Undecodable};
 use crate::reporter::ErrorReporter;
-use crate::source::{ANSWER_TIMEOUT, FirstOffset, Topics};
+use crate::source::{ANSWER_TIMEOUT, Topics};
 
 /// Reads topics in batches that have the same records in every attempt, so that each record
 /// changes the state of a [`TransactionalBolt`] exactly once.
@@ -84,10 +84,7 @@ pub struct KafkaBatchSpout<K = Vec<u8>, V = Vec<u8>> {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct BatchOptions {
-    kafka: KafkaConfig,
-    group: String,
-    topics: Topics,
-    first_offset: FirstOffset,
+    source: Source,
     batch_size: u32,
     batch_interval: Duration,
 }
@@ -120,10 +117,7 @@ impl KafkaBatchSpout {
     pub fn new(kafka: &KafkaConfig, group: impl Into<String>, topics: impl Into<Topics>) -> Self {
         Self {
             options: BatchOptions {
-                kafka: kafka.clone(),
-                group: group.into(),
-                topics: topics.into(),
-                first_offset: FirstOffset::default(),
+                source: Source::new(kafka, group.into(), topics.into()),
                 batch_size: 10_000,
                 batch_interval: Duration::from_millis(200),
             },
@@ -133,39 +127,9 @@ impl KafkaBatchSpout {
     }
 }
 
+impl_common_options!(KafkaBatchSpout, connection);
+
 impl<K, V> KafkaBatchSpout<K, V> {
-    /// Decodes keys with one of [`decode`](crate::decode), or with your own function. It must give
-    /// the same result each time.
-    pub fn keys<T>(
-        self,
-        decode: impl Fn(&[u8]) -> Result<T> + Send + Sync + 'static,
-    ) -> KafkaBatchSpout<T, V> {
-        KafkaBatchSpout {
-            options: self.options,
-            decoders: self.decoders.with_key(Arc::new(decode)),
-            connection: None,
-        }
-    }
-
-    /// Decodes values, as [`keys`](Self::keys) does keys. It is not called for a tombstone.
-    pub fn values<T>(
-        self,
-        decode: impl Fn(&[u8]) -> Result<T> + Send + Sync + 'static,
-    ) -> KafkaBatchSpout<K, T> {
-        KafkaBatchSpout {
-            options: self.options,
-            decoders: self.decoders.with_value(Arc::new(decode)),
-            connection: None,
-        }
-    }
-
-    /// Where to begin when the store has no offsets. The default is the earliest record.
-    #[must_use]
-    pub fn first_offset(mut self, first: FirstOffset) -> Self {
-        self.options.first_offset = first;
-        self
-    }
-
     /// The most offsets that a batch takes from each partition: 10,000 by default, and at least 1.
     /// A batch must be processed within the topology's message timeout.
     #[must_use]
@@ -192,8 +156,8 @@ where
     type Plan = OffsetRanges;
 
     async fn open(&mut self, cx: &TaskContext) -> Result<()> {
-        let BatchOptions { kafka, group, .. } = &self.options;
-        self.options.topics.filter()?;
+        let Source { kafka, group, .. } = &self.options.source;
+        self.options.source.topics.filter()?;
         let reporter = ErrorReporter::new(cx, kafka.brokers());
         self.connection = Some(Connection {
             task: cx.clone(),
@@ -268,11 +232,5 @@ where
         })?;
         let _ = tokio::time::timeout(ANSWER_TIMEOUT, closed).await;
         Ok(())
-    }
-}
-
-impl<K, V> fmt::Debug for KafkaBatchSpout<K, V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_tuple("KafkaBatchSpout").field(&self.options)).finish()
     }
 }

@@ -17,7 +17,7 @@ pub(super) fn next_batch(
     options: &BatchOptions,
     reporter: &ErrorReporter,
 ) -> Result<Option<OffsetRanges>> {
-    let skips_backlog = previous.is_none() && options.first_offset == FirstOffset::Latest;
+    let skips_backlog = previous.is_none() && options.source.first_offset == FirstOffset::Latest;
     if skips_backlog && !snapshot.is_complete {
         return Ok(None);
     }

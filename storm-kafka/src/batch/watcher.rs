@@ -61,7 +61,7 @@ impl PartitionWatcher {
     ) -> Result<Self> {
         let watch_loop = WatchLoop {
             client,
-            filter: options.topics.filter()?,
+            filter: options.source.topics.filter()?,
             options: options.clone(),
             state: Arc::default(),
             lag: LagGauges::new(task),
@@ -187,7 +187,7 @@ impl WatchLoop {
             .iter()
             .map(|(topic, id)| (&**topic, *id)))
         .collect();
-        if let at @ FirstOffset::At(_) = self.options.first_offset {
+        if let at @ FirstOffset::At(_) = self.options.source.first_offset {
             let mut new = asked.clone();
             new.retain(|&(topic, id)| !self.at_time.contains_key(&(topic.to_owned(), id)));
             let offsets = at.look_up(&self.client, &new)?;

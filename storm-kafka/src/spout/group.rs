@@ -84,11 +84,11 @@ pub(super) fn join(
     options: &SpoutOptions,
     reporter: &ErrorReporter,
 ) -> Result<GroupConsumer> {
-    let topics = options.topics.subscription()?;
-    let mut settings = settings.clone().for_consumer(&options.group)?;
+    let topics = options.source.topics.subscription()?;
+    let mut settings = settings.clone().for_consumer(&options.source.group)?;
     // This interval decides how soon new topics and partitions are found.
     settings.set_default("topic.metadata.refresh.interval.ms", 5_000);
-    if let Selection::Pattern(_) = options.topics.0 {
+    if let Selection::Pattern(_) = options.source.topics.0 {
         settings.set_default("topic.blacklist", "^__");
     }
     let consumer: GroupConsumer = settings.create(GroupCallbacks {
@@ -99,7 +99,7 @@ pub(super) fn join(
     let names: Vec<_> = topics.iter().map(String::as_str).collect();
     consumer
         .subscribe(&names)
-        .map_err(|error| match &options.topics.0 {
+        .map_err(|error| match &options.source.topics.0 {
             Selection::Pattern(pattern) => bad_pattern(pattern),
             Selection::Names(_) => format!("cannot subscribe to {names:?}: {}", describe(&error)),
         })?;
@@ -163,7 +163,10 @@ pub(super) fn find_starts(
         .partition(|start| {
             partition_counts.is_some_and(|partition_counts| partition_counts.lacks(start))
         });
-    for (fresh, first) in [(new, FirstOffset::Earliest), (old, options.first_offset)] {
+    for (fresh, first) in [
+        (new, FirstOffset::Earliest),
+        (old, options.source.first_offset),
+    ] {
         let partitions: Vec<_> = fresh
             .iter()
             .map(|start| (&*start.topic, start.partition))

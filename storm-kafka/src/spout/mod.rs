@@ -12,8 +12,6 @@ mod poll_loop;
 mod reader;
 mod stream;
 
-use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
@@ -24,9 +22,10 @@ use storm_core::prelude::*;
 use self::partition::Receipt;
 use self::stream::{Fetched, RecordStream};
 use crate::config::KafkaConfig;
+use crate::options::{Source, impl_common_options};
 use crate::raw::Decoders;
 use crate::record::{Record, Undecodable, place};
-use crate::source::{FirstOffset, Topics};
+use crate::source::Topics;
 
 /// Reads topics as a member of a consumer group, and commits a record only once it and all before
 /// it in its partition are done.
@@ -65,10 +64,7 @@ pub struct KafkaSpout<K = Vec<u8>, V = Vec<u8>> {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct SpoutOptions {
-    kafka: KafkaConfig,
-    group: String,
-    topics: Topics,
-    first_offset: FirstOffset,
+    source: Source,
     ignores_old_commits: bool,
     /// Tells the commits of this spout's tasks from older ones.
     deployment: String,
@@ -84,10 +80,7 @@ impl KafkaSpout {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
             options: SpoutOptions {
-                kafka: kafka.clone(),
-                group: group.into(),
-                topics: topics.into(),
-                first_offset: FirstOffset::default(),
+                source: Source::new(kafka, group.into(), topics.into()),
                 ignores_old_commits: false,
                 deployment: format!("storm-kafka {}", now.as_nanos()),
                 at_most_once: false,
@@ -100,42 +93,9 @@ impl KafkaSpout {
     }
 }
 
+impl_common_options!(KafkaSpout, reader);
+
 impl<K, V> KafkaSpout<K, V> {
-    /// Decodes keys with one of [`decode`](crate::decode), or with your own function.
-    pub fn keys<T>(
-        self,
-        decode: impl Fn(&[u8]) -> Result<T> + Send + Sync + 'static,
-    ) -> KafkaSpout<T, V> {
-        KafkaSpout {
-            options: self.options,
-            decoders: self.decoders.with_key(Arc::new(decode)),
-            reader: None,
-        }
-    }
-
-    /// Decodes values with one of [`decode`](crate::decode), or with your own function. It is not
-    /// called for a tombstone.
-    #[doc(alias = "setRecordTranslator")]
-    pub fn values<T>(
-        self,
-        decode: impl Fn(&[u8]) -> Result<T> + Send + Sync + 'static,
-    ) -> KafkaSpout<K, T> {
-        KafkaSpout {
-            options: self.options,
-            decoders: self.decoders.with_value(Arc::new(decode)),
-            reader: None,
-        }
-    }
-
-    /// Where to begin in a partition for which the group has no commit. The default is the earliest
-    /// record.
-    #[must_use]
-    #[doc(alias = "setFirstPollOffsetStrategy")]
-    pub fn first_offset(mut self, first: FirstOffset) -> Self {
-        self.options.first_offset = first;
-        self
-    }
-
     /// Begins at the [first offset](Self::first_offset) even if the group has commits. Only those
     /// of this very spout count, so its tasks still resume after a restart or a rebalance.
     ///
@@ -253,11 +213,5 @@ where
             Some(reader) => reader.close().await,
             None => Ok(()),
         }
-    }
-}
-
-impl<K, V> fmt::Debug for KafkaSpout<K, V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("KafkaSpout").field(&self.options).finish()
     }
 }

@@ -48,7 +48,8 @@ impl Reader {
         consumer: &GroupConsumer,
         timeout: Duration,
     ) -> KafkaResult<Option<&PartitionCounts>> {
-        if self.options.first_offset == FirstOffset::Latest && self.partition_counts.get().is_none()
+        if self.options.source.first_offset == FirstOffset::Latest
+            && self.partition_counts.get().is_none()
         {
             let _ = self
                 .partition_counts
@@ -107,11 +108,11 @@ impl ReaderHandle {
         let reader = Reader {
             task: task.clone(),
             options: options.clone(),
-            reporter: ErrorReporter::new(task, options.kafka.brokers()),
+            reporter: ErrorReporter::new(task, options.source.kafka.brokers()),
             flags: Arc::default(),
             chunks,
             partition_counts: OnceLock::new(),
-            settings: options.kafka.for_task(task)?,
+            settings: options.source.kafka.for_task(task)?,
         };
         let consumer = group::join(&reader.settings, options, &reader.reporter)?;
         let (flags, span) = (reader.flags.clone(), tracing::Span::current());
