@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientContext, TopicPartitionList};
 use storm_core::{Error, Result};
 
@@ -14,22 +16,36 @@ use crate::source::FirstOffset;
 
 pub(super) type BatchConsumer = BaseConsumer<BatchCallbacks>;
 
-pub(super) struct BatchCallbacks(pub(super) ErrorReporter);
+pub(super) struct BatchCallbacks {
+    pub(super) reporter: ErrorReporter,
+    /// The offset of the end-of-partition event that the last poll returned.
+    pub(super) end_offset: Mutex<Option<i64>>,
+}
+
+/// rdkafka drops the offset of an end-of-partition event, so it is read from the event's text. The
+/// consumer's position is no substitute: it stops short of records that compaction has removed.
+fn parse_end_offset(reason: &str) -> Option<i64> {
+    let (_, rest) = reason.split_once("end of partition at offset ")?;
+    rest.split(' ').next()?.parse().ok()
+}
 
 impl ClientContext for BatchCallbacks {
     fn error(&self, error: KafkaError, reason: &str) {
-        self.0.error(error, reason);
+        if error.rdkafka_error_code() == Some(RDKafkaErrorCode::PartitionEOF) {
+            *self.end_offset.lock() = parse_end_offset(reason);
+        }
+        self.reporter.error(error, reason);
     }
 
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.0.log(level, facility, message);
+        self.reporter.log(level, facility, message);
     }
 }
 
 impl ConsumerContext for BatchCallbacks {
     fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
         if let Err(error) = result {
-            (self.0).report(format_args!("cannot commit: {}", describe(&error)));
+            (self.reporter).report(format_args!("cannot commit: {}", describe(&error)));
         }
     }
 }
@@ -46,9 +62,10 @@ pub(super) fn connect(
     settings.set_default("fetch.wait.max.ms", 10);
     // What is fetched beyond the end of a batch is thrown away.
     settings.set_default("queued.min.messages", 1_000);
-    settings
-        .for_consumer(group)?
-        .create(BatchCallbacks(reporter))
+    settings.for_consumer(group)?.create(BatchCallbacks {
+        reporter,
+        end_offset: Mutex::new(None),
+    })
 }
 
 /// The offsets that each partition has now. The end stops short of any open transaction.

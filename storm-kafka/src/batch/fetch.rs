@@ -66,8 +66,9 @@ struct RangeReader<'a> {
 }
 
 impl RangeReader<'_> {
-    /// A range whose last offsets hold no record ends where its partition does. A new leader can
-    /// show too early an end, so that is believed only once the brokers have confirmed the range.
+    /// Reads until every range is complete. If a partition ends too early, its leader is asked
+    /// whether it has lost records. If not, the replica that is read lags, and the next pass waits
+    /// for it.
     fn run(&mut self) -> Result<()> {
         let mut is_confirmed = false;
         loop {
@@ -80,7 +81,7 @@ impl RangeReader<'_> {
         }
     }
 
-    /// Reads each range as far as it can.
+    /// Reads each range as far as it can. `is_confirmed` says that the leaders have all of them.
     fn pass(&mut self, is_confirmed: bool) -> Result<()> {
         self.left.retain(|range| !range.is_empty());
         self.client.assign(&list_of(&self.left)?)?;
@@ -108,12 +109,14 @@ impl RangeReader<'_> {
                     ended
                 }
                 Some(Err(KafkaError::PartitionEOF(partition))) => {
-                    let place = place_of(&self.left, partition);
-                    if let Some(place) = place.filter(|_| is_confirmed) {
+                    let end = self.client.context().end_offset.lock().take();
+                    place_of(&self.left, partition).filter(|&place| {
+                        // The event proves only that no record is left below its own offset. It
+                        // comes from whichever replica was read, which may be behind the leader.
                         let range = &mut self.left[active[place]];
-                        range.from = range.to;
-                    }
-                    place
+                        range.from = range.from.max(end.unwrap_or(range.from));
+                        range.is_empty() || !is_confirmed
+                    })
                 }
                 Some(Err(KafkaError::MessageConsumption(AutoOffsetReset))) => {
                     self.check_progress()?;
@@ -140,7 +143,7 @@ impl RangeReader<'_> {
         let asked: Vec<_> = self.left.iter().map(OffsetRange::topic_partition).collect();
         let offset_bounds = client::offset_bounds(self.client, &asked);
         let offset_bounds = offset_bounds.map_err(|error| self.failure(describe(&error)))?;
-        let reporter = &self.client.context().0;
+        let reporter = &self.client.context().reporter;
         for (range, bounds) in self.left.iter_mut().zip(offset_bounds) {
             range.from = client::resume(
                 range.topic_partition(),
@@ -155,7 +158,11 @@ impl RangeReader<'_> {
     fn check_progress(&mut self) -> Result<()> {
         self.send()?;
         if self.progressed.elapsed() > ANSWER_TIMEOUT || self.chunks.is_closed() {
-            return Err(self.failure(format_args!("nothing has come for {ANSWER_TIMEOUT:?}")));
+            let unread = self.left.iter().filter(|range| !range.is_empty());
+            let unread: Vec<_> = unread.map(|range| range.partition).collect();
+            return Err(self.failure(format_args!(
+                "nothing has come from the partitions {unread:?} for {ANSWER_TIMEOUT:?}"
+            )));
         }
         Ok(())
     }

@@ -173,7 +173,7 @@ where
         // The first plan of a run follows the last stored one, which is committed or soon will be.
         watcher.assume_done(|| previous.map(OffsetRanges::ends).unwrap_or_default());
         let snapshot = watcher.latest();
-        let reporter = &connection.client.context().0;
+        let reporter = &connection.client.context().reporter;
         let plan = match snapshot {
             Some(snapshot) => planner::next_batch(previous, &snapshot, &self.options, reporter)?,
             None => None,

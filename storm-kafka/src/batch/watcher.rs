@@ -144,7 +144,7 @@ impl WatchLoop {
     }
 
     fn report(&self, problem: impl std::fmt::Display) {
-        self.client.context().0.report(problem);
+        self.client.context().reporter.report(problem);
     }
 
     fn list(&self) -> KafkaResult<Listing> {
