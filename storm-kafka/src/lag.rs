@@ -23,8 +23,12 @@ impl LagGauges {
         }
     }
 
-    /// Takes the lag of every partition that the task reads now.
-    pub(crate) fn set<'a>(&mut self, lags: impl IntoIterator<Item = ((&'a str, i32), i64)>) {
+    /// Takes the lag of every partition that the task reads now. One whose lag is unknown keeps its
+    /// last value.
+    pub(crate) fn set<'a>(
+        &mut self,
+        lags: impl IntoIterator<Item = ((&'a str, i32), Option<i64>)>,
+    ) {
         let mut former = std::mem::take(&mut self.gauges);
         for ((topic, partition), lag) in lags {
             let key = (topic.to_owned(), partition);
@@ -38,7 +42,9 @@ impl LagGauges {
                     "partition" => partition.to_string(),
                 )
             });
-            gauge.set(lag.max(0) as f64);
+            if let Some(lag) = lag {
+                gauge.set(lag.max(0) as f64);
+            }
             self.gauges.insert(key, gauge);
         }
         former.values().for_each(|gauge| gauge.set(0));

@@ -21,6 +21,7 @@ mod bolt;
 mod config;
 pub mod decode;
 mod lag;
+mod lookup;
 mod message;
 mod options;
 mod raw;

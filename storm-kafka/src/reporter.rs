@@ -31,6 +31,14 @@ impl ErrorReporter {
         }
     }
 
+    /// Reports that the offsets of one partition could not be looked up.
+    pub(crate) fn report_unavailable(&self, (topic, partition): (&str, i32), error: &KafkaError) {
+        let cause = describe(error);
+        self.report(format_args!(
+            "cannot find the offsets of {topic} partition {partition}: {cause}"
+        ));
+    }
+
     pub(crate) fn report(&self, problem: impl Display) {
         let problem = problem.to_string();
         // librdkafka appends "(after 3ms in state CONNECT)", which would make each repeat look new.

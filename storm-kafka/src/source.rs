@@ -2,9 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::KafkaResult;
-use rdkafka::{Offset, TopicPartitionList};
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use storm_core::Result;
@@ -137,53 +134,4 @@ pub enum FirstOffset {
     Latest,
     /// At the first record whose timestamp is this time or later.
     At(SystemTime),
-}
-
-impl FirstOffset {
-    /// Asks the brokers which offset this is in each of `partitions`.
-    pub(crate) fn look_up<C: ConsumerContext>(
-        self,
-        consumer: &BaseConsumer<C>,
-        partitions: &[(&str, i32)],
-    ) -> KafkaResult<Vec<i64>> {
-        if partitions.is_empty() {
-            return Ok(Vec::new());
-        }
-        // Kafka takes the two ends of a partition as special timestamps.
-        let time = match self {
-            Self::Earliest => Offset::Beginning,
-            Self::Latest => Offset::End,
-            Self::At(time) => {
-                let since = time
-                    .duration_since(SystemTime::UNIX_EPOCH)
-                    .unwrap_or_default();
-                Offset::Offset(i64::try_from(since.as_millis()).unwrap_or(i64::MAX))
-            }
-        };
-        // The ends are looked up first, so that a record that arrives between the two requests is
-        // not skipped.
-        let ends = match self {
-            Self::At(_) => Self::Latest.look_up(consumer, partitions)?,
-            _ => Vec::new(),
-        };
-        let mut question = TopicPartitionList::new();
-        for &(topic, partition) in partitions {
-            question.add_partition_offset(topic, partition, time)?;
-        }
-        let answer = consumer.offsets_for_times(question, ANSWER_TIMEOUT)?;
-        let offsets = answer
-            .elements()
-            .into_iter()
-            .enumerate()
-            .map(|(index, found)| {
-                found.error()?;
-                match (found.offset(), ends.get(index)) {
-                    (Offset::Offset(offset), _) | (_, Some(&offset)) => Ok(offset),
-                    _ => Err(rdkafka::error::KafkaError::OffsetFetch(
-                        rdkafka::types::RDKafkaErrorCode::OffsetNotAvailable,
-                    )),
-                }
-            });
-        offsets.collect()
-    }
 }

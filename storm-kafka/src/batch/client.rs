@@ -11,6 +11,7 @@ use rdkafka::{ClientContext, TopicPartitionList};
 use storm_core::{Error, Result};
 
 use crate::config::ClientSettings;
+use crate::lookup::for_available;
 use crate::reporter::{ErrorReporter, describe};
 use crate::source::FirstOffset;
 
@@ -72,10 +73,11 @@ pub(super) fn connect(
 pub(super) fn offset_bounds(
     client: &BatchConsumer,
     partitions: &[(&str, i32)],
-) -> KafkaResult<Vec<Range<i64>>> {
-    let starts = FirstOffset::Earliest.look_up(client, partitions)?;
-    let ends = FirstOffset::Latest.look_up(client, partitions)?;
-    Ok((starts.into_iter().zip(ends).map(|(start, end)| start..end)).collect())
+) -> Vec<KafkaResult<Range<i64>>> {
+    let starts = FirstOffset::Earliest.look_up(client, partitions);
+    let find_ends = |rest: &[(&str, i32)]| FirstOffset::Latest.look_up(client, rest);
+    let bounds = for_available(partitions, starts, find_ends).into_iter();
+    (bounds.map(|bounds| bounds.map(|(start, end)| start..end))).collect()
 }
 
 /// The offset at which to go on reading: `next`, unless retention has deleted it. It is a fatal

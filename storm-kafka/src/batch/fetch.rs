@@ -142,6 +142,7 @@ impl RangeReader<'_> {
     fn confirm(&mut self) -> Result<()> {
         let asked: Vec<_> = self.left.iter().map(OffsetRange::topic_partition).collect();
         let offset_bounds = client::offset_bounds(self.client, &asked);
+        let offset_bounds: KafkaResult<Vec<_>> = offset_bounds.into_iter().collect();
         let offset_bounds = offset_bounds.map_err(|error| self.failure(describe(&error)))?;
         let reporter = &self.client.context().reporter;
         for (range, bounds) in self.left.iter_mut().zip(offset_bounds) {

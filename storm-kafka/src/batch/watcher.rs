@@ -28,7 +28,7 @@ const LISTING_INTERVAL: Duration = Duration::from_secs(5);
 /// The partitions that could be read at one time.
 pub(super) struct Snapshot {
     pub(super) partitions: BTreeMap<TopicPartition, PartitionOffsets>,
-    /// False if a partition was left out because it has no leader.
+    /// False if a partition was left out because its leader is missing or does not answer.
     pub(super) is_complete: bool,
 }
 
@@ -123,7 +123,7 @@ impl WatchLoop {
             match self.snapshot() {
                 Ok(snapshot) => self.share(snapshot),
                 Err(error) => self.report(format_args!(
-                    "cannot find the ends of the partitions: {}",
+                    "cannot list the partitions: {}",
                     describe(&error)
                 )),
             }
@@ -182,37 +182,47 @@ impl WatchLoop {
             Some(listing) if listing.made.elapsed() < LISTING_INTERVAL => listing,
             _ => self.list()?,
         };
-        let asked: Vec<_> = (listing
+        let mut asked: Vec<_> = (listing
             .with_leader
             .iter()
             .map(|(topic, id)| (&**topic, *id)))
         .collect();
-        if let at @ FirstOffset::At(_) = self.options.source.first_offset {
+        let reporter = &self.client.context().reporter;
+        let first_offset = self.options.source.first_offset;
+        if let FirstOffset::At(_) = first_offset {
             let mut new = asked.clone();
             new.retain(|&(topic, id)| !self.at_time.contains_key(&(topic.to_owned(), id)));
-            let offsets = at.look_up(&self.client, &new)?;
-            let new = new.into_iter().map(|(topic, id)| (topic.to_owned(), id));
-            self.at_time.extend(new.zip(offsets));
+            for (&(topic, id), offset) in new.iter().zip(first_offset.look_up(&self.client, &new)) {
+                match offset {
+                    Ok(offset) => drop(self.at_time.insert((topic.to_owned(), id), offset)),
+                    Err(error) => {
+                        reporter.report_unavailable((topic, id), &error);
+                        asked.retain(|&partition| partition != (topic, id));
+                    }
+                }
+            }
         }
-        let offset_bounds = client::offset_bounds(&self.client, &asked)?;
-        let offsets =
-            listing
-                .with_leader
-                .iter()
-                .zip(offset_bounds)
-                .map(|(topic_partition, bounds)| {
-                    let at_time = self.at_time.get(topic_partition).copied();
-                    (
-                        topic_partition.clone(),
-                        PartitionOffsets { bounds, at_time },
-                    )
-                });
-        let snapshot = Snapshot {
-            partitions: offsets.collect(),
-            is_complete: listing.is_complete,
-        };
-        self.listing = Some(listing);
-        Ok(snapshot)
+        let mut partitions = BTreeMap::new();
+        for (&(topic, id), bounds) in asked
+            .iter()
+            .zip(client::offset_bounds(&self.client, &asked))
+        {
+            match bounds {
+                Ok(bounds) => {
+                    let partition = (topic.to_owned(), id);
+                    let at_time = self.at_time.get(&partition).copied();
+                    partitions.insert(partition, PartitionOffsets { bounds, at_time });
+                }
+                Err(error) => reporter.report_unavailable((topic, id), &error),
+            }
+        }
+        let has_all = partitions.len() == listing.with_leader.len();
+        let is_complete = has_all && listing.is_complete;
+        self.listing = has_all.then_some(listing);
+        Ok(Snapshot {
+            partitions,
+            is_complete,
+        })
     }
 
     fn share(&mut self, snapshot: Snapshot) {
@@ -223,7 +233,7 @@ impl WatchLoop {
             let done = done.unwrap_or(&seen.bounds.start);
             (
                 (&*topic_partition.0, topic_partition.1),
-                seen.bounds.end - done,
+                Some(seen.bounds.end - done),
             )
         });
         self.lag.set(lags);

@@ -66,15 +66,12 @@ impl OffsetCommitter<'_> {
             .iter()
             .map(|owned| owned.topic_partition())
             .collect();
-        match FirstOffset::Latest.look_up(self.consumer, &asked) {
-            Ok(ends) => lag.set(
-                (partitions.iter().zip(ends))
-                    .map(|(owned, end)| (owned.topic_partition(), end - owned.commit_point())),
-            ),
-            Err(error) => (self.reader.reporter).report(format_args!(
-                "cannot find the ends of the partitions: {}",
-                describe(&error)
-            )),
-        }
+        let ends = FirstOffset::Latest.look_up(self.consumer, &asked);
+        lag.set(partitions.iter().zip(ends).map(|(owned, end)| {
+            let partition = owned.topic_partition();
+            let report = |error: &_| self.reader.reporter.report_unavailable(partition, error);
+            let end = end.inspect_err(report).ok();
+            (partition, end.map(|end| end - owned.commit_point()))
+        }));
     }
 }

@@ -1,21 +1,19 @@
 //! A member of a consumer group: taking partitions, and giving them back.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use rdkafka::{ClientContext, TopicPartitionList};
 use storm_core::Result;
 
 use super::SpoutOptions;
 use crate::config::ClientSettings;
 use crate::reporter::{ErrorReporter, describe};
-use crate::source::{ANSWER_TIMEOUT, FirstOffset, Selection, bad_pattern};
+use crate::source::{Selection, bad_pattern};
 
 pub(super) type GroupConsumer = BaseConsumer<GroupCallbacks>;
 
@@ -104,77 +102,4 @@ pub(super) fn join(
             Selection::Names(_) => format!("cannot subscribe to {names:?}: {}", describe(&error)),
         })?;
     Ok(consumer)
-}
-
-/// How many partitions each topic had when the task first reached a broker.
-pub(super) struct PartitionCounts(HashMap<String, usize>);
-
-impl PartitionCounts {
-    pub(super) fn take(consumer: &GroupConsumer, timeout: Duration) -> KafkaResult<Self> {
-        let cluster = consumer.fetch_metadata(None, timeout)?;
-        let topics = cluster.topics().iter();
-        let sizes = topics.map(|topic| (topic.name().to_owned(), topic.partitions().len()));
-        Ok(Self(sizes.collect()))
-    }
-
-    fn lacks(&self, start: &StartOffset) -> bool {
-        (self.0.get(&start.topic)).is_none_or(|&size| start.partition as usize >= size)
-    }
-}
-
-/// The offset at which reading a newly assigned partition begins.
-pub(super) struct StartOffset {
-    pub(super) topic: String,
-    pub(super) partition: i32,
-    pub(super) offset: i64,
-    pub(super) is_committed: bool,
-}
-
-/// A partition that is missing from `partition_counts` is new, so it begins at its earliest record.
-pub(super) fn find_starts(
-    consumer: &GroupConsumer,
-    assigned: TopicPartitionList,
-    options: &SpoutOptions,
-    partition_counts: Option<&PartitionCounts>,
-) -> KafkaResult<Vec<StartOffset>> {
-    if assigned.count() == 0 {
-        return Ok(Vec::new());
-    }
-    let mut starts = Vec::new();
-    for commit in consumer
-        .committed_offsets(assigned, ANSWER_TIMEOUT)?
-        .elements()
-    {
-        commit.error()?;
-        let counts = !options.ignores_old_commits || commit.metadata() == options.deployment;
-        let committed = match commit.offset() {
-            Offset::Offset(offset) if counts => Some(offset),
-            _ => None,
-        };
-        starts.push(StartOffset {
-            topic: commit.topic().to_owned(),
-            partition: commit.partition(),
-            offset: committed.unwrap_or_default(),
-            is_committed: committed.is_some(),
-        });
-    }
-    let (new, old): (Vec<_>, Vec<_>) = (starts.iter_mut())
-        .filter(|start| !start.is_committed)
-        .partition(|start| {
-            partition_counts.is_some_and(|partition_counts| partition_counts.lacks(start))
-        });
-    for (fresh, first) in [
-        (new, FirstOffset::Earliest),
-        (old, options.source.first_offset),
-    ] {
-        let partitions: Vec<_> = fresh
-            .iter()
-            .map(|start| (&*start.topic, start.partition))
-            .collect();
-        let offsets = first.look_up(consumer, &partitions)?;
-        for (start, offset) in fresh.into_iter().zip(offsets) {
-            start.offset = offset;
-        }
-    }
-    Ok(starts)
 }

@@ -10,7 +10,9 @@ mod offsets;
 mod partition;
 mod poll_loop;
 mod reader;
+mod start;
 mod stream;
+mod waiting;
 
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};

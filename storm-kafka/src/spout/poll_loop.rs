@@ -12,17 +12,19 @@ use rdkafka::{Offset, TopicPartitionList};
 use storm_core::{Result, Text};
 
 use super::committer::OffsetCommitter;
-use super::group::{self, GroupConsumer, Rebalance};
+use super::group::{GroupConsumer, Rebalance};
 use super::partition::OwnedPartition;
 use super::reader::Reader;
+use super::start::{self, StartOffset};
 use super::stream::Chunk;
+use super::waiting::WaitingPartitions;
 use crate::reporter::describe;
 use crate::source::ANSWER_TIMEOUT;
 
 /// The longest wait for records or for room in the queue, so that neither starves the other.
 const MAX_WAIT: Duration = Duration::from_millis(100);
-/// How often the loop looks for offsets without records at the ends of its partitions.
-const GAP_INTERVAL: Duration = Duration::from_millis(500);
+/// How often the loop checks for offsets without records, hung commits and waiting partitions.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const METADATA_TIMEOUT: Duration = Duration::from_millis(500);
 
 struct FetchPosition {
@@ -35,25 +37,31 @@ struct FetchPosition {
     fetched: i64,
 }
 
-pub(super) struct PollLoop<'a> {
+pub(super) struct PollLoop<'a, 'env> {
     reader: &'a Reader,
     consumer: &'a GroupConsumer,
     committer: OffsetCommitter<'a>,
     positions: Vec<FetchPosition>,
     /// The index of the partition that the last record came from.
     current: usize,
+    /// These are assigned, but paused until their start is known.
+    waiting: WaitingPartitions<'a, 'env>,
     chunk: Chunk,
     is_paused: bool,
 }
 
-impl<'a> PollLoop<'a> {
-    pub(super) fn new(committer: OffsetCommitter<'a>) -> Self {
+impl<'a, 'env> PollLoop<'a, 'env> {
+    pub(super) fn new(
+        committer: OffsetCommitter<'a>,
+        waiting: WaitingPartitions<'a, 'env>,
+    ) -> Self {
         Self {
             reader: committer.reader,
             consumer: committer.consumer,
             committer,
             positions: Vec::new(),
             current: 0,
+            waiting,
             chunk: Chunk::default(),
             is_paused: false,
         }
@@ -70,7 +78,7 @@ impl<'a> PollLoop<'a> {
     }
 
     fn poll_until_stopped(&mut self) -> KafkaResult<()> {
-        let mut gaps_seen = Instant::now();
+        let mut checked = Instant::now();
         while !self.reader.is_stopped() {
             // Partitions are counted before any assignment, which does not come until a topic
             // exists. An error is ignored because polling reports its cause.
@@ -86,10 +94,11 @@ impl<'a> PollLoop<'a> {
                 self.set_paused(self.chunk.is_full(2))?;
                 self.poll(Duration::ZERO)?;
             }
-            if gaps_seen.elapsed() >= GAP_INTERVAL {
-                gaps_seen = Instant::now();
+            if checked.elapsed() >= CHECK_INTERVAL {
+                checked = Instant::now();
                 self.skip_gaps();
                 self.committer.commits.report_if_overdue();
+                self.start_waiting()?;
             }
         }
         Ok(())
@@ -193,42 +202,65 @@ impl<'a> PollLoop<'a> {
     }
 
     fn assign(&mut self, partitions: TopicPartitionList) -> KafkaResult<()> {
-        let mut assignment = TopicPartitionList::new();
-        let starts = (self.reader.partition_counts(self.consumer, ANSWER_TIMEOUT)).and_then(
-            |partition_counts| {
-                group::find_starts(
-                    self.consumer,
-                    partitions,
-                    &self.reader.options,
-                    partition_counts,
-                )
-            },
-        );
-        for start in starts.as_deref().unwrap_or_default() {
+        self.waiting.add(&partitions);
+        let first = self.reader.options.source.first_offset;
+        let starts = start::find(self.reader, self.consumer, partitions.clone(), first);
+        // The group expects every partition to be taken, so those without a start get a dummy one.
+        let mut assignment = partitions;
+        assignment.set_all_offsets(Offset::Offset(0))?;
+        for start in &starts {
             let offset = Offset::Offset(start.offset);
-            assignment.add_partition_offset(&start.topic, start.partition, offset)?;
-            let owned = OwnedPartition::new(&start.topic, start.partition, start.offset);
-            let committed = start.is_committed.then_some(start.offset);
-            self.committer.commits.add(owned.clone(), committed);
-            self.positions.push(FetchPosition {
-                topic: owned.topic.clone(),
-                partition: start.partition,
-                owned,
-                fetched: start.offset,
-            });
+            assignment.set_partition_offset(&start.topic, start.partition, offset)?;
+            self.track(start);
         }
-        tracing::info!(partitions = ?assignment.to_topic_map(), "reading from Kafka");
-        // The rebalance is applied even after an error, because the group waits for it.
-        Rebalance::Assign(assignment.clone()).apply(self.consumer)?;
-        starts?;
+        Rebalance::Assign(assignment).apply(self.consumer)?;
+        self.begin_reading()
+    }
+
+    /// Begins to read the waiting partitions whose start has been found since.
+    fn start_waiting(&mut self) -> KafkaResult<()> {
+        let starts = self.waiting.poll(self.reader, self.consumer);
+        for start in &starts {
+            let (partition, offset) = (start.partition, Offset::Offset(start.offset));
+            (self.consumer).seek(&start.topic, partition, offset, ANSWER_TIMEOUT)?;
+            self.track(start);
+        }
+        match starts.is_empty() {
+            true => Ok(()),
+            false => self.begin_reading(),
+        }
+    }
+
+    fn track(&mut self, start: &StartOffset) {
+        tracing::info!(
+            start.topic,
+            start.partition,
+            start.offset,
+            "reading from Kafka"
+        );
+        self.waiting.remove(start);
+        let owned = OwnedPartition::new(&start.topic, start.partition, start.offset);
+        let committed = start.is_committed.then_some(start.offset);
+        self.committer.commits.add(owned.clone(), committed);
+        self.positions.push(FetchPosition {
+            topic: owned.topic.clone(),
+            partition: start.partition,
+            owned,
+            fetched: start.offset,
+        });
+    }
+
+    fn begin_reading(&self) -> KafkaResult<()> {
+        self.consumer.pause(&self.waiting.list())?;
         // Until a first offset is committed, a successor would look it up again and might skip.
         self.committer.commit();
         // librdkafka remembers a pause from the last time that it had a partition.
-        self.apply_pause(&assignment)
+        self.apply_pause()
     }
 
     fn revoke(&mut self, partitions: TopicPartitionList) -> KafkaResult<()> {
         self.skip_gaps();
+        self.waiting.revoke(&partitions);
         let is_lost = |position: &mut FetchPosition| {
             let (topic, partition) = position.owned.topic_partition();
             partitions.find_partition(topic, partition).is_some()
@@ -280,18 +312,22 @@ impl<'a> PollLoop<'a> {
         if std::mem::replace(&mut self.is_paused, is_paused) == is_paused {
             return Ok(());
         }
-        self.apply_pause(&self.consumer.assignment()?)
+        self.apply_pause()
     }
 
-    fn apply_pause(&self, partitions: &TopicPartitionList) -> KafkaResult<()> {
+    fn apply_pause(&self) -> KafkaResult<()> {
+        let mut partitions = TopicPartitionList::new();
+        for position in &self.positions {
+            partitions.add_partition(&position.topic, position.partition);
+        }
         match self.is_paused {
-            true => self.consumer.pause(partitions),
-            false => self.consumer.resume(partitions),
+            true => self.consumer.pause(&partitions),
+            false => self.consumer.resume(&partitions),
         }
     }
 }
 
-impl Drop for PollLoop<'_> {
+impl Drop for PollLoop<'_, '_> {
     fn drop(&mut self) {
         (self.consumer.context().is_polled).store(false, Ordering::Relaxed);
     }

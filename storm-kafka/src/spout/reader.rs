@@ -12,10 +12,12 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::SpoutOptions;
 use super::committer::OffsetCommitter;
-use super::group::{self, GroupConsumer, PartitionCounts};
+use super::group::{self, GroupConsumer};
 use super::partition::CommitTable;
 use super::poll_loop::PollLoop;
+use super::start::PartitionCounts;
 use super::stream::{Chunk, ReaderFlags};
+use super::waiting::WaitingPartitions;
 use crate::config::ClientSettings;
 use crate::reporter::ErrorReporter;
 use crate::source::FirstOffset;
@@ -53,7 +55,7 @@ impl Reader {
         {
             let _ = self
                 .partition_counts
-                .set(PartitionCounts::take(consumer, timeout)?);
+                .set(PartitionCounts::fetch(consumer, timeout)?);
         }
         Ok(self.partition_counts.get())
     }
@@ -85,7 +87,7 @@ impl Reader {
             let thread = thread::Builder::new().name("kafka-committer".into());
             thread.spawn_scoped(scope, move || committer.run(&watched))?;
             consumer.context().is_polled.store(true, Ordering::Relaxed);
-            PollLoop::new(committer).run()
+            PollLoop::new(committer, WaitingPartitions::new(scope)).run()
         })
     }
 }

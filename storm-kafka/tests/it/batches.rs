@@ -6,14 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use rdkafka::ClientConfig;
 use rdkafka::mocking::MockCluster;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use storm_core::TopologyHandle;
 use storm_core::prelude::*;
 use storm_kafka::{FirstOffset, KafkaBatchSpout, KafkaConfig, Topics, Undecodable, decode};
 
 use crate::broker::*;
+use crate::mock::{self, Mock};
 use crate::support::*;
 
 type Batches = KafkaBatchSpout<Vec<u8>, u64>;
@@ -292,21 +291,56 @@ async fn a_missing_topic_is_reported_and_read_from_the_given_time() {
     counting.assert_once_each(0..5).await;
 }
 
-fn mock_with(
-    numbers: Range<u64>,
-) -> MockCluster<'static, rdkafka::producer::DefaultProducerContext> {
-    let cluster = MockCluster::new(1).unwrap();
-    cluster.create_topic("numbers", 1, 1).unwrap();
-    let producer: BaseProducer = ClientConfig::new()
-        .set("bootstrap.servers", cluster.bootstrap_servers())
-        .create()
-        .unwrap();
-    for number in numbers.map(|number| number.to_string()) {
-        let record = BaseRecord::<(), _>::to("numbers").payload(&number);
-        producer.send(record).unwrap();
-    }
-    producer.flush(PATIENCE).unwrap();
+fn mock_with(numbers: Range<u64>) -> Mock {
+    let cluster = mock::cluster(1, 1);
+    mock::fill(&cluster, 0, numbers);
     cluster
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_batch_waits_for_a_follower_that_lags() {
+    let cluster = mock::cluster(2, 1);
+    cluster.partition_follower("numbers", 0, 2).unwrap();
+    mock::fill(&cluster, 0, 0..10);
+    let follow_to = |end| {
+        cluster
+            .follower_watermarks("numbers", 0, None, end)
+            .unwrap()
+    };
+    follow_to(Some(10));
+    mock::fill(&cluster, 0, 10..20);
+    // The mock's followers report their own end only for this isolation level.
+    let kafka = (mock::config(&cluster).set("client.rack", "near"))
+        .set("isolation.level", "read_uncommitted");
+    let counting = Counting::new(Script::default());
+    let handle = counting.start(batches_of(&kafka, "group", "numbers")).await;
+    until(true, || counting.script.lock().batches.len() >= 10).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+
+    mock::fill(&cluster, 0, [20]);
+    follow_to(Some(21));
+    until(true, || counting.script.lock().batches.contains_key(&20)).await;
+    drain(handle).await;
+    counting.assert_once_each(0..21).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn batches_go_on_without_a_partition_whose_leader_does_not_answer() {
+    let cluster = mock::cluster(2, 2);
+    mock::fill(&cluster, 0, 0..5);
+    mock::fill(&cluster, 1, 5..10);
+    cluster.broker_round_trip_time(2, PATIENCE).unwrap();
+    let brokers = cluster.bootstrap_servers();
+    let kafka = KafkaConfig::new(brokers.split(',').next().unwrap());
+    let counting = Counting::new(Script::default());
+    let handle = counting.start(batches_of(&kafka, "group", "numbers")).await;
+    until(5, || counting.script.lock().batches.len()).await;
+    await_error(&handle, "numbers partition 1").await;
+
+    cluster.broker_round_trip_time(2, Duration::ZERO).unwrap();
+    until(10, || counting.script.lock().batches.len()).await;
+    drain(handle).await;
+    counting.assert_once_each(0..10).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -6,6 +6,7 @@ use storm_core::prelude::*;
 use storm_kafka::{FirstOffset, KafkaConfig, Topics};
 
 use crate::broker::*;
+use crate::mock;
 use crate::support::*;
 
 /// With one partition and two members, the `range` strategy favours the smaller client id.
@@ -155,4 +156,22 @@ async fn a_commit_beyond_the_end_starts_the_partition_over() {
     await_error(&handle, "has no offset 1000: reading from 0").await;
     topic.await_commit(3).await;
     drain(handle).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_partition_without_a_leader_holds_up_only_itself() {
+    let cluster = mock::cluster(2, 2);
+    mock::fill(&cluster, 0, 0..5);
+    mock::fill(&cluster, 1, 5..10);
+    cluster.partition_leader("numbers", 1, None).unwrap();
+    let kafka = mock::config(&cluster).set("topic.metadata.refresh.interval.ms", 500);
+    let sink = Sink::default();
+    let handle = sink.read(numbers_of(&kafka, "group", "numbers")).await;
+    sink.await_all(0..5).await;
+    await_error(&handle, "numbers partition 1").await;
+
+    cluster.partition_leader("numbers", 1, Some(2)).unwrap();
+    sink.await_all(0..10).await;
+    let errors = format!("{:?}", drain(handle).await.errors());
+    assert!(!errors.contains("rejoining"), "{errors}");
 }
