@@ -14,6 +14,7 @@ use rdkafka::util::Timeout;
 use storm_core::prelude::*;
 use tokio::sync::Notify;
 
+use crate::budget::{ByteBudget, CLIENT_KBYTES, Reservation};
 use crate::config::{ClientSettings, KafkaConfig};
 use crate::message::Message;
 use crate::reporter::{ErrorReporter, describe};
@@ -92,7 +93,11 @@ impl<T: Send + 'static> RichBolt for KafkaBolt<T> {
             .as_mut()
             .ok_or("the Kafka bolt was not prepared")?;
         let topic = message.topic.as_deref().unwrap_or(&self.topic);
-        producer.send(to_record(topic, &message, ticket)).await
+        let in_flight = InFlight {
+            ticket,
+            _reservation: producer.budget.reserve(message.bytes()).await,
+        };
+        producer.send(to_record(topic, &message, in_flight)).await
     }
 
     async fn cleanup(&mut self, _: &mut RichCollector<Self>) -> Result<()> {
@@ -113,9 +118,15 @@ impl<T> fmt::Debug for KafkaBolt<T> {
     }
 }
 
-type Outgoing<'a> = BaseRecord<'a, [u8], [u8], Box<Ticket>>;
+/// What is kept for a message until its delivery report.
+struct InFlight {
+    ticket: Ticket,
+    _reservation: Reservation,
+}
 
-fn to_record<'a>(topic: &'a str, message: &'a Message, ticket: Ticket) -> Outgoing<'a> {
+type Outgoing<'a> = BaseRecord<'a, [u8], [u8], Box<InFlight>>;
+
+fn to_record<'a>(topic: &'a str, message: &'a Message, in_flight: InFlight) -> Outgoing<'a> {
     let headers = (!message.headers.is_empty()).then(|| {
         let empty = OwnedHeaders::new_with_capacity(message.headers.len());
         message.headers.iter().fold(empty, |headers, header| {
@@ -132,13 +143,14 @@ fn to_record<'a>(topic: &'a str, message: &'a Message, ticket: Ticket) -> Outgoi
         key: message.key.as_deref(),
         timestamp: message.timestamp,
         headers,
-        delivery_opaque: Box::new(ticket),
+        delivery_opaque: Box::new(in_flight),
     }
 }
 
 struct TaskProducer {
     client: ThreadedProducer<ProducerCallbacks>,
     settings: ClientSettings,
+    budget: ByteBudget,
     callbacks: ProducerCallbacks,
 }
 
@@ -163,7 +175,7 @@ impl TaskProducer {
             settings.set_default("enable.idempotence", true);
         }
         settings.set_default("partitioner", "murmur2_random");
-        settings.set_default("queue.buffering.max.kbytes", 64 * 1024);
+        let budget = take_over_budget(&mut settings)?;
         let callbacks = ProducerCallbacks {
             reporter: ErrorReporter::new(cx, kafka.brokers()),
             room: Arc::default(),
@@ -171,18 +183,17 @@ impl TaskProducer {
         Ok(Self {
             client: settings.create(callbacks.clone())?,
             settings,
+            budget,
             callbacks,
         })
     }
 
     async fn send(&mut self, mut record: Outgoing<'_>) -> Result<()> {
-        // A message that even an empty queue refuses is too large for it.
-        let mut was_empty = false;
         while let Err((error, refused)) = self.client.send(record) {
             let code = error.rdkafka_error_code();
-            if code != Some(RDKafkaErrorCode::QueueFull) || was_empty {
+            if code != Some(RDKafkaErrorCode::QueueFull) {
                 self.callbacks
-                    .fail(*refused.delivery_opaque, refused.topic, &error);
+                    .fail(refused.delivery_opaque.ticket, refused.topic, &error);
                 if code == Some(RDKafkaErrorCode::Fatal) {
                     self.replace_producer()?;
                 }
@@ -190,7 +201,6 @@ impl TaskProducer {
             }
             record = refused;
             let _ = tokio::time::timeout(Self::RECHECK, self.callbacks.room.notified()).await;
-            was_empty = self.client.in_flight_count() == 0;
         }
         Ok(())
     }
@@ -203,6 +213,20 @@ impl TaskProducer {
         tokio::task::spawn_blocking(|| drop(broken));
         Ok(())
     }
+}
+
+/// The bolt applies the limit in bytes itself, because librdkafka counts only values, and refuses a
+/// message that is above the limit.
+fn take_over_budget(settings: &mut ClientSettings) -> Result<ByteBudget> {
+    const KEY: &str = "queue.buffering.max.kbytes";
+    let kbytes = settings.get(KEY).map_or(Some(CLIENT_KBYTES), |text| {
+        text.trim().parse().ok().filter(|&kbytes| kbytes > 0)
+    });
+    let kbytes = kbytes.ok_or(format!(
+        "the Kafka setting `{KEY}` must be a number above 0"
+    ))?;
+    settings.force(KEY, &i32::MAX.to_string());
+    Ok(ByteBudget::new(kbytes))
 }
 
 /// Settles tickets, on the producer's own thread.
@@ -231,12 +255,12 @@ impl ClientContext for ProducerCallbacks {
 }
 
 impl ProducerContext for ProducerCallbacks {
-    type DeliveryOpaque = Box<Ticket>;
+    type DeliveryOpaque = Box<InFlight>;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, ticket: Box<Ticket>) {
+    fn delivery(&self, result: &DeliveryResult<'_>, in_flight: Box<InFlight>) {
         match result {
-            Ok(_) => ticket.ack(),
-            Err((error, message)) => self.fail(*ticket, message.topic(), error),
+            Ok(_) => in_flight.ticket.ack(),
+            Err((error, message)) => self.fail(in_flight.ticket, message.topic(), error),
         }
         self.room.notify_one();
     }

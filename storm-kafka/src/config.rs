@@ -9,6 +9,8 @@ use rdkafka::error::KafkaError;
 use serde::{Deserialize, Serialize};
 use storm_core::{Error, Result, TaskContext};
 
+use crate::budget::CLIENT_KBYTES;
+
 /// The brokers of a Kafka cluster, and [librdkafka's settings] for its clients.
 ///
 /// `Debug` shows the brokers and the names of the settings, never their values.
@@ -115,6 +117,10 @@ impl ClientSettings {
         self.0.get(key).is_some()
     }
 
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key)
+    }
+
     /// Sets a key unless the user has.
     pub(crate) fn set_default(&mut self, key: &str, value: impl ToString) {
         if !self.has(key) {
@@ -154,6 +160,12 @@ impl ClientSettings {
         self.set_default("auto.offset.reset", "earliest");
         // The default of a second leaves a fast topology waiting most of the time.
         self.set_default("fetch.queue.backoff.ms", 10);
+        self.set_default("queued.max.messages.kbytes", CLIENT_KBYTES);
+        // Each broker's answer comes on top of that, and may grow many times as it is decompressed.
+        // librdkafka refuses a value below `message.max.bytes`, and otherwise derives its own.
+        if !self.has("message.max.bytes") && !self.has("receive.message.max.bytes") {
+            self.set_default("fetch.max.bytes", 4 << 20);
+        }
         Ok(self)
     }
 

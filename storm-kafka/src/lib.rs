@@ -18,6 +18,7 @@
 
 mod batch;
 mod bolt;
+mod budget;
 mod config;
 pub mod decode;
 mod lag;

@@ -79,6 +79,12 @@ impl Message {
         self.timestamp = Some(millis);
         self
     }
+
+    /// The size of its key, value and headers.
+    pub(crate) fn bytes(&self) -> usize {
+        let parts = self.key.iter().chain(&self.value).map(Vec::len);
+        parts.chain(self.headers.iter().map(Header::bytes)).sum()
+    }
 }
 
 /// A copy of the record's key, value, timestamp and headers.

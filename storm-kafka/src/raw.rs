@@ -38,8 +38,7 @@ impl RawRecord {
 
     /// The size of its headers, which are not in the shared buffer.
     pub(crate) fn header_bytes(&self) -> usize {
-        let size = |header: &Header| header.name.len() + header.value.as_ref().map_or(0, Vec::len);
-        self.headers.iter().flatten().map(size).sum()
+        self.headers.iter().flatten().map(Header::bytes).sum()
     }
 }
 

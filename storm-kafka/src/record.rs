@@ -97,6 +97,10 @@ impl Header {
             value: Some(value.into()),
         }
     }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.name.len() + self.value.as_ref().map_or(0, Vec::len)
+    }
 }
 
 /// Names a record in an error.

@@ -7,10 +7,12 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaErrorCode::AutoOffsetReset;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use storm_core::{Error, Result, Text};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use super::client::{self, BatchConsumer};
 use super::plan::OffsetRange;
+use crate::budget::{ByteBudget, HAND_OVER_KBYTES, Reservation};
 use crate::raw::RawRecord;
 use crate::reporter::describe;
 use crate::source::ANSWER_TIMEOUT;
@@ -24,11 +26,17 @@ pub(super) struct TopicChunk {
     pub(super) records: Vec<(i32, RawRecord)>,
     pub(super) buffer: Vec<u8>,
     header_bytes: usize,
+    /// Its share of the queue's budget, from when it is sent until it is dropped.
+    reservation: Option<Reservation>,
 }
 
 impl TopicChunk {
+    fn bytes(&self) -> usize {
+        self.buffer.len() + self.header_bytes
+    }
+
     fn is_full(&self) -> bool {
-        self.records.len() >= 1024 || self.buffer.len() + self.header_bytes >= 512 * 1024
+        self.records.len() >= 1024 || self.bytes() >= 512 * 1024
     }
 }
 
@@ -38,11 +46,13 @@ pub(super) fn fetch(
     ranges: &[OffsetRange],
     chunks: &mpsc::Sender<TopicChunk>,
 ) -> Result<()> {
+    let budget = ByteBudget::new(HAND_OVER_KBYTES);
     // Topics are read one at a time, because rdkafka's end-of-partition event names no topic.
     for ranges in ranges.chunk_by(|one, other| one.topic == other.topic) {
         let mut reader = RangeReader {
             client,
             chunks,
+            budget: &budget,
             topic: &ranges[0].topic,
             left: ranges.to_vec(),
             chunk: TopicChunk::default(),
@@ -58,6 +68,7 @@ pub(super) fn fetch(
 struct RangeReader<'a> {
     client: &'a BatchConsumer,
     chunks: &'a mpsc::Sender<TopicChunk>,
+    budget: &'a ByteBudget,
     topic: &'a str,
     /// The parts of the ranges that have not been read.
     left: Vec<OffsetRange>,
@@ -172,6 +183,8 @@ impl RangeReader<'_> {
         if !self.chunk.records.is_empty() {
             let mut chunk = std::mem::take(&mut self.chunk);
             chunk.topic = self.topic.into();
+            let reserving = self.budget.reserve(chunk.bytes());
+            chunk.reservation = Some(Handle::current().block_on(reserving));
             let sent = self.chunks.blocking_send(chunk);
             sent.map_err(|_| "the task has stopped")?;
             self.progressed = Instant::now();

@@ -112,13 +112,14 @@ impl<'a, 'env> PollLoop<'a, 'env> {
             // only to a task that is waiting for it.
             let is_wanted =
                 !reader.options.at_most_once || reader.flags.wants_more.load(Ordering::Relaxed);
-            match reader.chunks.try_reserve() {
-                Ok(place) if is_wanted => {
+            let reservation = reader.budget.try_reserve(self.chunk.bytes());
+            match (reader.chunks.try_reserve(), reservation) {
+                (Ok(place), Some(reservation)) if is_wanted => {
                     if reader.options.at_most_once && !self.commit_ahead() {
                         thread::sleep(MAX_WAIT);
                         return false;
                     }
-                    place.send(self.chunk.take());
+                    place.send(self.chunk.take(reservation));
                 }
                 _ if since.elapsed() >= MAX_WAIT || reader.is_stopped() => return false,
                 _ => thread::park_timeout(MAX_WAIT),

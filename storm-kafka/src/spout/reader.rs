@@ -18,6 +18,7 @@ use super::poll_loop::PollLoop;
 use super::start::PartitionCounts;
 use super::stream::{Chunk, ReaderFlags};
 use super::waiting::WaitingPartitions;
+use crate::budget::{ByteBudget, HAND_OVER_KBYTES};
 use crate::config::ClientSettings;
 use crate::reporter::ErrorReporter;
 use crate::source::FirstOffset;
@@ -34,6 +35,7 @@ pub(super) struct Reader {
     pub(super) reporter: ErrorReporter,
     pub(super) flags: Arc<ReaderFlags>,
     pub(super) chunks: mpsc::Sender<Chunk>,
+    pub(super) budget: ByteBudget,
     settings: ClientSettings,
     partition_counts: OnceLock<PartitionCounts>,
 }
@@ -113,6 +115,7 @@ impl ReaderHandle {
             reporter: ErrorReporter::new(task, options.source.kafka.brokers()),
             flags: Arc::default(),
             chunks,
+            budget: ByteBudget::new(HAND_OVER_KBYTES),
             partition_counts: OnceLock::new(),
             settings: options.source.kafka.for_task(task)?,
         };

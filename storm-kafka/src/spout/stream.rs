@@ -12,6 +12,7 @@ use storm_core::Stream;
 use tokio::sync::mpsc;
 
 use super::partition::{OwnedPartition, Receipt};
+use crate::budget::Reservation;
 use crate::raw::{Decoders, RawRecord};
 use crate::record::{Record, Undecodable};
 
@@ -24,6 +25,8 @@ pub(super) struct Chunk {
     header_bytes: usize,
     /// How many records its first run has room for.
     expected: usize,
+    /// Its share of the queue's budget, from when it is sent until its last record is emitted.
+    reservation: Option<Reservation>,
 }
 
 /// Records of one partition, in order.
@@ -53,13 +56,19 @@ impl Chunk {
     }
 
     /// Leaves an empty chunk with room for as much again, so that it need not grow by steps.
-    pub(super) fn take(&mut self) -> Self {
+    pub(super) fn take(&mut self, reservation: Reservation) -> Self {
+        self.reservation = Some(reservation);
         let next = Self {
             buffer: Vec::with_capacity(self.buffer.len().min(Self::BYTES)),
             expected: self.records,
             ..Self::default()
         };
         std::mem::replace(self, next)
+    }
+
+    #[inline]
+    pub(super) fn bytes(&self) -> usize {
+        self.buffer.len() + self.header_bytes
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -69,8 +78,7 @@ impl Chunk {
     /// Whether it has reached `times` the size at which a chunk is sent.
     #[inline]
     pub(super) fn is_full(&self, times: usize) -> bool {
-        self.records >= times * Self::RECORDS
-            || self.buffer.len() + self.header_bytes >= times * Self::BYTES
+        self.records >= times * Self::RECORDS || self.bytes() >= times * Self::BYTES
     }
 
     pub(super) fn forget(&mut self, owned: &Arc<OwnedPartition>) {
@@ -110,6 +118,7 @@ pub(super) struct RecordStream<K, V> {
     decoders: Decoders<K, V>,
     tracks: bool,
     buffer: Vec<u8>,
+    reservation: Option<Reservation>,
     runs: vec::IntoIter<PartitionRecords>,
     run: Option<(Arc<OwnedPartition>, vec::IntoIter<RawRecord>)>,
 }
@@ -128,6 +137,7 @@ impl<K, V> RecordStream<K, V> {
             decoders,
             tracks,
             buffer: Vec::new(),
+            reservation: None,
             runs: vec::IntoIter::default(),
             run: None,
         }
@@ -165,6 +175,8 @@ impl<K, V> Stream for RecordStream<K, V> {
             if self.run.is_some() {
                 continue;
             }
+            // The reader may need this room for the next chunk.
+            (self.buffer, self.reservation) = (Vec::new(), None);
             let polled = self.chunks.poll_recv(cx);
             self.flags
                 .wants_more
@@ -173,6 +185,7 @@ impl<K, V> Stream for RecordStream<K, V> {
             // The reader ends only after the spout, unless it has a bug. Then the task restarts.
             let chunk = ready!(polled).expect("the thread that reads from Kafka has died");
             (self.runs, self.buffer) = (chunk.runs.into_iter(), chunk.buffer);
+            self.reservation = chunk.reservation;
         }
     }
 }

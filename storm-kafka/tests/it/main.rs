@@ -4,6 +4,7 @@ mod batches;
 mod broker;
 mod delivery;
 mod groups;
+mod memory;
 mod mock;
 mod operator;
 mod records;

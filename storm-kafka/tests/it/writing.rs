@@ -26,14 +26,14 @@ pub(crate) fn as_text(input: N) -> Result<Message> {
     Message::json(&input.n)
 }
 
-fn writing(count: u64, bolt: KafkaBolt<N>) -> TopologyBuilder {
+pub(crate) fn writing(count: u64, bolt: KafkaBolt<N>) -> TopologyBuilder {
     let mut t = TopologyBuilder::new();
     let numbers = t.spout_iter("numbers", (0..count).map(N::from)).output();
     t.bolt("write", bolt).shuffle(&numbers);
     t
 }
 
-fn outcomes(stats: &storm_core::stats::Stats) -> (u64, u64) {
+pub(crate) fn outcomes(stats: &storm_core::stats::Stats) -> (u64, u64) {
     let spout = stats.component("numbers").unwrap();
     (spout.acked(), spout.failed())
 }
