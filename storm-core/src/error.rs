@@ -1,6 +1,7 @@
 //! The error that components return.
 
 use std::fmt;
+use std::sync::Arc;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -127,3 +128,6 @@ impl fmt::Debug for Error {
         fmt::Display::fmt(self, f)
     }
 }
+
+/// Reports an error of a task without failing anything.
+pub(crate) type ReportError = Arc<dyn Fn(&Error) + Send + Sync>;

@@ -41,41 +41,47 @@ extern crate self as storm_core;
 #[doc(hidden)]
 #[path = "macro_support.rs"]
 pub mod __private;
+mod ack;
+mod api;
 pub mod batch;
-mod component;
+mod builder;
+mod channel;
 mod config;
 mod error;
-mod executor;
+mod graph;
+#[doc(hidden)]
+pub mod internal;
 mod local;
 mod macros;
-#[doc(hidden)]
-pub mod seam;
+mod runtime;
 pub mod service;
 pub mod source;
 pub mod state;
 pub mod stats;
+mod store;
+mod task;
 pub mod testing;
-mod topology;
-mod tracking;
 pub mod tuple;
 mod unwind;
 pub mod window;
 
-pub use component::{
+pub use ack::{Failure, FailureKind};
+pub use api::{
     BasicBolt, Collector, Component, ConcurrentBolt, Emitter, Output, Prototype, RichBolt,
-    RichCollector, RichOutput, Spout, SpoutCollector, SpoutOutput, TaskContext, TaskEnded, TaskId,
+    RichCollector, RichOutput, Spout, SpoutCollector, SpoutOutput, TaskContext, TaskEnded,
 };
+pub use builder::{
+    BoltDeclarer, BoltRef, Feeds, Mapped, SpoutDeclarer, StreamRef, StreamSpout, TopologyBuilder,
+};
+pub use channel::TaskId;
 pub use config::{Config, ConfigError};
 pub use error::{Error, Result};
 pub use futures_core::Stream;
+pub use graph::{BuildError, BuildErrorKind, CustomGrouping, DeadLetter, Retry};
 pub use local::{Health, LocalCluster, ReportedError, RunError, Summary, TopologyHandle};
 pub use macros::{bolt, spout};
-pub use topology::{
-    BasicKind, Bolt, BoltDeclarer, BoltRef, BuildError, BuildErrorKind, ConcurrentKind,
-    CustomGrouping, DeadLetter, Feeds, Mapped, Retry, RichKind, SpoutDeclarer, StreamRef,
-    StreamSpout, Topology, TopologyBuilder,
-};
-pub use tracking::{Anchors, Failure, FailureKind, Ticket};
+pub use runtime::{BasicKind, Bolt, ConcurrentKind, RichKind, Topology};
+pub use task::{Anchors, Ticket};
 pub use tuple::{DynTuple, Field, Fields, Key, NoOutput, Text, Tuple, Value, ValueError};
 
 /// What nearly every topology needs: `use storm_core::prelude::*;`.

@@ -1,15 +1,13 @@
 //! What generated code refers to. None of it is part of the stable API.
 
-pub use crate::component::{
-    Basic, CurrentInput, Defaults, MakePort, Port, Rich, Tracking, VisitPort,
-};
-pub use crate::topology::Wires;
+pub use storm_macros::Prototype;
+
+pub use crate::api::{Basic, CurrentInput, Defaults, MakePort, Port, Rich, Tracking, VisitPort};
+pub use crate::builder::Wires;
+use crate::tuple::ValueError;
 pub use crate::tuple::codec::{
     Codec, Portable, Probe, ViaPostcard, ViaValue, all_or_nothing, one_per_field, refuse_local,
 };
-pub use storm_macros::Prototype;
-
-use crate::tuple::ValueError;
 
 /// A component's field that is neither `#[transient]` nor `#[shared]`.
 #[diagnostic::on_unimplemented(

@@ -108,7 +108,6 @@
 /// For any other field, such as a connection, build the bolt in each task with
 /// [`bolt_with`](crate::TopologyBuilder::bolt_with), which asks nothing of the fields.
 pub use storm_macros::bolt;
-
 /// Declares a spout: a struct that implements [`Spout`](crate::Spout), or an `async fn`.
 ///
 /// A function becomes a constructor of the same name. Its body runs once in each task, and the

@@ -61,7 +61,7 @@ fn defaults(tuning: &Tuning) -> Config {
 fn message_timeout(topology: &Topology) -> Result<Option<u64>, PlanError> {
     let (mut longest, mut is_set) = (0, false);
     for spout in (topology.components().iter()).filter(|spec| spec.role == Role::Spout) {
-        let settings = Settings::of(topology, spout)?;
+        let settings = Settings::of(topology.graph(), spout)?;
         is_set |= (settings.config.get::<f64>(Config::MESSAGE_TIMEOUT)?).is_some();
         longest = longest.max(settings.message_timeout.as_secs_f64().ceil() as u64);
     }
@@ -70,7 +70,7 @@ fn message_timeout(topology: &Topology) -> Result<Option<u64>, PlanError> {
 
 /// A component's `json_conf`.
 pub(super) fn of_component(topology: &Topology, spec: &ComponentSpec) -> Result<String, PlanError> {
-    let settings = Settings::of(topology, spec)?;
+    let settings = Settings::of(topology.graph(), spec)?;
     Tuning::read(&settings.config)?;
     let mut conf = spec.config.clone();
     conf.remove(Config::MESSAGE_TIMEOUT);

@@ -35,7 +35,7 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn of(topology: Topology, args: Value) -> Result<Self, PlanError> {
-        let layout = Layout::embedded(&topology)?;
+        let layout = Layout::embedded(topology.graph())?;
         let deliveries = routing::choose(&topology)?;
         state::check(&topology, &layout, &deliveries)?;
         let mut files = Files::default();

@@ -57,7 +57,7 @@ pub(super) fn choose(topology: &Topology) -> Result<Deliveries, PlanError> {
 /// All keyed inputs of a bolt go one way, since Storm and we would send equal keys to different tasks.
 fn for_bolt(topology: &Topology, index: usize) -> Result<Vec<Delivery>, PlanError> {
     let bolt = &topology.components()[index];
-    let settings = Settings::of(topology, bolt)?;
+    let settings = Settings::of(topology.graph(), bolt)?;
     let all_plain = Tuning::read(&settings.config)?.plain_inputs;
     let plain = crate::foreign::plain_inputs(topology, bolt, settings.tasks)
         .map_err(|problem| PlanError::at(bolt, problem))?;

@@ -69,7 +69,7 @@ impl Assignment {
         let times_out = start.conf.get(Config::ENABLE_MESSAGE_TIMEOUTS)? != Some(false);
         *topology.config_mut() = start.conf;
         topology.config_mut().merge(manifest.own_keys(component));
-        let settings = Settings::of(&topology, &topology.components()[component])?;
+        let settings = Settings::of(topology.graph(), &topology.components()[component])?;
         Ok(Self {
             tuning: Tuning::read(&settings.config)?,
             layout: Layout::new(tasks),

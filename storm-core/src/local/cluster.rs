@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 
 use super::{Health, RunError, Summary, TopologyHandle};
-use crate::topology::Topology;
+use crate::runtime::Topology;
 
 /// Runs topologies by name, as tasks of the current tokio runtime. Clones share them.
 ///

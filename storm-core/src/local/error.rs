@@ -1,7 +1,7 @@
 //! Why an embedded topology did not start, or did not end well.
 
 use super::ReportedError;
-use crate::topology::BuildError;
+use crate::graph::BuildError;
 
 /// An embedded topology could not be started or found, or it failed.
 #[derive(Clone, Debug, thiserror::Error)]

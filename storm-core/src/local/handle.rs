@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::supervisor::{Running, Status};
 use super::{ReportedError, RunError, Summary};
-use crate::seam::{Command, Mailbox};
+use crate::runtime::Topology;
 use crate::stats::Stats;
-use crate::topology::Topology;
+use crate::task::{Command, Mailbox};
 
 impl Topology {
     /// Runs a finite topology to its end, on the current tokio runtime. Dropping the future stops

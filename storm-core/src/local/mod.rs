@@ -3,9 +3,9 @@
 mod cluster;
 mod error;
 mod handle;
-mod mesh;
 mod summary;
 mod supervisor;
+mod transport;
 
 pub use cluster::LocalCluster;
 pub use error::RunError;

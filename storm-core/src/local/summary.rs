@@ -1,6 +1,6 @@
 //! What a topology leaves behind.
 
-use crate::component::TaskId;
+use crate::channel::TaskId;
 use crate::stats::Stats;
 
 /// How a topology ended, when no task failed for good.

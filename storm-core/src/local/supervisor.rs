@@ -9,14 +9,14 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::mesh::{Link, Mesh};
+use super::transport::{Link, Mesh};
 use super::{ReportedError, RunError, Summary};
-use crate::component::TaskId;
+use crate::channel::TaskId;
 use crate::error::Error;
-use crate::executor::GRACE;
-use crate::seam::{Layout, Mailbox, Role, TaskEvent, TaskSetup};
+use crate::graph::{Layout, Role};
+use crate::runtime::{GRACE, TaskSetup, Topology};
 use crate::stats::Stats;
-use crate::topology::Topology;
+use crate::task::{Mailbox, TaskEvent};
 
 const ERRORS_KEPT_PER_COMPONENT: usize = 10;
 
@@ -80,7 +80,7 @@ pub(super) struct Running {
 impl Running {
     /// Spawns every task, with the spouts inactive.
     pub(super) fn launch(name: &str, topology: Topology) -> Result<Arc<Self>, RunError> {
-        let layout = Layout::embedded(&topology)?;
+        let layout = Layout::embedded(&topology.graph)?;
         let (mut setups, mut spouts) = (Vec::new(), Vec::new());
         for (component, spec) in topology.components().iter().enumerate() {
             for task_index in 0..layout.tasks(component).len() {
@@ -92,7 +92,7 @@ impl Running {
                 setups.push(setup);
             }
         }
-        topology.claim_endpoints()?;
+        topology.graph.claim_endpoints()?;
         setups.sort_by_key(TaskSetup::task_id);
         let tasks = setups.iter().map(|setup| setup.mailbox().clone()).collect();
         let status = Status {
@@ -156,7 +156,7 @@ impl Running {
 
     /// Lets the topology run dry, and has it halted if that takes longer than `patience`.
     pub(super) fn drain(&self, patience: Duration) {
-        self.topology.close_inlets();
+        self.topology.graph.close_inlets();
         self.mesh.spouts.iter().for_each(Mailbox::drain);
         let deadline = Instant::now().checked_add(patience);
         (self.watch.status).send_modify(|status| {
@@ -205,7 +205,7 @@ impl Running {
                 .iter()
                 .chain(&self.mesh.tasks)
                 .for_each(Mailbox::halt);
-            self.topology.close_inlets();
+            self.topology.graph.close_inlets();
         }
     }
 }
@@ -240,7 +240,7 @@ impl Supervisor {
             () = running.keep_metrics_fresh() => {}
             () = give_up => tracing::warn!(topology = running.name, "some tasks did not stop"),
         }
-        running.topology.end_endpoints();
+        running.topology.graph.end_endpoints();
         #[cfg(feature = "metrics")]
         running.publish_metrics();
         let (stats, errors) = (running.stats(), running.watch.errors.lock().clone());
@@ -273,7 +273,7 @@ impl Supervisor {
 /// A runtime that shuts down drops the supervisor, and whoever waits elsewhere must hear of it.
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        self.0.topology.end_endpoints();
+        self.0.topology.graph.end_endpoints();
         let status = &self.0.watch.status;
         status.send_modify(|status| _ = status.end.get_or_insert(Err(RunError::RuntimeGone)));
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::tracking::{Failure, Root};
+use crate::ack::{Failure, Root};
 
 pub(super) type Caller<A> = oneshot::Sender<Result<Vec<A>, Failure>>;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::tracking::Failure;
+use crate::ack::Failure;
 
 const CLOSED: &str = "the topology takes no more tuples";
 const FULL: &str = "the topology has no room for now";

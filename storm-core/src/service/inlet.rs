@@ -12,10 +12,11 @@ use tokio::sync::oneshot;
 
 use super::queue::{Places, Queue, Writer};
 use super::{SendError, TrySendError, component};
-use crate::component::{Spout, SpoutCollector, TaskContext};
+use crate::ack::{Failure, FailureKind};
+use crate::api::{Spout, SpoutCollector, TaskContext};
+use crate::builder::{SpoutDeclarer, TopologyBuilder};
 use crate::error::Result;
-use crate::topology::{Role, SpoutDeclarer, TopologyBuilder};
-use crate::tracking::{Failure, FailureKind};
+use crate::graph::Role;
 use crate::tuple::Tuple;
 
 /// Where a tree's outcome goes. A `Sink` gives no receipts.

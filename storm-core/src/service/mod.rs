@@ -50,18 +50,18 @@ pub use request::Requester;
 macro_rules! component {
     ($name:ident<$($parameter:ident: $bound:path),*>, $output:ty) => {
         #[diagnostic::do_not_recommend]
-        impl<$($parameter: $bound + 'static),*> $crate::Component for $name<$($parameter),*> {
-            type Streams<P: $crate::component::Port> = P::Of<$output>;
+        impl<$($parameter: $bound + 'static),*> $crate::api::Component for $name<$($parameter),*> {
+            type Streams<P: $crate::api::Port> = P::Of<$output>;
 
-            fn make_streams<P: $crate::component::Port>(
-                maker: &mut impl $crate::component::MakePort<P>,
+            fn make_streams<P: $crate::api::Port>(
+                maker: &mut impl $crate::api::MakePort<P>,
             ) -> P::Of<$output> {
                 maker.make("default")
             }
 
-            fn visit_streams<P: $crate::component::Port>(
+            fn visit_streams<P: $crate::api::Port>(
                 stream: &mut P::Of<$output>,
-                visitor: &mut impl $crate::component::VisitPort<P>,
+                visitor: &mut impl $crate::api::VisitPort<P>,
             ) {
                 visitor.visit::<$output>(stream);
             }

@@ -11,10 +11,12 @@ use futures_core::Stream;
 
 use super::component;
 use super::queue::Queue;
-use crate::component::{RichBolt, RichCollector};
+use crate::api::{RichBolt, RichCollector};
+use crate::builder::{BoltDeclarer, TopologyBuilder};
 use crate::error::Result;
-use crate::topology::{BoltDeclarer, RichKind, Role, TopologyBuilder};
-use crate::tracking::Ticket;
+use crate::graph::Role;
+use crate::runtime::RichKind;
+use crate::task::Ticket;
 use crate::tuple::NoOutput;
 
 impl TopologyBuilder {

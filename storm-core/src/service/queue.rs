@@ -12,7 +12,7 @@ use futures_core::Stream;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, TryAcquireError};
 
-use crate::topology::{Conduit, Endpoint, Role};
+use crate::graph::{Conduit, Endpoint, Role};
 
 pub(super) struct Queue<T> {
     capacity: usize,

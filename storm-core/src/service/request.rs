@@ -9,11 +9,14 @@ use tokio::sync::oneshot;
 use super::answers::{Answers, Call, Caller};
 use super::queue::{Places, Queue, Writer};
 use super::{RequestError, component};
-use crate::component::{RichBolt, RichCollector, Spout, SpoutCollector, TaskContext};
+use crate::ack::{Failure, FailureKind, Root};
+use crate::api::{RichBolt, RichCollector, Spout, SpoutCollector, TaskContext};
+use crate::builder::{BoltDeclarer, SpoutDeclarer, TopologyBuilder};
 use crate::config::Config;
 use crate::error::Result;
-use crate::topology::{BoltDeclarer, RichKind, Role, SpoutDeclarer, TopologyBuilder};
-use crate::tracking::{Failure, FailureKind, Root, Ticket};
+use crate::graph::Role;
+use crate::runtime::RichKind;
+use crate::task::Ticket;
 use crate::tuple::{NoOutput, Tuple};
 
 type Entry<Q, A> = (Q, Caller<A>);

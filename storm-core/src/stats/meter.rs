@@ -5,7 +5,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use tokio::time::Instant;
 
-use crate::tracking::FailureKind;
+use crate::ack::FailureKind;
 
 /// What a task spends its time on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

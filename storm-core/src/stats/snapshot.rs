@@ -5,7 +5,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 
 use super::{Meter, Tally};
-use crate::tracking::FailureKind;
+use crate::ack::FailureKind;
 
 /// The statistics of a topology at one moment. Counts and times are totals since its start, so
 /// the difference of two snapshots gives rates.

@@ -1,11 +1,11 @@
 //! Playing the coordinator, and the senders, of a batch bolt under test.
 
 use super::{BoltTest, Fed, stand_in};
-use crate::batch::Attempt;
-use crate::batch::protocol::{Mark, Order, Phase};
-use crate::seam::{BatchSpec, Role, Signal};
-use crate::topology::{Bolt, TopologyBuilder};
-use crate::tracking::Anchor;
+use crate::ack::Anchor;
+use crate::builder::TopologyBuilder;
+use crate::channel::{Attempt, Mark, Order, Phase, Signal};
+use crate::graph::{BatchSpec, Role};
+use crate::runtime::Bolt;
 
 impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     /// Gives a batch bolt its whole share of a new attempt at the batch `txid`, from the first task

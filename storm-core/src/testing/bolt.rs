@@ -6,17 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::emits::outputs;
-use super::rig::Rig;
+use super::harness::Rig;
 use super::{Emits, Fed, Outputs, stand_in};
-use crate::batch::Attempt;
-use crate::component::{Prototype, TaskId};
+use crate::ack::{Anchor, Groups};
+use crate::api::Prototype;
+use crate::builder::{BoltDeclarer, BoltRef, StreamRef, TopologyBuilder};
+use crate::channel::{Attempt, Batch, Body, Gate, Message, Signal, TaskId};
 use crate::error::Result;
-use crate::seam::{Batch, Body, Gate, Message, Signal};
+use crate::graph::DeadLetter;
+use crate::runtime::{BasicKind, Bolt};
 use crate::stats::ComponentStats;
-use crate::topology::{
-    BasicKind, Bolt, BoltDeclarer, BoltRef, DeadLetter, StreamRef, TopologyBuilder,
-};
-use crate::tracking::{Anchor, Groups};
 use crate::tuple::{NoOutput, Tuple};
 
 /// One task of a bolt of any kind, with the test in the place of the rest of the topology.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::seam::TaskFuture;
+use crate::runtime::TaskFuture;
 
 /// Turns a wait for what never comes into a failed test. A paused clock gets there at once.
 const PATIENCE: Duration = Duration::from_secs(600);

@@ -6,11 +6,12 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::Fed;
-use super::rig::Rig;
-use crate::component::{Component, MakePort, Port, TaskId};
-use crate::seam::{Batch, Role};
-use crate::topology::StreamRef;
-use crate::tracking::Roots;
+use super::harness::Rig;
+use crate::ack::Roots;
+use crate::api::{Component, MakePort, Port};
+use crate::builder::StreamRef;
+use crate::channel::{Batch, TaskId};
+use crate::graph::Role;
 use crate::tuple::{NoOutput, Tuple};
 
 /// The outputs of a component under test: an [`Emits`], or with `streams(..)` a struct that has

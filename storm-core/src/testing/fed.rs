@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::rig::Rig;
-use crate::tracking::{Failure, Root};
+use super::harness::Rig;
+use crate::ack::{Failure, Root};
 
 /// An input that a bolt under test was given. It always tells the input's present state, and
 /// equals only its own clones.

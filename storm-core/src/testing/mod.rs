@@ -35,8 +35,8 @@ mod bolt;
 mod driver;
 mod emits;
 mod fed;
+mod harness;
 mod recorder;
-mod rig;
 mod spout;
 mod stand_in;
 

@@ -4,11 +4,10 @@ use std::collections::VecDeque;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::component::TaskId;
-use crate::seam::{
-    Batch, Body, Gate, GateGuard, Ledger, Outgoing, Role, Root, Target, TaskEvent, Transport,
-};
-use crate::tracking::Failure;
+use crate::ack::{Failure, Ledger, Root};
+use crate::channel::{Batch, Body, Gate, GateGuard, TaskId};
+use crate::graph::Role;
+use crate::task::{Outgoing, Target, TaskEvent, Transport};
 
 /// How many unread tuples of one stream make a spout wait, as its source may have no end.
 const UNREAD_LIMIT: usize = 1024;

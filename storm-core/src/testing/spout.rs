@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::emits::outputs;
-use super::rig::Rig;
+use super::harness::Rig;
 use super::{Emit, Emits, Outputs, StandIn};
-use crate::component::{Prototype, Spout};
+use crate::ack::{Failure, FailureKind, Ledger};
+use crate::api::{Prototype, Spout};
+use crate::builder::{SpoutDeclarer, StreamRef, TopologyBuilder};
 use crate::error::Result;
-use crate::seam::Ledger;
 use crate::stats::ComponentStats;
-use crate::topology::{SpoutDeclarer, StreamRef, TopologyBuilder};
-use crate::tracking::{Failure, FailureKind};
 use crate::tuple::Tuple;
 
 /// One task of a spout, with the test in the place of the bolts.
@@ -139,7 +138,7 @@ impl<S: Spout> SpoutTest<S> {
     /// # Errors
     /// If the spout met a fatal error or passed the restart limit, now or earlier.
     pub async fn finish(&mut self) -> Result<()> {
-        self.rig.topology.close_inlets();
+        self.rig.topology.graph.close_inlets();
         self.rig.mailbox.drain();
         self.rig.recorder.log().lift_limit();
         self.rig.ended().await

@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 
 use futures_core::Stream;
 
-use crate::component::{Component, MakePort, Port, Spout, SpoutCollector, TaskContext, VisitPort};
+use crate::api::{Component, MakePort, Port, Spout, SpoutCollector, TaskContext, VisitPort};
+use crate::builder::{SpoutDeclarer, TopologyBuilder};
 use crate::error::Result;
-use crate::topology::{SpoutDeclarer, TopologyBuilder};
 use crate::tuple::Tuple;
 
 /// Declares a component with one stream of `T`, in whose name a test can

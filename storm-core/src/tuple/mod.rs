@@ -8,16 +8,13 @@ pub(crate) mod key;
 mod value;
 mod wire;
 
+/// A string that keeps up to 24 bytes inline. As a field for words and ids it saves
+/// the allocation that a `String` costs per tuple.
+pub use compact_str::CompactString as Text;
 pub use dynamic::{DynField, DynTuple, FieldIndex};
 pub use error::ValueError;
 pub use fields::Fields;
 pub use key::{Field, Key};
-pub use value::Value;
-
-/// A string that keeps up to 24 bytes inline. As a field for words and ids it saves
-/// the allocation that a `String` costs per tuple.
-pub use compact_str::CompactString as Text;
-
 /// Makes a struct with named fields a [`Tuple`](trait@Tuple).
 ///
 /// The struct must be `Clone`, and each field must implement serde's `Serialize` and
@@ -48,6 +45,7 @@ pub use compact_str::CompactString as Text;
 /// assert_eq!(WordCount::COUNT.name(), "wordCount");
 /// ```
 pub use storm_macros::Tuple;
+pub use value::Value;
 
 /// A record on a stream. Get it with [`#[derive(Tuple)]`](derive@Tuple), or use
 /// [`DynTuple`] when the fields are known only at run time.

@@ -5,12 +5,11 @@ mod walk;
 
 use std::fmt;
 
+pub(crate) use parts::hash_of_bytes;
 use serde::Serialize;
 
 use self::parts::{Hasher, Mark, Sink};
 use super::{DynField, DynTuple, Value, ValueError, codec};
-
-pub(crate) use parts::hash_of_bytes;
 
 /// One field of the tuple `T`, holding a `V`. [`#[derive(Tuple)]`](derive@crate::Tuple) makes
 /// a constant for each field, such as `WordCount::WORD`.
@@ -181,6 +180,12 @@ compound_key!(A 0, B 1, C 2);
 compound_key!(A 0, B 1, C 2, D 3);
 compound_key!(A 0, B 1, C 2, D 3, E 4);
 compound_key!(A 0, B 1, C 2, D 3, E 4, F 5);
+
+/// The index of the task, among `width`, that fields grouping gives a key with this hash.
+#[inline]
+pub(crate) fn task_of_hash(hash: u64, width: usize) -> usize {
+    ((u128::from(hash) * width as u128) >> 64) as usize
+}
 
 /// What [`Key::hash`] gives for a tuple whose key holds `key`.
 #[inline]

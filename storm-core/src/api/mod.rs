@@ -1,0 +1,44 @@
+//! What users implement and emit through: the traits of spouts and bolts, and their outputs.
+
+mod batch_bolt;
+mod batch_spout;
+mod bolt;
+mod context;
+mod emitter;
+mod external;
+mod fold_bolt;
+mod join;
+mod join_sides;
+mod output;
+mod port;
+mod rich_output;
+mod spout;
+mod spout_output;
+mod state;
+mod stateful_bolt;
+mod transactional_bolt;
+mod window;
+mod windowed_bolt;
+
+pub use batch_bolt::{BatchBolt, BatchKind};
+pub use batch_spout::{BatchSpout, NextBatch};
+pub use bolt::{BasicBolt, ConcurrentBolt, RichBolt};
+pub(crate) use context::Placement;
+pub use context::TaskContext;
+pub use emitter::{Emitter, TaskEnded};
+pub use external::{AnyTuple, Backstage, GuestBolt};
+pub use fold_bolt::{FoldBolt, FoldKind};
+pub use join::{Join, JoinKind};
+pub(crate) use join::{JoinInput, Select};
+pub(crate) use join_sides::{Append, JoinsWith, Side};
+pub use output::{Basic, Collector, CurrentInput, Output};
+pub use port::{Component, Defaults, MakePort, Port, Prototype, VisitPort};
+pub use rich_output::{Rich, RichCollector, RichOutput};
+pub use spout::Spout;
+pub use spout_output::{SpoutCollector, SpoutOutput, Tracking};
+pub use state::{Entry, State};
+pub use stateful_bolt::{StatefulBolt, StatefulKind};
+pub use transactional_bolt::{TransactionalBolt, TransactionalKind};
+pub use window::{Bounds, Window};
+pub(crate) use window::{Cut, WindowItem};
+pub use windowed_bolt::{WindowedBolt, WindowedKind};

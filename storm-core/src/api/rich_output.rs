@@ -1,0 +1,113 @@
+//! The output of a bolt that names its anchors.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+
+use super::emitter::Emitter;
+use super::port::{Component, Port};
+use crate::ack::{Anchor, Roots};
+use crate::channel::TaskId;
+use crate::task::{Anchors, Parcel, Parent, Way, Writer};
+use crate::tuple::Tuple;
+
+/// The outputs of a [`RichBolt`](crate::RichBolt): a [`RichOutput`], or with `streams(..)` a
+/// struct that has one for each stream.
+#[doc(alias = "OutputCollector")]
+pub type RichCollector<C> = <C as Component>::Streams<Rich>;
+
+/// The view of streams as [`RichOutput`]s.
+#[derive(Debug)]
+pub enum Rich {}
+
+impl Port for Rich {
+    type Of<T: Tuple> = RichOutput<T>;
+}
+
+/// One stream of a rich bolt.
+///
+/// # Cancel safety
+/// An emit waits while the queues downstream are full. If it is cancelled, its tuple is not sent
+/// and nothing else is lost.
+pub struct RichOutput<T> {
+    writer: Writer<T, Anchor>,
+}
+
+impl<T: Tuple> RichOutput<T> {
+    pub(crate) fn new(writer: Writer<T, Anchor>) -> Self {
+        Self { writer }
+    }
+
+    /// Emits a tuple into every tree of its anchors. If it fails, they all do.
+    #[inline]
+    pub fn emit(&mut self, anchors: impl Anchors, tuple: T) -> impl Future<Output = ()> {
+        let fits_ring = anchors.has_at_most_one_root();
+        let mut waiting = Some((anchors, tuple));
+        poll_fn(move |cx| {
+            // The place is secured first, so that a cancelled emit has counted nothing.
+            if !fits_ring
+                || (!self.writer.has_room()
+                    && matches!(ready!(self.writer.poll_way(cx)), Way::Parcel))
+            {
+                return self.poll_parcel(cx, &mut waiting, None);
+            }
+            if let Some((anchors, tuple)) = waiting.take() {
+                let anchor = match anchors.adopt(Parent(&self.writer.parcels.desk)) {
+                    Roots::One(root) => Anchor::one(root),
+                    _ => Anchor::NONE,
+                };
+                self.writer.push(tuple, anchor);
+            }
+            Poll::Ready(())
+        })
+    }
+
+    /// Emits a tuple that belongs to no tree: losing it replays nothing.
+    #[inline]
+    pub fn emit_unanchored(&mut self, tuple: T) -> impl Future<Output = ()> + Send {
+        let mut waiting = Some((tuple, Anchor::NONE));
+        poll_fn(move |cx| self.writer.poll_emit(cx, &mut waiting))
+    }
+
+    /// Emits to one task of a bolt that has subscribed with
+    /// [`direct`](crate::BoltDeclarer::direct). Naming any other task fails the anchors.
+    #[doc(alias = "emitDirect")]
+    pub fn emit_direct(
+        &mut self,
+        task: TaskId,
+        anchors: impl Anchors,
+        tuple: T,
+    ) -> impl Future<Output = ()> {
+        let mut waiting = Some((anchors, tuple));
+        poll_fn(move |cx| self.poll_parcel(cx, &mut waiting, Some(task)))
+    }
+
+    /// A handle that emits on this stream from other tasks and threads.
+    pub fn emitter(&self) -> Emitter<T> {
+        Emitter::new(self.writer.parcels.clone())
+    }
+
+    #[inline(never)]
+    fn poll_parcel(
+        &mut self,
+        cx: &mut Context<'_>,
+        waiting: &mut Option<(impl Anchors, T)>,
+        target: Option<TaskId>,
+    ) -> Poll<()> {
+        let desk = self.writer.parcels.desk.clone();
+        self.writer.poll_parcel(cx, || {
+            let (anchors, tuple) = waiting.take()?;
+            Some(Parcel::anchored(
+                tuple,
+                anchors.adopt(Parent(&desk)),
+                target,
+            ))
+        })
+    }
+}
+
+impl<T> fmt::Debug for RichOutput<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RichOutput").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,16 @@
+//! Wiring components into a topology.
+
+mod batches;
+mod declarer;
+mod join;
+mod simple_spouts;
+mod stream_ref;
+mod subscribe;
+mod topology;
+mod windows;
+
+pub use declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
+pub use join::JoinBuilder;
+pub use simple_spouts::StreamSpout;
+pub use stream_ref::{Feeds, Mapped, StreamRef, Wires};
+pub use topology::TopologyBuilder;

@@ -1,0 +1,351 @@
+//! Declaring components.
+
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use super::declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
+use super::stream_ref::{Address, StreamRef, Wires};
+use crate::api::{Component, Defaults, MakePort, Prototype, Spout, TaskContext, VisitPort};
+use crate::config::Config;
+use crate::error::Result;
+use crate::graph::{
+    BuildError, BuildErrorKind, ComponentSpec, DeadLetter, Graph, Retry, Role, Shipped, StreamSpec,
+};
+use crate::runtime::{Bolt, Factory, Launch, Launcher, SpoutKind, Topology};
+use crate::store::Store;
+use crate::tuple::{DynTuple, Fields, NoOutput, Tuple, ValueError};
+
+/// Wires spouts and bolts into a [`Topology`].
+///
+/// Types are checked as you write; what only the whole graph shows is an error of
+/// [`build`](Self::build).
+///
+/// ```
+/// use storm_core::prelude::*;
+///
+/// #[derive(Clone, Tuple)]
+/// struct Number {
+///     value: u64,
+/// }
+///
+/// #[bolt]
+/// async fn square(n: Number, out: &mut Output<Number>) {
+///     out.emit(Number { value: n.value * n.value }).await;
+/// }
+///
+/// let mut t = TopologyBuilder::new();
+/// t.config_mut().set_max_spout_pending(1_000);
+/// let numbers = t.spout_iter("numbers", (0..100).map(|value| Number { value })).output();
+/// t.bolt("square", square()).parallelism(2).fields(&numbers, Number::VALUE);
+/// let topology = t.build()?;
+/// # Ok::<(), storm_core::BuildError>(())
+/// ```
+#[derive(Debug)]
+pub struct TopologyBuilder {
+    /// Tells this builder's streams from another's.
+    pub(crate) serial: u64,
+    pub(crate) components: Vec<ComponentSpec>,
+    /// By the index of their component.
+    pub(super) launchers: Vec<Launcher>,
+    config: Config,
+    store: Option<Store>,
+    /// The first mistake, kept for `build` so that calls can chain.
+    pub(super) mistake: Option<BuildError>,
+}
+
+impl Default for TopologyBuilder {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl TopologyBuilder {
+    /// A builder with no components.
+    pub fn new() -> Self {
+        static BUILDERS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            serial: BUILDERS.fetch_add(1, Ordering::Relaxed),
+            components: Vec::new(),
+            launchers: Vec::new(),
+            config: Config::new(),
+            store: None,
+            mistake: None,
+        }
+    }
+
+    /// The configuration of the whole topology.
+    pub fn config_mut(&mut self) -> &mut Config {
+        &mut self.config
+    }
+
+    /// Says where all state of the topology is kept. Without a store, each run starts empty and
+    /// keeps its state in memory.
+    pub fn store(&mut self, store: Store) {
+        self.store = Some(store);
+    }
+
+    /// Adds a spout. Each task starts from a copy of `spout`.
+    #[doc(alias = "setSpout")]
+    pub fn spout<S: Spout + Prototype>(
+        &mut self,
+        id: impl Into<String>,
+        spout: S,
+    ) -> SpoutDeclarer<'_, S> {
+        let (factory, prototype) = copies_of(spout);
+        let launcher = <S as Launch<SpoutKind>>::launcher(factory);
+        self.add_spout(id.into(), launcher, Some(prototype))
+    }
+
+    /// Adds a spout that each task makes for itself, at its start and after a restart. This asks
+    /// nothing of the fields, so it suits connections.
+    pub fn spout_with<S, F>(
+        &mut self,
+        id: impl Into<String>,
+        make: impl Fn(TaskContext) -> F + Send + Sync + 'static,
+    ) -> SpoutDeclarer<'_, S>
+    where
+        S: Spout,
+        F: Future<Output = Result<S>> + Send + 'static,
+    {
+        let launcher = <S as Launch<SpoutKind>>::launcher(Factory::new(make));
+        self.add_spout(id.into(), launcher, None)
+    }
+
+    /// Adds a bolt. Each task starts from a copy of `bolt`.
+    #[doc(alias = "setBolt")]
+    pub fn bolt<Kind, B>(&mut self, id: impl Into<String>, bolt: B) -> BoltDeclarer<'_, B, Kind>
+    where
+        B: Bolt<Kind> + Prototype,
+    {
+        let (factory, prototype) = copies_of(bolt);
+        self.add_bolt(id.into(), factory, Some(prototype))
+    }
+
+    /// Adds a bolt that each task makes for itself, at its start and after a restart. This asks
+    /// nothing of the fields, so it suits connections.
+    pub fn bolt_with<Kind, B, F>(
+        &mut self,
+        id: impl Into<String>,
+        make: impl Fn(TaskContext) -> F + Send + Sync + 'static,
+    ) -> BoltDeclarer<'_, B, Kind>
+    where
+        B: Bolt<Kind>,
+        F: Future<Output = Result<B>> + Send + 'static,
+    {
+        self.add_bolt(id.into(), Factory::new(make), None)
+    }
+
+    /// Returns to a bolt that was declared earlier, to add inputs or change its settings.
+    pub fn edit<Kind, B: Bolt<Kind>>(
+        &mut self,
+        bolt: &BoltRef<B, Kind>,
+    ) -> BoltDeclarer<'_, B, Kind> {
+        let index = self.is_own(bolt.builder, "a bolt").then_some(bolt.index);
+        BoltDeclarer::new(self, index)
+    }
+
+    /// Gives a stream of [`DynTuple`]s its fields. Emitting a tuple with other fields fails it.
+    #[doc(alias = "declareStream")]
+    pub fn declare_fields(&mut self, stream: &StreamRef<DynTuple>, fields: &Fields) {
+        if let Some(stream) = self.stream_mut(stream.address) {
+            stream.fields = fields.clone();
+            stream.lacks_fields = false;
+        }
+    }
+
+    /// Replays the tracked tuples of a spout's stream when they fail, and gives the stream of those
+    /// that have used up their retries. See [`Retry`].
+    pub fn retry<T: Tuple>(
+        &mut self,
+        stream: &StreamRef<T>,
+        policy: Retry,
+    ) -> StreamRef<DeadLetter<T>> {
+        let mut address = stream.address;
+        let Some(retried) = self.stream_mut(address) else {
+            return StreamRef::new(address);
+        };
+        let earlier = retried
+            .retry
+            .as_ref()
+            .map(|(_, dead_letters)| *dead_letters);
+        let id = format!("{}-dead-letters", retried.id);
+        let streams = &mut self.components[address.component].streams;
+        let dead_letters = earlier.unwrap_or_else(|| {
+            streams.push(StreamSpec::of::<DeadLetter<T>>(id));
+            streams.len() - 1
+        });
+        streams[address.stream].retry = Some((policy, dead_letters));
+        address.stream = dead_letters;
+        StreamRef::new(address)
+    }
+
+    /// Checks the graph.
+    ///
+    /// # Errors
+    /// On the first mistake, naming its component. [`BuildErrorKind`] lists them.
+    #[doc(alias = "createTopology")]
+    pub fn build(self) -> Result<Topology, BuildError> {
+        if let Some(mistake) = self.mistake {
+            return Err(mistake);
+        }
+        Ok(Topology {
+            graph: Graph::new(self.components, self.config, self.store.as_ref())?,
+            launchers: self.launchers.into(),
+        })
+    }
+
+    fn add_spout<S: Spout>(
+        &mut self,
+        id: String,
+        launcher: Launcher,
+        prototype: Option<Arc<dyn Shipped>>,
+    ) -> SpoutDeclarer<'_, S> {
+        let index = self.add::<S>(id, Role::Spout, launcher, prototype);
+        if S::REPLAYS {
+            // Without a limit, a bolt that fails everything would pull the whole source into memory.
+            self.components[index].default_max_pending = Some(100_000);
+            S::visit_streams(&mut self.streams_of::<S>(index), &mut RetryForever(self));
+        }
+        SpoutDeclarer::new(self, index)
+    }
+
+    fn add_bolt<Kind, B: Bolt<Kind>>(
+        &mut self,
+        id: String,
+        factory: Factory<B>,
+        prototype: Option<Arc<dyn Shipped>>,
+    ) -> BoltDeclarer<'_, B, Kind> {
+        let index = self.add::<B>(id, Role::Bolt, B::launcher(factory), prototype);
+        self.components[index].can_be_concurrent = B::CONCURRENT;
+        B::describe(&mut self.components[index]);
+        self.components[index].has_tickets = B::TICKETS;
+        BoltDeclarer::new(self, Some(index))
+    }
+
+    pub(super) fn add<C: Component>(
+        &mut self,
+        id: String,
+        role: Role,
+        launcher: Launcher,
+        prototype: Option<Arc<dyn Shipped>>,
+    ) -> usize {
+        let defaults = Defaults::of::<C>();
+        let index = self.components.len();
+        let mut describer = Describer::new(self.serial, index);
+        C::make_streams(&mut describer);
+        self.components.push(ComponentSpec {
+            id: id.into(),
+            role,
+            parallelism: defaults.parallelism,
+            concurrency: defaults.concurrency,
+            blocking: defaults.blocking,
+            holds_inputs: defaults.holds_inputs,
+            config: defaults.config,
+            streams: describer.streams,
+            inputs: Vec::new(),
+            has_tickets: false,
+            store: None,
+            keeps_state: false,
+            batch: None,
+            can_be_concurrent: false,
+            key_check: None,
+            endpoint: None,
+            windows: None,
+            default_max_pending: None,
+            prototype,
+        });
+        self.launchers.push(launcher);
+        index
+    }
+
+    pub(super) fn streams_of<C: Component>(&self, component: usize) -> C::Streams<Wires> {
+        C::make_streams(&mut Describer::new(self.serial, component))
+    }
+
+    /// The stream at `address`. If there is none, that is noted as the builder's mistake.
+    pub(super) fn stream_mut(&mut self, address: Address) -> Option<&mut StreamSpec> {
+        if !self.is_own(address.builder, "a stream") {
+            return None;
+        }
+        let source = self.components.get_mut(address.component)?;
+        if address.stream >= source.streams.len() {
+            let problem = "is used as a source, but it declares no output";
+            let mistake = BuildError::at(BuildErrorKind::InvalidStream, &source.id, problem);
+            self.mistake.get_or_insert(mistake);
+        }
+        source.streams.get_mut(address.stream)
+    }
+
+    fn is_own(&mut self, builder: u64, what: &str) -> bool {
+        if builder != self.serial {
+            let problem = format!("{what} of another `TopologyBuilder` was used in this one");
+            (self.mistake).get_or_insert(BuildError::new(BuildErrorKind::InvalidStream, problem));
+        }
+        builder == self.serial
+    }
+}
+
+pub(super) fn copies_of<C: Prototype>(component: C) -> (Factory<C>, Arc<dyn Shipped>) {
+    let prototype = Arc::new(Mutex::new(component));
+    let original = prototype.clone();
+    let factory = Factory::new(move |_| std::future::ready(Ok(original.lock().duplicate())));
+    (factory, prototype)
+}
+
+struct RetryForever<'a>(&'a mut TopologyBuilder);
+
+impl VisitPort<Wires> for RetryForever<'_> {
+    fn visit<T: Tuple>(&mut self, stream: &mut StreamRef<T>) {
+        self.0.retry(stream, Retry::forever());
+    }
+}
+
+/// Lists a component's streams while it makes references to them.
+struct Describer {
+    next: Address,
+    streams: Vec<StreamSpec>,
+}
+
+impl Describer {
+    fn new(builder: u64, component: usize) -> Self {
+        let next = Address {
+            builder,
+            component,
+            stream: 0,
+        };
+        Self {
+            next,
+            streams: Vec::new(),
+        }
+    }
+}
+
+impl MakePort<Wires> for Describer {
+    fn make<T: Tuple>(&mut self, stream_id: &'static str) -> StreamRef<T> {
+        let mut address = self.next;
+        if TypeId::of::<T>() == TypeId::of::<NoOutput>() {
+            address.stream = usize::MAX;
+        } else {
+            self.streams.push(StreamSpec::of::<T>(stream_id.to_owned()));
+            self.next.stream += 1;
+        }
+        StreamRef::new(address)
+    }
+}
+
+impl<C: Prototype> Shipped for Mutex<C> {
+    fn save(&self, out: &mut Vec<u8>) -> Result<(), ValueError> {
+        self.lock().save(out)
+    }
+
+    fn restore(&self, input: &mut &[u8]) -> Result<(), ValueError> {
+        self.lock().restore(input)
+    }
+
+    fn foreign(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        self.lock().foreign()
+    }
+}

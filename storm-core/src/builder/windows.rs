@@ -1,0 +1,152 @@
+//! Giving a bolt its windows.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::declarer::BoltDeclarer;
+use super::stream_ref::StreamRef;
+use crate::api::{FoldKind, JoinKind, WindowedKind};
+use crate::graph::{EventTime, Shape, Span, WindowSpec};
+use crate::runtime::{Bolt, LateStream};
+use crate::tuple::Tuple;
+
+#[diagnostic::on_unimplemented(
+    message = "this kind of bolt has no windows",
+    label = "implement `WindowedBolt` or `FoldBolt` for it"
+)]
+pub trait HasWindows {}
+
+#[diagnostic::do_not_recommend]
+impl HasWindows for WindowedKind {}
+#[diagnostic::do_not_recommend]
+impl HasWindows for FoldKind {}
+#[diagnostic::do_not_recommend]
+impl HasWindows for JoinKind {}
+
+/// The settings of a bolt with [windows](crate::window).
+impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
+    /// Windows that follow one another, so that each tuple is in exactly one. The length is a
+    /// [`Duration`] or a [`Span::Count`].
+    #[doc(alias = "withTumblingWindow")]
+    pub fn tumbling_window(self, length: impl Into<Span>) -> Self
+    where
+        Kind: HasWindows,
+    {
+        let length = length.into();
+        self.sliding_window(length, length)
+    }
+
+    /// A window over the latest `length` after each `slide`. Either is a [`Duration`] or a
+    /// [`Span::Count`]. The first windows fire before they are full.
+    #[doc(alias = "withWindow")]
+    pub fn sliding_window(self, length: impl Into<Span>, slide: impl Into<Span>) -> Self
+    where
+        Kind: HasWindows,
+    {
+        let (length, slide) = (length.into(), slide.into());
+        self.change_windows(|windows| windows.shape = Some(Shape::Sliding { length, slide }))
+    }
+
+    /// A window for each run of tuples, which ends after `gap` without one.
+    pub fn session_window(self, gap: Duration) -> Self
+    where
+        Kind: HasWindows,
+    {
+        self.change_windows(|windows| windows.shape = Some(Shape::Session { gap }))
+    }
+
+    /// Places tuples by their own time, in milliseconds since the Unix epoch.
+    ///
+    /// The watermark is the highest timestamp of the slowest upstream task, less the
+    /// [`lag`](Self::lag). A window fires once that has passed its end, and a tuple behind it is
+    /// [`late`](Self::late). If the bolt has several tasks its senders call `timestamp` too, and
+    /// any conversion to its input, so that a task which gets few tuples still knows the time.
+    #[doc(alias = "withTimestampExtractor", alias = "withTimestampField")]
+    pub fn event_time(self, timestamp: impl Fn(&B::Input) -> i64 + Send + Sync + 'static) -> Self
+    where
+        Kind: HasWindows,
+    {
+        let event_time = EventTime::new::<B::Input>(Arc::new(timestamp));
+        self.change_windows(|windows| windows.event_time = Some(event_time))
+    }
+
+    /// How far a tuple may be behind its sender's highest timestamp. The default is zero.
+    #[doc(alias = "withLag")]
+    pub fn lag(self, lag: Duration) -> Self
+    where
+        Kind: HasWindows,
+    {
+        self.change_windows(|windows| windows.lag = Some(lag))
+    }
+
+    /// Lets the watermark leave behind an upstream task that has been silent for this long. By
+    /// default it waits for every one that has not ended.
+    pub fn idle_timeout(self, silence: Duration) -> Self
+    where
+        Kind: HasWindows,
+    {
+        self.change_windows(|windows| windows.idle_timeout = Some(silence))
+    }
+
+    /// Makes event-time windows cover `[start, end)`, as calendar minutes and days do, in place of
+    /// Storm's `(start, end]`.
+    pub fn include_start(self) -> Self
+    where
+        Kind: HasWindows,
+    {
+        self.change_windows(|windows| windows.includes_start = true)
+    }
+
+    /// Makes processing-time windows end at multiples of the slide on the system's clock, so that
+    /// all tasks agree on them. By default each task counts from its own start, as in Storm.
+    pub fn align_to_clock(self) -> Self
+    where
+        Kind: HasWindows,
+    {
+        self.change_windows(|windows| windows.is_aligned = true)
+    }
+
+    /// The stream, called `late`, of the inputs that come behind the watermark. Each is anchored
+    /// to itself. Without it, they are counted in a warning and acked.
+    #[doc(alias = "withLateTupleStream")]
+    pub fn late(&mut self) -> StreamRef<B::Input>
+    where
+        Kind: HasWindows,
+        B::Input: Tuple,
+    {
+        self.late_as(|input| input)
+    }
+
+    /// Like [`late`](Self::late), for an input that must first be made a tuple.
+    pub fn late_as<T: Tuple>(&mut self, convert: fn(B::Input) -> T) -> StreamRef<T>
+    where
+        Kind: HasWindows,
+    {
+        self.add_late_stream("late".to_owned(), None, convert)
+    }
+
+    pub(super) fn add_late_stream<T: Tuple>(
+        &mut self,
+        id: String,
+        input: Option<usize>,
+        convert: fn(B::Input) -> T,
+    ) -> StreamRef<T> {
+        let late = self.add_stream(id);
+        if let Some(windows) = self.spec_mut().and_then(|spec| spec.windows.as_mut()) {
+            windows.has_late_stream = true;
+        }
+        if let Some(launcher) = self.builder.launchers.get_mut(late.address.component) {
+            launcher.late_streams.push(LateStream::new(input, convert));
+        }
+        late
+    }
+
+    pub(super) fn change_windows(self, change: impl FnOnce(&mut WindowSpec)) -> Self {
+        self.change(|spec| {
+            if let Some(windows) = &mut spec.windows {
+                change(windows);
+                spec.holds_inputs |= windows.shape.is_some() && windows.holds_indefinitely();
+            }
+        })
+    }
+}

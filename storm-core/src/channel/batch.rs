@@ -1,0 +1,92 @@
+//! Tuples in transit, with their type erased once for all of them.
+
+use std::any::Any;
+use std::fmt;
+use std::ops::Range;
+
+use crate::ack::{Anchor, Groups, Record, Root};
+
+/// Typed tuples of one stream, each with its roots. The stream's [`Codec`](super::Codec) reads
+/// and makes them.
+pub struct Batch {
+    records: Box<dyn Records>,
+    groups: Groups,
+}
+
+trait Records: Any + Send {
+    fn count(&self) -> usize;
+    fn anchor(&self, index: usize) -> &Anchor;
+    /// The anchor at `start`, and how many tuples from there on have it.
+    fn run(&self, start: usize) -> Option<(&Anchor, usize)>;
+}
+
+impl<T: Send + 'static> Records for Vec<Record<T>> {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn anchor(&self, index: usize) -> &Anchor {
+        &self[index].1
+    }
+
+    fn run(&self, start: usize) -> Option<(&Anchor, usize)> {
+        let (_, anchor) = self.get(start)?;
+        let same = self[start..].iter().take_while(|(_, own)| own == anchor);
+        Some((anchor, same.count()))
+    }
+}
+
+impl Batch {
+    pub(crate) fn new<T: Send + 'static>(records: Vec<Record<T>>, groups: Groups) -> Self {
+        Self {
+            records: Box::new(records),
+            groups,
+        }
+    }
+
+    /// The number of tuples.
+    pub fn len(&self) -> usize {
+        self.records.count()
+    }
+
+    /// Whether there are no tuples.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The trees of the tuple at `index`.
+    pub fn roots(&self, index: usize) -> &[Root] {
+        self.groups.roots(self.records.anchor(index))
+    }
+
+    /// The indices of neighbouring tuples of the same trees, with those trees.
+    pub fn runs(&self) -> impl Iterator<Item = (&[Root], Range<usize>)> {
+        let mut end = 0;
+        std::iter::from_fn(move || {
+            let (anchor, length) = self.records.run(end)?;
+            end += length;
+            Some((self.groups.roots(anchor), end - length..end))
+        })
+    }
+
+    pub(crate) fn records<T: 'static>(&self) -> &[Record<T>] {
+        let records: &dyn Any = &*self.records;
+        let records = records.downcast_ref::<Vec<Record<T>>>();
+        records.expect("a batch has the type of its stream")
+    }
+
+    pub(crate) fn into_parts<T: 'static>(self) -> (Vec<Record<T>>, Groups) {
+        let records: Box<dyn Any> = self.records;
+        let records = records.downcast();
+        (
+            *records.expect("a batch has the type of its stream"),
+            self.groups,
+        )
+    }
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Batch of {}", self.len())
+    }
+}

@@ -1,0 +1,63 @@
+//! What tasks send each other.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Batch, Mark};
+
+/// Names one task of a topology. Ids count from 1 over the components in the order of their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct TaskId(u32);
+
+impl From<u32> for TaskId {
+    fn from(number: u32) -> Self {
+        Self(number)
+    }
+}
+
+impl From<TaskId> for u32 {
+    fn from(task: TaskId) -> Self {
+        task.0
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A message as its receiver sees it.
+#[derive(Debug)]
+pub struct Message {
+    /// The task that sent it.
+    pub sender: TaskId,
+    /// The index of the subscription among the receiver's inputs.
+    pub input: usize,
+    /// What was sent.
+    pub body: Body,
+}
+
+/// What travels between tasks.
+#[derive(Debug)]
+pub enum Body {
+    /// Tuples.
+    Batch(Batch),
+    /// Control, in order with the tuples.
+    Signal(Signal),
+}
+
+/// Goes to every downstream task, whatever the grouping. Hearing one twice does no harm.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Signal {
+    /// The sender has nothing new to send, though replays may follow.
+    Exhausted,
+    /// The sender has ended. This implies `Exhausted`.
+    Finished,
+    /// Whose tuples follow, or how many an attempt had. Only batch bolts get it.
+    Batch(Mark),
+    /// The highest timestamp that the sender has sent to any task of this event-time bolt.
+    Watermark(i64),
+}

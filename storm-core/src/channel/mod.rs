@@ -1,0 +1,18 @@
+//! What moves between tasks, and the queues that it moves through.
+
+mod attempt;
+mod batch;
+mod batch_protocol;
+mod codec;
+mod gate;
+mod inbox;
+mod message;
+pub(crate) mod ring;
+
+pub use attempt::Attempt;
+pub use batch::Batch;
+pub(crate) use batch_protocol::{Mark, Order, Phase, decode_plan, encode_plan};
+pub use codec::{BatchReader, BatchWriter, Codec};
+pub use gate::{Gate, GateGuard};
+pub(crate) use inbox::Inbox;
+pub use message::{Body, Message, Signal, TaskId};

@@ -1,0 +1,200 @@
+//! A ring with one producer and one consumer: a push is a store, and a take is a bulk copy.
+//!
+//! This is the project's only `unsafe` code. `docs/performance.md` has its gain over `rtrb`.
+//!
+//! # Invariant
+//! `taken <= written <= taken + capacity`, in wrapping arithmetic. The cells at `taken..written`,
+//! modulo their number, hold values and belong to the consumer. All others are uninitialized and
+//! belong to the producer. Each side hands cells over by a release store of its own counter, which
+//! the other side reads with acquire.
+
+#![expect(unsafe_code, reason = "a measured gain on every emit")]
+
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+#[repr(transparent)]
+struct Cell<R>(UnsafeCell<MaybeUninit<R>>);
+
+// SAFETY: by the invariant each cell belongs to one side at a time, so values only ever move
+// between threads and are never shared.
+unsafe impl<R: Send> Sync for Cell<R> {}
+
+struct Shared<R> {
+    /// Their number is a power of two, and at least `capacity`.
+    cells: Arc<[Cell<R>]>,
+    capacity: usize,
+    written: AtomicUsize,
+    taken: AtomicUsize,
+}
+
+impl<R> Shared<R> {
+    /// The cells of `count` positions from `first`, before and after the wrap.
+    fn span(&self, first: usize, count: usize) -> [&[Cell<R>]; 2] {
+        let (wrapped, straight) = self.cells.split_at(first & (self.cells.len() - 1));
+        let before_wrap = count.min(straight.len());
+        [&straight[..before_wrap], &wrapped[..count - before_wrap]]
+    }
+}
+
+impl<R> Drop for Shared<R> {
+    fn drop(&mut self) {
+        let (taken, written) = (*self.taken.get_mut(), *self.written.get_mut());
+        for cell in self
+            .span(taken, written.wrapping_sub(taken))
+            .into_iter()
+            .flatten()
+        {
+            // SAFETY: the cells at `taken..written` hold values, and both sides are gone.
+            unsafe { (*cell.0.get()).assume_init_drop() };
+        }
+    }
+}
+
+pub(crate) fn new<R>(capacity: usize) -> (Producer<R>, Consumer<R>) {
+    let cells =
+        (0..capacity.next_power_of_two()).map(|_| Cell(UnsafeCell::new(MaybeUninit::uninit())));
+    let shared = Arc::new(Shared {
+        cells: cells.collect(),
+        capacity,
+        written: AtomicUsize::new(0),
+        taken: AtomicUsize::new(0),
+    });
+    let producer = Producer {
+        cells: shared.cells.clone(),
+        shared: shared.clone(),
+        written: 0,
+        limit: 0,
+    };
+    (producer, Consumer { shared })
+}
+
+pub(crate) struct Producer<R> {
+    shared: Arc<Shared<R>>,
+    /// Those of `shared`, one load nearer.
+    cells: Arc<[Cell<R>]>,
+    written: usize,
+    /// The cells at `written..limit` are known to be the producer's.
+    limit: usize,
+}
+
+impl<R> Producer<R> {
+    pub(crate) fn capacity(&self) -> usize {
+        self.shared.capacity
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_known_room(&self) -> bool {
+        self.written != self.limit
+    }
+
+    pub(crate) fn forget_room(&mut self) {
+        self.limit = self.written;
+    }
+
+    pub(crate) fn look_for_room(&mut self) -> bool {
+        self.limit = (self.shared.taken.load(Ordering::Acquire)).wrapping_add(self.shared.capacity);
+        self.has_known_room()
+    }
+
+    /// # Panics
+    /// If no room is known.
+    #[inline(always)]
+    pub(crate) fn push(&mut self, record: R) {
+        assert!(self.has_known_room());
+        let (shared, written) = (&*self.shared, self.written.wrapping_add(1));
+        let index = self.written & (self.cells.len() - 1);
+        // SAFETY: `index` is below the number of cells. The position is below `limit`, so its cell
+        // is the producer's.
+        unsafe { (*self.cells.get_unchecked(index).0.get()).write(record) };
+        shared.written.store(written, Ordering::Release);
+        self.written = written;
+    }
+}
+
+pub(crate) struct Consumer<R> {
+    shared: Arc<Shared<R>>,
+}
+
+impl<R> Consumer<R> {
+    pub(crate) fn capacity(&self) -> usize {
+        self.shared.capacity
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        let written = self.shared.written.load(Ordering::Acquire);
+        written.wrapping_sub(self.shared.taken.load(Ordering::Relaxed))
+    }
+
+    /// The waiting values, oldest first. It needs `&mut self` as they may not be `Sync`.
+    pub(crate) fn peek(&mut self) -> impl Iterator<Item = &R> {
+        let span = self
+            .shared
+            .span(self.shared.taken.load(Ordering::Relaxed), self.len());
+        // SAFETY: these cells hold values, and stay the consumer's while it is borrowed.
+        span.into_iter()
+            .flatten()
+            .map(|cell| unsafe { (*cell.0.get()).assume_init_ref() })
+    }
+
+    /// Moves up to `most` of the oldest values to the end of `into`.
+    pub(crate) fn take(&mut self, most: usize, into: &mut Vec<R>) {
+        let (taken, count) = (
+            self.shared.taken.load(Ordering::Relaxed),
+            most.min(self.len()),
+        );
+        into.reserve(count);
+        for cells in self.shared.span(taken, count) {
+            // SAFETY: these cells hold values and are the consumer's, a cell has the layout of its
+            // value, and `into` has room. Nothing can panic before the store below gives them up.
+            unsafe {
+                let end = into.as_mut_ptr().add(into.len());
+                end.copy_from_nonoverlapping(cells.as_ptr().cast(), cells.len());
+                into.set_len(into.len() + cells.len());
+            }
+        }
+        self.shared
+            .taken
+            .store(taken.wrapping_add(count), Ordering::Release);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_cross_threads_in_order_and_are_dropped_once() {
+        let witness = Arc::new(());
+        let (mut producer, mut consumer) = new(5);
+        let mut seen = Vec::new();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for number in 0..103 {
+                    while !producer.look_for_room() {
+                        std::thread::yield_now();
+                    }
+                    producer.push((number, witness.clone()));
+                }
+            });
+            while seen.len() < 100 {
+                assert!(consumer.len() <= 5);
+                assert!(
+                    consumer
+                        .peek()
+                        .next()
+                        .is_none_or(|(next, _)| *next == seen.len())
+                );
+                consumer.take(3.min(100 - seen.len()), &mut seen);
+                std::thread::yield_now();
+            }
+        });
+        assert!(seen.iter().map(|(number, _)| *number).eq(0..100));
+        drop((seen, consumer));
+        assert_eq!(Arc::strong_count(&witness), 4);
+        drop(producer);
+        assert_eq!(Arc::strong_count(&witness), 1);
+    }
+}

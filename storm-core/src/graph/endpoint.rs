@@ -1,0 +1,93 @@
+//! What ties a component to the program around the topology.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use super::Graph;
+use super::error::{BuildError, BuildErrorKind};
+use super::spec::Role;
+
+/// The queue between a component and the program, with its type erased.
+pub(crate) trait Conduit: Send + Sync {
+    /// The one run that it serves.
+    fn run(&self) -> &OnceLock<u64>;
+    /// How many items wait.
+    fn waiting(&self) -> usize;
+    /// Refuses further items.
+    fn close(&self);
+    /// Drops the items that wait.
+    fn clear(&self);
+}
+
+/// Belongs to a component that is an inlet, an outlet or an end of request and reply.
+pub(crate) struct Endpoint {
+    /// What users call it, with its article.
+    pub(crate) kind: &'static str,
+    /// A spout's queue is filled by the program, and a bolt's is emptied by it.
+    pub(crate) role: Role,
+    pub(crate) conduit: Arc<dyn Conduit>,
+}
+
+impl Endpoint {
+    /// The tuples that have been accepted, and that the component has yet to read.
+    pub(crate) fn unread(&self) -> usize {
+        match self.role {
+            Role::Spout => self.conduit.waiting(),
+            Role::Bolt => 0,
+        }
+    }
+
+    fn end(&self) {
+        self.conduit.close();
+        if self.role == Role::Spout {
+            self.conduit.clear();
+        }
+    }
+}
+
+/// A topology that is dropped without having run must leave nobody waiting.
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        if self.conduit.run().get().is_none() {
+            self.end();
+        }
+    }
+}
+
+impl Graph {
+    fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+        self.components.iter().flat_map(|spec| &spec.endpoint)
+    }
+
+    /// Takes every endpoint for a new run. Roots are unique only within a run, so two that shared
+    /// an endpoint would mix up their answers.
+    pub(crate) fn claim_endpoints(&self) -> Result<(), BuildError> {
+        static RUNS: AtomicU64 = AtomicU64::new(0);
+        let run = RUNS.fetch_add(1, Ordering::Relaxed);
+        let taken = self.components.iter().find_map(|spec| {
+            let endpoint = spec.endpoint.as_ref()?;
+            (*endpoint.conduit.run().get_or_init(|| run) != run).then_some((spec, endpoint.kind))
+        });
+        let Some((spec, kind)) = taken else {
+            return Ok(());
+        };
+        (self.endpoints())
+            .filter(|endpoint| endpoint.conduit.run().get() == Some(&run))
+            .for_each(Endpoint::end);
+        let problem = format!("is {kind} that another run has used: make a new one for each run");
+        let kind = BuildErrorKind::InvalidSetting;
+        Err(BuildError::at(kind, &spec.id, problem))
+    }
+
+    /// Refuses further sends and requests. The spouts end once they have read the rest.
+    pub(crate) fn close_inlets(&self) {
+        (self.endpoints())
+            .filter(|endpoint| endpoint.role == Role::Spout)
+            .for_each(|endpoint| endpoint.conduit.close());
+    }
+
+    /// Tells all who wait at an endpoint that the run is over.
+    pub(crate) fn end_endpoints(&self) {
+        self.endpoints().for_each(Endpoint::end);
+    }
+}

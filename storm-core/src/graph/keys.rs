@@ -1,0 +1,186 @@
+//! Bolts that take each input's key from its fields grouping, so that a key has one task.
+
+use std::any::{Any, TypeId, type_name};
+use std::marker::PhantomData;
+
+use super::error::BuildError;
+use super::error::BuildErrorKind::InvalidGrouping;
+use super::grouping::Grouping;
+use super::spec::{ComponentSpec, InputSpec};
+use crate::channel::Batch;
+use crate::store::{StateKey, canonical};
+use crate::tuple::{DynTuple, Key, Value, ValueError};
+use crate::unwind::catch;
+
+/// The key of each record of a batch, in order.
+pub(crate) type EachKey<K> = Vec<Result<K, ValueError>>;
+
+/// What a keyed bolt gets beside each input: a [`StateKey`], or [`KeyBytes`].
+pub(crate) trait InputKey: Sized + Send + 'static {
+    /// Why `input` cannot give such keys, in words that follow "subscribes to a stream".
+    fn mismatch(input: &InputSpec) -> Option<String>;
+
+    /// The keys of a batch that came by `input`, before any conversion.
+    fn read(input: &InputSpec, batch: &Batch) -> EachKey<Self>;
+}
+
+impl<K: StateKey> InputKey for K {
+    fn mismatch(input: &InputSpec) -> Option<String> {
+        let own = type_name::<K>();
+        match &input.key {
+            Some(key) if key.is_dynamic() || key.value_type().0 == TypeId::of::<K>() => None,
+            Some(key) => Some(format!(
+                "by a key of type `{}`, but its own key is `{own}`",
+                key.value_type().1
+            )),
+            None if Value::Null.into_serde::<K>().is_ok() => None,
+            None => Some(format!(
+                "without a key, but its own key is `{own}`: group by `fields`, or make the key `()`"
+            )),
+        }
+    }
+
+    fn read(input: &InputSpec, batch: &Batch) -> EachKey<K> {
+        match (&input.key, &input.grouping) {
+            (Some(key), Grouping::Fields(names) | Grouping::PartialKey(names))
+                if key.is_dynamic() =>
+            {
+                (batch.records::<DynTuple>().iter())
+                    .map(|(tuple, _)| dynamic_key(tuple, names))
+                    .collect()
+            }
+            (Some(key), _) => {
+                let mut keys = EachKey::<K>::with_capacity(batch.len());
+                key.read_values(batch, &mut keys);
+                keys
+            }
+            (None, _) => vec![Value::Null.into_serde(); batch.len()],
+        }
+    }
+}
+
+fn dynamic_key<K: StateKey>(tuple: &DynTuple, names: &[String]) -> Result<K, ValueError> {
+    let value: Value = match names {
+        [name] => tuple.get(name.as_str())?,
+        _ => {
+            let values = names.iter().map(|name| tuple.get(name.as_str()));
+            Value::List(values.collect::<Result<_, _>>()?)
+        }
+    };
+    let routed_by = canonical(&value)?;
+    let key: K = value.into_serde()?;
+    // Or tuples that went to different tasks could come to one key, which both would write.
+    if canonical(&key)? != routed_by {
+        let own = type_name::<K>();
+        return Err(ValueError::new(format_args!(
+            "it would change as a `{own}`"
+        )));
+    }
+    Ok(key)
+}
+
+/// A key in canonical form, for a bolt that only compares keys. Equal values of different types
+/// are equal here. It is empty for an input that is not grouped by fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct KeyBytes(pub(crate) Vec<u8>);
+
+impl InputKey for KeyBytes {
+    fn mismatch(_: &InputSpec) -> Option<String> {
+        None
+    }
+
+    fn read(input: &InputSpec, batch: &Batch) -> EachKey<Self> {
+        match &input.key {
+            Some(key) => key.read_bytes(batch),
+            None => vec![Ok(Self::default()); batch.len()],
+        }
+    }
+}
+
+/// The [`Key`] of a fields grouping, erased once per batch.
+pub(crate) trait ReadKeys: Send + Sync {
+    fn value_type(&self) -> (TypeId, &'static str);
+
+    /// Whether the stream carries [`DynTuple`]s, whose keys have a type only when they arrive.
+    fn is_dynamic(&self) -> bool;
+
+    /// Fills `keys`, which is an [`EachKey`] of the value's type.
+    fn read_values(&self, batch: &Batch, keys: &mut dyn Any);
+
+    fn read_bytes(&self, batch: &Batch) -> EachKey<KeyBytes>;
+}
+
+pub(crate) struct KeyOf<T, K>(pub(crate) K, pub(crate) PhantomData<fn(&T)>);
+
+impl<T: 'static, K: Key<T>> ReadKeys for KeyOf<T, K> {
+    fn value_type(&self) -> (TypeId, &'static str) {
+        (TypeId::of::<K::Value>(), type_name::<K::Value>())
+    }
+
+    fn is_dynamic(&self) -> bool {
+        TypeId::of::<T>() == TypeId::of::<DynTuple>()
+    }
+
+    fn read_values(&self, batch: &Batch, keys: &mut dyn Any) {
+        let keys = keys.downcast_mut::<EachKey<K::Value>>();
+        let records = batch.records::<T>().iter();
+        keys.expect("`build` has compared the types of the keys")
+            .extend(records.map(|(tuple, _)| contained(|| self.0.value(tuple))));
+    }
+
+    fn read_bytes(&self, batch: &Batch) -> EachKey<KeyBytes> {
+        let read = |tuple| {
+            let mut bytes = Vec::new();
+            self.0.write_bytes(tuple, &mut bytes)?;
+            Ok(KeyBytes(bytes))
+        };
+        let records = batch.records::<T>().iter();
+        records
+            .map(|(tuple, _)| contained(|| read(tuple)))
+            .collect()
+    }
+}
+
+#[inline(always)]
+fn contained<K>(read: impl FnOnce() -> Result<K, ValueError>) -> Result<K, ValueError> {
+    catch(read).unwrap_or_else(|panic| Err(ValueError::new(format_args!("panicked: {}", panic.0))))
+}
+
+/// [`InputKey::mismatch`] of a bolt's key.
+pub(crate) type KeyCheck = fn(&InputSpec) -> Option<String>;
+
+impl ComponentSpec {
+    /// Makes `build` check that every input brings a key `K`, and each key to one task.
+    pub(crate) fn take_keys_from_grouping<K: InputKey>(&mut self) {
+        self.key_check = Some(K::mismatch);
+    }
+}
+
+/// Checks the inputs of a bolt with `tasks` tasks, if it takes keys from them.
+pub(crate) fn check(
+    bolt: &ComponentSpec,
+    tasks: usize,
+    components: &[ComponentSpec],
+) -> Result<(), BuildError> {
+    let Some(mismatch) = bolt.key_check else {
+        return Ok(());
+    };
+    for input in bolt.data_inputs() {
+        let problem = if tasks > 1 && !matches!(input.grouping, Grouping::Fields(_)) {
+            Some(format!(
+                "with a grouping other than `fields`, which would spread a key over its {tasks} tasks"
+            ))
+        } else {
+            mismatch(input)
+        };
+        if let Some(problem) = problem {
+            let source = &components[input.source];
+            let problem = format!(
+                "subscribes to stream `{}` of `{}` {problem}",
+                source.streams[input.stream].id, source.id
+            );
+            return Err(BuildError::at(InvalidGrouping, &bolt.id, problem));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! A topology as data: its components, streams and settings, and the checks of `build`.
+
+mod batch_spec;
+mod conversion;
+mod endpoint;
+mod error;
+mod grouping;
+mod keys;
+mod layout;
+mod retry;
+mod settings;
+mod spec;
+mod validate;
+mod window_check;
+mod window_spec;
+
+use std::sync::Arc;
+
+pub use batch_spec::BatchSpec;
+pub(crate) use batch_spec::MAX_BATCHES;
+pub(crate) use conversion::Conversion;
+pub(crate) use endpoint::{Conduit, Endpoint};
+pub use error::{BuildError, BuildErrorKind};
+pub use grouping::{CustomGrouping, Grouping};
+pub(crate) use grouping::{HashKeys, Partitioner};
+pub(crate) use keys::{InputKey, KeyBytes, KeyOf, ReadKeys};
+pub use layout::Layout;
+pub use retry::{DeadLetter, Retry};
+pub use settings::Settings;
+pub(crate) use spec::Shipped;
+pub use spec::{ComponentSpec, InputSpec, Role, StreamSpec};
+pub(crate) use window_check::Spouts;
+pub use window_spec::Span;
+pub(crate) use window_spec::{EventTime, Purpose, Shape, Timestamp, WindowSpec};
+
+use crate::config::Config;
+use crate::store::Store;
+
+/// The checked components of a topology, with its configuration. It is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Graph {
+    components: Arc<[ComponentSpec]>,
+    pub(crate) config: Config,
+}
+
+impl Graph {
+    pub(crate) fn new(
+        mut components: Vec<ComponentSpec>,
+        config: Config,
+        store: Option<&Store>,
+    ) -> Result<Self, BuildError> {
+        components
+            .iter_mut()
+            .for_each(retry::name_fields_of_dead_letters);
+        batch_spec::wire(&mut components)?;
+        for component in components.iter_mut().filter(|spec| spec.keeps_state) {
+            component.store = store.cloned();
+        }
+        let graph = Self {
+            components: components.into(),
+            config,
+        };
+        validate::check(&graph)?;
+        Ok(graph)
+    }
+
+    /// The components in the order of declaration.
+    pub fn components(&self) -> &[ComponentSpec] {
+        &self.components
+    }
+}

@@ -1,0 +1,205 @@
+//! A topology's components with their types erased, as transports see them.
+
+use std::any::{Any, type_name};
+use std::fmt;
+use std::sync::Arc;
+
+use super::batch_spec::BatchSpec;
+use super::endpoint::Endpoint;
+use super::grouping::Grouping;
+use super::keys::{KeyCheck, ReadKeys};
+use super::retry::Retry;
+use super::window_spec::{Purpose, WindowSpec};
+use crate::channel::Codec;
+use crate::config::Config;
+use crate::store::Store;
+use crate::tuple::{Fields, Tuple, ValueError};
+
+/// Whether a component starts trees or continues them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It has no inputs.
+    Spout,
+    /// It has inputs.
+    Bolt,
+}
+
+/// One spout or bolt.
+pub struct ComponentSpec {
+    /// Its id.
+    pub id: Arc<str>,
+    /// Spout or bolt.
+    pub role: Role,
+    /// Storm's parallelism hint. [`Settings::tasks`](super::Settings) is the number of tasks.
+    pub parallelism: usize,
+    /// Calls of `execute` in flight in each task.
+    pub concurrency: usize,
+    /// Whether each task runs on a thread of its own.
+    pub blocking: bool,
+    /// Whether it may hold an input until further input comes.
+    pub holds_inputs: bool,
+    /// Whether it settles its inputs itself, so maybe long after it has executed them.
+    pub has_tickets: bool,
+    /// Its own keys, which overlay the topology's.
+    pub config: Config,
+    /// Its output streams.
+    pub streams: Vec<StreamSpec>,
+    /// Its subscriptions.
+    pub inputs: Vec<InputSpec>,
+    /// Where it keeps state. `None` if it keeps none, or each task keeps its own in memory.
+    pub store: Option<Store>,
+    /// Whether each of its tasks loads the keys that our own fields grouping gives it.
+    pub keeps_state: bool,
+    /// Set for the emitters of a batch spout and for batch bolts, which need every [`Signal`].
+    ///
+    /// [`Signal`]: crate::seam::Signal
+    pub batch: Option<BatchSpec>,
+    pub(crate) can_be_concurrent: bool,
+    /// Set for a bolt that takes its keys from the groupings of its inputs.
+    pub(crate) key_check: Option<KeyCheck>,
+    pub(crate) endpoint: Option<Endpoint>,
+    /// Set for a bolt with windows.
+    pub(crate) windows: Option<WindowSpec>,
+    /// A spout's max pending if its configuration has none.
+    pub(crate) default_max_pending: Option<usize>,
+
+    pub(crate) prototype: Option<Arc<dyn Shipped>>,
+}
+
+impl ComponentSpec {
+    /// Makes `build` give it the topology's store.
+    pub(crate) fn keep_state(&mut self) {
+        self.keeps_state = true;
+    }
+
+    /// Whether its inputs stay pending for as long as their windows are open.
+    pub fn keeps_tuples_in_windows(&self) -> bool {
+        self.windows.is_some() && !self.is_fold()
+    }
+
+    pub(crate) fn is_fold(&self) -> bool {
+        (self.windows.as_ref()).is_some_and(|windows| windows.purpose == Purpose::Fold)
+    }
+
+    /// What it is, such as `an inlet`, if it works only inside the process that made it.
+    pub fn embedded_only(&self) -> Option<&'static str> {
+        self.endpoint.as_ref().map(|endpoint| endpoint.kind)
+    }
+
+    /// What stands behind a component in another language. Only its maker knows the type.
+    pub fn foreign(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        self.prototype.as_ref()?.foreign()
+    }
+
+    /// The plain fields of the value that the builder was given. Nothing for a factory.
+    ///
+    /// # Errors
+    /// If a field would not survive the trip.
+    pub fn save_fields(&self) -> Result<Vec<u8>, ValueError> {
+        let mut bytes = Vec::new();
+        if let Some(prototype) = &self.prototype {
+            prototype.save(&mut bytes)?;
+        }
+        Ok(bytes)
+    }
+
+    /// Sets the plain fields that tasks start with, from [`save_fields`](Self::save_fields).
+    ///
+    /// # Errors
+    /// If the bytes are not this component's fields.
+    pub fn restore_fields(&self, mut bytes: &[u8]) -> Result<(), ValueError> {
+        if let Some(prototype) = &self.prototype {
+            prototype.restore(&mut bytes)?;
+        }
+        match bytes.len() {
+            0 => Ok(()),
+            left => Err(ValueError::new(format!("{left} bytes belong to no field"))),
+        }
+    }
+}
+
+pub(crate) trait Shipped: Send + Sync {
+    fn save(&self, out: &mut Vec<u8>) -> Result<(), ValueError>;
+    fn restore(&self, input: &mut &[u8]) -> Result<(), ValueError>;
+    fn foreign(&self) -> Option<Arc<dyn Any + Send + Sync>>;
+}
+
+/// One output stream.
+pub struct StreamSpec {
+    /// Its id.
+    pub id: String,
+    /// Its schema.
+    pub fields: Fields,
+    /// The name of its tuples' type.
+    pub type_name: &'static str,
+    /// Whether its tuples are `#[tuple(local)]`.
+    pub local: bool,
+    /// Reads and makes its batches.
+    pub codec: Box<dyn Codec>,
+    /// A stream of `DynTuple` whose fields have not been given yet.
+    pub(crate) lacks_fields: bool,
+    /// The policy, and the index of the stream of dead letters.
+    pub(crate) retry: Option<(Retry, usize)>,
+}
+
+impl StreamSpec {
+    /// Whether its failed tuples are replayed by a [`Retry`].
+    pub fn is_retried(&self) -> bool {
+        self.retry.is_some()
+    }
+
+    pub(crate) fn of<T: Tuple>(id: String) -> Self {
+        let fields = T::fields();
+        Self {
+            id,
+            lacks_fields: fields.is_none(),
+            fields: fields.unwrap_or_default(),
+            type_name: type_name::<T>(),
+            local: T::LOCAL,
+            codec: <dyn Codec>::of::<T>(),
+            retry: None,
+        }
+    }
+}
+
+/// One subscription of a bolt.
+pub struct InputSpec {
+    /// The index of the sending component.
+    pub source: usize,
+    /// The index of the stream among the sender's.
+    pub stream: usize,
+    /// How the stream is shared among the bolt's tasks.
+    pub grouping: Grouping,
+    /// Whether the bolt takes the stream through [`StreamRef::map`](super::StreamRef::map).
+    pub(crate) is_mapped: bool,
+    /// A `Partitioner` of the stream's type, for groupings that look at tuples.
+    pub(crate) partitioner: Option<Box<dyn Any + Send + Sync>>,
+    /// Reads the keys of a grouping by fields.
+    pub(crate) key: Option<Box<dyn ReadKeys>>,
+    /// A `Conversion` to the bolt's input, unless that is the stream's type.
+    pub(crate) conversion: Option<Box<dyn Any + Send + Sync>>,
+}
+
+impl fmt::Debug for ComponentSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Component")
+            .field("id", &self.id)
+            .field("role", &self.role)
+            .field("parallelism", &self.parallelism)
+            .field("streams", &self.streams)
+            .field("inputs", &self.inputs)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for StreamSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {:?}", self.id, self.fields)
+    }
+}
+
+impl fmt::Debug for InputSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}: {:?}", self.source, self.stream, self.grouping)
+    }
+}

@@ -1,0 +1,20 @@
+//! Where the one executor meets a transport: the embedded runtime, a Storm worker, the test kit.
+//!
+//! **This module is not part of the stable API.** It serves this project's own crates, which pin
+//! the exact version, and may change in any release.
+//!
+//! A transport makes a [`TaskSetup`] for a task, and runs the future of [`TaskSetup::launch`].
+//! Batches, signals, commands and a spout's ledgers go in through its [`Mailbox`]. Emits and each
+//! input's completion come out through the [`Transport`].
+
+pub use crate::ack::{Ledger, Root, Roots};
+pub use crate::api::{AnyTuple, Backstage, GuestBolt};
+pub use crate::channel::{
+    Batch, BatchReader, BatchWriter, Body, Codec, Gate, GateGuard, Message, Signal,
+};
+pub use crate::graph::{
+    BatchSpec, ComponentSpec, Graph, Grouping, InputSpec, Layout, Role, Settings, StreamSpec,
+};
+pub use crate::runtime::{GuestKind, TaskFuture, TaskSetup};
+pub use crate::store::Reach;
+pub use crate::task::{Mailbox, Outgoing, Route, Target, TaskEvent, Transport};

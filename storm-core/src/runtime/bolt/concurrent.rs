@@ -1,0 +1,229 @@
+//! Keeping many calls of a [`ConcurrentBolt`] in flight.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::basic::AutoAck;
+use super::inputs::Inputs;
+use super::operator::Operator;
+use super::outputs::{BoltOutbox, anchor_to, take_children};
+use super::{outputs, task};
+use crate::api::{
+    Basic, BasicBolt, Collector, Component, ConcurrentBolt, MakePort, Output, Port, TaskContext,
+    VisitPort,
+};
+use crate::error::Result;
+use crate::runtime::launcher::{Bolt, ConcurrentKind, Factory, Launcher};
+use crate::runtime::task::{Crash, Step, Task};
+use crate::task::Ticket;
+use crate::tuple::Tuple;
+use crate::unwind::catch_async;
+
+impl<B: ConcurrentBolt> Bolt<ConcurrentKind> for B {
+    type Input = B::Input;
+    const CONCURRENT: bool = true;
+
+    fn launcher(factory: Factory<Self>) -> Launcher {
+        let one_at_a_time = factory.clone().map(|bolt| AutoAck(OneAtATime(bolt)));
+        let many = factory.map(Concurrent::new);
+        Launcher::new(move |task| match task.setup.spec().concurrency {
+            1 => Box::pin(task::run(task, one_at_a_time.clone())),
+            _ => Box::pin(task::run(task, many.clone())),
+        })
+    }
+}
+
+/// Runs each call as a tokio task, so that it goes on whatever the bolt's own task waits for.
+struct Concurrent<B: ConcurrentBolt> {
+    bolt: Arc<B>,
+    calls: JoinSet<(Collector<B>, Step)>,
+    limit: usize,
+    spare_collectors: Vec<Collector<B>>,
+}
+
+impl<B: ConcurrentBolt> Concurrent<B> {
+    fn new(bolt: B) -> Self {
+        Self {
+            bolt: Arc::new(bolt),
+            calls: JoinSet::new(),
+            limit: 1,
+            spare_collectors: Vec::new(),
+        }
+    }
+
+    fn exclusive(&mut self) -> Result<&mut B> {
+        Arc::get_mut(&mut self.bolt).ok_or_else(|| "calls are still in flight".into())
+    }
+}
+
+impl<B: ConcurrentBolt> Operator for Concurrent<B> {
+    type Input = B::Input;
+    type Out = Collector<B>;
+    const EXECUTES_IN_PLACE: bool = false;
+
+    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
+        outputs::open::<B, Basic>(task)
+    }
+
+    async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
+        self.limit = task.setup.spec().concurrency;
+        self.exclusive()?.prepare(&task.context, out).await
+    }
+
+    async fn execute(
+        &mut self,
+        inputs: &mut Inputs<B::Input>,
+        limit: usize,
+        out: &mut Self::Out,
+        outbox: &mut BoltOutbox,
+    ) -> Step {
+        let Inputs {
+            records,
+            groups,
+            input,
+            ..
+        } = inputs;
+        let task = &outbox.post.task;
+        for (tuple, anchor) in records
+            .by_ref()
+            .take(limit.min(self.limit - self.calls.len()))
+        {
+            let roots = groups.owned_roots(anchor);
+            let mut out = self
+                .spare_collectors
+                .pop()
+                .unwrap_or_else(|| detach::<B>(out));
+            anchor_to::<B>(&mut out, &roots);
+            let ticket = Ticket::issue(&task.desk, roots, *input);
+            let call =
+                call(self.bolt.clone(), tuple, *input, ticket, out, task.clone()).in_current_span();
+            if task.setup.spec().blocking {
+                self.calls.spawn_blocking(|| pollster::block_on(call));
+            } else {
+                self.calls.spawn(call);
+            }
+        }
+        Ok(())
+    }
+
+    async fn tick(&mut self, out: &mut Self::Out) -> Result<()> {
+        self.bolt.tick(out).await
+    }
+
+    async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> {
+        self.exclusive()?.cleanup(out).await
+    }
+
+    fn poll_background(&mut self, cx: &mut Context<'_>) -> Poll<Step> {
+        match self.calls.poll_join_next(cx) {
+            Poll::Ready(Some(Ok((collector, step)))) => {
+                self.spare_collectors.push(collector);
+                Poll::Ready(step)
+            }
+            Poll::Ready(Some(Err(lost))) => Poll::Ready(Err(Crash::Fatal(lost.into()))),
+            Poll::Ready(None) | Poll::Pending => Poll::Pending,
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.calls.len() < self.limit
+    }
+
+    fn is_working(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
+    async fn cancel(&mut self) {
+        self.calls.shutdown().await;
+    }
+}
+
+async fn call<B: ConcurrentBolt>(
+    bolt: Arc<B>,
+    tuple: B::Input,
+    input: usize,
+    ticket: Ticket,
+    mut out: Collector<B>,
+    task: Task,
+) -> (Collector<B>, Step) {
+    let start = Instant::now();
+    let called = catch_async(async { bolt.execute(tuple, &mut out).await }).await;
+    task.desk.meter().inputs[input].time(start.elapsed(), 1);
+    match task.judge(called) {
+        Ok(()) => {
+            ticket.ack_with_children(take_children::<B>(&mut out));
+            (out, Ok(()))
+        }
+        Err((failure, step)) => {
+            ticket.fail_as(failure);
+            (out, step)
+        }
+    }
+}
+
+/// A collector on the same streams as `out`, for one call.
+fn detach<C: Component>(out: &mut Collector<C>) -> Collector<C> {
+    struct Outputs(VecDeque<Box<dyn Any>>);
+    impl VisitPort<Basic> for Outputs {
+        fn visit<T: Tuple>(&mut self, output: &mut Output<T>) {
+            self.0.push_back(Box::new(output.detached()));
+        }
+    }
+    impl MakePort<Basic> for Outputs {
+        fn make<T: Tuple>(&mut self, _: &'static str) -> Output<T> {
+            let output = self.0.pop_front().and_then(|output| output.downcast().ok());
+            *output.expect("streams are visited and made in one order")
+        }
+    }
+    let mut outputs = Outputs(VecDeque::new());
+    C::visit_streams(out, &mut outputs);
+    C::make_streams(&mut outputs)
+}
+
+/// With a concurrency of one, the bolt takes the fast path of a basic bolt.
+struct OneAtATime<B>(B);
+
+#[diagnostic::do_not_recommend]
+impl<B: Component> Component for OneAtATime<B> {
+    type Streams<P: Port> = B::Streams<P>;
+
+    fn make_streams<P: Port>(maker: &mut impl MakePort<P>) -> B::Streams<P> {
+        B::make_streams(maker)
+    }
+
+    #[inline(always)]
+    fn visit_streams<P: Port>(streams: &mut B::Streams<P>, visitor: &mut impl VisitPort<P>) {
+        B::visit_streams(streams, visitor);
+    }
+}
+
+impl<B: ConcurrentBolt> BasicBolt for OneAtATime<B> {
+    type Input = B::Input;
+
+    async fn prepare(&mut self, cx: &TaskContext, out: &mut Collector<B>) -> Result<()> {
+        self.0.prepare(cx, out).await
+    }
+
+    #[inline(always)]
+    fn execute(
+        &mut self,
+        input: B::Input,
+        out: &mut Collector<B>,
+    ) -> impl Future<Output = Result<()>> + Send {
+        self.0.execute(input, out)
+    }
+
+    async fn tick(&mut self, out: &mut Collector<B>) -> Result<()> {
+        self.0.tick(out).await
+    }
+
+    async fn cleanup(&mut self, out: &mut Collector<B>) -> Result<()> {
+        self.0.cleanup(out).await
+    }
+}

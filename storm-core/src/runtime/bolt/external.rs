@@ -1,0 +1,83 @@
+//! Driving a [`GuestBolt`].
+
+use super::inputs::Inputs;
+use super::operator::Operator;
+use super::outputs::BoltOutbox;
+use super::{outputs, task};
+use crate::api::{AnyTuple, GuestBolt, Rich, RichCollector};
+use crate::error::Result;
+use crate::runtime::launcher::{Bolt, Factory, GuestKind, Launcher};
+use crate::runtime::task::{Step, Task};
+use crate::task::Ticket;
+
+impl<B: GuestBolt> Bolt<GuestKind> for B {
+    type Input = AnyTuple;
+    const TICKETS: bool = true;
+
+    fn launcher(factory: Factory<Self>) -> Launcher {
+        task::launcher(factory.map(Guest))
+    }
+}
+
+struct Guest<B>(B);
+
+impl<B: GuestBolt> Operator for Guest<B> {
+    type Input = AnyTuple;
+    type Out = RichCollector<B>;
+
+    const EXECUTES_IN_PLACE: bool = false;
+
+    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
+        outputs::open::<B, Rich>(task)
+    }
+
+    async fn prepare(&mut self, task: &Task, _: &mut Self::Out) -> Result<()> {
+        self.0.prepare(&task.context).await
+    }
+
+    async fn execute(
+        &mut self,
+        inputs: &mut Inputs<AnyTuple>,
+        limit: usize,
+        _: &mut Self::Out,
+        outbox: &mut BoltOutbox,
+    ) -> Step {
+        for (tuple, anchor) in inputs.records.by_ref().take(limit) {
+            let roots = inputs.groups.owned_roots(anchor);
+            let ticket = Ticket::issue(&outbox.post.task.desk, roots, inputs.input);
+            self.0.accept(inputs.input, inputs.sender, tuple, ticket);
+            if !self.0.has_room() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn tick(&mut self, _: &mut Self::Out) -> Result<()> {
+        self.0.tick();
+        Ok(())
+    }
+
+    async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> {
+        self.0.cleanup(out).await
+    }
+
+    fn is_due(&mut self, task: &Task) -> bool {
+        self.0.poll_due(&mut task.poll_context()).is_ready()
+    }
+
+    async fn attend(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> Step {
+        let called = outbox.call(self.0.attend(out)).await;
+        // There may be more, and the task must look again before it rests.
+        outbox.post.task.waker.wake_by_ref();
+        outbox.post.task.check(called)
+    }
+
+    fn has_room(&self) -> bool {
+        self.0.has_room()
+    }
+
+    fn is_working(&self) -> bool {
+        self.0.is_working()
+    }
+}

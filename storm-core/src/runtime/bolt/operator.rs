@@ -1,0 +1,102 @@
+//! What differs between kinds of bolt.
+
+use std::task::{Context, Poll};
+
+use super::inputs::Inputs;
+use super::outputs::BoltOutbox;
+use crate::channel::{Batch, Signal, TaskId};
+use crate::error::Result;
+use crate::runtime::task::{Step, Task};
+
+/// One instance of a bolt, with the rules by which its inputs are settled. It is dropped and made
+/// anew after a panic.
+pub(crate) trait Operator: Send + Sized + 'static {
+    type Input: Send + 'static;
+    /// The bolt's collector.
+    type Out: Send + 'static;
+
+    /// Whether the time of [`execute`](Self::execute) is the time of the user's calls.
+    const EXECUTES_IN_PLACE: bool = true;
+
+    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox);
+
+    fn prepare(
+        &mut self,
+        task: &Task,
+        out: &mut Self::Out,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Turns a batch into inputs, once all earlier ones have been executed. A bolt that takes keys
+    /// from its groupings calls [`Inputs::keyed`].
+    fn receive(
+        &mut self,
+        batch: Batch,
+        input: usize,
+        sender: TaskId,
+        outbox: &mut BoltOutbox,
+    ) -> Inputs<Self::Input> {
+        Inputs::of(batch, input, sender, outbox)
+    }
+
+    /// Takes at least one and at most `limit` of `inputs`. Each has been counted once, and is
+    /// settled through the outbox's ledger or a ticket.
+    fn execute(
+        &mut self,
+        inputs: &mut Inputs<Self::Input>,
+        limit: usize,
+        out: &mut Self::Out,
+        outbox: &mut BoltOutbox,
+    ) -> impl Future<Output = Step> + Send;
+
+    fn tick(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
+
+    /// Releases what waits for more input. It runs again after replays.
+    fn exhausted(
+        &mut self,
+        _out: &mut Self::Out,
+        _outbox: &mut BoltOutbox,
+    ) -> impl Future<Output = Step> + Send {
+        async { Ok(()) }
+    }
+
+    fn cleanup(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
+
+    /// Hears a signal of one sender, in order with that sender's tuples.
+    fn hear(&mut self, _input: usize, _sender: TaskId, _signal: &Signal) {}
+
+    /// Whether [`attend`](Self::attend) has something to do: a timer, or what a signal has set off.
+    /// It is asked in every round. Whatever makes it true later must wake [`Task::waker`].
+    ///
+    /// [`Task::waker`]: crate::executor::task::Surroundings::waker
+    fn is_due(&mut self, _task: &Task) -> bool {
+        false
+    }
+
+    fn attend(
+        &mut self,
+        _out: &mut Self::Out,
+        _outbox: &mut BoltOutbox,
+    ) -> impl Future<Output = Step> + Send {
+        async { Ok(()) }
+    }
+
+    /// Sees to work in the background, and is ready if some has moved on.
+    fn poll_background(&mut self, _cx: &mut Context<'_>) -> Poll<Step> {
+        Poll::Pending
+    }
+
+    /// Whether [`execute`](Self::execute) can take an input now.
+    fn has_room(&self) -> bool {
+        true
+    }
+
+    /// Whether work in the background may still emit. The end of input waits for it.
+    fn is_working(&self) -> bool {
+        false
+    }
+
+    /// Cancels the work in the background, before a restart or a halt.
+    fn cancel(&mut self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}

@@ -1,0 +1,289 @@
+//! A bolt task from its start to its end: inputs, ticks, the two phases of the end, restarts.
+
+use std::task::Poll;
+
+use tokio::time::Instant;
+
+use super::inputs::Inputs;
+use super::operator::Operator;
+use super::outputs::BoltOutbox;
+use super::upstream::Upstream;
+use crate::ack::{Failure, FailureKind, Groups};
+use crate::channel::{Body, Message, Signal};
+use crate::error::Result;
+use crate::runtime::deadline::Alarm;
+use crate::runtime::launcher::{Factory, Launcher};
+use crate::runtime::restart::Restarts;
+use crate::runtime::task::{Crash, Step, Task};
+use crate::stats::Activity;
+use crate::task::TaskEvent;
+use crate::unwind::catch;
+
+pub(crate) fn launcher<O: Operator>(factory: Factory<O>) -> Launcher {
+    Launcher::new(move |task| Box::pin(run(task, factory.clone())))
+}
+
+pub(crate) async fn run<O: Operator>(task: Task, factory: Factory<O>) -> Result<()> {
+    let (out, outbox) = O::open_outputs(&task);
+    let mut life = Life {
+        upstream: Upstream::of(&task),
+        task: task.clone(),
+        out,
+        outbox,
+        inputs: Inputs::none(),
+        phase: Phase::Flowing,
+        has_new_input: false,
+        tick: Alarm::default(),
+        patience: Alarm::default(),
+        restarts: Restarts::default(),
+    };
+    let mut operator = None;
+    let ended = task
+        .unless_halted(life.serve(&factory, &mut operator))
+        .await;
+    task.desk
+        .blame_drops_on(Some(task.desk.failure(FailureKind::Stopped)));
+    task.within_grace(life.clean_up(&mut operator)).await;
+    life.outbox.pump();
+    ended.unwrap_or(Ok(()))
+}
+
+#[derive(PartialEq)]
+enum Phase {
+    Flowing,
+    /// The bolt has been told that its input is exhausted, and those downstream have not.
+    Releasing,
+    Exhausted,
+}
+
+/// What one round of the loop came to.
+enum Round {
+    Worked,
+    FoundNothing,
+    Finished,
+}
+
+/// All of a bolt task that outlives a panic.
+struct Life<O: Operator> {
+    task: Task,
+    out: O::Out,
+    outbox: BoltOutbox,
+    inputs: Inputs<O::Input>,
+    upstream: Upstream,
+    phase: Phase,
+    /// Whether a batch has come since the bolt last released what it holds.
+    has_new_input: bool,
+    tick: Alarm,
+    /// Bounds the wait for tickets at each phase of the end.
+    patience: Alarm,
+    restarts: Restarts,
+}
+
+impl<O: Operator> Life<O> {
+    /// `slot` holds the operator for as long as it is owed a cleanup.
+    async fn serve(&mut self, factory: &Factory<O>, slot: &mut Option<O>) -> Result<()> {
+        loop {
+            let step = match self.start(factory).await {
+                Ok(operator) => self.work(slot.insert(operator)).await,
+                Err(crash) => Err(crash),
+            };
+            match step {
+                Ok(()) => break,
+                Err(Crash::Fatal(error)) => return Err(error),
+                Err(Crash::Restart(cause)) => {
+                    self.discard(slot.take(), &cause).await;
+                    self.restarts
+                        .wait(&self.task, &mut self.outbox, cause)
+                        .await?;
+                }
+            }
+        }
+        self.clean_up(slot).await?;
+        self.outbox.broadcast(Signal::Finished).await;
+        Ok(())
+    }
+
+    async fn start(&mut self, factory: &Factory<O>) -> Step<O> {
+        let Self {
+            task, out, outbox, ..
+        } = self;
+        let called = outbox.call(async {
+            let mut operator = factory.make(&task.context).await?;
+            operator.prepare(task, out).await?;
+            Ok(operator)
+        });
+        let mut operator = task.check_start(called.await, self.restarts.is_first_start())?;
+        for &(input, sender) in self.upstream.exhausted() {
+            operator.hear(input, sender, &Signal::Exhausted);
+        }
+        task.transport.notify(TaskEvent::Ready);
+        if let Some(period) = task.setup.settings.tick {
+            self.tick.set(Instant::now() + period);
+        }
+        Ok(operator)
+    }
+
+    async fn discard(&mut self, operator: Option<O>, cause: &Failure) {
+        if let Some(mut operator) = operator {
+            self.task.desk.blame_drops_on(Some(cause.clone()));
+            let _ = self.outbox.call(operator.cancel()).await;
+            let _ = catch(|| drop(operator));
+            self.task.desk.blame_drops_on(None);
+        }
+    }
+
+    async fn clean_up(&mut self, slot: &mut Option<O>) -> Result<()> {
+        let Some(mut operator) = slot.take() else {
+            return Ok(());
+        };
+        let out = &mut self.out;
+        let called = self.outbox.call(async move {
+            operator.cancel().await;
+            operator.cleanup(out).await
+        });
+        self.task.check_end(called.await)
+    }
+
+    async fn work(&mut self, operator: &mut O) -> Step {
+        loop {
+            match self.round(operator).await? {
+                Round::Worked => self.outbox.carry_on().await,
+                Round::FoundNothing if operator.has_room() => {
+                    self.outbox.rest(Activity::Idle).await
+                }
+                Round::FoundNothing => self.outbox.rest(Activity::Busy).await,
+                Round::Finished => return Ok(()),
+            }
+        }
+    }
+
+    async fn round(&mut self, operator: &mut O) -> Step<Round> {
+        while let Poll::Ready(step) = operator.poll_background(&mut self.task.poll_context()) {
+            step?;
+            self.restarts.note_progress();
+        }
+        let ticked = self.tick_if_due(operator).await?;
+        let is_dry = self.inputs.records.len() == 0 && !self.receive(operator);
+        if operator.is_due(&self.task) {
+            self.outbox.start_lap();
+            operator.attend(&mut self.out, &mut self.outbox).await?;
+            self.outbox.end_lap(0);
+            if is_dry {
+                return Ok(Round::Worked);
+            }
+        }
+        if !is_dry && operator.has_room() {
+            self.execute(operator).await?;
+            return Ok(Round::Worked);
+        }
+        if is_dry && self.upstream.is_exhausted() && !operator.is_working() {
+            match self.wind_down(operator).await? {
+                Round::FoundNothing => {}
+                moved_on => return Ok(moved_on),
+            }
+        }
+        Ok(if ticked {
+            Round::Worked
+        } else {
+            Round::FoundNothing
+        })
+    }
+
+    async fn tick_if_due(&mut self, operator: &mut O) -> Step<bool> {
+        let (Some(due), Some(period)) = (self.tick.rung(&self.task), self.task.setup.settings.tick)
+        else {
+            return Ok(false);
+        };
+        self.outbox.start_lap();
+        let called = self
+            .outbox
+            .call(async { operator.tick(&mut self.out).await })
+            .await;
+        self.outbox.end_lap(0);
+        // Missed ticks are skipped, or a slow one would leave no time for input.
+        let (next, now) = (due + period, Instant::now());
+        self.tick.set(if next > now { next } else { now + period });
+        self.task.check(called).map(|()| true)
+    }
+
+    /// Takes messages until one has tuples. Says whether one had.
+    fn receive(&mut self, operator: &mut O) -> bool {
+        while let Some(Message {
+            sender,
+            input,
+            body,
+        }) = self.task.setup.mailbox.take_message()
+        {
+            match body {
+                Body::Signal(signal) => {
+                    self.upstream.hear(input, sender, &signal);
+                    operator.hear(input, sender, &signal);
+                }
+                Body::Batch(batch) => {
+                    self.inputs = operator.receive(batch, input, sender, &mut self.outbox)
+                }
+            }
+            if self.inputs.records.len() > 0 {
+                self.has_new_input = true;
+                return true;
+            }
+        }
+        false
+    }
+
+    async fn execute(&mut self, operator: &mut O) -> Step {
+        let limit = self.outbox.start_lap();
+        let waiting = self.inputs.records.len();
+        let step = operator
+            .execute(&mut self.inputs, limit, &mut self.out, &mut self.outbox)
+            .await;
+        let calls = waiting - self.inputs.records.len();
+        let took = self.outbox.end_lap(calls);
+        if O::EXECUTES_IN_PLACE && calls > usize::from(step.is_err()) {
+            self.restarts.note_progress();
+        }
+        if self.inputs.records.len() == 0 {
+            self.task.desk.take_in_hand([], &Groups::default());
+        }
+        let tally = &mut self.task.desk.meter().inputs[self.inputs.input];
+        tally.tuples += calls as u64;
+        if O::EXECUTES_IN_PLACE && calls > 0 {
+            tally.time(took / calls as u32, calls as u64);
+        }
+        step
+    }
+
+    /// Takes the next step towards the end, once every sender is exhausted and the inbox is dry.
+    async fn wind_down(&mut self, operator: &mut O) -> Step<Round> {
+        if std::mem::take(&mut self.has_new_input) || self.phase == Phase::Flowing {
+            if self.phase == Phase::Flowing {
+                self.phase = Phase::Releasing;
+            }
+            self.outbox.start_lap();
+            operator.exhausted(&mut self.out, &mut self.outbox).await?;
+            self.outbox.end_lap(0);
+            return Ok(Round::Worked);
+        }
+        // A ticket that is out may still get children from another task or thread. Once the
+        // senders have finished, so have their trees, and only untracked inputs are worth a wait.
+        let (all, untracked) = self.task.desk.tickets_out();
+        let is_finished = self.upstream.is_finished();
+        if !is_finished && self.phase == Phase::Exhausted {
+            return Ok(Round::FoundNothing);
+        }
+        if (if is_finished { untracked } else { all }) > 0 {
+            self.patience
+                .set_unless_running(self.task.setup.settings.message_timeout / 2);
+            if self.patience.rung(&self.task).is_none() {
+                return Ok(Round::FoundNothing);
+            }
+        }
+        self.patience.clear();
+        if is_finished {
+            return Ok(Round::Finished);
+        }
+        self.phase = Phase::Exhausted;
+        self.outbox.broadcast(Signal::Exhausted).await;
+        Ok(Round::Worked)
+    }
+}

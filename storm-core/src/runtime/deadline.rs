@@ -1,0 +1,38 @@
+//! A timer that a task's loop checks without awaiting it.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use tokio::time::{Instant, Sleep};
+
+use super::task::Task;
+
+#[derive(Default)]
+pub(crate) struct Alarm(Option<Pin<Box<Sleep>>>);
+
+impl Alarm {
+    pub(crate) fn set(&mut self, deadline: Instant) {
+        match &mut self.0 {
+            Some(sleep) if sleep.deadline() == deadline => {}
+            Some(sleep) => sleep.as_mut().reset(deadline),
+            unset => *unset = Some(Box::pin(tokio::time::sleep_until(deadline))),
+        }
+    }
+
+    pub(crate) fn set_unless_running(&mut self, span: Duration) {
+        if self.0.is_none() {
+            self.set(Instant::now() + span);
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.0 = None;
+    }
+
+    /// The deadline, if it has passed. If it has not, the task is woken when it does.
+    pub(crate) fn rung(&mut self, task: &Task) -> Option<Instant> {
+        let sleep = self.0.as_mut()?;
+        let poll = sleep.as_mut().poll(&mut task.poll_context());
+        poll.is_ready().then(|| sleep.deadline())
+    }
+}

@@ -1,0 +1,25 @@
+//! The one loop that drives a spout or a bolt, whatever the transport.
+
+mod bolt;
+mod deadline;
+mod launcher;
+mod output;
+mod restart;
+mod setup;
+mod spout;
+mod stats;
+mod task;
+mod time_budget;
+mod topology;
+mod transaction;
+mod window;
+mod yielding;
+
+pub use launcher::{BasicKind, Bolt, ConcurrentKind, GuestKind, RichKind};
+pub(crate) use launcher::{EmitterKind, Factory, Launch, Launcher, SpoutKind};
+pub use setup::{TaskFuture, TaskSetup};
+pub(crate) use spout::origin_of;
+pub(crate) use task::GRACE;
+pub use topology::Topology;
+pub(crate) use transaction::Coordinator;
+pub(crate) use window::LateStream;

@@ -1,0 +1,219 @@
+//! Giving each of a stream's subscribers its copy, and counting the copies.
+
+use std::collections::BTreeMap;
+
+use super::pending_sends::Post;
+use super::router::Router;
+use super::watermark_sender::Herald;
+use crate::ack::{Groups, Record, Roots};
+use crate::channel::TaskId;
+use crate::runtime::task::Task;
+use crate::task::Target;
+use crate::tuple::Tuple;
+use crate::unwind::catch;
+
+/// The tuples of one stream in one pump. Each has been counted once.
+pub(crate) struct Load<T> {
+    pub(crate) records: Vec<Record<T>>,
+    pub(super) groups: Vec<Roots>,
+    /// The targets of direct emits, by the index of their record. It may be shorter.
+    targets: Vec<Option<TaskId>>,
+}
+
+impl<T> Load<T> {
+    pub(crate) fn of(records: Vec<Record<T>>) -> Self {
+        Self {
+            records,
+            groups: Vec::new(),
+            targets: Vec::new(),
+        }
+    }
+
+    pub(crate) fn push(&mut self, record: Record<T>, target: Option<TaskId>) {
+        if target.is_some() {
+            self.targets.resize(self.records.len(), None);
+            self.targets.push(target);
+        }
+        self.records.push(record);
+    }
+
+    pub(crate) fn target(&self, index: usize) -> Option<TaskId> {
+        self.targets.get(index).copied().flatten()
+    }
+}
+
+pub(crate) struct Dispatch<T> {
+    stream: usize,
+    routers: Vec<Router<T>>,
+    heralds: Vec<Herald>,
+    has_fixed_fields: bool,
+}
+
+impl<T: Tuple> Dispatch<T> {
+    pub(crate) fn new(task: &Task, stream: usize) -> Self {
+        let routes = task.setup.routes.get(stream).into_iter().flatten();
+        Self {
+            stream,
+            heralds: (routes.clone())
+                .filter_map(|route| Herald::for_route(task, *route))
+                .collect(),
+            routers: routes
+                .map(|route| Router::new(task, stream, *route))
+                .collect(),
+            has_fixed_fields: T::fields().is_some(),
+        }
+    }
+
+    pub(crate) fn stream(&self) -> usize {
+        self.stream
+    }
+
+    /// The most tasks that one subscriber has.
+    pub(crate) fn widest_route(&self) -> usize {
+        let widths = self.routers.iter().map(|router| router.targets().len());
+        widths.max().unwrap_or(0)
+    }
+
+    pub(crate) fn send(&mut self, load: Load<T>, post: &mut Post) {
+        for herald in &mut self.heralds {
+            herald.note(&load.records, &post.task);
+        }
+        self.route(load, post);
+        for herald in &mut self.heralds {
+            herald.announce(self.stream, post);
+        }
+    }
+
+    fn route(&mut self, load: Load<T>, post: &mut Post) {
+        let Load {
+            mut records,
+            groups,
+            mut targets,
+        } = load;
+        if records.is_empty() {
+            return;
+        }
+        let groups = Groups::from(groups);
+        post.task.desk.meter().outputs[self.stream].tuples += records.len() as u64;
+        if post.task.setup.settings.debug {
+            self.log(&records, &groups, post);
+        }
+        let is_direct = self.routers.first().is_some_and(Router::is_direct);
+        if is_direct || !targets.is_empty() || !self.has_fixed_fields {
+            targets.resize(records.len(), None);
+            (records, targets) = (records.into_iter().zip(targets))
+                .filter(|((tuple, anchor), target)| {
+                    let problem = self.problem_with(tuple, *target, is_direct, post);
+                    (problem.map(|problem| post.reject(self.stream, groups.roots(anchor), problem)))
+                        .is_none()
+                })
+                .unzip();
+        }
+        if is_direct {
+            return self.send_directly(records, &targets, &groups, post);
+        }
+        count_copies(&records, &groups, self.routers.len(), post);
+        if let Some((last, others)) = self.routers.split_last_mut() {
+            for router in others {
+                let mut copies = copy(self.stream, &records, &groups, post);
+                router.route(&mut copies, &groups, post);
+            }
+            last.route(&mut records, &groups, post);
+        }
+    }
+
+    fn problem_with(
+        &self,
+        tuple: &T,
+        target: Option<TaskId>,
+        is_direct: bool,
+        post: &Post,
+    ) -> Option<String> {
+        let declared = &post.task.setup.spec().streams[self.stream].fields;
+        if let Some(fields) = tuple.own_fields().filter(|fields| *fields != declared) {
+            return Some(format!("it has the fields {declared:?}, not {fields:?}"));
+        }
+        match target {
+            None if is_direct => {
+                Some("its subscribers are direct, so use `emit_direct`".to_owned())
+            }
+            Some(task) if !is_direct || self.find(task).is_none() => {
+                Some(format!("task {task} is not a direct subscriber"))
+            }
+            _ => None,
+        }
+    }
+
+    fn find(&self, task: TaskId) -> Option<Target> {
+        let mut targets = self.routers.iter().flat_map(Router::targets).copied();
+        targets.find(|target| matches!(target, Target::Task { task: own, .. } if *own == task))
+    }
+
+    fn send_directly(
+        &self,
+        records: Vec<Record<T>>,
+        targets: &[Option<TaskId>],
+        groups: &Groups,
+        post: &mut Post,
+    ) {
+        let mut shares = BTreeMap::<_, Vec<_>>::new();
+        for (record, task) in records.into_iter().zip(targets.iter().flatten()) {
+            shares.entry(*task).or_default().push(record);
+        }
+        for (task, share) in shares {
+            if let Some(target) = self.find(task) {
+                post.add_batch(self.stream, target, share, groups);
+            }
+        }
+    }
+
+    #[cold]
+    fn log(&self, records: &[Record<T>], groups: &Groups, post: &Post) {
+        let spec = post.task.setup.spec();
+        let stream = &spec.streams[self.stream];
+        for (tuple, anchor) in records {
+            let values = catch(|| tuple.to_values().ok()).ok().flatten();
+            let shown = values.map_or_else(
+                || stream.type_name.to_owned(),
+                |values| crate::tuple::Value::List(values).to_string(),
+            );
+            let (component, stream, roots) = (&*spec.id, &*stream.id, groups.roots(anchor));
+            tracing::info!(component, stream, tuple = %shown, ?roots, "emit");
+        }
+    }
+}
+
+/// Each record was counted once, and is now delivered `copies` times.
+pub(super) fn count_copies<T>(
+    records: &[Record<T>],
+    groups: &Groups,
+    copies: usize,
+    post: &mut Post,
+) {
+    if copies != 1 {
+        for (_, anchor) in records {
+            post.ledger
+                .add_each(groups.roots(anchor), copies as i64 - 1);
+        }
+    }
+}
+
+pub(super) fn copy<T: Clone>(
+    stream: usize,
+    records: &[Record<T>],
+    groups: &Groups,
+    post: &mut Post,
+) -> Vec<Record<T>> {
+    let mut copies = Vec::with_capacity(records.len());
+    for record in records {
+        match catch(|| record.clone()) {
+            Ok(copy) => copies.push(copy),
+            Err(panic) => post.reject(
+                stream,
+                groups.roots(&record.1),
+                format!("`clone` panicked: {}", panic.0),
+            ),
+        }
+    }
+    copies
+}

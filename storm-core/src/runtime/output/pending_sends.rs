@@ -1,0 +1,127 @@
+//! What one pump has gathered for the transport.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+
+use crate::ack::{FailureKind, Groups, Ledger, Record, Root};
+use crate::channel::{Batch, Body, Gate};
+use crate::runtime::task::Task;
+use crate::task::{Outgoing, Target};
+
+pub(crate) struct Post {
+    pub(crate) task: Task,
+    pub(crate) ledger: Ledger,
+    /// Set for a halted spout, whose tuples go nowhere.
+    pub(crate) discarding: bool,
+    /// Kept only for a component of a batch, which takes it from time to time.
+    pub(crate) sent: Option<Sent>,
+    /// Held back until the ledger that describes them has been reported.
+    outgoing: Vec<Outgoing>,
+    gates: Vec<Gate>,
+}
+
+impl Post {
+    pub(super) fn new(task: Task) -> Self {
+        Self {
+            gates: task.setup.routes.iter().map(|_| Gate::new()).collect(),
+            task,
+            ledger: Ledger::default(),
+            discarding: false,
+            sent: None,
+            outgoing: Vec::new(),
+        }
+    }
+
+    /// Whether the stream may send. If not, the task is woken when it may.
+    pub(crate) fn is_open(&self, stream: usize) -> bool {
+        self.discarding || self.gates[stream].is_open_or_wake(&self.task.waker)
+    }
+
+    pub(super) fn add(&mut self, stream: usize, target: Target, body: Body) {
+        self.outgoing.push(Outgoing {
+            stream,
+            target,
+            body,
+        });
+    }
+
+    pub(super) fn add_batch<T: Send + 'static>(
+        &mut self,
+        stream: usize,
+        target: Target,
+        records: Vec<Record<T>>,
+        groups: &Groups,
+    ) {
+        if !records.is_empty() {
+            if let Some(sent) = &mut self.sent {
+                *sent.tuples.entry((stream, target)).or_default() += records.len() as u64;
+            }
+            self.add(
+                stream,
+                target,
+                Body::Batch(Batch::new(records, groups.clone())),
+            );
+        }
+    }
+
+    /// Fails the trees of a tuple that cannot be sent, and reports why.
+    #[cold]
+    pub(super) fn reject(&mut self, stream: usize, roots: &[Root], problem: impl Display) {
+        if let Some(sent) = &mut self.sent {
+            sent.has_lost_any = true;
+        }
+        let stream = &self.task.setup.spec().streams[stream].id;
+        self.fail(
+            roots,
+            format!("cannot emit on stream `{stream}`: {problem}"),
+        );
+    }
+
+    pub(crate) fn fail(&mut self, roots: &[Root], problem: String) {
+        let failure = self.task.desk.failure(FailureKind::Failed);
+        self.ledger
+            .fail_each(roots, &failure.with_message(&problem));
+        self.task.context.report_error(problem);
+    }
+
+    /// Tells a guest that waits for a flush who is about to get tuples.
+    #[cold]
+    pub(super) fn tell_backstage(&self, is_all: bool) {
+        let receivers = self.outgoing.iter().filter_map(|sent| match sent.target {
+            Target::Task { task, .. } => Some(task),
+            Target::Delegated => None,
+        });
+        self.task.context.backstage().note_sent(receivers, is_all);
+        if is_all {
+            self.task.waker.wake_by_ref();
+        }
+    }
+
+    pub(super) fn send(&mut self) {
+        for outgoing in self.outgoing.drain(..) {
+            let gate = &self.gates[outgoing.stream];
+            self.task.transport.send(outgoing, gate);
+        }
+    }
+}
+
+/// How many tuples have gone to each target of each stream.
+#[derive(Default)]
+pub(crate) struct Sent {
+    tuples: HashMap<(usize, Target), u64>,
+    /// Whether a tuple was rejected.
+    pub(crate) has_lost_any: bool,
+}
+
+impl Sent {
+    pub(crate) fn to(&self, stream: usize, target: Target) -> u64 {
+        self.tuples.get(&(stream, target)).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn absorb(&mut self, later: Self) {
+        self.has_lost_any |= later.has_lost_any;
+        for (lane, tuples) in later.tuples {
+            *self.tuples.entry(lane).or_default() += tuples;
+        }
+    }
+}

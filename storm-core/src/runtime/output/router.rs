@@ -1,0 +1,222 @@
+//! Splitting tuples among one subscriber's tasks, by its grouping.
+
+use std::sync::Arc;
+
+use super::dispatch::{copy, count_copies};
+use super::pending_sends::Post;
+use crate::ack::{Groups, Record};
+use crate::graph::{CustomGrouping, Grouping, HashKeys, Partitioner};
+use crate::runtime::task::Task;
+use crate::task::{Route, Target};
+use crate::tuple::Tuple;
+use crate::tuple::key::task_of_hash;
+use crate::unwind::catch;
+
+pub(super) struct Router<T> {
+    stream: usize,
+    targets: Vec<Target>,
+    rule: Rule<T>,
+}
+
+enum Rule<T> {
+    First,
+    All,
+    Direct,
+    Shuffle { next: usize },
+    Keyed(Keyed<T>),
+    Custom(Box<dyn CustomGrouping<T>>),
+}
+
+struct Keyed<T> {
+    key: Arc<dyn HashKeys<T>>,
+    /// For partial key grouping, how many tuples each target has been sent.
+    loads: Option<Vec<u64>>,
+    /// First each record's hash, then its target.
+    scratch: Vec<u64>,
+}
+
+impl<T: Tuple> Router<T> {
+    pub(super) fn new(task: &Task, stream: usize, route: Route) -> Self {
+        let Route::Subscriber { component, input } = route else {
+            return Self {
+                stream,
+                targets: vec![Target::Delegated],
+                rule: Rule::First,
+            };
+        };
+        let setup = &task.setup;
+        let subscription = &setup.topology.components()[component].inputs[input];
+        let mut tasks = setup.layout.tasks(component).to_vec();
+        let is_nearby = |task: &_| setup.nearby.contains(task);
+        if subscription.grouping == Grouping::LocalOrShuffle && tasks.iter().any(is_nearby) {
+            tasks.retain(is_nearby);
+        }
+        let partitioner =
+            (subscription.partitioner.as_ref()).and_then(|typed| typed.downcast_ref());
+        let rule = match (&subscription.grouping, partitioner) {
+            (Grouping::Direct, _) => Rule::Direct,
+            (_, Some(Partitioner::Custom(make))) => Rule::Custom(make()),
+            (Grouping::Global, _) => Rule::First,
+            _ if tasks.len() == 1 => Rule::First,
+            (Grouping::All, _) => Rule::All,
+            (grouping, Some(Partitioner::Key(key))) => Rule::Keyed(Keyed {
+                key: key.clone(),
+                loads: matches!(grouping, Grouping::PartialKey(_)).then(|| vec![0; tasks.len()]),
+                scratch: Vec::new(),
+            }),
+            // Senders start at different tasks, or a trickle from each would all reach the first.
+            (_, None) => Rule::Shuffle {
+                next: setup.task_index % tasks.len(),
+            },
+        };
+        let targets = tasks
+            .into_iter()
+            .map(|task| Target::Task { task, input })
+            .collect();
+        Self {
+            stream,
+            targets,
+            rule,
+        }
+    }
+
+    pub(super) fn targets(&self) -> &[Target] {
+        &self.targets
+    }
+
+    pub(super) fn is_direct(&self) -> bool {
+        matches!(self.rule, Rule::Direct)
+    }
+
+    /// Empties `records`, each of which has been counted as one delivery.
+    pub(super) fn route(&mut self, records: &mut Vec<Record<T>>, groups: &Groups, post: &mut Post) {
+        let (stream, width) = (self.stream, self.targets.len());
+        let shares = match &mut self.rule {
+            Rule::First | Rule::Direct => {
+                return post.add_batch(stream, self.targets[0], std::mem::take(records), groups);
+            }
+            Rule::All => {
+                count_copies(records, groups, width, post);
+                let mut shares: Vec<_> = (1..width)
+                    .map(|_| copy(stream, records, groups, post))
+                    .collect();
+                shares.push(std::mem::take(records));
+                shares
+            }
+            Rule::Shuffle { next } => deal(records, width, next),
+            Rule::Keyed(keyed) => keyed.split(records, width, |(_, anchor), problem| {
+                post.reject(
+                    stream,
+                    groups.roots(anchor),
+                    format!("its key has no hash: {problem}"),
+                );
+            }),
+            Rule::Custom(grouping) => {
+                split_by(&mut **grouping, stream, records, width, groups, post)
+            }
+        };
+        for (target, share) in self.targets.iter().zip(shares) {
+            post.add_batch(stream, *target, share, groups);
+        }
+    }
+}
+
+/// Gives each target as many as taking turns would, but as one run.
+fn deal<R>(records: &mut Vec<R>, width: usize, next: &mut usize) -> Vec<Vec<R>> {
+    let (each, extra) = (records.len() / width, records.len() % width);
+    let mut shares: Vec<_> = (0..width)
+        .rev()
+        .map(|turn| records.split_off(records.len() - each - usize::from(turn < extra)))
+        .collect();
+    shares.reverse();
+    shares.rotate_right(*next);
+    *next = (*next + extra) % width;
+    shares
+}
+
+impl<T> Keyed<T> {
+    const NO_TARGET: u64 = u64::MAX;
+
+    fn split(
+        &mut self,
+        records: &mut Vec<Record<T>>,
+        width: usize,
+        mut reject: impl FnMut(&Record<T>, String),
+    ) -> Vec<Vec<Record<T>>> {
+        self.scratch.clear();
+        let unhashable = self.key.hash_all(records, &mut self.scratch);
+        match &mut self.loads {
+            None => {
+                (self.scratch.iter_mut()).for_each(|hash| *hash = task_of_hash(*hash, width) as u64)
+            }
+            Some(loads) => {
+                (self.scratch.iter_mut()).for_each(|hash| *hash = less_used(*hash, loads) as u64)
+            }
+        }
+        for (index, problem) in unhashable {
+            self.scratch[index] = Self::NO_TARGET;
+            reject(&records[index], problem);
+        }
+        // Keys are rarely even, and growing a share costs a copy.
+        let expected = records.len() / width;
+        let mut shares: Vec<_> = (0..width)
+            .map(|_| Vec::with_capacity(expected + expected / 2))
+            .collect();
+        for (record, &target) in records.drain(..).zip(&self.scratch) {
+            if let Some(share) = shares.get_mut(target as usize) {
+                share.push(record);
+            }
+        }
+        shares
+    }
+}
+
+/// One of the key's two distinct tasks. There are at least two.
+fn less_used(hash: u64, loads: &mut [u64]) -> usize {
+    let first = task_of_hash(hash, loads.len());
+    let second = (first + 1 + task_of_hash(hash.rotate_left(32), loads.len() - 1)) % loads.len();
+    let chosen = if loads[second] < loads[first] {
+        second
+    } else {
+        first
+    };
+    loads[chosen] += 1;
+    chosen
+}
+
+fn split_by<T: Tuple>(
+    grouping: &mut dyn CustomGrouping<T>,
+    stream: usize,
+    records: &mut Vec<Record<T>>,
+    width: usize,
+    groups: &Groups,
+    post: &mut Post,
+) -> Vec<Vec<Record<T>>> {
+    let mut shares = vec![Vec::new(); width];
+    let mut chosen = Vec::new();
+    for record in records.drain(..) {
+        chosen.clear();
+        let problem = match catch(|| grouping.choose(&record.0, width, &mut chosen)) {
+            Err(panic) => Some(format!("panicked: {}", panic.0)),
+            Ok(()) => (chosen.iter().find(|&&index| index >= width))
+                .map(|index| format!("chose index {index} of {width} tasks")),
+        };
+        if let Some(problem) = problem {
+            post.reject(
+                stream,
+                groups.roots(&record.1),
+                format!("a custom grouping {problem}"),
+            );
+            continue;
+        }
+        let original = std::slice::from_ref(&record);
+        count_copies(original, groups, chosen.len(), post);
+        if let Some((&last, others)) = chosen.split_last() {
+            for &index in others {
+                shares[index].extend(copy(stream, original, groups, post));
+            }
+            shares[last].push(record);
+        }
+    }
+    shares
+}

@@ -1,0 +1,121 @@
+//! Taking one stream's tuples out of staging.
+
+use super::dispatch::{Dispatch, Load};
+use super::pending_sends::Post;
+use crate::ack::{Anchor, Ledger, Record, Roots};
+use crate::runtime::task::Task;
+use crate::task::{Reader, Writer, staging};
+use crate::tuple::Tuple;
+
+/// How a task accounts for its tuples. A bolt passes its sums on; a spout owns its trees.
+pub(crate) trait Books: Send + 'static {
+    /// What an emit puts beside its tuple.
+    type Tag: Send + 'static;
+
+    /// Starts a pump, with whatever has come in.
+    fn open(&mut self, ledger: &mut Ledger);
+
+    /// How many more tracked tuples may go now.
+    fn room(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Whether a tuple with this tag takes some of that room.
+    fn takes_room(_tag: &Self::Tag) -> bool {
+        false
+    }
+
+    fn stamp(&mut self, stream: usize, tag: Self::Tag) -> Anchor;
+
+    /// Stamps a ring's worth of tuples.
+    fn stamp_all<T>(&mut self, stream: usize, tagged: Vec<(T, Self::Tag)>) -> Vec<Record<T>>;
+
+    /// Ends a pump by emptying the ledger. The batches are sent after this.
+    fn close(&mut self, ledger: &mut Ledger);
+}
+
+/// One stream, with its type erased.
+pub(crate) trait Lane<K>: Send {
+    /// Routes what may go now.
+    fn drain(&mut self, books: &mut K, post: &mut Post);
+
+    fn backlog(&self) -> Backlog;
+}
+
+/// What waits in staging.
+#[derive(Clone, Copy)]
+pub(crate) struct Backlog {
+    pub(crate) is_empty: bool,
+    /// How many more emits fit without waiting.
+    pub(crate) room: usize,
+}
+
+pub(crate) struct StreamLane<T, K: Books> {
+    reader: Reader<T, K::Tag>,
+    pub(crate) dispatch: Dispatch<T>,
+}
+
+impl<T: Tuple, K: Books> StreamLane<T, K> {
+    /// Large enough to spread the cost of a batch, small enough to stay in cache.
+    const TUPLES_PER_TARGET: usize = 1024;
+    const LARGEST_RING: usize = 4096;
+
+    pub(crate) fn open(task: &Task, stream: usize) -> (Writer<T, K::Tag>, Self) {
+        let dispatch = Dispatch::new(task, stream);
+        let capacity = (Self::TUPLES_PER_TARGET * dispatch.widest_route().max(1))
+            .min(Self::LARGEST_RING)
+            .min(task.setup.settings.queue_size);
+        let (writer, reader) = staging::open(capacity, &task.desk);
+        (writer, Self { reader, dispatch })
+    }
+
+    /// Takes the tuples that may go now.
+    pub(crate) fn take(&mut self, books: &mut K, post: &Post) -> Option<Load<T>> {
+        let stream = self.dispatch.stream();
+        if self.backlog().is_empty || !post.is_open(stream) {
+            return None;
+        }
+        let Reader { ring, parcels } = &mut self.reader;
+        let (waiting, room) = (ring.len(), books.room());
+        let first_too_many = (waiting > room).then(|| {
+            let mut tracked = ring
+                .peek()
+                .enumerate()
+                .filter(|(_, (_, tag))| K::takes_room(tag));
+            tracked.nth(room).map(|(index, _)| index)
+        });
+        let admitted = first_too_many.flatten().unwrap_or(waiting);
+        let mut tagged = Vec::new();
+        ring.take(admitted, &mut tagged);
+        let mut load = Load::of(books.stamp_all(stream, tagged));
+        let room = if admitted == waiting { books.room() } else { 0 };
+        if admitted == 0 && room == 0 {
+            return None;
+        }
+        for parcel in parcels.take(room) {
+            let anchor = match parcel.roots {
+                Roots::None => books.stamp(stream, parcel.tag),
+                roots => Anchor::of(roots, &mut load.groups),
+            };
+            load.push((parcel.tuple, anchor), parcel.target);
+        }
+        (!post.discarding).then_some(load)
+    }
+}
+
+impl<T: Tuple, K: Books> Lane<K> for StreamLane<T, K> {
+    fn drain(&mut self, books: &mut K, post: &mut Post) {
+        if let Some(load) = self.take(books, post) {
+            self.dispatch.send(load, post);
+        }
+    }
+
+    fn backlog(&self) -> Backlog {
+        let Reader { ring, parcels, .. } = &self.reader;
+        let waiting = ring.len().max(parcels.len());
+        Backlog {
+            is_empty: waiting == 0,
+            room: ring.capacity().saturating_sub(waiting),
+        }
+    }
+}

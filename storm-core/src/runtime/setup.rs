@@ -1,0 +1,158 @@
+//! How a transport starts a task.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_core::future::BoxFuture;
+use tracing::Instrument;
+
+use super::task::Task;
+use super::topology::Topology;
+use super::yielding::in_short_turns;
+use crate::channel::TaskId;
+use crate::error::{Error, Result};
+use crate::graph::{BuildError, ComponentSpec, Layout, Settings};
+use crate::stats::Meter;
+use crate::task::{Desk, Mailbox, Route, Transport};
+
+/// A task's whole life. It gives `Ok` once the task has finished or was halted, and an error if it
+/// could not start, met a fatal error or passed its restart limit.
+pub type TaskFuture = BoxFuture<'static, Result<()>>;
+
+/// One task, about to be launched. A transport may change the public fields first.
+#[derive(Debug)]
+pub struct TaskSetup {
+    pub(super) name: Arc<str>,
+    pub(super) topology: Topology,
+    pub(super) layout: Layout,
+    pub(super) component: usize,
+    pub(super) task_index: usize,
+    pub(super) mailbox: Mailbox,
+    /// The component's settings. The inbox already has its size.
+    pub settings: Settings,
+    /// For each of the component's streams, where its tuples go. It starts as all subscribers.
+    pub routes: Vec<Vec<Route>>,
+    /// The tasks that local-or-shuffle prefers. It starts empty, which prefers none.
+    pub nearby: Vec<TaskId>,
+    /// Marks a spout's roots, for a transport that mixes those of several tasks. Below 4096.
+    pub origin: u16,
+}
+
+impl TaskSetup {
+    /// The task at `task_index` of the component at index `component`, in the topology `name`.
+    ///
+    /// # Errors
+    /// If the component's settings cannot be used.
+    pub fn new(
+        name: &str,
+        topology: &Topology,
+        layout: &Layout,
+        component: usize,
+        task_index: usize,
+    ) -> Result<Self, BuildError> {
+        let spec = &topology.components()[component];
+        let settings = Settings::of(&topology.graph, spec)?;
+        let meter = Meter::new(spec.inputs.len(), spec.streams.len());
+        let mut routes = vec![Vec::new(); spec.streams.len()];
+        for (bolt, subscriber) in topology.components().iter().enumerate() {
+            for (input, subscription) in subscriber.inputs.iter().enumerate() {
+                if subscription.source == component {
+                    routes[subscription.stream].push(Route::Subscriber {
+                        component: bolt,
+                        input,
+                    });
+                }
+            }
+        }
+        Ok(Self {
+            name: name.into(),
+            topology: topology.clone(),
+            layout: layout.clone(),
+            component,
+            task_index,
+            mailbox: Mailbox::with_desk(Desk::new(spec.id.clone(), meter), settings.queue_size),
+            settings,
+            routes,
+            nearby: Vec::new(),
+            origin: 0,
+        })
+    }
+
+    /// The way in to this task. It takes mail even before the launch.
+    pub fn mailbox(&self) -> &Mailbox {
+        &self.mailbox
+    }
+
+    /// The task's id.
+    pub fn task_id(&self) -> TaskId {
+        self.layout.tasks(self.component)[self.task_index]
+    }
+
+    pub(super) fn spec(&self) -> &ComponentSpec {
+        &self.topology.components()[self.component]
+    }
+
+    /// The task's future, to be run on a tokio runtime with timers.
+    pub fn launch(self, transport: Arc<dyn Transport>) -> TaskFuture {
+        let topology = self.topology.clone();
+        let spec = &topology.components()[self.component];
+        let span = tracing::error_span!(
+            "task",
+            component = &*spec.id,
+            task = u32::from(self.task_id())
+        );
+        let mailbox = CloseOnDrop(self.mailbox.clone());
+        let halt = spec.blocking.then(|| HaltOnDrop(self.mailbox.clone()));
+        let life = (topology.launchers[self.component].start)(Task::new(self, transport));
+        let life = async move {
+            let mailbox = mailbox;
+            let mut life = pin!(life.instrument(span));
+            poll_fn(|cx| {
+                // Everything that the task waits for wakes it through its desk.
+                mailbox.0.desk().register(cx.waker());
+                life.as_mut().poll(cx)
+            })
+            .await
+        };
+        match halt {
+            Some(halt) => Box::pin(on_own_thread(life, halt)),
+            None => Box::pin(in_short_turns(life)),
+        }
+    }
+}
+
+/// The thread is outside the runtime, so blocking calls are allowed there, but it uses the
+/// runtime's timers and sockets.
+async fn on_own_thread(
+    life: impl Future<Output = Result<()>> + Send + 'static,
+    _halt: HaltOnDrop,
+) -> Result<()> {
+    let runtime = tokio::runtime::Handle::current();
+    let (sender, ended) = tokio::sync::oneshot::channel();
+    let thread = std::thread::Builder::new().name("storm-task".to_owned());
+    let spawned = thread.spawn(move || {
+        let _context = runtime.enter();
+        let _ = sender.send(pollster::block_on(life));
+    });
+    spawned.map_err(|error| Error::from(error).context("starting the task's thread"))?;
+    ended
+        .await
+        .unwrap_or_else(|_| Err("the task's thread panicked".into()))
+}
+
+struct CloseOnDrop(Mailbox);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+struct HaltOnDrop(Mailbox);
+
+impl Drop for HaltOnDrop {
+    fn drop(&mut self) {
+        self.0.halt();
+    }
+}

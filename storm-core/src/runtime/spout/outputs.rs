@@ -1,0 +1,77 @@
+//! Making a spout's collector.
+
+use std::any::TypeId;
+
+use super::replay::ReplayLane;
+use super::trees::Trees;
+use crate::api::{MakePort, Spout, SpoutCollector, SpoutOutput, Tracking, VisitPort};
+use crate::runtime::output::{Lane, Outbox, StreamLane};
+use crate::runtime::task::Task;
+use crate::tuple::{NoOutput, Tuple};
+
+pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S::Id>>) {
+    let mut opener = Opener {
+        task,
+        lanes: Vec::new(),
+        replays: S::REPLAYS,
+    };
+    let out = S::make_streams(&mut opener);
+    let mut trees = Trees::new(task, S::HEARS_OUTCOMES);
+    trees.on_attempt = S::ON_ATTEMPT;
+    if let (None, Some(limit)) = (
+        task.setup.settings.max_pending,
+        task.setup.spec().default_max_pending,
+    ) {
+        trees.max_pending = limit;
+    }
+    (out, Outbox::new(task, trees, opener.lanes))
+}
+
+struct Opener<'a, Id> {
+    task: &'a Task,
+    lanes: Vec<Box<dyn Lane<Trees<Id>>>>,
+    replays: bool,
+}
+
+impl<Id: Send + 'static> MakePort<Tracking<Id>> for Opener<'_, Id> {
+    fn make<T: Tuple>(&mut self, _: &'static str) -> SpoutOutput<T, Id> {
+        let stream = self.lanes.len();
+        let (writer, lane) = StreamLane::open(self.task, stream);
+        if TypeId::of::<T>() != TypeId::of::<NoOutput>() {
+            self.lanes
+                .push(match self.task.setup.spec().streams[stream].retry.clone() {
+                    Some((policy, letters)) => {
+                        let letter_policy = if self.replays {
+                            policy.without_limit()
+                        } else {
+                            policy.clone()
+                        };
+                        Box::new(ReplayLane::new(
+                            self.task,
+                            lane,
+                            policy,
+                            letter_policy,
+                            letters,
+                        ))
+                    }
+                    None => Box::new(lane),
+                });
+        }
+        SpoutOutput::new(writer)
+    }
+}
+
+/// How many tracked emits the task has ever made.
+#[inline(always)]
+pub(super) fn tracked_emits<S: Spout>(out: &mut SpoutCollector<S>) -> u64 {
+    struct Visitor(u64);
+    impl<Id: Send + 'static> VisitPort<Tracking<Id>> for Visitor {
+        #[inline(always)]
+        fn visit<T: Tuple>(&mut self, output: &mut SpoutOutput<T, Id>) {
+            self.0 += output.tracked();
+        }
+    }
+    let mut total = Visitor(0);
+    S::visit_streams::<Tracking<S::Id>>(out, &mut total);
+    total.0
+}

@@ -1,0 +1,281 @@
+//! A spout task from its start to its end: its source, outcomes, commands and restarts.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+
+use futures_core::Stream;
+
+use super::outputs;
+use super::outputs::tracked_emits;
+use super::trees::Trees;
+use crate::api::{Spout, SpoutCollector};
+use crate::channel::Signal;
+use crate::error::Result;
+use crate::runtime::launcher::{Factory, Launch, Launcher, SpoutKind};
+use crate::runtime::output::Outbox;
+use crate::runtime::restart::Restarts;
+use crate::runtime::task::{Crash, Step, Task};
+use crate::stats::Activity;
+use crate::task::{Command, TaskEvent};
+use crate::unwind::{catch, catch_async};
+
+impl<S: Spout> Launch<SpoutKind> for S {
+    fn launcher(factory: Factory<Self>) -> Launcher {
+        Launcher::new(move |task| Box::pin(run(task, factory.clone())))
+    }
+}
+
+async fn run<S: Spout>(task: Task, factory: Factory<S>) -> Result<()> {
+    if !task.setup.settings.tracks && task.setup.task_index == 0 {
+        tracing::warn!("there are no ackers: tracked emits are acked at once, and never fail");
+    }
+    let (out, outbox) = outputs::open::<S>(&task);
+    let mut life = Life {
+        task: task.clone(),
+        out,
+        outbox,
+        is_active: false,
+        source: Source::Open,
+        restarts: Restarts::default(),
+    };
+    let mut spout = None;
+    let ended = task.unless_halted(life.serve(&factory, &mut spout)).await;
+    task.within_grace(life.stop(&mut spout)).await;
+    ended.unwrap_or(Ok(()))
+}
+
+#[derive(PartialEq)]
+enum Source {
+    Open,
+    /// It has ended or is being drained, and those downstream have yet to be told.
+    Ended,
+    Exhausted,
+}
+
+/// All of a spout task that outlives a panic.
+struct Life<S: Spout> {
+    task: Task,
+    out: SpoutCollector<S>,
+    outbox: Outbox<Trees<S::Id>>,
+    /// What this instance of the spout has been told.
+    is_active: bool,
+    source: Source,
+    restarts: Restarts,
+}
+
+impl<S: Spout> Life<S> {
+    /// `slot` holds the spout for as long as it is owed its outcomes and a `close`.
+    async fn serve(&mut self, factory: &Factory<S>, slot: &mut Option<S>) -> Result<()> {
+        loop {
+            match self.live_once(factory, slot).await {
+                Ok(()) => break,
+                Err(Crash::Fatal(error)) => return Err(error),
+                Err(Crash::Restart(cause)) => {
+                    let _ = catch(|| drop(slot.take()));
+                    self.restarts
+                        .wait(&self.task, &mut self.outbox, cause)
+                        .await?;
+                }
+            }
+        }
+        self.close(slot).await?;
+        self.outbox.broadcast(Signal::Finished).await;
+        Ok(())
+    }
+
+    async fn live_once(&mut self, factory: &Factory<S>, slot: &mut Option<S>) -> Step {
+        let (task, is_first) = (self.task.clone(), self.restarts.is_first_start());
+        let made = self.outbox.call(factory.make(&task.context)).await;
+        let mut spout = task.check_start(made, is_first)?;
+        let opened = self.outbox.call(spout.open(&task.context)).await;
+        let mut source = pin!(task.check_start(opened, is_first)?);
+        let spout = slot.insert(spout);
+        self.is_active = false;
+        task.transport.notify(TaskEvent::Ready);
+        loop {
+            let stride = self.outbox.start_lap();
+            let heard = self.hear_outcomes(spout, stride).await?;
+            let obeyed = self.obey(spout).await?;
+            let read = self.read(spout, source.as_mut(), stride).await?;
+            self.outbox.end_lap(heard.max(read));
+            if self.source == Source::Ended && self.outbox.is_flushed() {
+                self.source = Source::Exhausted;
+                self.outbox.broadcast(Signal::Exhausted).await;
+            }
+            if self.source == Source::Exhausted && self.unheard() == 0 {
+                return Ok(());
+            }
+            if heard + read > 0 || obeyed {
+                self.outbox.carry_on().await;
+            } else if self.source == Source::Open && !self.is_below_max_pending() {
+                self.outbox.rest(Activity::Blocked).await;
+            } else {
+                self.outbox.rest(Activity::Idle).await;
+            }
+        }
+    }
+
+    /// Tracked emits whose outcome the spout has not heard.
+    #[inline(always)]
+    fn unheard(&mut self) -> u64 {
+        tracked_emits::<S>(&mut self.out) - self.outbox.books.heard
+    }
+
+    #[inline(always)]
+    fn is_below_max_pending(&mut self) -> bool {
+        self.unheard() < self.outbox.books.max_pending as u64
+    }
+
+    async fn hear_outcomes(&mut self, spout: &mut S, limit: usize) -> Step<usize> {
+        let Self {
+            task, out, outbox, ..
+        } = self;
+        let before = outbox.books.heard;
+        let last = before + limit as u64;
+        while outbox.books.heard < last
+            && let Some((id, failure)) = outbox.books.failed.pop_front()
+        {
+            outbox.books.heard += 1;
+            task.check(
+                outbox
+                    .call(async { spout.fail(id, failure, out).await })
+                    .await,
+            )?;
+        }
+        let acks = async {
+            while outbox.books.heard < last
+                && let Some(id) = outbox.books.acked.pop_front()
+            {
+                outbox.books.heard += 1;
+                let mut call = pin!(spout.ack(id, out));
+                let first_poll = call.as_mut().poll(&mut task.poll_context());
+                match first_poll {
+                    Poll::Ready(result) => result?,
+                    Poll::Pending => outbox.finish(call).await?,
+                }
+            }
+            Ok(())
+        };
+        task.check(catch_async(acks).await)?;
+        Ok((outbox.books.heard - before) as usize)
+    }
+
+    /// Says whether the spout had to be told anything.
+    async fn obey(&mut self, spout: &mut S) -> Step<bool> {
+        let command = match self.task.setup.mailbox.command() {
+            // An inlet has been closed by now, and is read to its end.
+            Command::Drain if self.task.setup.spec().endpoint.is_some() => Command::Run,
+            command => command,
+        };
+        if command >= Command::Drain && self.source == Source::Open {
+            self.source = Source::Ended;
+        }
+        let active = command == Command::Run;
+        if std::mem::replace(&mut self.is_active, active) == active {
+            return Ok(false);
+        }
+        let out = &mut self.out;
+        let called = self.outbox.call(async {
+            match active {
+                true => spout.activate(out).await,
+                false => spout.deactivate(out).await,
+            }
+        });
+        self.task.check(called.await).map(|()| true)
+    }
+
+    /// Gives `next` up to `limit` items that the source has ready.
+    async fn read(
+        &mut self,
+        spout: &mut S,
+        source: Pin<&mut impl Stream<Item = S::Item>>,
+        limit: usize,
+    ) -> Step<usize> {
+        if !self.is_active || self.source != Source::Open {
+            return Ok(0);
+        }
+        let limit = limit.min(self.outbox.room());
+        let called = catch_async(self.read_until_error(spout, source, limit)).await;
+        (self.task.judge(called)).or_else(|(_, step)| step.map(|()| 1))
+    }
+
+    async fn read_until_error(
+        &mut self,
+        spout: &mut S,
+        mut source: Pin<&mut impl Stream<Item = S::Item>>,
+        limit: usize,
+    ) -> Result<usize> {
+        let Self {
+            task, out, outbox, ..
+        } = self;
+        let most_tracked = outbox.books.heard + outbox.books.max_pending as u64;
+        let (mut left, waker) = (limit, task.waker.clone());
+        while left > 0 && tracked_emits::<S>(out) < most_tracked {
+            let item = match source.as_mut().poll_next(&mut Context::from_waker(&waker)) {
+                Poll::Ready(Some(item)) => item,
+                Poll::Ready(None) => {
+                    left -= 1;
+                    self.source = Source::Ended;
+                    break;
+                }
+                Poll::Pending => break,
+            };
+            left -= 1;
+            let mut call = pin!(spout.next(item, out));
+            let first_poll = call.as_mut().poll(&mut Context::from_waker(&waker));
+            match first_poll {
+                Poll::Ready(result) => result?,
+                Poll::Pending if S::GENERATOR => {
+                    outbox.finish(pin!(under_command(task, call))).await?
+                }
+                Poll::Pending => outbox.finish(call).await?,
+            }
+        }
+        Ok(limit - left)
+    }
+
+    async fn close(&mut self, slot: &mut Option<S>) -> Result<()> {
+        let Some(mut spout) = slot.take() else {
+            return Ok(());
+        };
+        let called = self.outbox.call(async move { spout.close().await }).await;
+        self.task.check_end(called)
+    }
+
+    /// Fails what is pending when the task ends early. What the spout emits in answer is dropped.
+    async fn stop(&mut self, slot: &mut Option<S>) -> Result<()> {
+        let Some(spout) = slot else {
+            return Ok(());
+        };
+        self.outbox.pump();
+        self.outbox.books.stop();
+        self.outbox.post.discarding = true;
+        self.outbox.pump();
+        let books = &self.outbox.books;
+        let owed = books.heard + (books.acked.len() + books.failed.len()) as u64;
+        let mut step = Ok(0);
+        while step.is_ok() && self.outbox.books.heard < owed {
+            let left = owed - self.outbox.books.heard;
+            step = self.hear_outcomes(spout, left as usize).await;
+        }
+        match step {
+            Ok(_) => self.close(slot).await,
+            Err(Crash::Fatal(error)) => Err(error),
+            Err(Crash::Restart(_)) => Ok(()),
+        }
+    }
+}
+
+/// A generator never returns to the loop, so commands act on its one call.
+async fn under_command(
+    task: &Task,
+    mut next: Pin<&mut impl Future<Output = Result<()>>>,
+) -> Result<()> {
+    poll_fn(|cx| match task.setup.mailbox.command() {
+        Command::Pause => Poll::Pending,
+        Command::Run => next.as_mut().poll(cx),
+        Command::Drain | Command::Halt => Poll::Ready(Ok(())),
+    })
+    .await
+}

@@ -1,0 +1,179 @@
+//! What every part of a running task shares, and what it makes of user code's results.
+
+use std::future::poll_fn;
+use std::ops::Deref;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use super::setup::TaskSetup;
+use crate::ack::{Failure, FailureKind};
+use crate::api::{Backstage, Placement, TaskContext};
+use crate::error::{Error, ReportError, Result};
+use crate::store::Store;
+use crate::task::{Command, Desk, TaskEvent, Transport};
+use crate::unwind::Panic;
+
+/// How long a halted task's last calls may take.
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
+
+/// How a call of user code ended.
+pub(crate) type Called<T = ()> = Result<Result<T>, Panic>;
+
+/// Why a component cannot go on.
+pub(crate) enum Crash {
+    /// It is replaced by a fresh one. This has been reported.
+    Restart(Failure),
+    /// The task ends with this error.
+    Fatal(Error),
+}
+
+pub(crate) type Step<T = ()> = Result<T, Crash>;
+
+/// A cheap handle on a running task's surroundings.
+#[derive(Clone)]
+pub(crate) struct Task(Arc<Surroundings>);
+
+pub(crate) struct Surroundings {
+    pub(crate) setup: TaskSetup,
+    pub(crate) transport: Arc<dyn Transport>,
+    pub(crate) desk: Arc<Desk>,
+    pub(crate) context: TaskContext,
+    /// Wakes the task. With it, the loops can poll timers and streams without awaiting them.
+    pub(crate) waker: Waker,
+}
+
+impl Deref for Task {
+    type Target = Surroundings;
+
+    #[inline(always)]
+    fn deref(&self) -> &Surroundings {
+        &self.0
+    }
+}
+
+impl Task {
+    pub(crate) fn new(setup: TaskSetup, transport: Arc<dyn Transport>) -> Self {
+        let desk = setup.mailbox.desk().clone();
+        let renewer = transport.clone();
+        desk.open(
+            Arc::new(move |roots| renewer.renew(roots)),
+            setup.settings.debug,
+        );
+
+        let (meter, listener, task) = (desk.clone(), transport.clone(), u32::from(setup.task_id()));
+        let report_error: ReportError = Arc::new(move |error| {
+            let message = error.to_string();
+            tracing::error!(parent: None, component = &**meter.component(), task, "{message}");
+            meter.meter().errors += 1;
+            listener.notify(TaskEvent::Error(&message));
+        });
+        let components = setup.topology.components().iter().enumerate();
+        let placement = Placement {
+            topology: setup.name.clone(),
+            components: components
+                .map(|(index, spec)| (spec.id.clone(), setup.layout.tasks(index).clone()))
+                .collect(),
+            component: setup.component,
+            task_index: setup.task_index,
+            config: setup.settings.config.clone(),
+            backstage: Backstage::new(setup.topology.graph.clone(), setup.component),
+            store: setup.spec().store.clone().unwrap_or_else(Store::memory),
+        };
+        Self(Arc::new(Surroundings {
+            context: TaskContext::new(placement, report_error),
+            waker: Waker::from(desk.clone()),
+            setup,
+            transport,
+            desk,
+        }))
+    }
+
+    #[inline(always)]
+    pub(crate) fn poll_context(&self) -> Context<'_> {
+        Context::from_waker(&self.waker)
+    }
+
+    /// Reports a call that did not succeed. Gives the failure of its input, and whether to go on.
+    #[cold]
+    pub(crate) fn mishap(&self, mishap: Result<Error, Panic>) -> (Failure, Step) {
+        match mishap {
+            Ok(error) => {
+                let failure = self.desk.failure(FailureKind::Failed).with_message(&error);
+                if error.is_fatal() {
+                    return (failure, Err(Crash::Fatal(error)));
+                }
+                let step = match error.restarts() {
+                    true => Err(Crash::Restart(failure.clone())),
+                    false => Ok(()),
+                };
+                self.context.report_error(error);
+                (failure, step)
+            }
+            Err(Panic(message)) => {
+                self.context.report_error(format!("panicked: {message}"));
+                let failure = self
+                    .desk
+                    .failure(FailureKind::Panicked)
+                    .with_message(message);
+                (failure.clone(), Err(Crash::Restart(failure)))
+            }
+        }
+    }
+
+    /// Splits a call's result into its value and its mishap.
+    #[inline(always)]
+    pub(crate) fn judge<T>(&self, called: Called<T>) -> Result<T, (Failure, Step)> {
+        match called {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(error)) => Err(self.mishap(Ok(error))),
+            Err(panic) => Err(self.mishap(Err(panic))),
+        }
+    }
+
+    /// For a call that has no input to fail.
+    #[inline(always)]
+    pub(crate) fn check(&self, called: Called) -> Step {
+        self.judge(called).or_else(|(_, step)| step)
+    }
+
+    /// For `open` and `prepare`: a mishap ends the first start, and a later one is tried again.
+    pub(crate) fn check_start<T>(&self, called: Called<T>, is_first: bool) -> Step<T> {
+        match called {
+            Ok(Err(error)) if is_first => Err(Crash::Fatal(error)),
+            Err(Panic(message)) if is_first => {
+                Err(Crash::Fatal(format!("panicked: {message}").into()))
+            }
+            later => (self.judge(later))
+                .map_err(|(failure, step)| step.err().unwrap_or(Crash::Restart(failure))),
+        }
+    }
+
+    /// For `cleanup` and `close`, after which there is nothing to restart.
+    pub(crate) fn check_end(&self, called: Called) -> Result<()> {
+        match self.check(called) {
+            Err(Crash::Fatal(error)) => Err(error),
+            Ok(()) | Err(Crash::Restart(_)) => Ok(()),
+        }
+    }
+
+    /// Runs `work`, or drops it once the task is told to halt.
+    pub(crate) async fn unless_halted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = pin!(work);
+        poll_fn(|cx| match self.setup.mailbox.command() {
+            Command::Halt => Poll::Ready(None),
+            _ => work.as_mut().poll(cx).map(Some),
+        })
+        .await
+    }
+
+    /// Gives the last calls of a task that ends early their [`GRACE`].
+    pub(crate) async fn within_grace(&self, last_calls: impl Future<Output = Result<()>>) {
+        let ended = tokio::time::timeout(GRACE, last_calls).await;
+        let late = |_| Err(format!("did not end within {GRACE:?} of being stopped").into());
+        if let Err(error) = ended.unwrap_or_else(late) {
+            self.context.report_error(error);
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! One task's shares of the open batches: which attempt is current, and what it still waits for.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use crate::ack::{Failure, FailureKind, Roots};
+use crate::channel::{Attempt, Mark, Order, Phase, TaskId};
+use crate::runtime::task::Task;
+use crate::task::Ticket;
+
+/// A subscription, by its index, and one of the tasks that send on it.
+pub(super) type Sender = (usize, TaskId);
+
+/// An order that the task has yet to carry out.
+pub(super) struct Duty {
+    pub(super) phase: Phase,
+    pub(super) plan: Option<Vec<u8>>,
+    pub(super) ticket: Ticket,
+    pub(super) roots: Roots,
+    /// Emits that were anchored to the order.
+    pub(super) children: i64,
+}
+
+/// `I` is what the component takes, and `W` what it makes for each attempt.
+pub(super) struct Share<I, W> {
+    pub(super) attempt: Attempt,
+    pub(super) duty: Option<Duty>,
+    pub(super) worker: Option<W>,
+    /// Tuples that came before their order, which their children must be anchored to.
+    pub(super) early: VecDeque<I>,
+    /// Each sender that is not done: the phase in which it will be, and its tuples so far.
+    senders: HashMap<Sender, (Phase, u64)>,
+    is_processed: bool,
+    failure: Option<Failure>,
+}
+
+impl<I, W> Share<I, W> {
+    /// Whether it has an order, and all that the order's phase brings has come.
+    pub(super) fn is_complete(&self) -> bool {
+        let phase = self.duty.as_ref().map(|duty| duty.phase);
+        phase.is_some_and(|phase| self.senders.values().all(|(due, _)| *due > phase))
+    }
+
+    pub(super) fn ack(&mut self) {
+        if let Some(duty) = self.duty.take() {
+            duty.ticket.ack_with_children(duty.children);
+            self.is_processed = true;
+        }
+    }
+
+    /// Fails its order, or the next one if it has none now.
+    pub(super) fn fail(&mut self, failure: Failure) {
+        if let Some(duty) = self.duty.take() {
+            duty.ticket.fail_as(failure.clone());
+        }
+        self.failure.get_or_insert(failure);
+        self.early.clear();
+        self.worker = None;
+    }
+
+    fn assign(&mut self, duty: Duty, task: &Task) {
+        let is_lost = duty.phase == Phase::Commit && !self.is_processed;
+        self.duty = Some(duty);
+        if let Some(failure) = self.failure.clone() {
+            self.fail(failure);
+        } else if is_lost {
+            self.fail(failure(
+                task,
+                "the task has restarted since it processed the batch",
+            ));
+        }
+    }
+}
+
+pub(super) struct Shares<I, W> {
+    task: Task,
+    /// Every sender, with the phase in which it finishes.
+    senders: Vec<(Sender, Phase)>,
+    /// Each sender's last mark.
+    marks: HashMap<Sender, Mark>,
+    era: u64,
+    committed: u64,
+    /// The latest attempt at each batch that is not committed, finished or not.
+    open: BTreeMap<u64, Share<I, W>>,
+}
+
+impl<I, W> Shares<I, W> {
+    pub(super) fn new(task: &Task) -> Self {
+        let (setup, mut senders) = (&task.setup, Vec::new());
+        for (input, subscription) in setup.spec().data_inputs().iter().enumerate() {
+            let source = &setup.topology.components()[subscription.source];
+            let phase = last_phase(source.batch.is_some_and(|batch| batch.commits));
+            let tasks = setup.layout.tasks(subscription.source).iter();
+            senders.extend(tasks.map(|&sender| ((input, sender), phase)));
+        }
+        Self {
+            task: task.clone(),
+            senders,
+            marks: HashMap::new(),
+            era: 0,
+            committed: 0,
+            open: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn is_open(&self, attempt: Attempt) -> bool {
+        (self.open.get(&attempt.txid)).is_some_and(|share| share.attempt == attempt)
+    }
+
+    /// The earliest share that has tuples to execute or an order to finish.
+    pub(super) fn next_due(&mut self) -> Option<&mut Share<I, W>> {
+        (self.open.values_mut())
+            .find(|share| share.duty.is_some() && (!share.early.is_empty() || share.is_complete()))
+    }
+
+    pub(super) fn take_order(&mut self, order: Order, ticket: Ticket, roots: Roots) {
+        let task = self.task.clone();
+        let Some(share) = self.admit(order.attempt) else {
+            return ticket.fail_as(superseded(&task));
+        };
+        let duty = Duty {
+            phase: order.phase,
+            plan: order.plan,
+            ticket,
+            roots,
+            children: 0,
+        };
+        share.assign(duty, &task);
+        self.committed = self.committed.max(order.committed);
+        self.give_up(|attempt| attempt.txid <= order.committed);
+    }
+
+    pub(super) fn hear(&mut self, sender: Sender, mark: Mark) {
+        let task = self.task.clone();
+        match self.marks.insert(sender, mark) {
+            Some(last) if last == mark => return,
+            Some(last) if last.total.is_none() && last.serial.wrapping_add(1) != mark.serial => {
+                if let Some(share) = self.share_of(last.attempt) {
+                    let problem = format!("messages from task {} were lost", sender.1);
+                    share.fail(failure(&task, problem));
+                }
+            }
+            _ => {}
+        }
+        let (Some(share), Some(sent)) = (self.admit(mark.attempt), mark.total) else {
+            return;
+        };
+        match share.senders.remove(&sender) {
+            Some((_, taken)) if taken != sent => {
+                let problem = format!("took {taken} of the {sent} tuples from task {}", sender.1);
+                share.fail(failure(&task, problem));
+            }
+            _ => {}
+        }
+    }
+
+    /// The share that the sender's tuples now belong to, unless they are of no use.
+    pub(super) fn fed_by(&mut self, sender: Sender) -> Option<&mut Share<I, W>> {
+        let mark = self
+            .marks
+            .get(&sender)
+            .filter(|mark| mark.total.is_none())?;
+        self.share_of(mark.attempt)
+    }
+
+    pub(super) fn count(&mut self, sender: Sender, tuples: usize) {
+        let share = self.fed_by(sender);
+        if let Some((_, taken)) = share.and_then(|share| share.senders.get_mut(&sender)) {
+            *taken += tuples as u64;
+        }
+    }
+
+    fn share_of(&mut self, attempt: Attempt) -> Option<&mut Share<I, W>> {
+        let share = self.open.get_mut(&attempt.txid);
+        share.filter(|share| share.attempt == attempt && share.failure.is_none())
+    }
+
+    /// A new attempt replaces the older ones at its own batch and at all later batches. `None` if
+    /// it has itself been replaced.
+    fn admit(&mut self, attempt: Attempt) -> Option<&mut Share<I, W>> {
+        if attempt.era > self.era {
+            (self.era, self.committed) = (attempt.era, 0);
+            self.give_up(|_| true);
+        }
+        let mut up_to_own = self.open.range(..=attempt.txid);
+        if attempt.era < self.era
+            || attempt.txid <= self.committed
+            || up_to_own.any(|(_, share)| share.attempt.id > attempt.id)
+        {
+            return None;
+        }
+        self.give_up(|other| other.txid >= attempt.txid && other.id < attempt.id);
+        let senders = (self.senders.iter()).map(|&(sender, phase)| (sender, (phase, 0)));
+        Some(self.open.entry(attempt.txid).or_insert_with(|| Share {
+            attempt,
+            duty: None,
+            worker: None,
+            early: VecDeque::new(),
+            senders: senders.collect(),
+            is_processed: false,
+            failure: None,
+        }))
+    }
+
+    fn give_up(&mut self, is_over: impl Fn(Attempt) -> bool) {
+        for (_, mut share) in self.open.extract_if(.., |_, share| is_over(share.attempt)) {
+            share.fail(superseded(&self.task));
+        }
+    }
+}
+
+/// The phase in which a component finishes its share.
+pub(super) fn last_phase(commits: bool) -> Phase {
+    match commits {
+        true => Phase::Commit,
+        false => Phase::Process,
+    }
+}
+
+pub(super) fn failure(task: &Task, problem: impl std::fmt::Display) -> Failure {
+    task.desk.failure(FailureKind::Failed).with_message(problem)
+}
+
+fn superseded(task: &Task) -> Failure {
+    failure(task, "a later attempt has taken its place")
+}

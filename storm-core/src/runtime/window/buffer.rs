@@ -1,0 +1,180 @@
+//! The tuples of one key, and where its windows fall among them.
+
+use std::collections::VecDeque;
+
+use super::rules::Extent::{Count, Millis};
+use super::rules::{Form, Rules, round_up};
+use crate::api::{Bounds, Cut, WindowItem};
+
+/// Tuples come in order of time, and only after every earlier window has fired. So a window
+/// always reaches to the last entry.
+pub(super) struct Buffer<T> {
+    pub(super) entries: VecDeque<WindowItem<T>>,
+    /// How many entries made up the previous window.
+    previous: usize,
+    previous_end: i64,
+    /// How many entries have been let go. They stay to be shown as expired.
+    released: usize,
+}
+
+impl<T> Default for Buffer<T> {
+    fn default() -> Self {
+        Self {
+            entries: VecDeque::new(),
+            previous: 0,
+            previous_end: 0,
+            released: 0,
+        }
+    }
+}
+
+impl<T> Buffer<T> {
+    /// Adds a tuple, and says whether it completes a slide by count.
+    #[inline]
+    pub(super) fn push(
+        &mut self,
+        entry: WindowItem<T>,
+        rules: &Rules,
+        release: impl FnMut(usize),
+    ) -> bool {
+        self.entries.push_back(entry);
+        match rules.form {
+            Form::Sliding {
+                slide: Count(slide),
+                ..
+            } => self.unseen() == slide,
+            Form::Sliding {
+                length: Count(length),
+                ..
+            } => {
+                self.release_to(self.entries.len().saturating_sub(length), release);
+                false
+            }
+            _ => false,
+        }
+    }
+
+    /// How many tuples have come since the previous window.
+    pub(super) fn unseen(&self) -> usize {
+        self.entries.len() - self.previous
+    }
+
+    /// The next time that matters. A push never brings it forward. `repeats` lets a length by count
+    /// fire again without new tuples.
+    pub(super) fn due(&self, rules: &Rules, repeats: bool) -> Option<i64> {
+        match rules.form {
+            Form::Session { reach } => Some(self.entries.back()?.time + reach),
+            Form::Sliding {
+                length,
+                slide: Millis(slide),
+            } => {
+                if self.previous > 0 && (repeats || matches!(length, Millis(_))) {
+                    return Some(self.previous_end + slide);
+                }
+                let first_unseen = self.entries.get(self.previous)?;
+                Some(round_up(first_unseen.time, slide, rules.origin))
+            }
+            Form::Sliding {
+                length: Millis(length),
+                ..
+            } => Some(self.entries.get(self.released)?.time + length - 1),
+            Form::Sliding { .. } => None,
+        }
+    }
+
+    /// Reaches the time of [`due`](Self::due), and gives the window that ends there, if one does.
+    pub(super) fn reach(
+        &mut self,
+        due: i64,
+        rules: &Rules,
+        release: impl FnMut(usize),
+    ) -> Option<Cut> {
+        if let Form::Sliding {
+            length: Millis(length),
+            slide: Count(_),
+        } = rules.form
+        {
+            self.release_to(self.count_up_to(due + 1 - length), release);
+            return None;
+        }
+        Some(self.cut(due, rules))
+    }
+
+    /// The window of a slide by count, which the end of input may have cut short.
+    pub(super) fn cut_at_last(&self, rules: &Rules) -> Option<Cut> {
+        Some(self.cut(self.entries.back()?.time, rules))
+    }
+
+    fn cut(&self, end: i64, rules: &Rules) -> Cut {
+        let all = self.entries.len();
+        let from_tuple = |first: usize| {
+            let start = self.entries.get(first).map_or(end, |entry| entry.time);
+            (first, start - rules.shift)
+        };
+        let (first, start) = match rules.form {
+            Form::Session { .. } => from_tuple(0),
+            Form::Sliding {
+                length: Millis(length),
+                ..
+            } => (self.count_up_to(end - length), end - length),
+            Form::Sliding {
+                length: Count(length),
+                slide: Millis(_),
+            } => from_tuple(all.saturating_sub(length)),
+            Form::Sliding {
+                length: Count(length),
+                slide: Count(slide),
+            } => from_tuple((self.previous + slide).saturating_sub(length).min(all)),
+        };
+        Cut {
+            bounds: Bounds { start, end },
+            inside: first..all,
+            previous: self.previous,
+        }
+    }
+
+    /// Follows a window's firing, and lets go of the tuples that no later one needs.
+    pub(super) fn slide_on(&mut self, cut: &Cut, rules: &Rules, release: impl FnMut(usize)) {
+        let all = self.entries.len();
+        let (needless, gone) = match rules.form {
+            Form::Session { .. } => (all, all),
+            Form::Sliding {
+                length: Millis(length),
+                slide: Millis(slide),
+            } => (
+                self.count_up_to(cut.bounds.end + slide - length),
+                cut.inside.start,
+            ),
+            Form::Sliding {
+                length: Count(length),
+                slide: Count(slide),
+            } => (
+                (all + slide).saturating_sub(length).min(all),
+                cut.inside.start,
+            ),
+            Form::Sliding { .. } => (cut.inside.start, cut.inside.start),
+        };
+        self.release_to(needless, release);
+        self.entries.drain(..gone);
+        self.released -= gone;
+        self.previous = self.entries.len();
+        self.previous_end = cut.bounds.end;
+    }
+
+    pub(super) fn release_all(&mut self, release: impl FnMut(usize)) {
+        self.release_to(self.entries.len(), release);
+    }
+
+    #[inline]
+    fn release_to(&mut self, count: usize, release: impl FnMut(usize)) {
+        if count > self.released {
+            let entries = self.entries.range(self.released..count);
+            entries.map(|entry| entry.hold).for_each(release);
+            self.released = count;
+        }
+    }
+
+    fn count_up_to(&self, time: i64) -> usize {
+        self.entries.partition_point(|entry| entry.time <= time)
+    }
+}

@@ -1,0 +1,243 @@
+//! Running a [`FoldBolt`]: its windows are keyed state, and an input is acked once committed.
+
+use tokio::task::coop::consume_budget;
+
+use super::open::{Arrival, OpenWindows, Stage};
+use super::operator::{describe, launcher};
+use super::panes::{Combine, Panes};
+use super::rules::Rules;
+use super::timer_queue::Agenda;
+use crate::api::{Collector, FoldBolt, FoldKind};
+use crate::error::Result;
+use crate::graph::{ComponentSpec, Purpose};
+use crate::runtime::bolt::basic::fail;
+use crate::runtime::bolt::committer::Keeper;
+use crate::runtime::bolt::outputs::BoltOutbox;
+use crate::runtime::launcher::{Bolt, Factory, Launcher};
+use crate::runtime::task::{Step, Task};
+use crate::store::Contents;
+use crate::unwind::catch;
+
+impl<B: FoldBolt> Bolt<FoldKind> for B {
+    type Input = B::Input;
+
+    const TICKETS: bool = true;
+
+    fn describe(spec: &mut ComponentSpec) {
+        describe::<B::Key>(spec, Purpose::Fold);
+        spec.keep_state();
+    }
+
+    fn launcher(factory: Factory<Self>) -> Launcher {
+        launcher(factory, |bolt, rules| Fold {
+            bolt,
+            rules,
+            keeper: None,
+            agenda: Agenda::new(),
+            full: None,
+        })
+    }
+}
+
+type Kept<B> = Keeper<<B as FoldBolt>::Key, Panes<<B as FoldBolt>::Accumulator>>;
+
+const PREPARED: &str = "the bolt has been prepared";
+
+struct Fold<B: FoldBolt> {
+    bolt: B,
+    rules: Rules,
+    /// There from `prepare` on.
+    keeper: Option<Kept<B>>,
+    /// An item whose time is not what its key is `scheduled` for has been superseded.
+    agenda: Agenda<B::Key>,
+    /// The key that has just completed a slide by count.
+    full: Option<B::Key>,
+}
+
+impl<B: FoldBolt> Combine<B::Accumulator> for (&mut B, &B::Input) {
+    fn add_input(&mut self, value: &mut B::Accumulator) -> Result<()> {
+        self.0.fold(value, self.1)
+    }
+
+    fn merge(&mut self, value: &mut B::Accumulator, later: &B::Accumulator) {
+        self.0.merge(value, later);
+    }
+}
+
+/// Puts a key on the agenda, unless it will come up soon enough.
+fn schedule<K: Clone, A: Default>(
+    key: &K,
+    panes: &mut Panes<A>,
+    rules: &Rules,
+    agenda: &mut Agenda<K>,
+) {
+    let is_sooner = |due: &i64| panes.scheduled.is_none_or(|scheduled| *due < scheduled);
+    if let Some(due) = panes.due(rules).filter(is_sooner) {
+        panes.scheduled = Some(due);
+        agenda.add(due, key.clone());
+    }
+}
+
+impl<B: FoldBolt> Fold<B> {
+    #[inline]
+    fn fold(&mut self, key: B::Key, input: &B::Input, time: i64) -> Result<()> {
+        let mut entry = self.keeper.as_mut().expect(PREPARED).state.entry(key);
+        let key = entry.key();
+        let panes = entry.or_insert_with(|| Panes::new(self.rules.form));
+        if let Some(value) = panes.latest_for(time) {
+            return self.bolt.fold(value, input);
+        }
+        let added = panes.add(time, &self.rules, &mut (&mut self.bolt, input));
+        schedule(key, panes, &self.rules, &mut self.agenda);
+        if let Ok(true) = added {
+            self.full = Some(key.clone());
+        } else if panes.is_blank() {
+            entry.remove();
+        }
+        added.map(drop)
+    }
+
+    /// Fires the key's next window: at once, or if that is what it was scheduled for `at`.
+    async fn fire(&mut self, key: B::Key, at: Option<i64>, stage: &mut Stage<'_, B>) -> Step {
+        let Self {
+            bolt,
+            rules,
+            agenda,
+            ..
+        } = self;
+        let mut entry = self.keeper.as_mut().expect(PREPARED).state.entry(key);
+        let key = entry.key();
+        let call = async {
+            let Some(panes) = entry.get_mut().filter(|panes| panes.scheduled == at) else {
+                return Ok(());
+            };
+            panes.scheduled = None;
+            // A session may have grown since it was scheduled.
+            let window = (panes.due(rules) == at)
+                .then(|| panes.fire(rules, |value, later| bolt.merge(value, later)));
+            schedule(key, panes, rules, agenda);
+            if panes.is_blank() {
+                entry.remove();
+            }
+            // Many keys can be due at once.
+            consume_budget().await;
+            match window.flatten() {
+                Some((bounds, value)) => bolt.finish(key, bounds, value, stage.out).await,
+                None => Ok(()),
+            }
+        };
+        let called = stage.outbox.call(call).await;
+        stage.outbox.post.task.check(called)
+    }
+}
+
+impl<B: FoldBolt> OpenWindows for Fold<B> {
+    type Bolt = B;
+    type Key = B::Key;
+    type Input = B::Input;
+
+    async fn prepare(&mut self, task: &Task, out: &mut Collector<B>) -> Result<()> {
+        let mut keeper = Kept::<B>::open(task, Contents::Windows).await?;
+        let (rules, agenda) = (&self.rules, &mut self.agenda);
+        if let Some((_, other)) = (keeper.state.iter()).find(|(_, panes)| panes.form != rules.form)
+        {
+            return Err(format!(
+                "the store holds open windows of another shape, {:?}: let the topology drain \
+                 with those, or give the bolt a new id",
+                other.form
+            )
+            .into());
+        }
+        keeper.state.for_each(|entry| {
+            let key = entry.key();
+            if let Some(panes) = entry.get_mut() {
+                schedule(key, panes, rules, agenda);
+            }
+        });
+        self.keeper = Some(keeper);
+        self.bolt.prepare(&task.context, out).await
+    }
+
+    #[inline]
+    fn add(
+        &mut self,
+        arrival: Arrival<'_, B::Key, B::Input>,
+        _: i64,
+        stage: &mut Stage<'_, B>,
+    ) -> Step {
+        let Arrival {
+            key,
+            tuple,
+            time,
+            input,
+            ..
+        } = arrival;
+        let folded = match self.rules.skips(time) {
+            true => Ok(Ok(())),
+            false => catch(|| self.fold(key, &tuple, time)),
+        };
+        let roots = arrival.groups.roots(&arrival.anchor);
+        if let Err((failure, step)) = stage.outbox.post.task.judge(folded) {
+            fail(roots, input, &failure, stage.outbox);
+            return step;
+        }
+        self.keeper.as_mut().expect(PREPARED).hold(roots, input);
+        Ok(())
+    }
+
+    fn earliest(&self) -> i64 {
+        self.agenda.earliest()
+    }
+
+    #[inline]
+    fn is_behind(&self, now: i64) -> bool {
+        self.full.is_some() || self.agenda.earliest() < now
+    }
+
+    async fn catch_up(&mut self, now: i64, stage: &mut Stage<'_, B>) -> Step {
+        if let Some(key) = self.full.take() {
+            self.fire(key, None, stage).await?;
+        }
+        while let Some((time, key)) = self.agenda.pop_before(now) {
+            self.fire(key, Some(time), stage).await?;
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self, stage: &mut Stage<'_, B>) -> Step {
+        self.catch_up(i64::MAX, stage).await?;
+        let keys = self.keeper.as_ref().expect(PREPARED).state.iter();
+        let keys = keys.filter(|(_, panes)| panes.has_part_of_slide());
+        for key in Vec::from_iter(keys.map(|(key, _)| key.clone())) {
+            self.fire(key, None, stage).await?;
+        }
+        let state = &mut self.keeper.as_mut().expect(PREPARED).state;
+        state.for_each(|entry| drop(entry.remove()));
+        Ok(())
+    }
+
+    async fn tick(&mut self, out: &mut Collector<B>) -> Result<()> {
+        self.bolt.tick(out).await
+    }
+
+    async fn cleanup(&mut self, out: &mut Collector<B>) -> Result<()> {
+        self.keeper.as_mut().expect(PREPARED).close().await?;
+        self.bolt.cleanup(out).await
+    }
+
+    fn is_commit_due(&mut self) -> bool {
+        self.keeper.as_mut().is_some_and(Keeper::is_due)
+    }
+
+    fn commit(&mut self, outbox: &mut BoltOutbox) -> Step {
+        self.keeper.as_mut().expect(PREPARED).attend(outbox)
+    }
+
+    fn has_room(&self) -> bool {
+        self.keeper.as_ref().is_some_and(Keeper::has_room)
+    }
+
+    fn is_working(&self) -> bool {
+        self.keeper.as_ref().is_some_and(Keeper::is_working)
+    }
+}

@@ -1,0 +1,24 @@
+//! Running a bolt with windows.
+//!
+//! One [`Operator`](super::Operator), in `windowing`, gives each input its time and moves the clock.
+//! What a window keeps is up to its [`OpenWindows`]: `tuples`, for a windowed bolt or a join,
+//! or `fold`.
+
+mod buffer;
+mod clock;
+mod execute;
+mod fold;
+mod holds;
+mod join;
+mod late;
+mod open;
+mod operator;
+mod panes;
+mod rules;
+mod starvation;
+mod table;
+mod timer_queue;
+mod tuples;
+mod watermark;
+
+pub(crate) use late::LateStream;

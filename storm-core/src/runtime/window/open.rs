@@ -1,0 +1,87 @@
+//! What differs between the kinds of bolt with windows.
+
+use super::holds::Holds;
+use crate::ack::{Anchor, Groups};
+use crate::api::{Collector, Component};
+use crate::error::Result;
+use crate::graph::InputKey;
+use crate::runtime::bolt::outputs::BoltOutbox;
+use crate::runtime::task::{Step, Task};
+
+/// What it takes to call a bolt and settle its inputs.
+pub(super) struct Stage<'a, B: Component> {
+    pub(super) out: &'a mut Collector<B>,
+    pub(super) outbox: &'a mut BoltOutbox,
+    pub(super) holds: &'a mut Holds,
+}
+
+/// An input that is not late.
+pub(super) struct Arrival<'a, K, T> {
+    pub(super) key: K,
+    pub(super) tuple: T,
+    pub(super) time: i64,
+    pub(super) anchor: Anchor,
+    pub(super) groups: &'a Groups,
+    pub(super) input: usize,
+}
+
+/// The open windows of all keys of one task, and the bolt that they are for.
+pub(super) trait OpenWindows: Send + 'static {
+    type Bolt: Component;
+    type Key: InputKey + Clone;
+    type Input: Send + 'static;
+
+    fn prepare(
+        &mut self,
+        task: &Task,
+        out: &mut Collector<Self::Bolt>,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Takes an input, and sees to its being settled. If that leaves it
+    /// [behind](Self::is_behind), it gets to catch up before the next.
+    fn add(
+        &mut self,
+        arrival: Arrival<'_, Self::Key, Self::Input>,
+        now: i64,
+        stage: &mut Stage<'_, Self::Bolt>,
+    ) -> Step;
+
+    /// No window ends before this time.
+    fn earliest(&self) -> i64;
+
+    fn is_behind(&self, now: i64) -> bool;
+
+    /// Fires the windows that are full or end before `now`, in the order of their ends.
+    fn catch_up(
+        &mut self,
+        now: i64,
+        stage: &mut Stage<'_, Self::Bolt>,
+    ) -> impl Future<Output = Step> + Send;
+
+    /// Fires every open window, and forgets all keys.
+    fn flush(&mut self, stage: &mut Stage<'_, Self::Bolt>) -> impl Future<Output = Step> + Send;
+
+    fn tick(&mut self, out: &mut Collector<Self::Bolt>) -> impl Future<Output = Result<()>> + Send;
+
+    fn cleanup(
+        &mut self,
+        out: &mut Collector<Self::Bolt>,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Whether [`commit`](Self::commit) has something to do.
+    fn is_commit_due(&mut self) -> bool {
+        false
+    }
+
+    fn commit(&mut self, _: &mut BoltOutbox) -> Step {
+        Ok(())
+    }
+
+    fn has_room(&self) -> bool {
+        true
+    }
+
+    fn is_working(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,211 @@
+//! The operator of every bolt with windows: time, order, lateness and the end of input.
+
+use std::any::Any;
+
+use super::clock::Clock;
+use super::holds::Holds;
+use super::late::Late;
+use super::open::{Arrival, OpenWindows, Stage};
+use super::rules::Rules;
+use super::starvation::Starvation;
+use crate::ack::FailureKind;
+use crate::api::{Basic, Collector, TaskContext};
+use crate::channel::{Batch, Signal, TaskId};
+use crate::error::Result;
+use crate::graph::{ComponentSpec, InputKey, Purpose, Spouts, WindowSpec};
+use crate::runtime::bolt::inputs::Inputs;
+use crate::runtime::bolt::operator::Operator;
+use crate::runtime::bolt::outputs::BoltOutbox;
+use crate::runtime::bolt::{outputs, task};
+use crate::runtime::deadline::Alarm;
+use crate::runtime::launcher::{Factory, Launcher};
+use crate::runtime::task::{Step, Task};
+
+pub(super) fn describe<Key: InputKey>(spec: &mut ComponentSpec, purpose: Purpose) {
+    spec.windows = Some(WindowSpec::new(purpose));
+    // A fold's tasks share one store, so they could not all have the key `()`.
+    if whole_task::<Key>().is_none() || purpose == Purpose::Fold {
+        spec.take_keys_from_grouping::<Key>();
+    }
+}
+
+/// The one key of a bolt whose `Key` is `()`, whatever its groupings.
+fn whole_task<Key: 'static>() -> Option<&'static Key> {
+    (&() as &dyn Any).downcast_ref()
+}
+
+pub(super) fn windows_of(task: &Task) -> &WindowSpec {
+    let windows = task.setup.spec().windows.as_ref();
+    windows.expect("this kind of bolt describes itself with windows")
+}
+
+pub(super) fn launcher<B: 'static, W: OpenWindows>(
+    factory: Factory<B>,
+    open: fn(B, Rules) -> W,
+) -> Launcher {
+    Launcher::new(move |task| {
+        let (factory, own) = (factory.clone(), task.clone());
+        let make = move |cx: TaskContext| {
+            let (factory, task) = (factory.clone(), own.clone());
+            async move { Windowing::start(factory.make(&cx).await?, open, &task) }
+        };
+        Box::pin(task::run(task, Factory::new(make)))
+    })
+}
+
+struct Windowing<W: OpenWindows> {
+    windows: W,
+    clock: Clock<W::Input>,
+    holds: Holds,
+    renewal: Alarm,
+    starvation: Starvation,
+}
+
+impl<W: OpenWindows> Windowing<W> {
+    fn start<B>(bolt: B, open: fn(B, Rules) -> W, task: &Task) -> Result<Self> {
+        let setup = &task.setup;
+        let spouts = Spouts::above(&setup.topology.graph, &setup.layout, setup.component)?;
+        let (clock, rules) = Clock::start(task);
+        Ok(Self {
+            windows: open(bolt, rules),
+            clock,
+            holds: Holds::new(task, spouts.shortest_timeout),
+            renewal: Alarm::default(),
+            starvation: Starvation::new(task, &spouts),
+        })
+    }
+}
+
+impl<W: OpenWindows> Operator for Windowing<W> {
+    type Input = (W::Key, W::Input);
+    type Out = (Collector<W::Bolt>, Late<W::Input>);
+
+    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
+        outputs::open_with::<W::Bolt, Basic, _>(task, |opener| Late::open(task, opener))
+    }
+
+    async fn prepare(&mut self, task: &Task, (out, _): &mut Self::Out) -> Result<()> {
+        self.windows.prepare(task, out).await
+    }
+
+    fn receive(
+        &mut self,
+        batch: Batch,
+        input: usize,
+        sender: TaskId,
+        outbox: &mut BoltOutbox,
+    ) -> Inputs<Self::Input> {
+        self.clock.hear_batch((input, sender), batch.len());
+        match whole_task::<W::Key>() {
+            None => Inputs::keyed(batch, input, sender, outbox),
+            Some(key) => Inputs::of(batch, input, sender, outbox).with_key(key),
+        }
+    }
+
+    async fn execute(
+        &mut self,
+        inputs: &mut Inputs<Self::Input>,
+        limit: usize,
+        (out, late): &mut Self::Out,
+        outbox: &mut BoltOutbox,
+    ) -> Step {
+        let Self {
+            windows,
+            clock,
+            holds,
+            ..
+        } = self;
+        let (groups, input) = (&inputs.groups, inputs.input);
+        holds.start_batch();
+        clock.listen_to((input, inputs.sender));
+        let stage = &mut Stage { out, outbox, holds };
+        for ((key, tuple), anchor) in inputs.records.by_ref().take(limit) {
+            let time = match clock.stamp(&tuple) {
+                Ok(time) => time,
+                Err(problem) => {
+                    let post = &mut stage.outbox.post;
+                    post.task.desk.meter().inputs[input].fail(FailureKind::Failed);
+                    post.fail(
+                        groups.roots(&anchor),
+                        format!("cannot place an input: {problem}"),
+                    );
+                    continue;
+                }
+            };
+            let now = clock.now();
+            if time < now {
+                let roots = groups.owned_roots(anchor);
+                Box::pin(late.pass_on(tuple, roots, input, stage.outbox)).await?;
+                continue;
+            }
+            let arrival = Arrival {
+                key,
+                tuple,
+                time,
+                anchor,
+                groups,
+                input,
+            };
+            windows.add(arrival, now, stage)?;
+            if windows.is_behind(now) {
+                windows.catch_up(now, stage).await?;
+            }
+        }
+        clock.stop_listening();
+        holds.publish_counts();
+        self.starvation.note_input();
+        Ok(())
+    }
+
+    fn hear(&mut self, input: usize, sender: TaskId, signal: &Signal) {
+        self.clock.hear((input, sender), signal);
+    }
+
+    fn is_due(&mut self, task: &Task) -> bool {
+        self.clock.poll(self.windows.earliest(), task);
+        match self.holds.next_renewal() {
+            Some(deadline) => self.renewal.set(deadline),
+            None => self.renewal.clear(),
+        }
+        self.windows.is_commit_due()
+            || self.renewal.rung(task).is_some()
+            || self.windows.is_behind(self.clock.now())
+    }
+
+    async fn attend(&mut self, (out, _): &mut Self::Out, outbox: &mut BoltOutbox) -> Step {
+        let holds = &mut self.holds;
+        let stage = &mut Stage { out, outbox, holds };
+        self.windows.catch_up(self.clock.now(), stage).await?;
+        holds.publish_counts();
+        self.windows.commit(outbox)?;
+        match holds.renew_if_due() {
+            Some(trees) => self.starvation.check(trees, &outbox.post.task),
+            None => Ok(()),
+        }
+    }
+
+    async fn exhausted(&mut self, (out, _): &mut Self::Out, outbox: &mut BoltOutbox) -> Step {
+        let holds = &mut self.holds;
+        let stage = &mut Stage { out, outbox, holds };
+        self.windows.flush(stage).await?;
+        holds.publish_counts();
+        self.clock.start_over();
+        Ok(())
+    }
+
+    fn has_room(&self) -> bool {
+        self.windows.has_room()
+    }
+
+    fn is_working(&self) -> bool {
+        self.windows.is_working()
+    }
+
+    async fn tick(&mut self, (out, _): &mut Self::Out) -> Result<()> {
+        self.windows.tick(out).await
+    }
+
+    async fn cleanup(&mut self, (out, _): &mut Self::Out) -> Result<()> {
+        self.windows.cleanup(out).await
+    }
+}

@@ -1,0 +1,98 @@
+//! A window's shape as numbers.
+//!
+//! Inside the executor every window covers `(start, end]`, and is due once the clock is past its
+//! end. One that covers `[start, end)` gets there by adding a millisecond to all times.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::graph::{Shape, Span};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Extent {
+    Count(usize),
+    Millis(i64),
+}
+
+/// A fold stores it, so its names must stay.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Form {
+    Sliding {
+        length: Extent,
+        slide: Extent,
+    },
+    /// A session ends this long after its last tuple.
+    Session {
+        reach: i64,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rules {
+    pub(super) form: Form,
+    /// What has been added to all times.
+    pub(super) shift: i64,
+    /// A time at which a slide ends.
+    pub(super) origin: i64,
+    /// Whether a length by count fires at a slide of time that brought no tuple.
+    pub(super) repeats: bool,
+}
+
+impl Rules {
+    pub(super) fn in_processing_time(shape: Shape, origin: i64) -> Self {
+        Self::new(shape, 1, origin, true)
+    }
+
+    /// One tuple can move event time on by any number of slides, so nothing repeats.
+    pub(super) fn in_event_time(shape: Shape, includes_start: bool) -> Self {
+        Self::new(shape, includes_start.into(), 0, false)
+    }
+
+    fn new(shape: Shape, shift: i64, origin: i64, repeats: bool) -> Self {
+        let extent = |span| match span {
+            Span::Count(tuples) => Extent::Count(tuples as usize),
+            Span::Time(time) => Extent::Millis(millis(time)),
+        };
+        let form = match shape {
+            Shape::Sliding { length, slide } => Form::Sliding {
+                length: extent(length),
+                slide: extent(slide),
+            },
+            Shape::Session { gap } => Form::Session {
+                reach: millis(gap) - shift,
+            },
+        };
+        Self {
+            form,
+            shift,
+            origin,
+            repeats,
+        }
+    }
+
+    /// Whether `time` lies between two windows, as it can if the slide is above the length.
+    #[inline]
+    pub(super) fn skips(&self, time: i64) -> bool {
+        match self.form {
+            Form::Sliding {
+                length: Extent::Millis(length),
+                slide: Extent::Millis(slide),
+            } => slide > length && round_up(time, slide, self.origin) - length >= time,
+            _ => false,
+        }
+    }
+}
+
+/// The first of `origin + n * step` that is not below `value`.
+#[inline]
+pub(super) fn round_up(value: i64, step: i64, origin: i64) -> i64 {
+    value + (origin - value).rem_euclid(step)
+}
+
+/// `build` has made sure that it fits.
+pub(super) fn millis(time: Duration) -> i64 {
+    time.as_millis() as i64
+}

@@ -1,0 +1,89 @@
+//! The keys that have open windows, and when each is next due.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use slab::Slab;
+
+use super::timer_queue::Agenda;
+
+pub(super) struct Slot<K, V> {
+    pub(super) key: K,
+    pub(super) value: V,
+    is_scheduled: bool,
+}
+
+pub(super) struct Table<K, V> {
+    index: HashMap<K, usize>,
+    pub(super) slots: Slab<Slot<K, V>>,
+    agenda: Agenda<usize>,
+}
+
+impl<K: Clone + Eq + Hash, V: Default> Table<K, V> {
+    pub(super) fn new() -> Self {
+        Self {
+            index: HashMap::default(),
+            slots: Slab::new(),
+            agenda: Agenda::new(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn find_or_add(&mut self, key: K) -> usize {
+        *self.index.entry(key).or_insert_with_key(|key| {
+            self.slots.insert(Slot {
+                key: key.clone(),
+                value: V::default(),
+                is_scheduled: false,
+            })
+        })
+    }
+
+    /// The slot must not be scheduled.
+    pub(super) fn remove(&mut self, slot: usize) -> Slot<K, V> {
+        let removed = self.slots.remove(slot);
+        self.index.remove(&removed.key);
+        removed
+    }
+
+    pub(super) fn all_slots(&self) -> Vec<usize> {
+        self.slots.iter().map(|(slot, _)| slot).collect()
+    }
+
+    #[inline]
+    pub(super) fn is_scheduled(&self, slot: usize) -> bool {
+        self.slots[slot].is_scheduled
+    }
+
+    /// Has an unscheduled slot come up at `due`.
+    #[inline]
+    pub(super) fn schedule(&mut self, slot: usize, due: Option<i64>) {
+        if let Some(due) = due {
+            self.slots[slot].is_scheduled = true;
+            self.agenda.add(due, slot);
+        }
+    }
+
+    #[inline]
+    pub(super) fn earliest(&self) -> i64 {
+        self.agenda.earliest()
+    }
+
+    /// The next slot that is due before `limit`, and when. `due` tells when it really is, as a
+    /// session may have grown since it was scheduled.
+    pub(super) fn pop_before(
+        &mut self,
+        limit: i64,
+        due: impl Fn(&V) -> Option<i64>,
+    ) -> Option<(i64, usize)> {
+        while let Some((time, index)) = self.agenda.pop_before(limit) {
+            let slot = &mut self.slots[index];
+            slot.is_scheduled = false;
+            match due(&slot.value) {
+                Some(due) if due <= time => return Some((time, index)),
+                later => self.schedule(index, later),
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,221 @@
+//! The store in a redb file.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fmt, fs, io};
+
+use parking_lot::Mutex;
+use redb::{
+    Builder, Database, DatabaseError, ReadOnlyDatabase, ReadableDatabase, ReadableTable,
+    TableDefinition, TableError, TableHandle,
+};
+
+use super::error::StoreError;
+use super::error::StoreErrorKind::{Locked, NewerFormat};
+use super::format::{HEADER_KEY, Rows};
+use super::{Backend, Connection, Reach, Reply, Write, Written, off_thread};
+
+/// Starts the name of each table, before the component's id.
+const TABLE_PREFIX: &str = "storm-state/";
+/// Tasks have their values in memory, so the cache serves only the paths to changed rows.
+const CACHE_BYTES: usize = 64 << 20;
+
+type Table<'a> = TableDefinition<'a, &'static [u8], &'static [u8]>;
+
+pub(super) struct File {
+    path: PathBuf,
+    open: Mutex<Open>,
+    /// The file is closed, and so unlocked, when the last of them goes.
+    users: AtomicUsize,
+}
+
+/// Opening for writing changes a file, so that waits until its contents have been accepted.
+#[derive(Default)]
+enum Open {
+    #[default]
+    Closed,
+    Reading(ReadOnlyDatabase),
+    Writing(Database),
+}
+
+impl File {
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self {
+            path,
+            open: Mutex::default(),
+            users: AtomicUsize::new(0),
+        }
+    }
+
+    fn read(&self, open: &mut Open, table: Table<'_>) -> Result<Rows, redb::Error> {
+        if matches!(open, Open::Closed) && !is_blank(&self.path)? {
+            *open = match builder().open_read_only(&self.path) {
+                // Its writer was killed, and only a writer can recover it.
+                Err(DatabaseError::RepairAborted) => Open::Writing(builder().open(&self.path)?),
+                opened => Open::Reading(opened?),
+            };
+        }
+        let snapshot = match open {
+            Open::Closed => return Ok(Rows::new()),
+            Open::Reading(database) => database.begin_read()?,
+            Open::Writing(database) => database.begin_read()?,
+        };
+        let mut tables = snapshot.list_tables()?;
+        if let Some(other) = tables.find(|table| !table.name().starts_with(TABLE_PREFIX)) {
+            let problem = format!("it is another program's, with a table `{}`", other.name());
+            return Err(redb::Error::Corrupted(problem));
+        }
+        let table = match snapshot.open_table(table) {
+            Err(TableError::TableDoesNotExist(_)) => return Ok(Rows::new()),
+            opened => opened?,
+        };
+        let rows = table.iter()?.map(|row| {
+            let (key, content) = row?;
+            Ok((key.value().to_vec(), content.value().to_vec()))
+        });
+        rows.collect()
+    }
+
+    fn write(
+        &self,
+        open: &mut Open,
+        table: Table<'_>,
+        write: &Write,
+    ) -> Result<Written, redb::Error> {
+        let Open::Writing(database) = open else {
+            *open = Open::Closed;
+            if !self.path.try_exists()? {
+                create(&self.path)?;
+            }
+            *open = Open::Writing(builder().create(&self.path)?);
+            return self.write(open, table, write);
+        };
+        let transaction = database.begin_write()?;
+        let mut table = transaction.open_table(table)?;
+        let header = table.get(HEADER_KEY)?.map(|row| row.value().to_vec());
+        let header = header.unwrap_or_default();
+        if header != write.expected {
+            return Ok(Written::Refused { header });
+        }
+        table.insert(HEADER_KEY, &*write.header)?;
+        for (key, row) in write.changes.iter() {
+            match row {
+                Some(row) => table.insert(&**key, &**row)?,
+                None => table.remove(&**key)?,
+            };
+        }
+        drop(table);
+        transaction.commit()?;
+        Ok(Written::Done)
+    }
+}
+
+fn builder() -> Builder {
+    let mut builder = Builder::new();
+    builder.set_cache_size(CACHE_BYTES);
+    builder.set_check_integrity_on_open(true);
+    builder
+}
+
+fn is_blank(path: &Path) -> io::Result<bool> {
+    match fs::metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
+        found => found.map(|file| file.is_file() && file.len() == 0),
+    }
+}
+
+/// A file that was half made when its process died would count as damaged, so it gets its name last.
+fn create(path: &Path) -> Result<(), redb::Error> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    let draft = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
+    builder().create(&draft)?.close()?;
+    match draft.persist_noclobber(&path) {
+        Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error.into()),
+        _ if cfg!(unix) => Ok(fs::File::open(folder)?.sync_all()?),
+        _ => Ok(()),
+    }
+}
+
+fn explain(error: redb::Error) -> StoreError {
+    use io::ErrorKind::{InvalidData, UnexpectedEof};
+    match error {
+        redb::Error::DatabaseAlreadyOpen | redb::Error::LockProtocolMismatch => {
+            StoreError::new(Locked, "is locked: the file is open elsewhere")
+        }
+        redb::Error::Corrupted(cause) => StoreError::damaged(cause),
+        redb::Error::Io(cause) if matches!(cause.kind(), InvalidData | UnexpectedEof) => {
+            StoreError::damaged(format_args!("it is not a whole redb file ({cause})"))
+        }
+        redb::Error::Io(cause) => StoreError::unavailable(cause),
+        redb::Error::TableTypeMismatch { .. } | redb::Error::TableIsMultimap(_) => {
+            let problem = format!("has a format that this release cannot read: {error}");
+            StoreError::new(NewerFormat, problem)
+        }
+        other => StoreError::damaged(other),
+    }
+}
+
+impl Backend for File {
+    fn reach(&self) -> Reach {
+        Reach::File
+    }
+
+    fn connect(self: Arc<Self>) -> Box<dyn Connection> {
+        Box::new(User::of(&self))
+    }
+}
+
+struct User(Arc<File>);
+
+impl User {
+    fn of(file: &Arc<File>) -> Self {
+        file.users.fetch_add(1, Ordering::SeqCst);
+        Self(file.clone())
+    }
+
+    fn with_table<T: Send + 'static>(
+        &self,
+        component: &str,
+        work: impl FnOnce(&File, &mut Open, Table<'_>) -> Result<T, redb::Error> + Send + 'static,
+    ) -> Reply<'static, T> {
+        // The work goes on if its caller is cancelled, so it is a user too.
+        let (user, name) = (Self::of(&self.0), format!("{TABLE_PREFIX}{component}"));
+        Box::pin(off_thread(move || {
+            let mut open = user.0.open.lock();
+            let done = work(&user.0, &mut open, Table::new(&name));
+            // After an I/O error, redb refuses everything until it is opened again.
+            if done.is_err() {
+                *open = Open::Closed;
+            }
+            done.map_err(explain)
+        }))
+    }
+}
+
+impl Connection for User {
+    fn read<'a>(&'a mut self, component: &'a str) -> Reply<'a, Rows> {
+        self.with_table(component, File::read)
+    }
+
+    fn write<'a>(&'a mut self, component: &'a str, write: Write) -> Reply<'a, Written> {
+        self.with_table(component, move |file, open, table| {
+            file.write(open, table, &write)
+        })
+    }
+}
+
+impl Drop for User {
+    fn drop(&mut self) {
+        if self.0.users.fetch_sub(1, Ordering::SeqCst) == 1 {
+            *self.0.open.lock() = Open::Closed;
+        }
+    }
+}
+
+impl fmt::Display for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.display().fmt(f)
+    }
+}

@@ -1,0 +1,265 @@
+//! The stored form of a component's state, the same in every store. docs/state.md describes it.
+//!
+//! A component has one table of bytes: a header, a count of commits for each task, and entries.
+//! An entry is under the canonical bytes of a key, and holds that key and its value, each encoded
+//! as a [`Value`].
+
+use std::any::type_name;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::bounds::{StateKey, StateValue};
+use super::error::StoreError;
+use super::error::StoreErrorKind::{NewerFormat, WrongType};
+use crate::tuple::key::{hash_of_bytes, write_bytes_of};
+use crate::tuple::{Value, ValueError};
+
+const VERSION: u64 = 1;
+
+/// No key's canonical bytes are empty.
+pub(super) const HEADER_KEY: &[u8] = b"";
+/// Starts the key of a task's count of commits, and no key's canonical bytes.
+const COUNT_PREFIX: char = '\0';
+
+pub(crate) type Rows = BTreeMap<Vec<u8>, Vec<u8>>;
+
+/// A row to write, or without content to delete.
+pub(crate) type Change = (Vec<u8>, Option<Vec<u8>>);
+
+/// What a component keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Contents {
+    /// The values of a stateful bolt.
+    Keyed,
+    /// The open windows of a fold.
+    Windows,
+    /// The [`Versioned`] values of a transactional bolt.
+    Transactional,
+    /// Where the coordinator of a batch spout stands.
+    Position,
+}
+
+impl Contents {
+    fn in_words(self) -> &'static str {
+        match self {
+            Self::Keyed => "keyed state",
+            Self::Windows => "open windows",
+            Self::Transactional => "transactional state",
+            Self::Position => "the position of a batch spout",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Header {
+    format: u64,
+    pub(super) contents: Contents,
+    /// The names of the types that last wrote, such as `String -> u64`.
+    types: String,
+    /// For each task of the component, the token of the one instance that may commit.
+    owners: Vec<Option<u64>>,
+    /// Counts the versions of this header, so that none comes twice.
+    turn: u64,
+    /// In transactional state, the era of the batches that it has had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) era: Option<u64>,
+}
+
+impl Header {
+    pub(super) fn new<K, V>(contents: Contents) -> Self {
+        Self {
+            format: VERSION,
+            contents,
+            types: types::<K, V>(),
+            owners: Vec::new(),
+            turn: 0,
+            era: None,
+        }
+    }
+
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, StoreError> {
+        #[derive(Deserialize)]
+        struct AnyVersion {
+            format: u64,
+        }
+        let unreadable = |error| StoreError::damaged(format_args!("its header: {error}"));
+        let AnyVersion { format } = serde_json::from_slice(bytes).map_err(unreadable)?;
+        if format > VERSION {
+            let problem = format!("has format {format}, and this release reads up to {VERSION}");
+            return Err(StoreError::new(NewerFormat, problem));
+        }
+        serde_json::from_slice(bytes).map_err(unreadable)
+    }
+
+    /// The header of a table, unless the table is empty.
+    pub(super) fn of(rows: &Rows) -> Result<Option<Self>, StoreError> {
+        match rows.get(HEADER_KEY) {
+            Some(bytes) => Self::parse(bytes).map(Some),
+            None if rows.is_empty() => Ok(None),
+            None => Err(StoreError::damaged("it has no header")),
+        }
+    }
+
+    /// The header to write in place of `self`.
+    pub(super) fn next_version(&self) -> Vec<u8> {
+        let turn = self.turn.wrapping_add(1);
+        let next = Self {
+            turn,
+            ..self.clone()
+        };
+        serde_json::to_vec(&next).expect("a header has only strings and numbers")
+    }
+
+    /// Carries on from the stored header.
+    pub(super) fn succeed(&mut self, stored: Self) {
+        (self.owners, self.turn, self.era) = (stored.owners, stored.turn, stored.era);
+    }
+
+    /// Another number of tasks moves the keys, so it unseats every owner.
+    pub(super) fn seat(&mut self, token: u64, task: usize, tasks: usize) {
+        if self.owners.len() != tasks {
+            self.owners = vec![None; tasks];
+        }
+        self.owners[task] = Some(token);
+    }
+
+    pub(super) fn is_owner(&self, token: u64) -> bool {
+        self.owners.contains(&Some(token))
+    }
+
+    pub(super) fn expect(&self, contents: Contents) -> Result<(), StoreError> {
+        if self.contents == contents {
+            return Ok(());
+        }
+        let (held, wanted) = (self.contents.in_words(), contents.in_words());
+        let problem = format!("holds {held}, not {wanted}");
+        Err(StoreError::new(WrongType, problem))
+    }
+}
+
+/// Without the paths, which change when code is moved.
+fn types<K, V>() -> String {
+    let full = format!("{} -> {}", type_name::<K>(), type_name::<V>());
+    let paths = full.split_inclusive(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'));
+    paths.filter_map(|path| path.rsplit("::").next()).collect()
+}
+
+fn count_key(task: usize) -> Vec<u8> {
+    format!("{COUNT_PREFIX}{task}").into_bytes()
+}
+
+pub(super) fn count_change(task: usize, commits: u64) -> Change {
+    (count_key(task), Some(commits.to_string().into_bytes()))
+}
+
+/// How many commits the tasks with this index have made.
+pub(super) fn count_in(rows: &Rows, task: usize) -> Result<u64, StoreError> {
+    let unreadable = |error| StoreError::damaged(format_args!("a count of commits: {error}"));
+    (rows.get(&count_key(task)))
+        .map_or(Ok(0), |row| serde_json::from_slice(row).map_err(unreadable))
+}
+
+pub(super) fn entries_in(rows: &Rows) -> impl Iterator<Item = (&Vec<u8>, &Vec<u8>)> {
+    rows.range(vec![COUNT_PREFIX as u8 + 1]..)
+}
+
+pub(crate) fn change<K: Serialize, V: Serialize>(
+    key: &K,
+    value: Option<&V>,
+) -> Result<Change, ValueError> {
+    let row = value.map(|value| {
+        let mut row = Vec::new();
+        Value::from_serde(key)?.encode(&mut row)?;
+        Value::from_serde(value)?.encode(&mut row)?;
+        Ok(row)
+    });
+    Ok((canonical(key)?, row.transpose()?))
+}
+
+pub(crate) fn canonical(value: &impl Serialize) -> Result<Vec<u8>, ValueError> {
+    let mut bytes = Vec::new();
+    write_bytes_of(value, &mut bytes)?;
+    Ok(bytes)
+}
+
+/// Decodes the rows whose key has a hash that is `wanted`.
+///
+/// A type may change as far as serde can read its old form. One with another name must also lose
+/// nothing, or any struct of optional fields would pass for any other.
+pub(super) fn decode<K: StateKey, V: StateValue>(
+    header: &Header,
+    rows: &Rows,
+    wanted: impl Fn(u64) -> bool,
+) -> Result<Vec<(K, V)>, StoreError> {
+    let own_types = types::<K, V>();
+    let wrong_type = |cause: ValueError| {
+        let problem = match header.types == own_types {
+            true => format!("holds an older form of `{own_types}`: {cause}"),
+            false => format!("holds `{}`, not `{own_types}`: {cause}", header.types),
+        };
+        StoreError::new(WrongType, problem)
+    };
+    let mut entries = Vec::new();
+    for (filed_under, row) in entries_in(rows) {
+        if !wanted(hash_of_bytes(filed_under).map_err(StoreError::damaged)?) {
+            continue;
+        }
+        let (key, value) = split(row).map_err(StoreError::damaged)?;
+        let original = (header.types != own_types).then(|| value.clone());
+        let key: K = key.into_serde().map_err(wrong_type)?;
+        let value: V = value.into_serde().map_err(wrong_type)?;
+        // A key that changed its bytes would be routed to one task and loaded by another.
+        if canonical(&key).as_ref() != Ok(filed_under) {
+            return Err(wrong_type(ValueError::new("a key would change")));
+        }
+        if original.is_some_and(|original| canonical(&original) != canonical(&value)) {
+            return Err(wrong_type(ValueError::new("a value would change")));
+        }
+        entries.push((key, value));
+    }
+    Ok(entries)
+}
+
+fn split(mut row: &[u8]) -> Result<(Value, Value), ValueError> {
+    let pair = (Value::decode(&mut row)?, Value::decode(&mut row)?);
+    match row {
+        [] => Ok(pair),
+        _ => Err(ValueError::new("bytes follow a value")),
+    }
+}
+
+/// A value that may be absent. The list tells that from a value that is itself null.
+type Maybe<V> = Option<(V,)>;
+
+/// A value of a transactional bolt, as `[txid, value, before]`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Versioned<V>(u64, Maybe<V>, Maybe<Maybe<V>>);
+
+impl<V> Versioned<V> {
+    pub(crate) fn new(txid: u64, value: Option<V>, before: Option<Option<V>>) -> Self {
+        let before = before.map(|before| (before.map(|value| (value,)),));
+        Self(txid, value.map(|value| (value,)), before)
+    }
+
+    /// The batch that last wrote it.
+    pub(crate) fn txid(&self) -> u64 {
+        self.0
+    }
+
+    /// `None` if that batch removed the key.
+    pub(crate) fn value(&self) -> Option<&V> {
+        self.1.as_ref().map(|(value,)| value)
+    }
+
+    pub(super) fn into_value(self) -> Option<V> {
+        self.1.map(|(value,)| value)
+    }
+
+    /// In opaque state, what [`value`](Self::value) was before that batch.
+    pub(crate) fn before(&self) -> Option<Option<&V>> {
+        let (before,) = self.2.as_ref()?;
+        Some(before.as_ref().map(|(value,)| value))
+    }
+}

@@ -1,0 +1,161 @@
+//! Everything that reaches a task from outside.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use parking_lot::Mutex;
+
+use super::shared::Desk;
+use crate::ack::{Ledger, Root};
+use crate::channel::{Batch, Gate, Inbox, Message};
+
+/// What a task has been told to do. Once it drains or halts, there is no way back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Command {
+    Pause,
+    Run,
+    Drain,
+    Halt,
+}
+
+/// The way in to one task. No method waits. A task starts inactive.
+#[derive(Clone, Debug)]
+pub struct Mailbox(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    desk: Arc<Desk>,
+    command: AtomicU8,
+    /// `None` once the task has ended.
+    mail: Mutex<Option<Mail>>,
+}
+
+#[derive(Debug)]
+struct Mail {
+    inbox: Inbox,
+    ledgers: Vec<Ledger>,
+    renewals: Vec<Root>,
+}
+
+impl Mailbox {
+    pub(crate) fn with_desk(desk: Desk, queue_size: usize) -> Self {
+        let mail = Mail {
+            inbox: Inbox::new(queue_size),
+            ledgers: Vec::new(),
+            renewals: Vec::new(),
+        };
+        Self(Arc::new(Shared {
+            desk: Arc::new(desk),
+            command: AtomicU8::new(Command::Pause as u8),
+            mail: Mutex::new(Some(mail)),
+        }))
+    }
+
+    /// Adds to a bolt's inbox, and holds the sender's gate while that is over its bound. A task
+    /// that has ended drops the message.
+    pub fn deliver(&self, message: Message, sender: &Gate) {
+        self.post(|mail| {
+            let was_empty = mail.inbox.is_empty();
+            mail.inbox.push(message, sender);
+            was_empty
+        });
+    }
+
+    /// Tells a spout about its trees.
+    pub fn report(&self, ledger: Ledger) {
+        self.post(|mail| {
+            mail.ledgers.push(ledger);
+            mail.ledgers.len() == 1
+        });
+    }
+
+    /// Starts the timeouts of a spout's trees again.
+    pub fn renew(&self, roots: impl IntoIterator<Item = Root>) {
+        self.post(|mail| {
+            mail.renewals.extend(roots);
+            true
+        });
+    }
+
+    fn post(&self, add: impl FnOnce(&mut Mail) -> bool) {
+        let is_news = self.0.mail.lock().as_mut().is_some_and(add);
+        if is_news {
+            self.0.desk.wake_task();
+        }
+    }
+
+    /// Lets a spout read its source, or stops it from doing so. Bolts take no notice.
+    pub fn set_active(&self, active: bool) {
+        let command = if active { Command::Run } else { Command::Pause };
+        let unless_ending = |old| (old < Command::Drain as u8).then_some(command as u8);
+        let _ = (self.0.command).fetch_update(Ordering::AcqRel, Ordering::Acquire, unless_ending);
+        self.0.desk.wake_task();
+    }
+
+    /// Makes a spout act as if its source had ended. Bolts take no notice.
+    pub fn drain(&self) {
+        self.escalate(Command::Drain);
+    }
+
+    /// Cancels what the task is doing, and gives it a moment for `cleanup` or `close`.
+    pub fn halt(&self) {
+        self.escalate(Command::Halt);
+    }
+
+    fn escalate(&self, command: Command) {
+        self.0.command.fetch_max(command as u8, Ordering::AcqRel);
+        self.0.desk.wake_task();
+    }
+
+    /// The number of tuples in the inbox.
+    pub fn queued(&self) -> usize {
+        let mail = self.0.mail.lock();
+        (mail
+            .iter()
+            .flat_map(|mail| mail.inbox.batches())
+            .map(Batch::len))
+        .sum()
+    }
+
+    /// Visits the roots that this task certainly has: those with a ticket, and those in its inbox.
+    pub(crate) fn for_each_waiting(&self, mut visit: impl FnMut(Root)) {
+        self.0.desk.for_each_held(&mut visit);
+        for batch in self
+            .0
+            .mail
+            .lock()
+            .iter()
+            .flat_map(|mail| mail.inbox.batches())
+        {
+            let roots = (0..batch.len()).flat_map(|index| batch.roots(index));
+            roots.copied().for_each(&mut visit);
+        }
+    }
+
+    pub(crate) fn command(&self) -> Command {
+        const ALL: [Command; 4] = [Command::Pause, Command::Run, Command::Drain, Command::Halt];
+        ALL[usize::from(self.0.command.load(Ordering::Acquire))]
+    }
+
+    pub(crate) fn desk(&self) -> &Arc<Desk> {
+        &self.0.desk
+    }
+
+    pub(crate) fn take_message(&self) -> Option<Message> {
+        self.0.mail.lock().as_mut()?.inbox.pop()
+    }
+
+    /// Swaps a spout's mail with two empty lists.
+    pub(crate) fn take_reports(&self, ledgers: &mut Vec<Ledger>, renewals: &mut Vec<Root>) {
+        if let Some(mail) = &mut *self.0.mail.lock() {
+            std::mem::swap(&mut mail.ledgers, ledgers);
+            std::mem::swap(&mut mail.renewals, renewals);
+        }
+    }
+
+    /// Drops what is left, which frees its senders.
+    pub(crate) fn close(&self) {
+        self.0.desk.close();
+        let _dropped_unlocked = self.0.mail.lock().take();
+    }
+}

@@ -1,0 +1,17 @@
+//! The parts of a task that others reach: its mailbox, tickets, staged emits and transport.
+
+mod mailbox;
+mod shared;
+mod slow_emits;
+pub(crate) mod staging;
+mod ticket;
+mod transport;
+
+pub(crate) use mailbox::Command;
+pub use mailbox::Mailbox;
+pub(crate) use shared::Desk;
+pub(crate) use slow_emits::{Parcel, Parcels};
+pub(crate) use staging::{Reader, Way, Writer};
+pub(crate) use ticket::sealed::Parent;
+pub use ticket::{Anchors, Ticket};
+pub use transport::{Outgoing, Route, Target, TaskEvent, Transport};

@@ -1,0 +1,113 @@
+//! The bounded queue of emits that need more than the ring offers.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use parking_lot::Mutex;
+
+use super::shared::Desk;
+use crate::ack::{Anchor, Roots};
+use crate::api::TaskEnded;
+use crate::channel::TaskId;
+
+pub(crate) struct Parcel<T, Tag> {
+    pub(crate) tuple: T,
+    pub(crate) tag: Tag,
+    /// Stands in for the tag of a bolt's tuple.
+    pub(crate) roots: Roots,
+    pub(crate) target: Option<TaskId>,
+}
+
+impl<T> Parcel<T, Anchor> {
+    pub(crate) fn anchored(tuple: T, roots: Roots, target: Option<TaskId>) -> Self {
+        Self {
+            tuple,
+            tag: Anchor::NONE,
+            roots,
+            target,
+        }
+    }
+}
+
+/// Any task or thread can send. It is polled rather than awaited, which keeps the future of an
+/// emit small enough to inline.
+pub(crate) struct Parcels<T, Tag> {
+    pub(crate) desk: Arc<Desk>,
+    capacity: usize,
+    state: Mutex<State<T, Tag>>,
+}
+
+struct State<T, Tag> {
+    queue: VecDeque<Parcel<T, Tag>>,
+    /// Emits that wait for room, here or in the ring.
+    waiting: Vec<Waker>,
+    is_closed: bool,
+}
+
+impl<T, Tag> State<T, Tag> {
+    fn wake_on_room(&mut self, waker: &Waker) {
+        if !self.waiting.iter().any(|known| known.will_wake(waker)) {
+            self.waiting.push(waker.clone());
+        }
+    }
+}
+
+impl<T, Tag> Parcels<T, Tag> {
+    pub(super) fn new(capacity: usize, desk: Arc<Desk>) -> Self {
+        let state = State {
+            queue: VecDeque::new(),
+            waiting: Vec::new(),
+            is_closed: false,
+        };
+        Self {
+            desk,
+            capacity,
+            state: Mutex::new(state),
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.state.lock().queue.len()
+    }
+
+    /// Calls `parcel` only once it has a place.
+    pub(crate) fn poll_send(
+        &self,
+        cx: &mut Context<'_>,
+        parcel: impl FnOnce() -> Option<Parcel<T, Tag>>,
+    ) -> Poll<Result<(), TaskEnded>> {
+        let mut state = self.state.lock();
+        if state.is_closed {
+            return Poll::Ready(Err(TaskEnded));
+        }
+        if state.queue.len() >= self.capacity {
+            state.wake_on_room(cx.waker());
+            return Poll::Pending;
+        }
+        state.queue.extend(parcel());
+        drop(state);
+        self.desk.wake_task();
+        Poll::Ready(Ok(()))
+    }
+
+    pub(super) fn wake_on_room(&self, waker: &Waker) {
+        self.state.lock().wake_on_room(waker);
+    }
+
+    /// Takes up to `most` parcels, and wakes every emit that waits for room.
+    pub(crate) fn take(&self, most: usize) -> Vec<Parcel<T, Tag>> {
+        let mut state = self.state.lock();
+        let count = most.min(state.queue.len());
+        let taken = state.queue.drain(..count).collect();
+        let waiting = std::mem::take(&mut state.waiting);
+        drop(state);
+        waiting.into_iter().for_each(Waker::wake);
+        taken
+    }
+
+    pub(super) fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.take(usize::MAX);
+    }
+}

@@ -1,0 +1,83 @@
+//! Everything that leaves a task.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::ack::{Ledger, Root};
+use crate::channel::{Body, Gate, TaskId};
+
+/// Carries one task's output. No method may wait.
+pub trait Transport: Send + Sync + 'static {
+    /// Takes a batch or a signal. Order must be kept for each stream and target. Every tuple of a
+    /// batch has been counted once for each of its roots, and whoever disposes of it subtracts
+    /// that. While a guard of `gate` is held, the stream sends no more tuples.
+    fn send(&self, outgoing: Outgoing, gate: &Gate);
+
+    /// Takes a bolt's sums and failures, always before the batches that they describe. A spout
+    /// keeps its own.
+    fn report(&self, ledger: Ledger);
+
+    /// Starts the timeouts of a bolt's roots again. It is called from any thread.
+    fn renew(&self, roots: &[Root]);
+
+    /// Finds the components that hold a spout's trees, when those have timed out.
+    fn locate(&self, _roots: &[Root]) -> HashMap<Root, Arc<str>> {
+        HashMap::new()
+    }
+
+    /// Hears that the task's statistics may have changed, whenever it flushes its output.
+    fn note_activity(&self) {}
+
+    /// Hears how the task is doing. It is called from any thread.
+    fn notify(&self, event: TaskEvent<'_>);
+}
+
+/// A change in a task's life. Errors have already been logged through `tracing`.
+#[derive(Clone, Copy, Debug)]
+pub enum TaskEvent<'a> {
+    /// `open` or `prepare` has succeeded, at the start or after a restart.
+    Ready,
+    /// User code returned an error or panicked.
+    Error(&'a str),
+    /// The task has crashed, and waits before it starts again.
+    Restarting,
+}
+
+/// One way that a stream's tuples go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// To the tasks of a bolt, by its grouping. They get the stream's signals too.
+    Subscriber {
+        /// The bolt's index in the topology.
+        component: usize,
+        /// The index of the subscription among the bolt's inputs.
+        input: usize,
+    },
+    /// All to the transport, which does the grouping. No signals follow.
+    Delegated,
+}
+
+/// Whom a batch or signal is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    /// One task of a [`Route::Subscriber`].
+    Task {
+        /// The receiver.
+        task: TaskId,
+        /// The index of the subscription among its inputs.
+        input: usize,
+    },
+    /// A [`Route::Delegated`].
+    Delegated,
+}
+
+/// A message as its sender sees it.
+#[derive(Debug)]
+pub struct Outgoing {
+    /// The index of the stream among the sender's.
+    pub stream: usize,
+    /// Whom it is for.
+    pub target: Target,
+    /// What is sent.
+    pub body: Body,
+}

@@ -1,0 +1,21 @@
+//! Windows over streams, and joins within them.
+//!
+//! | To | Write |
+//! |---|---|
+//! | see all tuples of each window | a [`WindowedBolt`] |
+//! | aggregate without keeping tuples | a [`FoldBolt`] |
+//! | match the tuples of several streams | [`TopologyBuilder::join`](crate::TopologyBuilder::join) |
+//!
+//! Each gets its windows where it is declared: [`tumbling_window`], [`sliding_window`] or
+//! [`session_window`], in processing time unless it has an [`event_time`].
+//!
+//! [`tumbling_window`]: crate::BoltDeclarer::tumbling_window
+//! [`sliding_window`]: crate::BoltDeclarer::sliding_window
+//! [`session_window`]: crate::BoltDeclarer::session_window
+//! [`event_time`]: crate::BoltDeclarer::event_time
+
+pub use crate::api::{
+    Bounds, FoldBolt, FoldKind, Join, JoinKind, Window, WindowedBolt, WindowedKind,
+};
+pub use crate::builder::JoinBuilder;
+pub use crate::graph::Span;
