@@ -67,7 +67,7 @@ impl Error {
         Standard(self)
     }
 
-    /// Has the task restarted, as after a panic. Part of the unstable [`seam`](crate::seam).
+    /// Has the task restarted, as after a panic. Part of the unstable [`internal`](crate::internal).
     #[doc(hidden)]
     #[must_use]
     pub fn with_restart(mut self) -> Self {

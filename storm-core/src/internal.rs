@@ -7,14 +7,14 @@
 //! Batches, signals, commands and a spout's ledgers go in through its [`Mailbox`]. Emits and each
 //! input's completion come out through the [`Transport`].
 
-pub use crate::ack::{Ledger, Root, Roots};
-pub use crate::api::{AnyTuple, Backstage, GuestBolt};
+pub use crate::ack::{AckDeltas, Root, Roots};
+pub use crate::api::{AnyTuple, ExternalBolt, TaskInternals};
 pub use crate::channel::{
     Batch, BatchReader, BatchWriter, Body, Codec, Gate, GateGuard, Message, Signal,
 };
 pub use crate::graph::{
     BatchSpec, ComponentSpec, Graph, Grouping, InputSpec, Layout, Role, Settings, StreamSpec,
 };
-pub use crate::runtime::{GuestKind, TaskFuture, TaskSetup};
-pub use crate::store::Reach;
+pub use crate::runtime::{ExternalKind, TaskFuture, TaskSetup};
+pub use crate::store::StoreScope;
 pub use crate::task::{Mailbox, Outgoing, Route, Target, TaskEvent, Transport};

@@ -3,7 +3,7 @@
 pub use storm_macros::Prototype;
 
 pub use crate::api::{Basic, CurrentInput, Defaults, MakePort, Port, Rich, Tracking, VisitPort};
-pub use crate::builder::Wires;
+pub use crate::builder::AsStreamRef;
 use crate::tuple::ValueError;
 pub use crate::tuple::codec::{
     Codec, Portable, Probe, ViaPostcard, ViaValue, all_or_nothing, one_per_field, refuse_local,

@@ -11,14 +11,14 @@ pub(crate) const HOLD: i64 = 1 << 38;
 /// Apply the failures first, then the sums in order, with wrapping addition. A tree is complete
 /// when its count is exactly zero. Entries for a tree that has ended must be ignored.
 #[derive(Debug, Default)]
-pub struct Ledger {
+pub struct AckDeltas {
     /// What to add to each root's count.
     pub sums: Vec<(Root, i64)>,
     /// The roots that failed, and why.
     pub failures: Vec<(Root, Failure)>,
 }
 
-impl Ledger {
+impl AckDeltas {
     /// Adds to a root's count. Neighbouring entries for one root become one.
     #[inline]
     pub fn add(&mut self, root: Root, delta: i64) {

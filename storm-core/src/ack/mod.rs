@@ -9,8 +9,8 @@ mod deltas;
 mod failure;
 mod root;
 
+pub use deltas::AckDeltas;
 pub(crate) use deltas::HOLD;
-pub use deltas::Ledger;
 pub use failure::{Failure, FailureKind};
 pub(crate) use root::{Anchor, Groups, Record};
 pub use root::{Root, Roots};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::external::Backstage;
+use super::external::TaskInternals;
 use crate::channel::TaskId;
 use crate::config::Config;
 use crate::error::{Error, ReportError};
@@ -18,7 +18,7 @@ pub(crate) struct Placement {
     pub(crate) component: usize,
     pub(crate) task_index: usize,
     pub(crate) config: Config,
-    pub(crate) backstage: Backstage,
+    pub(crate) internals: TaskInternals,
     pub(crate) store: Store,
 }
 
@@ -95,10 +95,10 @@ impl TaskContext {
         }
     }
 
-    /// Part of the unstable [`seam`](crate::seam).
+    /// Part of the unstable [`internal`](crate::internal).
     #[doc(hidden)]
-    pub fn backstage(&self) -> &Backstage {
-        &self.placement.backstage
+    pub fn internals(&self) -> &TaskInternals {
+        &self.placement.internals
     }
 
     fn own_tasks(&self) -> &[TaskId] {

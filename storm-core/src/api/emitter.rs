@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::ack::Anchor;
 use crate::channel::TaskId;
-use crate::task::{Anchors, Parcel, Parcels, Parent, Ticket};
+use crate::task::{Anchors, Parent, SlowEmit, SlowEmitQueue, Ticket};
 use crate::tuple::Tuple;
 
 /// Emits on one stream of a bolt from any tokio task or thread.
@@ -40,12 +40,12 @@ use crate::tuple::Tuple;
 /// }
 /// ```
 pub struct Emitter<T> {
-    parcels: Arc<Parcels<T, Anchor>>,
+    slow_emits: Arc<SlowEmitQueue<T, Anchor>>,
 }
 
 impl<T: Tuple> Emitter<T> {
-    pub(super) fn new(parcels: Arc<Parcels<T, Anchor>>) -> Self {
-        Self { parcels }
+    pub(super) fn new(slow_emits: Arc<SlowEmitQueue<T, Anchor>>) -> Self {
+        Self { slow_emits }
     }
 
     /// Emits a tuple into every tree of its anchors.
@@ -94,22 +94,22 @@ impl<T: Tuple> Emitter<T> {
         target: Option<TaskId>,
     ) -> Result<(), TaskEnded> {
         let mut waiting = Some((anchors, tuple));
-        let mut parcel = || {
+        let mut emit = || {
             let (anchors, tuple) = waiting.take()?;
-            Some(Parcel::anchored(
+            Some(SlowEmit::anchored(
                 tuple,
-                anchors.adopt(Parent(&self.parcels.desk)),
+                anchors.adopt(Parent(&self.slow_emits.shared)),
                 target,
             ))
         };
-        poll_fn(|cx| self.parcels.poll_send(cx, &mut parcel)).await
+        poll_fn(|cx| self.slow_emits.poll_send(cx, &mut emit)).await
     }
 }
 
 impl<T> Clone for Emitter<T> {
     fn clone(&self) -> Self {
         Self {
-            parcels: self.parcels.clone(),
+            slow_emits: self.slow_emits.clone(),
         }
     }
 }

@@ -1,5 +1,5 @@
 //! Components that stand for code which runs elsewhere and speaks in plain values. Part of the
-//! unstable [`seam`](crate::seam).
+//! unstable [`internal`](crate::internal).
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,7 +17,7 @@ use crate::task::Ticket;
 use crate::tuple::{Tuple, Value, ValueError};
 
 /// A bolt that hands its inputs on, and hears of emits and acks later.
-pub trait GuestBolt: Component {
+pub trait ExternalBolt: Component {
     /// Runs before the first input, and again after each restart.
     fn prepare(&mut self, cx: &TaskContext) -> impl Future<Output = Result<()>> + Send;
 
@@ -30,11 +30,14 @@ pub trait GuestBolt: Component {
     /// Runs every tick period.
     fn tick(&mut self);
 
-    /// Is ready when [`attend`](Self::attend) has something to do.
+    /// Is ready when [`run_due_work`](Self::run_due_work) has something to do.
     fn poll_due(&mut self, cx: &mut Context<'_>) -> Poll<()>;
 
     /// Emits and settles what has come back.
-    fn attend(&mut self, out: &mut RichCollector<Self>) -> impl Future<Output = Result<()>> + Send;
+    fn run_due_work(
+        &mut self,
+        out: &mut RichCollector<Self>,
+    ) -> impl Future<Output = Result<()>> + Send;
 
     /// Whether an input has yet to be looked at. The end of input waits for it.
     fn is_working(&self) -> bool;
@@ -66,7 +69,7 @@ impl<T: Tuple> From<T> for AnyTuple {
 
 /// What a task's guest needs to know beyond its [`TaskContext`].
 #[derive(Debug)]
-pub struct Backstage {
+pub struct TaskInternals {
     /// The whole topology.
     pub graph: Graph,
     /// The index of the task's component.
@@ -75,7 +78,7 @@ pub struct Backstage {
     receivers: Mutex<Vec<TaskId>>,
 }
 
-impl Backstage {
+impl TaskInternals {
     pub(crate) fn new(graph: Graph, component: usize) -> Self {
         Self {
             graph,

@@ -9,7 +9,7 @@ use super::emitter::Emitter;
 use super::port::{Component, Port};
 use crate::ack::{Anchor, Root, Roots};
 use crate::channel::TaskId;
-use crate::task::{Parcel, Way, Writer};
+use crate::task::{EmitPath, SlowEmit, StagingWriter};
 use crate::tuple::Tuple;
 
 /// The outputs of a [`BasicBolt`](crate::BasicBolt) or [`ConcurrentBolt`](crate::ConcurrentBolt):
@@ -31,7 +31,7 @@ impl Port for Basic {
 /// An emit waits while the queues downstream are full. If it is cancelled, its tuple is not sent
 /// and nothing else is lost.
 pub struct Output<T> {
-    writer: Writer<T, Anchor>,
+    writer: StagingWriter<T, Anchor>,
     /// The current input's root, unless it has several.
     anchor: Anchor,
     /// While there are several, the writer knows of no room, so every emit takes the slow path.
@@ -41,7 +41,7 @@ pub struct Output<T> {
 }
 
 impl<T: Tuple> Output<T> {
-    pub(crate) fn new(writer: Writer<T, Anchor>) -> Self {
+    pub(crate) fn new(writer: StagingWriter<T, Anchor>) -> Self {
         Self {
             writer,
             anchor: Anchor::NONE,
@@ -93,12 +93,12 @@ impl<T: Tuple> Output<T> {
     /// Gives the current input's trees a whole message timeout again, from now.
     #[doc(alias = "resetTimeout")]
     pub fn reset_timeout(&self) {
-        self.writer.parcels.desk.renew(&self.roots());
+        self.writer.slow_emits.shared.renew(&self.roots());
     }
 
     /// A handle that emits on this stream from other tasks and threads.
     pub fn emitter(&self) -> Emitter<T> {
-        Emitter::new(self.writer.parcels.clone())
+        Emitter::new(self.writer.slow_emits.clone())
     }
 
     #[cold]
@@ -110,13 +110,13 @@ impl<T: Tuple> Output<T> {
         target: Option<TaskId>,
     ) -> Poll<()> {
         let fits_ring = self.several_roots.is_none() && target.is_none();
-        if fits_ring && let Way::Ring = ready!(self.writer.poll_way(cx)) {
+        if fits_ring && let EmitPath::Ring = ready!(self.writer.poll_path(cx)) {
             if let Some(tuple) = waiting.take() {
                 self.writer.push(tuple, self.anchor);
             }
         } else {
             let roots = self.roots();
-            ready!(self.writer.poll_parcel(cx, || Some(Parcel::anchored(
+            ready!(self.writer.poll_slow_emit(cx, || Some(SlowEmit::anchored(
                 waiting.take()?,
                 roots,
                 target

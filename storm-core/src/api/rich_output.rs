@@ -8,7 +8,7 @@ use super::emitter::Emitter;
 use super::port::{Component, Port};
 use crate::ack::{Anchor, Roots};
 use crate::channel::TaskId;
-use crate::task::{Anchors, Parcel, Parent, Way, Writer};
+use crate::task::{Anchors, EmitPath, Parent, SlowEmit, StagingWriter};
 use crate::tuple::Tuple;
 
 /// The outputs of a [`RichBolt`](crate::RichBolt): a [`RichOutput`], or with `streams(..)` a
@@ -30,11 +30,11 @@ impl Port for Rich {
 /// An emit waits while the queues downstream are full. If it is cancelled, its tuple is not sent
 /// and nothing else is lost.
 pub struct RichOutput<T> {
-    writer: Writer<T, Anchor>,
+    writer: StagingWriter<T, Anchor>,
 }
 
 impl<T: Tuple> RichOutput<T> {
-    pub(crate) fn new(writer: Writer<T, Anchor>) -> Self {
+    pub(crate) fn new(writer: StagingWriter<T, Anchor>) -> Self {
         Self { writer }
     }
 
@@ -47,12 +47,12 @@ impl<T: Tuple> RichOutput<T> {
             // The place is secured first, so that a cancelled emit has counted nothing.
             if !fits_ring
                 || (!self.writer.has_room()
-                    && matches!(ready!(self.writer.poll_way(cx)), Way::Parcel))
+                    && matches!(ready!(self.writer.poll_path(cx)), EmitPath::SlowQueue))
             {
-                return self.poll_parcel(cx, &mut waiting, None);
+                return self.poll_slow_emit(cx, &mut waiting, None);
             }
             if let Some((anchors, tuple)) = waiting.take() {
-                let anchor = match anchors.adopt(Parent(&self.writer.parcels.desk)) {
+                let anchor = match anchors.adopt(Parent(&self.writer.slow_emits.shared)) {
                     Roots::One(root) => Anchor::one(root),
                     _ => Anchor::NONE,
                 };
@@ -79,27 +79,27 @@ impl<T: Tuple> RichOutput<T> {
         tuple: T,
     ) -> impl Future<Output = ()> {
         let mut waiting = Some((anchors, tuple));
-        poll_fn(move |cx| self.poll_parcel(cx, &mut waiting, Some(task)))
+        poll_fn(move |cx| self.poll_slow_emit(cx, &mut waiting, Some(task)))
     }
 
     /// A handle that emits on this stream from other tasks and threads.
     pub fn emitter(&self) -> Emitter<T> {
-        Emitter::new(self.writer.parcels.clone())
+        Emitter::new(self.writer.slow_emits.clone())
     }
 
     #[inline(never)]
-    fn poll_parcel(
+    fn poll_slow_emit(
         &mut self,
         cx: &mut Context<'_>,
         waiting: &mut Option<(impl Anchors, T)>,
         target: Option<TaskId>,
     ) -> Poll<()> {
-        let desk = self.writer.parcels.desk.clone();
-        self.writer.poll_parcel(cx, || {
+        let shared = self.writer.slow_emits.shared.clone();
+        self.writer.poll_slow_emit(cx, || {
             let (anchors, tuple) = waiting.take()?;
-            Some(Parcel::anchored(
+            Some(SlowEmit::anchored(
                 tuple,
-                anchors.adopt(Parent(&desk)),
+                anchors.adopt(Parent(&shared)),
                 target,
             ))
         })

@@ -9,7 +9,7 @@ use super::port::{Component, Port};
 use super::spout::Spout;
 use crate::ack::Roots;
 use crate::channel::TaskId;
-use crate::task::{Parcel, Writer};
+use crate::task::{SlowEmit, StagingWriter};
 use crate::tuple::Tuple;
 
 /// The outputs of a [`Spout`]: a [`SpoutOutput`], or with `streams(..)` a struct that has one for
@@ -31,12 +31,12 @@ impl<Id: Send + 'static> Port for Tracking<Id> {
 /// An emit waits while the queues downstream are full. If it is cancelled, its tuple is not sent
 /// and nothing else is lost.
 pub struct SpoutOutput<T, Id = ()> {
-    writer: Writer<T, Option<Id>>,
+    writer: StagingWriter<T, Option<Id>>,
     tracked: u64,
 }
 
 impl<T: Tuple, Id> SpoutOutput<T, Id> {
-    pub(crate) fn new(writer: Writer<T, Option<Id>>) -> Self {
+    pub(crate) fn new(writer: StagingWriter<T, Option<Id>>) -> Self {
         Self { writer, tracked: 0 }
     }
 
@@ -67,14 +67,14 @@ impl<T: Tuple, Id> SpoutOutput<T, Id> {
     #[doc(alias = "emitDirect")]
     pub async fn emit_direct(&mut self, task: TaskId, tuple: T, id: Option<Id>) {
         let tracked = u64::from(id.is_some());
-        let parcel = Parcel {
+        let emit = SlowEmit {
             tuple,
             tag: id,
             roots: Roots::None,
             target: Some(task),
         };
-        let mut waiting = Some(parcel);
-        poll_fn(|cx| self.writer.poll_parcel(cx, || waiting.take())).await;
+        let mut waiting = Some(emit);
+        poll_fn(|cx| self.writer.poll_slow_emit(cx, || waiting.take())).await;
         self.tracked += tracked;
     }
 

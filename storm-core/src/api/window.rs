@@ -44,14 +44,14 @@ pub(crate) struct WindowItem<T> {
 
 /// Which of a key's entries a window has.
 #[derive(Clone, Debug)]
-pub(crate) struct Cut {
+pub(crate) struct WindowRange {
     pub(crate) bounds: Bounds,
     pub(crate) inside: Range<usize>,
     /// The entries before this index made up the previous window.
     pub(crate) previous: usize,
 }
 
-impl Cut {
+impl WindowRange {
     pub(crate) fn added(&self) -> Range<usize> {
         self.inside.start.max(self.previous)..self.inside.end
     }
@@ -66,7 +66,7 @@ impl Cut {
 pub struct Window<'a, T, K = ()> {
     pub(crate) key: &'a K,
     pub(crate) entries: &'a VecDeque<WindowItem<T>>,
-    pub(crate) cut: Cut,
+    pub(crate) cut: WindowRange,
 }
 
 impl<'a, T, K> Window<'a, T, K> {

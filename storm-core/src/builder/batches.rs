@@ -6,7 +6,7 @@ use super::declarer::SpoutDeclarer;
 use super::topology::{TopologyBuilder, copies_of};
 use crate::api::{BatchSpout, Prototype, TaskContext};
 use crate::error::Result;
-use crate::graph::{BatchSpec, Role, Shipped};
+use crate::graph::{BatchSpec, ErasedPrototype, Role};
 use crate::runtime::{Coordinator, EmitterKind, Factory, Launch, SpoutKind};
 
 impl TopologyBuilder {
@@ -40,7 +40,7 @@ impl TopologyBuilder {
         &mut self,
         id: String,
         factory: Factory<S>,
-        prototype: Option<Arc<dyn Shipped>>,
+        prototype: Option<Arc<dyn ErasedPrototype>>,
     ) -> SpoutDeclarer<'_, S> {
         let coordinator_id = format!("{id}-coordinator");
         let launcher = <S as Launch<EmitterKind>>::launcher(factory.clone());

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::stream_ref::{Address, StreamRef, Wires};
+use super::stream_ref::{Address, AsStreamRef, StreamRef};
 use super::topology::TopologyBuilder;
 use crate::api::Component;
 use crate::config::Config;
@@ -66,13 +66,13 @@ macro_rules! settings_of_every_component {
         /// The component's one stream.
         pub fn output<T>(&self) -> StreamRef<T>
         where
-            $C: Component<Streams<Wires> = StreamRef<T>>,
+            $C: Component<Streams<AsStreamRef> = StreamRef<T>>,
         {
             self.outputs()
         }
 
         /// The component's named streams, as a struct with a [`StreamRef`] for each.
-        pub fn outputs(&self) -> $C::Streams<Wires> {
+        pub fn outputs(&self) -> $C::Streams<AsStreamRef> {
             self.builder
                 .streams_of::<$C>(self.index.unwrap_or(usize::MAX))
         }

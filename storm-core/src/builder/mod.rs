@@ -12,5 +12,5 @@ mod windows;
 pub use declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
 pub use join::JoinBuilder;
 pub use simple_spouts::StreamSpout;
-pub use stream_ref::{Feeds, Mapped, StreamRef, Wires};
+pub use stream_ref::{AsStreamRef, Feeds, Mapped, StreamRef};
 pub use topology::TopologyBuilder;

@@ -19,9 +19,9 @@ pub struct Address {
 
 /// The view of streams as [`StreamRef`]s.
 #[derive(Debug)]
-pub enum Wires {}
+pub enum AsStreamRef {}
 
-impl Port for Wires {
+impl Port for AsStreamRef {
     type Of<T: Tuple> = StreamRef<T>;
 }
 

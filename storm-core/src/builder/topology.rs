@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 
 use super::declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
-use super::stream_ref::{Address, StreamRef, Wires};
+use super::stream_ref::{Address, AsStreamRef, StreamRef};
 use crate::api::{Component, Defaults, MakePort, Prototype, Spout, TaskContext, VisitPort};
 use crate::config::Config;
 use crate::error::Result;
 use crate::graph::{
-    BuildError, BuildErrorKind, ComponentSpec, DeadLetter, Graph, Retry, Role, Shipped, StreamSpec,
+    BuildError, BuildErrorKind, ComponentSpec, DeadLetter, ErasedPrototype, Graph, Retry, Role,
+    StreamSpec,
 };
 use crate::runtime::{Bolt, Factory, Launch, Launcher, SpoutKind, Topology};
 use crate::store::Store;
@@ -201,7 +202,7 @@ impl TopologyBuilder {
         &mut self,
         id: String,
         launcher: Launcher,
-        prototype: Option<Arc<dyn Shipped>>,
+        prototype: Option<Arc<dyn ErasedPrototype>>,
     ) -> SpoutDeclarer<'_, S> {
         let index = self.add::<S>(id, Role::Spout, launcher, prototype);
         if S::REPLAYS {
@@ -216,7 +217,7 @@ impl TopologyBuilder {
         &mut self,
         id: String,
         factory: Factory<B>,
-        prototype: Option<Arc<dyn Shipped>>,
+        prototype: Option<Arc<dyn ErasedPrototype>>,
     ) -> BoltDeclarer<'_, B, Kind> {
         let index = self.add::<B>(id, Role::Bolt, B::launcher(factory), prototype);
         self.components[index].can_be_concurrent = B::CONCURRENT;
@@ -230,7 +231,7 @@ impl TopologyBuilder {
         id: String,
         role: Role,
         launcher: Launcher,
-        prototype: Option<Arc<dyn Shipped>>,
+        prototype: Option<Arc<dyn ErasedPrototype>>,
     ) -> usize {
         let defaults = Defaults::of::<C>();
         let index = self.components.len();
@@ -261,7 +262,7 @@ impl TopologyBuilder {
         index
     }
 
-    pub(super) fn streams_of<C: Component>(&self, component: usize) -> C::Streams<Wires> {
+    pub(super) fn streams_of<C: Component>(&self, component: usize) -> C::Streams<AsStreamRef> {
         C::make_streams(&mut Describer::new(self.serial, component))
     }
 
@@ -288,7 +289,7 @@ impl TopologyBuilder {
     }
 }
 
-pub(super) fn copies_of<C: Prototype>(component: C) -> (Factory<C>, Arc<dyn Shipped>) {
+pub(super) fn copies_of<C: Prototype>(component: C) -> (Factory<C>, Arc<dyn ErasedPrototype>) {
     let prototype = Arc::new(Mutex::new(component));
     let original = prototype.clone();
     let factory = Factory::new(move |_| std::future::ready(Ok(original.lock().duplicate())));
@@ -297,7 +298,7 @@ pub(super) fn copies_of<C: Prototype>(component: C) -> (Factory<C>, Arc<dyn Ship
 
 struct RetryForever<'a>(&'a mut TopologyBuilder);
 
-impl VisitPort<Wires> for RetryForever<'_> {
+impl VisitPort<AsStreamRef> for RetryForever<'_> {
     fn visit<T: Tuple>(&mut self, stream: &mut StreamRef<T>) {
         self.0.retry(stream, Retry::forever());
     }
@@ -323,7 +324,7 @@ impl Describer {
     }
 }
 
-impl MakePort<Wires> for Describer {
+impl MakePort<AsStreamRef> for Describer {
     fn make<T: Tuple>(&mut self, stream_id: &'static str) -> StreamRef<T> {
         let mut address = self.next;
         if TypeId::of::<T>() == TypeId::of::<NoOutput>() {
@@ -336,7 +337,7 @@ impl MakePort<Wires> for Describer {
     }
 }
 
-impl<C: Prototype> Shipped for Mutex<C> {
+impl<C: Prototype> ErasedPrototype for Mutex<C> {
     fn save(&self, out: &mut Vec<u8>) -> Result<(), ValueError> {
         self.lock().save(out)
     }

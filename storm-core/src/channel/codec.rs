@@ -68,7 +68,7 @@ impl<T: Tuple> Codec for Typed<T> {
     }
 
     fn writer(&self, fields: &Fields, capacity: usize) -> Box<dyn BatchWriter> {
-        Box::new(Writer::<T> {
+        Box::new(TypedWriter::<T> {
             records: Vec::with_capacity(capacity),
             groups: Vec::new(),
             fields: fields.clone(),
@@ -87,13 +87,13 @@ impl<T: Tuple> BatchReader for &[Record<T>] {
     }
 }
 
-struct Writer<T> {
+struct TypedWriter<T> {
     records: Vec<Record<T>>,
     groups: Vec<Roots>,
     fields: Fields,
 }
 
-impl<T: Tuple> BatchWriter for Writer<T> {
+impl<T: Tuple> BatchWriter for TypedWriter<T> {
     fn push_encoded(
         &mut self,
         input: &mut &[u8],

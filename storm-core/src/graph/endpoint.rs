@@ -8,7 +8,7 @@ use super::error::{BuildError, BuildErrorKind};
 use super::spec::Role;
 
 /// The queue between a component and the program, with its type erased.
-pub(crate) trait Conduit: Send + Sync {
+pub(crate) trait EndpointQueue: Send + Sync {
     /// The one run that it serves.
     fn run(&self) -> &OnceLock<u64>;
     /// How many items wait.
@@ -25,22 +25,22 @@ pub(crate) struct Endpoint {
     pub(crate) kind: &'static str,
     /// A spout's queue is filled by the program, and a bolt's is emptied by it.
     pub(crate) role: Role,
-    pub(crate) conduit: Arc<dyn Conduit>,
+    pub(crate) queue: Arc<dyn EndpointQueue>,
 }
 
 impl Endpoint {
     /// The tuples that have been accepted, and that the component has yet to read.
     pub(crate) fn unread(&self) -> usize {
         match self.role {
-            Role::Spout => self.conduit.waiting(),
+            Role::Spout => self.queue.waiting(),
             Role::Bolt => 0,
         }
     }
 
     fn end(&self) {
-        self.conduit.close();
+        self.queue.close();
         if self.role == Role::Spout {
-            self.conduit.clear();
+            self.queue.clear();
         }
     }
 }
@@ -48,7 +48,7 @@ impl Endpoint {
 /// A topology that is dropped without having run must leave nobody waiting.
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        if self.conduit.run().get().is_none() {
+        if self.queue.run().get().is_none() {
             self.end();
         }
     }
@@ -66,13 +66,13 @@ impl Graph {
         let run = RUNS.fetch_add(1, Ordering::Relaxed);
         let taken = self.components.iter().find_map(|spec| {
             let endpoint = spec.endpoint.as_ref()?;
-            (*endpoint.conduit.run().get_or_init(|| run) != run).then_some((spec, endpoint.kind))
+            (*endpoint.queue.run().get_or_init(|| run) != run).then_some((spec, endpoint.kind))
         });
         let Some((spec, kind)) = taken else {
             return Ok(());
         };
         (self.endpoints())
-            .filter(|endpoint| endpoint.conduit.run().get() == Some(&run))
+            .filter(|endpoint| endpoint.queue.run().get() == Some(&run))
             .for_each(Endpoint::end);
         let problem = format!("is {kind} that another run has used: make a new one for each run");
         let kind = BuildErrorKind::InvalidSetting;
@@ -83,7 +83,7 @@ impl Graph {
     pub(crate) fn close_inlets(&self) {
         (self.endpoints())
             .filter(|endpoint| endpoint.role == Role::Spout)
-            .for_each(|endpoint| endpoint.conduit.close());
+            .for_each(|endpoint| endpoint.queue.close());
     }
 
     /// Tells all who wait at an endpoint that the run is over.

@@ -63,7 +63,7 @@ pub struct ComponentSpec {
     /// A spout's max pending if its configuration has none.
     pub(crate) default_max_pending: Option<usize>,
 
-    pub(crate) prototype: Option<Arc<dyn Shipped>>,
+    pub(crate) prototype: Option<Arc<dyn ErasedPrototype>>,
 }
 
 impl ComponentSpec {
@@ -118,7 +118,7 @@ impl ComponentSpec {
     }
 }
 
-pub(crate) trait Shipped: Send + Sync {
+pub(crate) trait ErasedPrototype: Send + Sync {
     fn save(&self, out: &mut Vec<u8>) -> Result<(), ValueError>;
     fn restore(&self, input: &mut &[u8]) -> Result<(), ValueError>;
     fn foreign(&self) -> Option<Arc<dyn Any + Send + Sync>>;

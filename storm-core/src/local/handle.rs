@@ -133,7 +133,7 @@ impl TopologyHandle {
     }
 
     fn spouts(&self) -> impl Iterator<Item = &Mailbox> {
-        self.running().mesh.spouts.iter()
+        self.running().mailboxes.spouts.iter()
     }
 
     /// A snapshot of the statistics.

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::transport::{Link, Mesh};
+use super::transport::{LocalTransport, Mailboxes};
 use super::{ReportedError, RunError, Summary};
 use crate::channel::TaskId;
 use crate::error::Error;
@@ -33,15 +33,15 @@ pub(super) struct Status {
 
 /// Hears from the tasks.
 #[derive(Debug)]
-pub(super) struct Watch {
+pub(super) struct TaskEvents {
     pub(super) status: watch::Sender<Status>,
     pub(super) errors: Mutex<Vec<ReportedError>>,
     #[cfg(feature = "metrics")]
     pub(super) metrics: crate::stats::Publisher,
 }
 
-impl Watch {
-    pub(super) fn hear(&self, component: &str, task: TaskId, event: TaskEvent<'_>) {
+impl TaskEvents {
+    pub(super) fn record(&self, component: &str, task: TaskId, event: TaskEvent<'_>) {
         match event {
             TaskEvent::Ready => self
                 .status
@@ -70,8 +70,8 @@ impl Watch {
 #[derive(Debug)]
 pub(super) struct Running {
     pub(super) name: String,
-    pub(super) mesh: Arc<Mesh>,
-    pub(super) watch: Arc<Watch>,
+    pub(super) mailboxes: Arc<Mailboxes>,
+    pub(super) watch: Arc<TaskEvents>,
     topology: Topology,
     layout: Layout,
     start: Instant,
@@ -101,8 +101,8 @@ impl Running {
         };
         let running = Arc::new(Self {
             name: name.to_owned(),
-            mesh: Arc::new(Mesh { tasks, spouts }),
-            watch: Arc::new(Watch {
+            mailboxes: Arc::new(Mailboxes { tasks, spouts }),
+            watch: Arc::new(TaskEvents {
                 status: watch::Sender::new(status),
                 errors: Mutex::default(),
                 #[cfg(feature = "metrics")]
@@ -116,12 +116,12 @@ impl Running {
         let mut ids = HashMap::new();
         for setup in setups {
             let task = setup.task_id();
-            let link = Link {
+            let transport = LocalTransport {
                 task,
-                mesh: running.mesh.clone(),
+                mailboxes: running.mailboxes.clone(),
                 watch: running.watch.clone(),
             };
-            ids.insert(tasks.spawn(setup.launch(Arc::new(link))).id(), task);
+            ids.insert(tasks.spawn(setup.launch(Arc::new(transport))).id(), task);
         }
         tokio::spawn(Supervisor(running.clone()).watch(tasks, ids));
         Ok(running)
@@ -133,7 +133,7 @@ impl Running {
             Mailbox::stats(
                 &self.topology,
                 component,
-                tasks.map(|&task| self.mesh.mailbox(task)),
+                tasks.map(|&task| self.mailboxes.mailbox(task)),
             )
         });
         Stats {
@@ -157,7 +157,7 @@ impl Running {
     /// Lets the topology run dry, and has it halted if that takes longer than `patience`.
     pub(super) fn drain(&self, patience: Duration) {
         self.topology.graph.close_inlets();
-        self.mesh.spouts.iter().for_each(Mailbox::drain);
+        self.mailboxes.spouts.iter().for_each(Mailbox::drain);
         let deadline = Instant::now().checked_add(patience);
         (self.watch.status).send_modify(|status| {
             status.deadline = status.deadline.into_iter().chain(deadline).min()
@@ -200,10 +200,10 @@ impl Running {
         });
         if is_first {
             // Spouts go first, so that their trees fail as stopped and not for a bolt's leaving.
-            self.mesh
+            self.mailboxes
                 .spouts
                 .iter()
-                .chain(&self.mesh.tasks)
+                .chain(&self.mailboxes.tasks)
                 .for_each(Mailbox::halt);
             self.topology.graph.close_inlets();
         }
@@ -256,7 +256,13 @@ impl Supervisor {
     }
 
     fn report(&self, task: TaskId, error: &Error) -> ReportedError {
-        let component = self.0.mesh.mailbox(task).desk().component().to_string();
+        let component = self
+            .0
+            .mailboxes
+            .mailbox(task)
+            .shared()
+            .component()
+            .to_string();
         tracing::debug!(
             component,
             task = u32::from(task),

@@ -8,9 +8,9 @@ use tokio::time::{Instant, Sleep};
 use super::task::Task;
 
 #[derive(Default)]
-pub(crate) struct Alarm(Option<Pin<Box<Sleep>>>);
+pub(crate) struct Deadline(Option<Pin<Box<Sleep>>>);
 
-impl Alarm {
+impl Deadline {
     pub(crate) fn set(&mut self, deadline: Instant) {
         match &mut self.0 {
             Some(sleep) if sleep.deadline() == deadline => {}
@@ -30,7 +30,7 @@ impl Alarm {
     }
 
     /// The deadline, if it has passed. If it has not, the task is woken when it does.
-    pub(crate) fn rung(&mut self, task: &Task) -> Option<Instant> {
+    pub(crate) fn poll_elapsed(&mut self, task: &Task) -> Option<Instant> {
         let sleep = self.0.as_mut()?;
         let poll = sleep.as_mut().poll(&mut task.poll_context());
         poll.is_ready().then(|| sleep.deadline())

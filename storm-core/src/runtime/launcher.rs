@@ -46,9 +46,9 @@ pub enum RichKind {}
 #[derive(Debug)]
 pub enum ConcurrentKind {}
 
-/// The kind of a [`GuestBolt`](crate::seam::GuestBolt).
+/// The kind of a [`ExternalBolt`](crate::internal::ExternalBolt).
 #[derive(Debug)]
-pub enum GuestKind {}
+pub enum ExternalKind {}
 
 pub(crate) enum SpoutKind {}
 

@@ -15,7 +15,7 @@ mod transaction;
 mod window;
 mod yielding;
 
-pub use launcher::{BasicKind, Bolt, ConcurrentKind, GuestKind, RichKind};
+pub use launcher::{BasicKind, Bolt, ConcurrentKind, ExternalKind, RichKind};
 pub(crate) use launcher::{EmitterKind, Factory, Launch, Launcher, SpoutKind};
 pub use setup::{TaskFuture, TaskSetup};
 pub(crate) use spout::origin_of;

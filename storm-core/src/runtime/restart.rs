@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::output::{Books, Outbox};
+use super::output::{AckTracking, Outbox};
 use super::task::Task;
 use crate::ack::Failure;
 use crate::error::Result;
@@ -34,7 +34,7 @@ impl Restarts {
     }
 
     /// Waits until the task may start again, and keeps its output flowing meanwhile.
-    pub(super) async fn wait<K: Books>(
+    pub(super) async fn wait<K: AckTracking>(
         &mut self,
         task: &Task,
         outbox: &mut Outbox<K>,
@@ -60,7 +60,7 @@ impl Restarts {
         let delay = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(self.in_a_row));
         let delay = delay.min(LONGEST_DELAY);
         self.in_a_row = self.in_a_row.saturating_add(1);
-        task.desk.meter().restarts += 1;
+        task.shared.meter().restarts += 1;
         task.transport.notify(TaskEvent::Restarting);
         tracing::warn!("restarting in {delay:?}");
         let _ = outbox.call(tokio::time::sleep(delay)).await;

@@ -9,12 +9,12 @@ use tracing::Instrument;
 
 use super::task::Task;
 use super::topology::Topology;
-use super::yielding::in_short_turns;
+use super::yielding::with_empty_polls;
 use crate::channel::TaskId;
 use crate::error::{Error, Result};
 use crate::graph::{BuildError, ComponentSpec, Layout, Settings};
 use crate::stats::Meter;
-use crate::task::{Desk, Mailbox, Route, Transport};
+use crate::task::{Mailbox, Route, TaskShared, Transport};
 
 /// A task's whole life. It gives `Ok` once the task has finished or was halted, and an error if it
 /// could not start, met a fatal error or passed its restart limit.
@@ -71,7 +71,7 @@ impl TaskSetup {
             layout: layout.clone(),
             component,
             task_index,
-            mailbox: Mailbox::with_desk(Desk::new(spec.id.clone(), meter), settings.queue_size),
+            mailbox: Mailbox::new(TaskShared::new(spec.id.clone(), meter), settings.queue_size),
             settings,
             routes,
             nearby: Vec::new(),
@@ -104,20 +104,20 @@ impl TaskSetup {
         );
         let mailbox = CloseOnDrop(self.mailbox.clone());
         let halt = spec.blocking.then(|| HaltOnDrop(self.mailbox.clone()));
-        let life = (topology.launchers[self.component].start)(Task::new(self, transport));
-        let life = async move {
+        let run = (topology.launchers[self.component].start)(Task::new(self, transport));
+        let run = async move {
             let mailbox = mailbox;
-            let mut life = pin!(life.instrument(span));
+            let mut run = pin!(run.instrument(span));
             poll_fn(|cx| {
                 // Everything that the task waits for wakes it through its desk.
-                mailbox.0.desk().register(cx.waker());
-                life.as_mut().poll(cx)
+                mailbox.0.shared().register(cx.waker());
+                run.as_mut().poll(cx)
             })
             .await
         };
         match halt {
-            Some(halt) => Box::pin(on_own_thread(life, halt)),
-            None => Box::pin(in_short_turns(life)),
+            Some(halt) => Box::pin(on_own_thread(run, halt)),
+            None => Box::pin(with_empty_polls(run)),
         }
     }
 }
@@ -125,7 +125,7 @@ impl TaskSetup {
 /// The thread is outside the runtime, so blocking calls are allowed there, but it uses the
 /// runtime's timers and sockets.
 async fn on_own_thread(
-    life: impl Future<Output = Result<()>> + Send + 'static,
+    run: impl Future<Output = Result<()>> + Send + 'static,
     _halt: HaltOnDrop,
 ) -> Result<()> {
     let runtime = tokio::runtime::Handle::current();
@@ -133,7 +133,7 @@ async fn on_own_thread(
     let thread = std::thread::Builder::new().name("storm-task".to_owned());
     let spawned = thread.spawn(move || {
         let _context = runtime.enter();
-        let _ = sender.send(pollster::block_on(life));
+        let _ = sender.send(pollster::block_on(run));
     });
     spawned.map_err(|error| Error::from(error).context("starting the task's thread"))?;
     ended

@@ -17,7 +17,7 @@ impl Mailbox {
         let mut count = 0;
         let mut queued = spec.endpoint.as_ref().map_or(0, |end| end.unread() as u64);
         for task in tasks {
-            total.absorb(&mut task.desk().meter());
+            total.absorb(&mut task.shared().meter());
             count += 1;
             queued += task.queued() as u64;
         }

@@ -9,60 +9,64 @@ use std::time::Duration;
 
 use super::setup::TaskSetup;
 use crate::ack::{Failure, FailureKind};
-use crate::api::{Backstage, Placement, TaskContext};
+use crate::api::{Placement, TaskContext, TaskInternals};
 use crate::error::{Error, ReportError, Result};
 use crate::store::Store;
-use crate::task::{Command, Desk, TaskEvent, Transport};
+use crate::task::{Command, TaskEvent, TaskShared, Transport};
 use crate::unwind::Panic;
 
 /// How long a halted task's last calls may take.
 pub(crate) const GRACE: Duration = Duration::from_secs(2);
 
 /// How a call of user code ended.
-pub(crate) type Called<T = ()> = Result<Result<T>, Panic>;
+pub(crate) type CallResult<T = ()> = Result<Result<T>, Panic>;
 
 /// Why a component cannot go on.
-pub(crate) enum Crash {
+pub(crate) enum TaskExit {
     /// It is replaced by a fresh one. This has been reported.
     Restart(Failure),
     /// The task ends with this error.
     Fatal(Error),
 }
 
-pub(crate) type Step<T = ()> = Result<T, Crash>;
+pub(crate) type TaskResult<T = ()> = Result<T, TaskExit>;
 
 /// A cheap handle on a running task's surroundings.
 #[derive(Clone)]
-pub(crate) struct Task(Arc<Surroundings>);
+pub(crate) struct Task(Arc<TaskInner>);
 
-pub(crate) struct Surroundings {
+pub(crate) struct TaskInner {
     pub(crate) setup: TaskSetup,
     pub(crate) transport: Arc<dyn Transport>,
-    pub(crate) desk: Arc<Desk>,
+    pub(crate) shared: Arc<TaskShared>,
     pub(crate) context: TaskContext,
     /// Wakes the task. With it, the loops can poll timers and streams without awaiting them.
     pub(crate) waker: Waker,
 }
 
 impl Deref for Task {
-    type Target = Surroundings;
+    type Target = TaskInner;
 
     #[inline(always)]
-    fn deref(&self) -> &Surroundings {
+    fn deref(&self) -> &TaskInner {
         &self.0
     }
 }
 
 impl Task {
     pub(crate) fn new(setup: TaskSetup, transport: Arc<dyn Transport>) -> Self {
-        let desk = setup.mailbox.desk().clone();
+        let shared = setup.mailbox.shared().clone();
         let renewer = transport.clone();
-        desk.open(
+        shared.open(
             Arc::new(move |roots| renewer.renew(roots)),
             setup.settings.debug,
         );
 
-        let (meter, listener, task) = (desk.clone(), transport.clone(), u32::from(setup.task_id()));
+        let (meter, listener, task) = (
+            shared.clone(),
+            transport.clone(),
+            u32::from(setup.task_id()),
+        );
         let report_error: ReportError = Arc::new(move |error| {
             let message = error.to_string();
             tracing::error!(parent: None, component = &**meter.component(), task, "{message}");
@@ -78,15 +82,15 @@ impl Task {
             component: setup.component,
             task_index: setup.task_index,
             config: setup.settings.config.clone(),
-            backstage: Backstage::new(setup.topology.graph.clone(), setup.component),
+            internals: TaskInternals::new(setup.topology.graph.clone(), setup.component),
             store: setup.spec().store.clone().unwrap_or_else(Store::memory),
         };
-        Self(Arc::new(Surroundings {
+        Self(Arc::new(TaskInner {
             context: TaskContext::new(placement, report_error),
-            waker: Waker::from(desk.clone()),
+            waker: Waker::from(shared.clone()),
             setup,
             transport,
-            desk,
+            shared,
         }))
     }
 
@@ -97,15 +101,21 @@ impl Task {
 
     /// Reports a call that did not succeed. Gives the failure of its input, and whether to go on.
     #[cold]
-    pub(crate) fn mishap(&self, mishap: Result<Error, Panic>) -> (Failure, Step) {
-        match mishap {
+    pub(crate) fn report_failure(
+        &self,
+        report_failure: Result<Error, Panic>,
+    ) -> (Failure, TaskResult) {
+        match report_failure {
             Ok(error) => {
-                let failure = self.desk.failure(FailureKind::Failed).with_message(&error);
+                let failure = self
+                    .shared
+                    .failure(FailureKind::Failed)
+                    .with_message(&error);
                 if error.is_fatal() {
-                    return (failure, Err(Crash::Fatal(error)));
+                    return (failure, Err(TaskExit::Fatal(error)));
                 }
                 let step = match error.restarts() {
-                    true => Err(Crash::Restart(failure.clone())),
+                    true => Err(TaskExit::Restart(failure.clone())),
                     false => Ok(()),
                 };
                 self.context.report_error(error);
@@ -114,47 +124,50 @@ impl Task {
             Err(Panic(message)) => {
                 self.context.report_error(format!("panicked: {message}"));
                 let failure = self
-                    .desk
+                    .shared
                     .failure(FailureKind::Panicked)
                     .with_message(message);
-                (failure.clone(), Err(Crash::Restart(failure)))
+                (failure.clone(), Err(TaskExit::Restart(failure)))
             }
         }
     }
 
     /// Splits a call's result into its value and its mishap.
     #[inline(always)]
-    pub(crate) fn judge<T>(&self, called: Called<T>) -> Result<T, (Failure, Step)> {
+    pub(crate) fn split_result<T>(
+        &self,
+        called: CallResult<T>,
+    ) -> Result<T, (Failure, TaskResult)> {
         match called {
             Ok(Ok(value)) => Ok(value),
-            Ok(Err(error)) => Err(self.mishap(Ok(error))),
-            Err(panic) => Err(self.mishap(Err(panic))),
+            Ok(Err(error)) => Err(self.report_failure(Ok(error))),
+            Err(panic) => Err(self.report_failure(Err(panic))),
         }
     }
 
     /// For a call that has no input to fail.
     #[inline(always)]
-    pub(crate) fn check(&self, called: Called) -> Step {
-        self.judge(called).or_else(|(_, step)| step)
+    pub(crate) fn check(&self, called: CallResult) -> TaskResult {
+        self.split_result(called).or_else(|(_, step)| step)
     }
 
     /// For `open` and `prepare`: a mishap ends the first start, and a later one is tried again.
-    pub(crate) fn check_start<T>(&self, called: Called<T>, is_first: bool) -> Step<T> {
+    pub(crate) fn check_start<T>(&self, called: CallResult<T>, is_first: bool) -> TaskResult<T> {
         match called {
-            Ok(Err(error)) if is_first => Err(Crash::Fatal(error)),
+            Ok(Err(error)) if is_first => Err(TaskExit::Fatal(error)),
             Err(Panic(message)) if is_first => {
-                Err(Crash::Fatal(format!("panicked: {message}").into()))
+                Err(TaskExit::Fatal(format!("panicked: {message}").into()))
             }
-            later => (self.judge(later))
-                .map_err(|(failure, step)| step.err().unwrap_or(Crash::Restart(failure))),
+            later => (self.split_result(later))
+                .map_err(|(failure, step)| step.err().unwrap_or(TaskExit::Restart(failure))),
         }
     }
 
     /// For `cleanup` and `close`, after which there is nothing to restart.
-    pub(crate) fn check_end(&self, called: Called) -> Result<()> {
+    pub(crate) fn check_end(&self, called: CallResult) -> Result<()> {
         match self.check(called) {
-            Err(Crash::Fatal(error)) => Err(error),
-            Ok(()) | Err(Crash::Restart(_)) => Ok(()),
+            Err(TaskExit::Fatal(error)) => Err(error),
+            Ok(()) | Err(TaskExit::Restart(_)) => Ok(()),
         }
     }
 

@@ -29,13 +29,13 @@ impl Topology {
         &mut self.graph.config
     }
 
-    /// The components in the order of declaration. Part of the unstable [`seam`](crate::seam).
+    /// The components in the order of declaration. Part of the unstable [`internal`](crate::internal).
     #[doc(hidden)]
     pub fn components(&self) -> &[ComponentSpec] {
         self.graph.components()
     }
 
-    /// The topology without its code. Part of the unstable [`seam`](crate::seam).
+    /// The topology without its code. Part of the unstable [`internal`](crate::internal).
     #[doc(hidden)]
     pub fn graph(&self) -> &Graph {
         &self.graph

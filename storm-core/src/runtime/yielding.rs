@@ -17,7 +17,7 @@ const TURN: Duration = Duration::from_micros(20);
 const MOST_EMPTY_POLLS: u32 = 8;
 
 /// Lets other tasks run.
-pub(super) async fn step_aside() {
+pub(super) async fn yield_now() {
     pending_once(Waker::wake_by_ref).await;
 }
 
@@ -39,7 +39,7 @@ async fn pending_once(before: fn(&Waker)) {
 }
 
 /// Runs a whole task. The empty polls come when it is next woken, so an idle one stays parked.
-pub(super) async fn in_short_turns<T>(task: impl Future<Output = T>) -> T {
+pub(super) async fn with_empty_polls<T>(task: impl Future<Output = T>) -> T {
     let (mut task, mut owed) = (pin!(task), 0);
     poll_fn(|cx| {
         if owed > 0 {

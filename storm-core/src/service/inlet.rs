@@ -10,7 +10,7 @@ use futures_util::Sink;
 use futures_util::future::{MaybeDone, maybe_done};
 use tokio::sync::oneshot;
 
-use super::queue::{Places, Queue, Writer};
+use super::queue::{Places, Queue, QueueWriter};
 use super::{SendError, TrySendError, component};
 use crate::ack::{Failure, FailureKind};
 use crate::api::{Spout, SpoutCollector, TaskContext};
@@ -21,8 +21,8 @@ use crate::tuple::Tuple;
 
 /// Where a tree's outcome goes. A `Sink` gives no receipts.
 type Notice = Option<oneshot::Sender<Result<(), Failure>>>;
-type Entry<T> = (T, Notice);
-type Reserving<T> = Pin<Box<dyn Future<Output = Places<Entry<T>>> + Send + Sync>>;
+type Submission<T> = (T, Notice);
+type Reserving<T> = Pin<Box<dyn Future<Output = Places<Submission<T>>> + Send + Sync>>;
 
 impl TopologyBuilder {
     /// Adds a spout that emits, tracked, what is sent to `inlet`. Its tasks share the tuples.
@@ -49,7 +49,7 @@ impl TopologyBuilder {
 /// As a [`Sink`] it gives no receipts, and a flush waits for nothing. Closing the sink counts as
 /// dropping that clone.
 pub struct Inlet<T> {
-    writer: Writer<Entry<T>>,
+    writer: QueueWriter<Submission<T>>,
     /// The place for the sink's next tuple.
     place: MaybeDone<Reserving<T>>,
 }
@@ -59,7 +59,7 @@ impl<T: Tuple> Inlet<T> {
     /// the topology starts, is inactive, has no room or is at max pending.
     pub fn new(capacity: usize) -> Self {
         Self {
-            writer: Writer::of(Queue::new(capacity)),
+            writer: QueueWriter::of(Queue::new(capacity)),
             place: MaybeDone::Gone,
         }
     }
@@ -115,7 +115,7 @@ impl<T: Tuple> Inlet<T> {
     }
 }
 
-fn hand_over<T>(place: Places<Entry<T>>, tuple: T) -> Result<Receipt, T> {
+fn hand_over<T>(place: Places<Submission<T>>, tuple: T) -> Result<Receipt, T> {
     let (notice, receipt) = Receipt::new();
     place.fill(tuple, |tuple| [(tuple, notice)])?;
     Ok(receipt)
@@ -191,20 +191,23 @@ impl Future for Receipt {
 }
 
 /// The spout of [`TopologyBuilder::inlet`].
-pub struct InletSpout<T>(Arc<Queue<Entry<T>>>);
+pub struct InletSpout<T>(Arc<Queue<Submission<T>>>);
 
 component!(InletSpout<T: Tuple>, T);
 
 #[diagnostic::do_not_recommend]
 impl<T: Tuple> Spout for InletSpout<T> {
-    type Item = Entry<T>;
+    type Item = Submission<T>;
     type Id = Notice;
 
-    async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = Entry<T>> + 'static> {
+    async fn open(
+        &mut self,
+        _: &TaskContext,
+    ) -> Result<impl Stream<Item = Submission<T>> + 'static> {
         Ok(self.0.clone().stream())
     }
 
-    async fn next(&mut self, entry: Entry<T>, out: &mut SpoutCollector<Self>) -> Result<()> {
+    async fn next(&mut self, entry: Submission<T>, out: &mut SpoutCollector<Self>) -> Result<()> {
         out.emit_tracked(entry.0, entry.1).await;
         Ok(())
     }

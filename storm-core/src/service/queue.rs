@@ -12,7 +12,7 @@ use futures_core::Stream;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, TryAcquireError};
 
-use crate::graph::{Conduit, Endpoint, Role};
+use crate::graph::{Endpoint, EndpointQueue, Role};
 
 pub(super) struct Queue<T> {
     capacity: usize,
@@ -117,12 +117,12 @@ impl<T> Queue<T> {
         Some(Endpoint {
             kind,
             role,
-            conduit: self.clone(),
+            queue: self.clone(),
         })
     }
 }
 
-impl<T: Send> Conduit for Queue<T> {
+impl<T: Send> EndpointQueue for Queue<T> {
     fn run(&self) -> &OnceLock<u64> {
         &self.run
     }
@@ -173,12 +173,12 @@ impl<T> Drop for Places<T> {
 }
 
 /// One of the program's handles. Dropping the last one closes the queue.
-pub(super) struct Writer<T> {
+pub(super) struct QueueWriter<T> {
     pub(super) queue: Arc<Queue<T>>,
     is_released: bool,
 }
 
-impl<T> Writer<T> {
+impl<T> QueueWriter<T> {
     pub(super) fn of(queue: Arc<Queue<T>>) -> Self {
         queue.writers.fetch_add(1, Ordering::Relaxed);
         Self {
@@ -196,13 +196,13 @@ impl<T> Writer<T> {
     }
 }
 
-impl<T> Clone for Writer<T> {
+impl<T> Clone for QueueWriter<T> {
     fn clone(&self) -> Self {
         Self::of(self.queue.clone())
     }
 }
 
-impl<T> Drop for Writer<T> {
+impl<T> Drop for QueueWriter<T> {
     fn drop(&mut self) {
         self.release();
     }

@@ -7,7 +7,7 @@ use futures_core::Stream;
 use tokio::sync::oneshot;
 
 use super::answers::{Answers, Call, Caller};
-use super::queue::{Places, Queue, Writer};
+use super::queue::{Places, Queue, QueueWriter};
 use super::{RequestError, component};
 use crate::ack::{Failure, FailureKind, Root};
 use crate::api::{RichBolt, RichCollector, Spout, SpoutCollector, TaskContext};
@@ -19,7 +19,7 @@ use crate::runtime::RichKind;
 use crate::task::Ticket;
 use crate::tuple::{NoOutput, Tuple};
 
-type Entry<Q, A> = (Q, Caller<A>);
+type Request<Q, A> = (Q, Caller<A>);
 
 impl TopologyBuilder {
     /// Adds a spout that emits the requests of `requester`. They are tracked even if the topology
@@ -98,7 +98,7 @@ impl TopologyBuilder {
 /// ```
 #[doc(alias = "DRPCClient", alias = "LocalDRPC")]
 pub struct Requester<Q, A> {
-    writer: Writer<Entry<Q, A>>,
+    writer: QueueWriter<Request<Q, A>>,
     answers: Arc<Answers<A>>,
 }
 
@@ -106,7 +106,7 @@ impl<Q: Tuple, A> Requester<Q, A> {
     /// A requester where `capacity` requests, and at least one, can wait for the spout.
     pub fn new(capacity: usize) -> Self {
         Self {
-            writer: Writer::of(Queue::new(capacity)),
+            writer: QueueWriter::of(Queue::new(capacity)),
             answers: Answers::new(),
         }
     }
@@ -138,7 +138,7 @@ impl<Q: Tuple, A> Requester<Q, A> {
     }
 }
 
-async fn call<Q, A>(place: Places<Entry<Q, A>>, request: Q) -> Result<Vec<A>, RequestError> {
+async fn call<Q, A>(place: Places<Request<Q, A>>, request: Q) -> Result<Vec<A>, RequestError> {
     let (caller, outcome) = oneshot::channel();
     (place.fill(request, |request| [(request, caller)])).map_err(|_| RequestError::Closed)?;
     let stopped = |_| Err(Failure::new(FailureKind::Stopped));
@@ -166,7 +166,7 @@ impl<Q, A> fmt::Debug for Requester<Q, A> {
 
 /// The spout of [`TopologyBuilder::requests`].
 pub struct RequestSpout<Q, A> {
-    queue: Arc<Queue<Entry<Q, A>>>,
+    queue: Arc<Queue<Request<Q, A>>>,
     answers: Arc<Answers<A>>,
 }
 
@@ -174,7 +174,7 @@ component!(RequestSpout<Q: Tuple, A: Send>, Q);
 
 #[diagnostic::do_not_recommend]
 impl<Q: Tuple, A: Send + 'static> Spout for RequestSpout<Q, A> {
-    type Item = Entry<Q, A>;
+    type Item = Request<Q, A>;
     type Id = Call<A>;
     const ON_ATTEMPT: Option<fn(&mut Call<A>, Root)> = Some(Call::attempt);
 

@@ -20,8 +20,8 @@ pub(crate) enum Activity {
 
 #[derive(Clone)]
 pub(crate) struct Meter {
-    pub(crate) inputs: Vec<Tally>,
-    pub(crate) outputs: Vec<Tally>,
+    pub(crate) inputs: Vec<StreamCounts>,
+    pub(crate) outputs: Vec<StreamCounts>,
     pub(crate) pending: u64,
     pub(crate) errors: u64,
     pub(crate) restarts: u64,
@@ -34,8 +34,8 @@ pub(crate) struct Meter {
 impl Meter {
     pub(crate) fn new(inputs: usize, outputs: usize) -> Self {
         Self {
-            inputs: vec![Tally::default(); inputs],
-            outputs: vec![Tally::default(); outputs],
+            inputs: vec![StreamCounts::default(); inputs],
+            outputs: vec![StreamCounts::default(); outputs],
             pending: 0,
             errors: 0,
             restarts: 0,
@@ -50,7 +50,7 @@ impl Meter {
         self.activity == Activity::Idle
     }
 
-    pub(crate) fn turn_to(&mut self, activity: Activity, now: Instant) {
+    pub(crate) fn switch_to(&mut self, activity: Activity, now: Instant) {
         let spent = now.saturating_duration_since(self.since);
         match self.activity {
             Activity::Idle => {}
@@ -63,7 +63,7 @@ impl Meter {
 
     /// Adds another task of the same component, with the time of what it is doing now.
     pub(crate) fn absorb(&mut self, other: &mut Self) {
-        other.turn_to(other.activity, Instant::now());
+        other.switch_to(other.activity, Instant::now());
         let own = self.inputs.iter_mut().chain(&mut self.outputs);
         for (own, other) in own.zip(other.inputs.iter().chain(&other.outputs)) {
             own.absorb(other);
@@ -78,7 +78,7 @@ impl Meter {
 
 /// The counts of one stream, as an input or as an output.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct StreamCounts {
     /// Tuples executed, or emitted.
     pub(crate) tuples: u64,
     pub(crate) acked: u64,
@@ -87,7 +87,7 @@ pub(crate) struct Tally {
     pub(super) latency: Option<Histogram<u64>>,
 }
 
-impl Tally {
+impl StreamCounts {
     const SIGNIFICANT_DIGITS: u8 = 2;
 
     pub(crate) fn fail(&mut self, kind: FailureKind) {

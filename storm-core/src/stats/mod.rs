@@ -5,7 +5,7 @@ mod meter;
 mod publish;
 mod snapshot;
 
-pub(crate) use meter::{Activity, Meter, Tally};
+pub(crate) use meter::{Activity, Meter, StreamCounts};
 #[cfg(feature = "metrics")]
 pub(crate) use publish::Publisher;
 pub use snapshot::{ComponentStats, InputStats, Latency, Outcomes, OutputStats, Stats};

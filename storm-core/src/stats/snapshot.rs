@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
-use super::{Meter, Tally};
+use super::{Meter, StreamCounts};
 use crate::ack::FailureKind;
 
 /// The statistics of a topology at one moment. Counts and times are totals since its start, so
@@ -66,18 +66,18 @@ impl ComponentStats {
         inputs: impl Iterator<Item = (&'a str, &'a str)>,
         outputs: impl Iterator<Item = &'a str>,
     ) -> Self {
-        let inputs = (inputs.zip(&meter.inputs)).map(|((source, stream), tally)| InputStats {
+        let inputs = (inputs.zip(&meter.inputs)).map(|((source, stream), counts)| InputStats {
             source: source.to_owned(),
             stream: stream.to_owned(),
-            executed: tally.tuples,
-            outcomes: Outcomes::of(tally),
-            execute_latency: Latency(tally.latency.clone()),
+            executed: counts.tuples,
+            outcomes: Outcomes::of(counts),
+            execute_latency: Latency(counts.latency.clone()),
         });
-        let outputs = (outputs.zip(&meter.outputs)).map(|(stream, tally)| OutputStats {
+        let outputs = (outputs.zip(&meter.outputs)).map(|(stream, counts)| OutputStats {
             stream: stream.to_owned(),
-            emitted: tally.tuples,
-            outcomes: Outcomes::of(tally),
-            complete_latency: Latency(tally.latency.clone()),
+            emitted: counts.tuples,
+            outcomes: Outcomes::of(counts),
+            complete_latency: Latency(counts.latency.clone()),
         });
         Self {
             id: id.to_owned(),
@@ -158,10 +158,10 @@ pub struct Outcomes {
 }
 
 impl Outcomes {
-    fn of(tally: &Tally) -> Self {
+    fn of(counts: &StreamCounts) -> Self {
         Self {
-            acked: tally.acked,
-            failed: tally.failed,
+            acked: counts.acked,
+            failed: counts.failed,
         }
     }
 

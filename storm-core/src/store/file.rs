@@ -14,7 +14,7 @@ use redb::{
 use super::error::StoreError;
 use super::error::StoreErrorKind::{Locked, NewerFormat};
 use super::format::{HEADER_KEY, Rows};
-use super::{Backend, Connection, Reach, Reply, Write, Written, off_thread};
+use super::{Backend, Connection, Reply, StoreScope, Write, Written, off_thread};
 
 /// Starts the name of each table, before the component's id.
 const TABLE_PREFIX: &str = "storm-state/";
@@ -25,14 +25,14 @@ type Table<'a> = TableDefinition<'a, &'static [u8], &'static [u8]>;
 
 pub(super) struct File {
     path: PathBuf,
-    open: Mutex<Open>,
+    open: Mutex<Access>,
     /// The file is closed, and so unlocked, when the last of them goes.
     users: AtomicUsize,
 }
 
 /// Opening for writing changes a file, so that waits until its contents have been accepted.
 #[derive(Default)]
-enum Open {
+enum Access {
     #[default]
     Closed,
     Reading(ReadOnlyDatabase),
@@ -48,18 +48,18 @@ impl File {
         }
     }
 
-    fn read(&self, open: &mut Open, table: Table<'_>) -> Result<Rows, redb::Error> {
-        if matches!(open, Open::Closed) && !is_blank(&self.path)? {
+    fn read(&self, open: &mut Access, table: Table<'_>) -> Result<Rows, redb::Error> {
+        if matches!(open, Access::Closed) && !is_blank(&self.path)? {
             *open = match builder().open_read_only(&self.path) {
                 // Its writer was killed, and only a writer can recover it.
-                Err(DatabaseError::RepairAborted) => Open::Writing(builder().open(&self.path)?),
-                opened => Open::Reading(opened?),
+                Err(DatabaseError::RepairAborted) => Access::Writing(builder().open(&self.path)?),
+                opened => Access::Reading(opened?),
             };
         }
         let snapshot = match open {
-            Open::Closed => return Ok(Rows::new()),
-            Open::Reading(database) => database.begin_read()?,
-            Open::Writing(database) => database.begin_read()?,
+            Access::Closed => return Ok(Rows::new()),
+            Access::Reading(database) => database.begin_read()?,
+            Access::Writing(database) => database.begin_read()?,
         };
         let mut tables = snapshot.list_tables()?;
         if let Some(other) = tables.find(|table| !table.name().starts_with(TABLE_PREFIX)) {
@@ -79,16 +79,16 @@ impl File {
 
     fn write(
         &self,
-        open: &mut Open,
+        open: &mut Access,
         table: Table<'_>,
         write: &Write,
     ) -> Result<Written, redb::Error> {
-        let Open::Writing(database) = open else {
-            *open = Open::Closed;
+        let Access::Writing(database) = open else {
+            *open = Access::Closed;
             if !self.path.try_exists()? {
                 create(&self.path)?;
             }
-            *open = Open::Writing(builder().create(&self.path)?);
+            *open = Access::Writing(builder().create(&self.path)?);
             return self.write(open, table, write);
         };
         let transaction = database.begin_write()?;
@@ -158,18 +158,18 @@ fn explain(error: redb::Error) -> StoreError {
 }
 
 impl Backend for File {
-    fn reach(&self) -> Reach {
-        Reach::File
+    fn scope(&self) -> StoreScope {
+        StoreScope::File
     }
 
     fn connect(self: Arc<Self>) -> Box<dyn Connection> {
-        Box::new(User::of(&self))
+        Box::new(FileConnection::of(&self))
     }
 }
 
-struct User(Arc<File>);
+struct FileConnection(Arc<File>);
 
-impl User {
+impl FileConnection {
     fn of(file: &Arc<File>) -> Self {
         file.users.fetch_add(1, Ordering::SeqCst);
         Self(file.clone())
@@ -178,7 +178,7 @@ impl User {
     fn with_table<T: Send + 'static>(
         &self,
         component: &str,
-        work: impl FnOnce(&File, &mut Open, Table<'_>) -> Result<T, redb::Error> + Send + 'static,
+        work: impl FnOnce(&File, &mut Access, Table<'_>) -> Result<T, redb::Error> + Send + 'static,
     ) -> Reply<'static, T> {
         // The work goes on if its caller is cancelled, so it is a user too.
         let (user, name) = (Self::of(&self.0), format!("{TABLE_PREFIX}{component}"));
@@ -187,14 +187,14 @@ impl User {
             let done = work(&user.0, &mut open, Table::new(&name));
             // After an I/O error, redb refuses everything until it is opened again.
             if done.is_err() {
-                *open = Open::Closed;
+                *open = Access::Closed;
             }
             done.map_err(explain)
         }))
     }
 }
 
-impl Connection for User {
+impl Connection for FileConnection {
     fn read<'a>(&'a mut self, component: &'a str) -> Reply<'a, Rows> {
         self.with_table(component, File::read)
     }
@@ -206,10 +206,10 @@ impl Connection for User {
     }
 }
 
-impl Drop for User {
+impl Drop for FileConnection {
     fn drop(&mut self) {
         if self.0.users.fetch_sub(1, Ordering::SeqCst) == 1 {
-            *self.0.open.lock() = Open::Closed;
+            *self.0.open.lock() = Access::Closed;
         }
     }
 }

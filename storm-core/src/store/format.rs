@@ -113,12 +113,12 @@ impl Header {
     }
 
     /// Carries on from the stored header.
-    pub(super) fn succeed(&mut self, stored: Self) {
+    pub(super) fn inherit(&mut self, stored: Self) {
         (self.owners, self.turn, self.era) = (stored.owners, stored.turn, stored.era);
     }
 
     /// Another number of tasks moves the keys, so it unseats every owner.
-    pub(super) fn seat(&mut self, token: u64, task: usize, tasks: usize) {
+    pub(super) fn set_owner(&mut self, token: u64, task: usize, tasks: usize) {
         if self.owners.len() != tasks {
             self.owners = vec![None; tasks];
         }

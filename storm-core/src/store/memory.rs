@@ -7,14 +7,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::format::{HEADER_KEY, Rows};
-use super::{Backend, Connection, Reach, Reply, Write, Written};
+use super::{Backend, Connection, Reply, StoreScope, Write, Written};
 
 #[derive(Default)]
 pub(super) struct Memory(Mutex<HashMap<String, Rows>>);
 
 impl Backend for Memory {
-    fn reach(&self) -> Reach {
-        Reach::Memory
+    fn scope(&self) -> StoreScope {
+        StoreScope::Memory
     }
 
     fn connect(self: Arc<Self>) -> Box<dyn Connection> {

@@ -77,10 +77,10 @@ impl Store {
         read.await.map_err(|error| self.blame(component, error))
     }
 
-    /// Who can see it. Part of the unstable [`seam`](crate::seam).
+    /// Who can see it. Part of the unstable [`internal`](crate::internal).
     #[doc(hidden)]
-    pub fn reach(&self) -> Reach {
-        self.0.reach()
+    pub fn scope(&self) -> StoreScope {
+        self.0.scope()
     }
 
     pub(super) fn connect(&self) -> Box<dyn Connection> {
@@ -114,7 +114,7 @@ impl fmt::Debug for Store {
 
 /// Who can see a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum StoreScope {
     /// One process, while it lives.
     Memory,
     /// One process at a time, on one machine.
@@ -125,7 +125,7 @@ pub enum Reach {
 
 /// It displays as the store's name in an error.
 trait Backend: fmt::Display + Send + Sync {
-    fn reach(&self) -> Reach;
+    fn scope(&self) -> StoreScope;
 
     /// Whatever must be opened is opened at the first use, and again after an error.
     fn connect(self: Arc<Self>) -> Box<dyn Connection>;

@@ -9,7 +9,7 @@ use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, RedisError};
 
 use super::error::{StoreError, StoreErrorKind};
 use super::format::Rows;
-use super::{Backend, Connection, Reach, Reply, Write, Written};
+use super::{Backend, Connection, Reply, StoreScope, Write, Written};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -48,24 +48,24 @@ impl Redis {
 }
 
 impl Backend for Redis {
-    fn reach(&self) -> Reach {
-        Reach::Network
+    fn scope(&self) -> StoreScope {
+        StoreScope::Network
     }
 
     fn connect(self: Arc<Self>) -> Box<dyn Connection> {
-        Box::new(Link {
+        Box::new(RedisConnection {
             server: self,
             socket: None,
         })
     }
 }
 
-struct Link {
+struct RedisConnection {
     server: Arc<Redis>,
     socket: Option<MultiplexedConnection>,
 }
 
-impl Link {
+impl RedisConnection {
     async fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, StoreError> {
         let mut socket = match self.socket.take() {
             Some(socket) => socket,
@@ -91,7 +91,7 @@ fn explain(error: RedisError) -> StoreError {
     }
 }
 
-impl Connection for Link {
+impl Connection for RedisConnection {
     fn read<'a>(&'a mut self, component: &'a str) -> Reply<'a, Rows> {
         Box::pin(async {
             let (key, mut rows, mut cursor) = (self.server.key(component), Rows::new(), 0_u64);

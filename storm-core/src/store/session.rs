@@ -71,9 +71,9 @@ impl Session {
             if !self.header.is_empty() {
                 let stored = Header::parse(&self.header)?;
                 stored.expect(contents)?;
-                header.succeed(stored);
+                header.inherit(stored);
             }
-            header.seat(self.token, task, tasks);
+            header.set_owner(self.token, task, tasks);
             if self.write(header.next_version(), Arc::default()).await? {
                 break;
             }
@@ -104,7 +104,7 @@ impl Session {
     }
 
     /// Ties the state to the batches of one coordinator, as another's ids would mean nothing to it.
-    pub(crate) fn follow(&mut self, era: u64) -> Result<()> {
+    pub(crate) fn check_era(&mut self, era: u64) -> Result<()> {
         if self.era.is_none() {
             self.era = Header::parse(&self.header)?.era;
         }
@@ -123,7 +123,7 @@ impl Session {
         changes.push(format::count_change(self.owner.task_index, commits));
         let changes = Arc::new(changes);
         let (mut delay, mut is_retry) = (FIRST_DELAY, false);
-        while let Err(error) = self.insist(&changes, is_retry).await {
+        while let Err(error) = self.commit_with_cas(&changes, is_retry).await {
             if error.kind() != Unavailable {
                 return Err(self.fatal(error));
             }
@@ -136,7 +136,7 @@ impl Session {
     }
 
     /// Commits, however often the task's siblings change the header.
-    async fn insist(
+    async fn commit_with_cas(
         &mut self,
         changes: &Arc<Vec<Change>>,
         is_retry: bool,

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use parking_lot::Mutex;
 
-use super::shared::Desk;
-use crate::ack::{Ledger, Root};
+use super::shared::TaskShared;
+use crate::ack::{AckDeltas, Root};
 use crate::channel::{Batch, Gate, Inbox, Message};
 
 /// What a task has been told to do. Once it drains or halts, there is no way back.
@@ -24,7 +24,7 @@ pub struct Mailbox(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    desk: Arc<Desk>,
+    shared: Arc<TaskShared>,
     command: AtomicU8,
     /// `None` once the task has ended.
     mail: Mutex<Option<Mail>>,
@@ -33,19 +33,19 @@ struct Shared {
 #[derive(Debug)]
 struct Mail {
     inbox: Inbox,
-    ledgers: Vec<Ledger>,
+    reports: Vec<AckDeltas>,
     renewals: Vec<Root>,
 }
 
 impl Mailbox {
-    pub(crate) fn with_desk(desk: Desk, queue_size: usize) -> Self {
+    pub(crate) fn new(shared: TaskShared, queue_size: usize) -> Self {
         let mail = Mail {
             inbox: Inbox::new(queue_size),
-            ledgers: Vec::new(),
+            reports: Vec::new(),
             renewals: Vec::new(),
         };
         Self(Arc::new(Shared {
-            desk: Arc::new(desk),
+            shared: Arc::new(shared),
             command: AtomicU8::new(Command::Pause as u8),
             mail: Mutex::new(Some(mail)),
         }))
@@ -62,10 +62,10 @@ impl Mailbox {
     }
 
     /// Tells a spout about its trees.
-    pub fn report(&self, ledger: Ledger) {
+    pub fn report(&self, deltas: AckDeltas) {
         self.post(|mail| {
-            mail.ledgers.push(ledger);
-            mail.ledgers.len() == 1
+            mail.reports.push(deltas);
+            mail.reports.len() == 1
         });
     }
 
@@ -80,7 +80,7 @@ impl Mailbox {
     fn post(&self, add: impl FnOnce(&mut Mail) -> bool) {
         let is_news = self.0.mail.lock().as_mut().is_some_and(add);
         if is_news {
-            self.0.desk.wake_task();
+            self.0.shared.wake_task();
         }
     }
 
@@ -89,7 +89,7 @@ impl Mailbox {
         let command = if active { Command::Run } else { Command::Pause };
         let unless_ending = |old| (old < Command::Drain as u8).then_some(command as u8);
         let _ = (self.0.command).fetch_update(Ordering::AcqRel, Ordering::Acquire, unless_ending);
-        self.0.desk.wake_task();
+        self.0.shared.wake_task();
     }
 
     /// Makes a spout act as if its source had ended. Bolts take no notice.
@@ -104,7 +104,7 @@ impl Mailbox {
 
     fn escalate(&self, command: Command) {
         self.0.command.fetch_max(command as u8, Ordering::AcqRel);
-        self.0.desk.wake_task();
+        self.0.shared.wake_task();
     }
 
     /// The number of tuples in the inbox.
@@ -119,7 +119,7 @@ impl Mailbox {
 
     /// Visits the roots that this task certainly has: those with a ticket, and those in its inbox.
     pub(crate) fn for_each_waiting(&self, mut visit: impl FnMut(Root)) {
-        self.0.desk.for_each_held(&mut visit);
+        self.0.shared.for_each_held(&mut visit);
         for batch in self
             .0
             .mail
@@ -137,8 +137,8 @@ impl Mailbox {
         ALL[usize::from(self.0.command.load(Ordering::Acquire))]
     }
 
-    pub(crate) fn desk(&self) -> &Arc<Desk> {
-        &self.0.desk
+    pub(crate) fn shared(&self) -> &Arc<TaskShared> {
+        &self.0.shared
     }
 
     pub(crate) fn take_message(&self) -> Option<Message> {
@@ -146,16 +146,16 @@ impl Mailbox {
     }
 
     /// Swaps a spout's mail with two empty lists.
-    pub(crate) fn take_reports(&self, ledgers: &mut Vec<Ledger>, renewals: &mut Vec<Root>) {
+    pub(crate) fn take_reports(&self, reports: &mut Vec<AckDeltas>, renewals: &mut Vec<Root>) {
         if let Some(mail) = &mut *self.0.mail.lock() {
-            std::mem::swap(&mut mail.ledgers, ledgers);
+            std::mem::swap(&mut mail.reports, reports);
             std::mem::swap(&mut mail.renewals, renewals);
         }
     }
 
     /// Drops what is left, which frees its senders.
     pub(crate) fn close(&self) {
-        self.0.desk.close();
+        self.0.shared.close();
         let _dropped_unlocked = self.0.mail.lock().take();
     }
 }

@@ -9,9 +9,9 @@ mod transport;
 
 pub(crate) use mailbox::Command;
 pub use mailbox::Mailbox;
-pub(crate) use shared::Desk;
-pub(crate) use slow_emits::{Parcel, Parcels};
-pub(crate) use staging::{Reader, Way, Writer};
+pub(crate) use shared::TaskShared;
+pub(crate) use slow_emits::{SlowEmit, SlowEmitQueue};
+pub(crate) use staging::{EmitPath, StagingReader, StagingWriter};
 pub(crate) use ticket::sealed::Parent;
 pub use ticket::{Anchors, Ticket};
 pub use transport::{Outgoing, Route, Target, TaskEvent, Transport};

@@ -7,25 +7,25 @@ use futures_util::task::AtomicWaker;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use slab::Slab;
 
-use crate::ack::{Anchor, Failure, FailureKind, Groups, HOLD, Ledger, Root, Roots};
+use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, Groups, HOLD, Root, Roots};
 use crate::stats::Meter;
 
 type Renew = Arc<dyn Fn(&[Root]) + Send + Sync>;
 
 /// Settlements wait here for the task, so that they reach the spout in order with its other sums.
-pub(crate) struct Desk {
+pub(crate) struct TaskShared {
     component: Arc<str>,
     state: Mutex<State>,
     waker: AtomicWaker,
 }
 
 struct State {
-    ledger: Ledger,
+    deltas: AckDeltas,
     /// The inputs that have a ticket.
     held: Slab<Held>,
     untracked_held: usize,
     /// The anchors of the batch that is being executed.
-    in_hand: (Vec<Anchor>, Groups),
+    current_batch: (Vec<Anchor>, Groups),
     /// Set while a crashed bolt is dropped, so that its tickets give the true reason.
     blame: Option<Failure>,
     renew: Option<Renew>,
@@ -38,13 +38,13 @@ struct Held {
     input: usize,
 }
 
-impl Desk {
+impl TaskShared {
     pub(crate) fn new(component: Arc<str>, meter: Meter) -> Self {
         let state = State {
-            ledger: Ledger::default(),
+            deltas: AckDeltas::default(),
             held: Slab::new(),
             untracked_held: 0,
-            in_hand: Default::default(),
+            current_batch: Default::default(),
             blame: None,
             renew: None,
             debug: false,
@@ -101,7 +101,7 @@ impl Desk {
     #[inline]
     pub(crate) fn hold(&self, roots: Roots, input: usize) -> usize {
         let mut state = self.state.lock();
-        state.ledger.add_each(&roots, HOLD);
+        state.deltas.add_each(&roots, HOLD);
         state.untracked_held += usize::from(roots.is_empty());
         state.held.insert(Held { roots, input })
     }
@@ -112,15 +112,15 @@ impl Desk {
         let mut state = self.state.lock();
         let Held { roots, input } = state.held.remove(key);
         // A task always collects the ledger before it parks.
-        let task_will_look = !state.ledger.is_empty();
+        let task_will_look = !state.deltas.is_empty();
         state.untracked_held -= usize::from(roots.is_empty());
         match &outcome {
             Ok(children) => {
-                state.ledger.add_each(&roots, children - 1 - HOLD);
+                state.deltas.add_each(&roots, children - 1 - HOLD);
                 state.meter.inputs[input].acked += 1;
             }
             Err(failure) => {
-                state.ledger.fail_each(&roots, failure);
+                state.deltas.fail_each(&roots, failure);
                 state.meter.inputs[input].fail(failure.kind());
             }
         }
@@ -145,12 +145,12 @@ impl Desk {
 
     /// Counts one more child for each of `roots`, which tickets of this desk hold open.
     pub(crate) fn count_child(&self, roots: &[Root]) {
-        self.state.lock().ledger.add_each(roots, 1);
+        self.state.lock().deltas.add_each(roots, 1);
         self.wake_task();
     }
 
     pub(crate) fn fail(&self, roots: &[Root], failure: &Failure) {
-        self.state.lock().ledger.fail_each(roots, failure);
+        self.state.lock().deltas.fail_each(roots, failure);
         self.wake_task();
     }
 
@@ -163,12 +163,12 @@ impl Desk {
         })
     }
 
-    pub(crate) fn blame_drops_on(&self, failure: Option<Failure>) {
+    pub(crate) fn set_drop_reason(&self, failure: Option<Failure>) {
         self.state.lock().blame = failure;
     }
 
-    pub(crate) fn collect_into(&self, ledger: &mut Ledger) {
-        ledger.append(&mut self.state.lock().ledger);
+    pub(crate) fn collect_into(&self, deltas: &mut AckDeltas) {
+        deltas.append(&mut self.state.lock().deltas);
     }
 
     /// How many tickets are out: all of them, and those of untracked inputs.
@@ -178,15 +178,19 @@ impl Desk {
     }
 
     /// Notes which trees the task is working on, in case one of them times out.
-    pub(crate) fn take_in_hand(&self, anchors: impl IntoIterator<Item = Anchor>, groups: &Groups) {
-        let in_hand = &mut self.state.lock().in_hand;
-        in_hand.0.clear();
-        in_hand.0.extend(anchors);
-        in_hand.1 = groups.clone();
+    pub(crate) fn set_current_batch(
+        &self,
+        anchors: impl IntoIterator<Item = Anchor>,
+        groups: &Groups,
+    ) {
+        let current_batch = &mut self.state.lock().current_batch;
+        current_batch.0.clear();
+        current_batch.0.extend(anchors);
+        current_batch.1 = groups.clone();
     }
 
-    pub(crate) fn for_each_in_hand(&self, visit: impl FnMut(Root)) {
-        let (anchors, groups) = &self.state.lock().in_hand;
+    pub(crate) fn for_each_current(&self, visit: impl FnMut(Root)) {
+        let (anchors, groups) = &self.state.lock().current_batch;
         let roots = anchors.iter().flat_map(|anchor| groups.roots(anchor));
         roots.copied().for_each(visit);
     }
@@ -198,7 +202,7 @@ impl Desk {
     }
 }
 
-impl Wake for Desk {
+impl Wake for TaskShared {
     fn wake(self: Arc<Self>) {
         self.wake_task();
     }
@@ -208,7 +212,7 @@ impl Wake for Desk {
     }
 }
 
-impl std::fmt::Debug for Desk {
+impl std::fmt::Debug for TaskShared {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Desk").field(&self.component).finish()
     }

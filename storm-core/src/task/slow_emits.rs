@@ -6,12 +6,12 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
 
-use super::shared::Desk;
+use super::shared::TaskShared;
 use crate::ack::{Anchor, Roots};
 use crate::api::TaskEnded;
 use crate::channel::TaskId;
 
-pub(crate) struct Parcel<T, Tag> {
+pub(crate) struct SlowEmit<T, Tag> {
     pub(crate) tuple: T,
     pub(crate) tag: Tag,
     /// Stands in for the tag of a bolt's tuple.
@@ -19,7 +19,7 @@ pub(crate) struct Parcel<T, Tag> {
     pub(crate) target: Option<TaskId>,
 }
 
-impl<T> Parcel<T, Anchor> {
+impl<T> SlowEmit<T, Anchor> {
     pub(crate) fn anchored(tuple: T, roots: Roots, target: Option<TaskId>) -> Self {
         Self {
             tuple,
@@ -32,14 +32,14 @@ impl<T> Parcel<T, Anchor> {
 
 /// Any task or thread can send. It is polled rather than awaited, which keeps the future of an
 /// emit small enough to inline.
-pub(crate) struct Parcels<T, Tag> {
-    pub(crate) desk: Arc<Desk>,
+pub(crate) struct SlowEmitQueue<T, Tag> {
+    pub(crate) shared: Arc<TaskShared>,
     capacity: usize,
     state: Mutex<State<T, Tag>>,
 }
 
 struct State<T, Tag> {
-    queue: VecDeque<Parcel<T, Tag>>,
+    queue: VecDeque<SlowEmit<T, Tag>>,
     /// Emits that wait for room, here or in the ring.
     waiting: Vec<Waker>,
     is_closed: bool,
@@ -53,15 +53,15 @@ impl<T, Tag> State<T, Tag> {
     }
 }
 
-impl<T, Tag> Parcels<T, Tag> {
-    pub(super) fn new(capacity: usize, desk: Arc<Desk>) -> Self {
+impl<T, Tag> SlowEmitQueue<T, Tag> {
+    pub(super) fn new(capacity: usize, shared: Arc<TaskShared>) -> Self {
         let state = State {
             queue: VecDeque::new(),
             waiting: Vec::new(),
             is_closed: false,
         };
         Self {
-            desk,
+            shared,
             capacity,
             state: Mutex::new(state),
         }
@@ -71,11 +71,11 @@ impl<T, Tag> Parcels<T, Tag> {
         self.state.lock().queue.len()
     }
 
-    /// Calls `parcel` only once it has a place.
+    /// Calls `emit` only once it has a place.
     pub(crate) fn poll_send(
         &self,
         cx: &mut Context<'_>,
-        parcel: impl FnOnce() -> Option<Parcel<T, Tag>>,
+        emit: impl FnOnce() -> Option<SlowEmit<T, Tag>>,
     ) -> Poll<Result<(), TaskEnded>> {
         let mut state = self.state.lock();
         if state.is_closed {
@@ -85,9 +85,9 @@ impl<T, Tag> Parcels<T, Tag> {
             state.wake_on_room(cx.waker());
             return Poll::Pending;
         }
-        state.queue.extend(parcel());
+        state.queue.extend(emit());
         drop(state);
-        self.desk.wake_task();
+        self.shared.wake_task();
         Poll::Ready(Ok(()))
     }
 
@@ -96,7 +96,7 @@ impl<T, Tag> Parcels<T, Tag> {
     }
 
     /// Takes up to `most` parcels, and wakes every emit that waits for room.
-    pub(crate) fn take(&self, most: usize) -> Vec<Parcel<T, Tag>> {
+    pub(crate) fn take(&self, most: usize) -> Vec<SlowEmit<T, Tag>> {
         let mut state = self.state.lock();
         let count = most.min(state.queue.len());
         let taken = state.queue.drain(..count).collect();

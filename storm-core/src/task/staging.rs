@@ -1,59 +1,62 @@
 //! Where emitted tuples wait until the executor routes them.
 //!
-//! User code borrows the [`Writer`] for as long as it runs, and the executor must be able to flush
+//! User code borrows the [`StagingWriter`] for as long as it runs, and the executor must be able to flush
 //! whenever that code waits. So the two hold the ends of a ring. What the ring cannot say or do
 //! (several anchors, a direct target, another thread) goes through a slower queue of parcels.
 
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use super::shared::Desk;
-use super::slow_emits::{Parcel, Parcels};
+use super::shared::TaskShared;
+use super::slow_emits::{SlowEmit, SlowEmitQueue};
 use crate::ack::Roots;
 use crate::channel::ring;
 
 /// Makes the two ends of one stream's staging, for `capacity` tuples.
-pub(crate) fn open<T, Tag>(capacity: usize, desk: &Arc<Desk>) -> (Writer<T, Tag>, Reader<T, Tag>) {
+pub(crate) fn open<T, Tag>(
+    capacity: usize,
+    shared: &Arc<TaskShared>,
+) -> (StagingWriter<T, Tag>, StagingReader<T, Tag>) {
     let (producer, ring) = ring::new(capacity);
-    let parcels = Arc::new(Parcels::new(capacity, desk.clone()));
+    let slow_emits = Arc::new(SlowEmitQueue::new(capacity, shared.clone()));
     (
-        Writer::new(producer, parcels.clone()),
-        Reader { ring, parcels },
+        StagingWriter::new(producer, slow_emits.clone()),
+        StagingReader { ring, slow_emits },
     )
 }
 
 /// The executor's end. It takes the ring's tuples before the parcels, which keeps their order.
-pub(crate) struct Reader<T, Tag> {
+pub(crate) struct StagingReader<T, Tag> {
     pub(crate) ring: ring::Consumer<(T, Tag)>,
-    pub(crate) parcels: Arc<Parcels<T, Tag>>,
+    pub(crate) slow_emits: Arc<SlowEmitQueue<T, Tag>>,
 }
 
-impl<T, Tag> Drop for Reader<T, Tag> {
+impl<T, Tag> Drop for StagingReader<T, Tag> {
     fn drop(&mut self) {
-        self.parcels.close();
+        self.slow_emits.close();
     }
 }
 
 /// The end that an output holds.
-pub(crate) struct Writer<T, Tag> {
+pub(crate) struct StagingWriter<T, Tag> {
     ring: ring::Producer<(T, Tag)>,
-    pub(crate) parcels: Arc<Parcels<T, Tag>>,
+    pub(crate) slow_emits: Arc<SlowEmitQueue<T, Tag>>,
     /// Own parcels may be waiting, and a tuple in the ring would overtake them.
     diverted: bool,
     has_yielded: bool,
 }
 
 /// Where a tuple can go now.
-pub(crate) enum Way {
+pub(crate) enum EmitPath {
     Ring,
-    Parcel,
+    SlowQueue,
 }
 
-impl<T, Tag> Writer<T, Tag> {
-    fn new(ring: ring::Producer<(T, Tag)>, parcels: Arc<Parcels<T, Tag>>) -> Self {
+impl<T, Tag> StagingWriter<T, Tag> {
+    fn new(ring: ring::Producer<(T, Tag)>, slow_emits: Arc<SlowEmitQueue<T, Tag>>) -> Self {
         Self {
             ring,
-            parcels,
+            slow_emits,
             diverted: false,
             has_yielded: false,
         }
@@ -61,10 +64,10 @@ impl<T, Tag> Writer<T, Tag> {
 
     /// A writer for another tokio task, which sends parcels only.
     pub(crate) fn detached(&self) -> Self {
-        Self::new(ring::new(0).0, self.parcels.clone())
+        Self::new(ring::new(0).0, self.slow_emits.clone())
     }
 
-    /// The one check of the fast path. When it fails, ask [`poll_way`](Self::poll_way).
+    /// The one check of the fast path. When it fails, ask [`poll_path`](Self::poll_path).
     #[inline(always)]
     pub(crate) fn has_room(&self) -> bool {
         self.ring.has_known_room()
@@ -82,18 +85,18 @@ impl<T, Tag> Writer<T, Tag> {
     }
 
     /// Waits for room in the ring, unless the tuple must go as a parcel.
-    pub(crate) fn poll_way(&mut self, cx: &mut Context<'_>) -> Poll<Way> {
-        if self.ring.capacity() == 0 || (self.diverted && self.parcels.len() > 0) {
-            return Poll::Ready(Way::Parcel);
+    pub(crate) fn poll_path(&mut self, cx: &mut Context<'_>) -> Poll<EmitPath> {
+        if self.ring.capacity() == 0 || (self.diverted && self.slow_emits.len() > 0) {
+            return Poll::Ready(EmitPath::SlowQueue);
         }
         self.diverted = false;
         if self.ring.look_for_room() {
             self.has_yielded = false;
-            return Poll::Ready(Way::Ring);
+            return Poll::Ready(EmitPath::Ring);
         }
         if std::mem::replace(&mut self.has_yielded, true) {
             // The executor runs in this same task, so it cannot make room just now.
-            self.parcels.wake_on_room(cx.waker());
+            self.slow_emits.wake_on_room(cx.waker());
         } else {
             // The executor empties the ring on this `Pending`, and other tasks get their turn.
             cx.waker().wake_by_ref();
@@ -101,16 +104,16 @@ impl<T, Tag> Writer<T, Tag> {
         Poll::Pending
     }
 
-    /// Calls `parcel` only once it has a place, so a cancelled emit has counted nothing.
-    pub(crate) fn poll_parcel(
+    /// Calls `emit` only once it has a place, so a cancelled emit has counted nothing.
+    pub(crate) fn poll_slow_emit(
         &mut self,
         cx: &mut Context<'_>,
-        parcel: impl FnOnce() -> Option<Parcel<T, Tag>>,
+        emit: impl FnOnce() -> Option<SlowEmit<T, Tag>>,
     ) -> Poll<()> {
         self.diverted = true;
         self.ring.forget_room();
         // Only a call that is being cancelled outlives its task.
-        self.parcels.poll_send(cx, parcel).map(drop)
+        self.slow_emits.poll_send(cx, emit).map(drop)
     }
 
     /// Takes the tuple out of `waiting` and stages it, once there is room.
@@ -136,11 +139,11 @@ impl<T, Tag> Writer<T, Tag> {
         cx: &mut Context<'_>,
         waiting: &mut Option<(T, Tag)>,
     ) -> Poll<()> {
-        match ready!(self.poll_way(cx)) {
-            Way::Ring => self.poll_emit(cx, waiting),
-            Way::Parcel => self.poll_parcel(cx, || {
+        match ready!(self.poll_path(cx)) {
+            EmitPath::Ring => self.poll_emit(cx, waiting),
+            EmitPath::SlowQueue => self.poll_slow_emit(cx, || {
                 let (tuple, tag) = waiting.take()?;
-                Some(Parcel {
+                Some(SlowEmit {
                     tuple,
                     tag,
                     roots: Roots::None,

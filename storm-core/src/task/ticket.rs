@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use super::shared::Desk;
+use super::shared::TaskShared;
 use crate::ack::{Failure, FailureKind, Roots};
 
 /// Stands for one input of a [`RichBolt`](crate::RichBolt) until it is acked or failed.
@@ -13,7 +13,7 @@ use crate::ack::{Failure, FailureKind, Roots};
 /// ticket can be kept, or sent to another task or thread. Dropping it fails the input at once.
 #[must_use = "a ticket that is dropped fails its input: call `ack` or `fail`"]
 pub struct Ticket {
-    desk: Arc<Desk>,
+    shared: Arc<TaskShared>,
     /// `None` once settled.
     key: Option<usize>,
     roots: Roots,
@@ -22,10 +22,10 @@ pub struct Ticket {
 
 impl Ticket {
     #[inline]
-    pub(crate) fn issue(desk: &Arc<Desk>, roots: Roots, input: usize) -> Self {
+    pub(crate) fn issue(shared: &Arc<TaskShared>, roots: Roots, input: usize) -> Self {
         Self {
-            desk: desk.clone(),
-            key: Some(desk.hold(roots.clone(), input)),
+            shared: shared.clone(),
+            key: Some(shared.hold(roots.clone(), input)),
             roots,
             children: AtomicI64::new(0),
         }
@@ -39,20 +39,23 @@ impl Ticket {
 
     /// Fails every tree that the input belongs to.
     pub fn fail(self) {
-        let failure = self.desk.failure(FailureKind::Failed);
+        let failure = self.shared.failure(FailureKind::Failed);
         self.fail_as(failure);
     }
 
     /// Fails every tree that the input belongs to, and tells their spouts why.
     pub fn fail_with(self, reason: impl fmt::Display) {
-        let failure = self.desk.failure(FailureKind::Failed).with_message(reason);
+        let failure = self
+            .shared
+            .failure(FailureKind::Failed)
+            .with_message(reason);
         self.fail_as(failure);
     }
 
     /// Gives the input's trees a whole message timeout again, from now.
     #[doc(alias = "resetTimeout")]
     pub fn reset_timeout(&self) {
-        self.desk.renew(&self.roots);
+        self.shared.renew(&self.roots);
     }
 
     pub(crate) fn roots(&self) -> &Roots {
@@ -73,7 +76,7 @@ impl Ticket {
     #[inline]
     fn settle(&mut self, outcome: Result<i64, Failure>) {
         if let Some(key) = self.key.take() {
-            self.desk.settle(key, outcome);
+            self.shared.settle(key, outcome);
         }
     }
 
@@ -81,9 +84,12 @@ impl Ticket {
     #[cold]
     fn refuse_foreign_use(&self) {
         let problem = "a ticket was used as an anchor by a task that it was not given to";
-        tracing::error!(component = &**self.desk.component(), "{problem}");
-        let failure = self.desk.failure(FailureKind::Failed).with_message(problem);
-        self.desk.fail(&self.roots, &failure);
+        tracing::error!(component = &**self.shared.component(), "{problem}");
+        let failure = self
+            .shared
+            .failure(FailureKind::Failed)
+            .with_message(problem);
+        self.shared.fail(&self.roots, &failure);
     }
 }
 
@@ -91,7 +97,7 @@ impl Drop for Ticket {
     #[inline]
     fn drop(&mut self) {
         if self.key.is_some() {
-            self.settle(Err(self.desk.reason_for_drop()));
+            self.settle(Err(self.shared.reason_for_drop()));
         }
     }
 }
@@ -117,11 +123,11 @@ impl Anchors for &Ticket {}
 impl<'a, I: IntoIterator<Item = &'a Ticket>> Anchors for I {}
 
 pub(crate) mod sealed {
-    use super::{Arc, Desk, Ordering, Roots, Ticket};
+    use super::{Arc, Ordering, Roots, TaskShared, Ticket};
 
     /// The task that emits.
     #[derive(Debug)]
-    pub struct Parent<'a>(pub(crate) &'a Arc<Desk>);
+    pub struct Parent<'a>(pub(crate) &'a Arc<TaskShared>);
 
     pub trait Adopt {
         /// `false` when unsure.
@@ -140,8 +146,8 @@ pub(crate) mod sealed {
         }
 
         #[inline]
-        fn adopt(self, Parent(desk): Parent<'_>) -> Roots {
-            if !Arc::ptr_eq(&self.desk, desk) {
+        fn adopt(self, Parent(shared): Parent<'_>) -> Roots {
+            if !Arc::ptr_eq(&self.shared, shared) {
                 self.refuse_foreign_use();
             }
             self.children.fetch_add(1, Ordering::Relaxed);
@@ -150,16 +156,16 @@ pub(crate) mod sealed {
     }
 
     impl<'a, I: IntoIterator<Item = &'a Ticket>> Adopt for I {
-        fn adopt(self, Parent(desk): Parent<'_>) -> Roots {
+        fn adopt(self, Parent(shared): Parent<'_>) -> Roots {
             let roots: Roots = (self.into_iter())
                 .inspect(|ticket| {
-                    if !Arc::ptr_eq(&ticket.desk, desk) {
+                    if !Arc::ptr_eq(&ticket.shared, shared) {
                         ticket.refuse_foreign_use();
                     }
                 })
                 .flat_map(|ticket| ticket.roots.iter().copied())
                 .collect();
-            desk.count_child(&roots);
+            shared.count_child(&roots);
             roots
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::ack::{Ledger, Root};
+use crate::ack::{AckDeltas, Root};
 use crate::channel::{Body, Gate, TaskId};
 
 /// Carries one task's output. No method may wait.
@@ -15,7 +15,7 @@ pub trait Transport: Send + Sync + 'static {
 
     /// Takes a bolt's sums and failures, always before the batches that they describe. A spout
     /// keeps its own.
-    fn report(&self, ledger: Ledger);
+    fn report(&self, deltas: AckDeltas);
 
     /// Starts the timeouts of a bolt's roots again. It is called from any thread.
     fn renew(&self, roots: &[Root]);

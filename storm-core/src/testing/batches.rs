@@ -34,7 +34,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         };
         self.post_signal(first, mark(2 * id, None));
         self.deliver(first, records);
-        for input in 0..self.rig.spec().data_inputs().len() {
+        for input in 0..self.harness.spec().data_inputs().len() {
             for &task in self.tasks_of(input) {
                 let total = if (input, task) == first { count } else { 0 };
                 self.post_signal((input, task), mark(2 * id + 1, Some(total)));
@@ -56,8 +56,11 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     }
 
     fn order(&self, attempt: Attempt, phase: Phase) -> Fed {
-        assert!(self.rig.spec().batch.is_some(), "it is not a batch bolt");
-        let input = self.rig.spec().data_inputs().len();
+        assert!(
+            self.harness.spec().batch.is_some(),
+            "it is not a batch bolt"
+        );
+        let input = self.harness.spec().data_inputs().len();
         let order = Order {
             attempt,
             phase,

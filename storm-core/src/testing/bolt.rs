@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::emits::outputs;
-use super::harness::Rig;
+use super::harness::TaskHarness;
 use super::{Emits, Fed, Outputs, stand_in};
 use crate::ack::{Anchor, Groups};
 use crate::api::Prototype;
@@ -28,7 +28,7 @@ use crate::tuple::{NoOutput, Tuple};
 pub struct BoltTest<B: Bolt<Kind>, Kind = BasicKind> {
     /// What the bolt has emitted, with the same fields as its collector.
     pub out: Outputs<B>,
-    pub(super) rig: Arc<Rig>,
+    pub(super) harness: Arc<TaskHarness>,
     /// Those that a batch bolt has been fed.
     pub(super) attempts: Vec<Attempt>,
     kind: PhantomData<fn() -> Kind>,
@@ -77,10 +77,10 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     /// # Errors
     /// With the error of `build`, or the error or panic of `prepare`.
     pub async fn start_in(builder: TopologyBuilder, bolt: &BoltRef<B, Kind>) -> Result<Self> {
-        let rig = Rig::start(builder, (bolt.builder, bolt.index)).await?;
+        let harness = TaskHarness::start(builder, (bolt.builder, bolt.index)).await?;
         let test = Self {
-            out: outputs::<B>(&rig),
-            rig,
+            out: outputs::<B>(&harness),
+            harness,
             attempts: Vec::new(),
             kind: PhantomData,
         };
@@ -101,7 +101,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     /// Like [`feed`](Self::feed) for several inputs, which arrive together.
     pub async fn feed_all(&mut self, inputs: impl IntoIterator<Item = B::Input>) -> Vec<Fed> {
         let records = inputs.into_iter().map(|input| {
-            let fed = self.plant();
+            let fed = self.start_tree();
             ((input, Anchor::one(fed.root)), fed)
         });
         let (records, fed) = records.unzip();
@@ -138,17 +138,17 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
 
     /// Waits until the bolt has no input left and no call in progress.
     pub async fn settle(&self) {
-        let desk = self.rig.mailbox.desk();
-        let has_calls = || B::CONCURRENT && desk.tickets_out().0 > 0;
-        let is_at_rest = || !has_calls() && desk.meter().is_idle();
+        let shared = self.harness.mailbox.shared();
+        let has_calls = || B::CONCURRENT && shared.tickets_out().0 > 0;
+        let is_at_rest = || !has_calls() && shared.meter().is_idle();
         let what = "the bolt's calls to return";
-        self.rig.driver.parked_with(what, is_at_rest).await;
+        self.harness.driver.parked_with(what, is_at_rest).await;
     }
 
     /// Lets exactly `span` pass, with every tick and timer on the way. Unless tokio's clock is
     /// paused, that takes as long.
     pub async fn advance(&mut self, span: Duration) {
-        self.rig.advance(span).await;
+        self.harness.advance(span).await;
     }
 
     /// Lets one tick period pass, and waits for that tick to return.
@@ -156,7 +156,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     /// # Panics
     /// If the bolt has no tick period.
     pub async fn tick(&mut self) {
-        let period = self.rig.settings.tick;
+        let period = self.harness.settings.tick;
         (self.advance(period.expect("the bolt has no tick period"))).await;
         self.settle().await;
     }
@@ -176,7 +176,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         (self.signal_from(stream, task_index, Signal::Exhausted)).await;
     }
 
-    /// Sends any signal. Part of the unstable [`seam`](crate::seam).
+    /// Sends any signal. Part of the unstable [`internal`](crate::internal).
     #[doc(hidden)]
     pub async fn signal_from<T: Tuple>(
         &mut self,
@@ -196,7 +196,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     pub async fn finish(&mut self) -> Result<()> {
         self.exhaust().await;
         self.broadcast(&Signal::Finished);
-        self.rig.ended().await
+        self.harness.ended().await
     }
 
     /// Stops the bolt as a shutdown does at its deadline, and waits for `cleanup`.
@@ -204,8 +204,8 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     /// # Errors
     /// As [`finish`](Self::finish).
     pub async fn stop(&mut self) -> Result<()> {
-        self.rig.mailbox.halt();
-        self.rig.ended().await
+        self.harness.mailbox.halt();
+        self.harness.ended().await
     }
 
     /// The bolt's output `stream`, which reads from the same tuples as [`out`](Self::out).
@@ -213,34 +213,36 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     /// # Panics
     /// If it is another component's.
     pub fn stream<T: Tuple>(&self, stream: &StreamRef<T>) -> Emits<T> {
-        Emits::of(&self.rig, stream)
+        Emits::of(&self.harness, stream)
     }
 
     /// The errors and panics that have been reported, oldest first.
     pub fn errors(&self) -> Vec<String> {
-        self.rig.errors()
+        self.harness.errors()
     }
 
     /// The task's counts, such as [`acked`](ComponentStats::acked) and restarts.
     pub fn stats(&self) -> ComponentStats {
-        self.rig.stats()
+        self.harness.stats()
     }
 
     pub(super) fn tasks_of(&self, input: usize) -> &[TaskId] {
-        self.rig.layout.tasks(self.rig.spec().inputs[input].source)
+        self.harness
+            .layout
+            .tasks(self.harness.spec().inputs[input].source)
     }
 
     pub(super) fn first_sender(&self) -> Sender {
         assert!(
-            self.rig.spec().inputs[0].conversion.is_none(),
+            self.harness.spec().inputs[0].conversion.is_none(),
             "the bolt's first stream is converted to its input: use `feed_from`"
         );
         (0, self.tasks_of(0)[0])
     }
 
     fn sender<T>(&self, stream: &StreamRef<T>, task_index: usize) -> Sender {
-        let wanted = self.rig.locate(stream);
-        let mut inputs = self.rig.spec().inputs.iter();
+        let wanted = self.harness.locate(stream);
+        let mut inputs = self.harness.spec().inputs.iter();
         let input = inputs.position(|input| (input.source, input.stream) == wanted);
         let input = input.expect("the bolt does not subscribe to this stream");
         let tasks = self.tasks_of(input);
@@ -252,21 +254,21 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         (input, tasks[task_index])
     }
 
-    fn plant(&self) -> Fed {
+    fn start_tree(&self) -> Fed {
         Fed {
-            rig: self.rig.clone(),
-            root: self.rig.recorder.log().plant(),
+            harness: self.harness.clone(),
+            root: self.harness.recorder.log().start_tree(),
         }
     }
 
     pub(super) fn deliver_tracked<T: Send + 'static>(&self, sender: Sender, tuple: T) -> Fed {
-        let fed = self.plant();
+        let fed = self.start_tree();
         self.deliver(sender, vec![(tuple, Anchor::one(fed.root))]);
         fed
     }
 
     pub(super) fn deliver<T: Send + 'static>(&self, sender: Sender, records: Vec<(T, Anchor)>) {
-        match self.rig.driver.end() {
+        match self.harness.driver.end() {
             None => self.post(sender, Body::Batch(Batch::new(records, Groups::default()))),
             Some(Ok(())) => panic!("the bolt was fed after its end"),
             Some(Err(error)) => panic!("the bolt was fed after its end: {error}"),
@@ -274,7 +276,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     }
 
     fn broadcast(&self, signal: &Signal) {
-        for input in 0..self.rig.spec().inputs.len() {
+        for input in 0..self.harness.spec().inputs.len() {
             for &task in self.tasks_of(input) {
                 self.post_signal((input, task), signal.clone());
             }
@@ -291,7 +293,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
             input,
             body,
         };
-        self.rig.mailbox.deliver(message, &Gate::new());
+        self.harness.mailbox.deliver(message, &Gate::new());
     }
 }
 

@@ -12,7 +12,7 @@ use crate::runtime::TaskFuture;
 const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Default)]
-pub(super) struct Motion {
+pub(super) struct DriverState {
     /// Whether the task waits, and nothing has woken it.
     pub(super) is_parked: bool,
     is_woken: bool,
@@ -20,14 +20,14 @@ pub(super) struct Motion {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Driver(watch::Sender<Motion>);
+pub(super) struct Driver(watch::Sender<DriverState>);
 
 impl Driver {
     pub(super) async fn drive(self: Arc<Self>, mut task: TaskFuture) {
         let waker = Waker::from(self.clone());
-        let mut motion = self.0.subscribe();
+        let mut state = self.0.subscribe();
         let end = loop {
-            self.0.send_modify(|motion| motion.is_woken = false);
+            self.0.send_modify(|state| state.is_woken = false);
             if let Poll::Ready(end) = task.as_mut().poll(&mut Context::from_waker(&waker)) {
                 break end;
             }
@@ -35,12 +35,12 @@ impl Driver {
             // has spawned needs a turn too.
             tokio::task::yield_now().await;
             tokio::task::yield_now().await;
-            (self.0).send_modify(|motion| motion.is_parked = !motion.is_woken);
-            let _ = motion.wait_for(|motion| motion.is_woken).await;
+            (self.0).send_modify(|state| state.is_parked = !state.is_woken);
+            let _ = state.wait_for(|state| state.is_woken).await;
         };
         drop(task);
         let end = end.map_err(|error| error.to_string());
-        self.0.send_modify(|motion| motion.end = Some(end));
+        self.0.send_modify(|state| state.end = Some(end));
     }
 
     pub(super) fn end(&self) -> Option<Result<(), String>> {
@@ -52,17 +52,17 @@ impl Driver {
     /// # Panics
     /// If that takes too long. `what` continues "waited for".
     pub(super) async fn parked_with(&self, what: &str, mut is_done: impl FnMut() -> bool) {
-        let mut motion = self.0.subscribe();
+        let mut state = self.0.subscribe();
         let reached = async {
             loop {
                 let (is_parked, has_ended) = {
-                    let motion = motion.borrow_and_update();
-                    (motion.is_parked, motion.end.is_some())
+                    let state = state.borrow_and_update();
+                    (state.is_parked, state.end.is_some())
                 };
                 if has_ended || (is_parked && is_done()) {
                     return;
                 }
-                let _ = motion.changed().await;
+                let _ = state.changed().await;
             }
         };
         let in_time = tokio::time::timeout(PATIENCE, reached).await.is_ok();
@@ -72,9 +72,9 @@ impl Driver {
 
 impl Wake for Driver {
     fn wake(self: Arc<Self>) {
-        self.0.send_modify(|motion| {
-            motion.is_woken = true;
-            motion.is_parked = false;
+        self.0.send_modify(|state| {
+            state.is_woken = true;
+            state.is_parked = false;
         });
     }
 }

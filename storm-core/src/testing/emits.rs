@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::Fed;
-use super::harness::Rig;
+use super::harness::TaskHarness;
 use crate::ack::Roots;
 use crate::api::{Component, MakePort, Port};
 use crate::builder::StreamRef;
@@ -26,8 +26,8 @@ impl Port for Recorded {
     type Of<T: Tuple> = Emits<T>;
 }
 
-pub(super) fn outputs<C: Component>(rig: &Arc<Rig>) -> Outputs<C> {
-    struct Maker<'a>(&'a Arc<Rig>, usize);
+pub(super) fn outputs<C: Component>(harness: &Arc<TaskHarness>) -> Outputs<C> {
+    struct Maker<'a>(&'a Arc<TaskHarness>, usize);
     impl MakePort<Recorded> for Maker<'_> {
         fn make<T: Tuple>(&mut self, _: &'static str) -> Emits<T> {
             if TypeId::of::<T>() == TypeId::of::<NoOutput>() {
@@ -37,38 +37,38 @@ pub(super) fn outputs<C: Component>(rig: &Arc<Rig>) -> Outputs<C> {
             Emits::at(self.0, self.1 - 1)
         }
     }
-    C::make_streams(&mut Maker(rig, 0))
+    C::make_streams(&mut Maker(harness, 0))
 }
 
 /// The unread tuples of one stream, oldest first.
 pub struct Emits<T> {
-    rig: Arc<Rig>,
+    harness: Arc<TaskHarness>,
     stream: usize,
     tuples: PhantomData<fn() -> T>,
 }
 
 impl<T: Tuple> Emits<T> {
-    fn at(rig: &Arc<Rig>, stream: usize) -> Self {
+    fn at(harness: &Arc<TaskHarness>, stream: usize) -> Self {
         Self {
-            rig: rig.clone(),
+            harness: harness.clone(),
             stream,
             tuples: PhantomData,
         }
     }
 
-    pub(super) fn of(rig: &Arc<Rig>, stream: &StreamRef<T>) -> Self {
-        let (component, stream) = rig.locate(stream);
+    pub(super) fn of(harness: &Arc<TaskHarness>, stream: &StreamRef<T>) -> Self {
+        let (component, stream) = harness.locate(stream);
         assert!(
-            component == rig.component,
+            component == harness.component,
             "the stream is not an output of `{}`",
-            rig.spec().id
+            harness.spec().id
         );
-        Self::at(rig, stream)
+        Self::at(harness, stream)
     }
 
     /// Whether there is nothing to read.
     pub fn is_empty(&self) -> bool {
-        let log = self.rig.recorder.log();
+        let log = self.harness.recorder.log();
         (log.streams.get(self.stream)).is_none_or(|unread| unread.is_empty())
     }
 
@@ -88,9 +88,13 @@ impl<T: Tuple> Emits<T> {
     /// # Panics
     /// If the component ends first, or after ten minutes on tokio's clock.
     pub async fn next(&self) -> Emit<T> {
-        (self.rig.driver.parked_with("an emit", || !self.is_empty())).await;
+        (self
+            .harness
+            .driver
+            .parked_with("an emit", || !self.is_empty()))
+        .await;
         let next = self.take_up_to(1).pop();
-        next.unwrap_or_else(|| match self.rig.driver.end() {
+        next.unwrap_or_else(|| match self.harness.driver.end() {
             Some(Err(error)) => panic!("the component ended before its next emit: {error}"),
             _ => panic!("the component ended before its next emit"),
         })
@@ -98,7 +102,7 @@ impl<T: Tuple> Emits<T> {
 
     fn take_up_to(&self, limit: usize) -> Vec<Emit<T>> {
         let mut emits = Vec::new();
-        let mut log = self.rig.recorder.log();
+        let mut log = self.harness.recorder.log();
         while emits.len() < limit
             && let Some(unread) = log.streams.get_mut(self.stream)
             && let Some((batch, task)) = unread.pop()
@@ -109,7 +113,7 @@ impl<T: Tuple> Emits<T> {
                 tuple,
                 roots: groups.owned_roots(anchor),
                 task,
-                rig: self.rig.clone(),
+                harness: self.harness.clone(),
             }));
             unread.unpop(Batch::new(records, groups), task);
         }
@@ -130,15 +134,15 @@ pub struct Emit<T> {
     pub tuple: T,
     pub(super) roots: Roots,
     task: Option<TaskId>,
-    rig: Arc<Rig>,
+    harness: Arc<TaskHarness>,
 }
 
 impl<T> Emit<T> {
     /// The inputs that a bolt anchored it to, in the order that they were fed.
     pub fn anchors(&self) -> Vec<Fed> {
-        let roots = (self.roots.iter()).filter(|_| self.rig.spec().role == Role::Bolt);
+        let roots = (self.roots.iter()).filter(|_| self.harness.spec().role == Role::Bolt);
         let fed = |&root| Fed {
-            rig: self.rig.clone(),
+            harness: self.harness.clone(),
             root,
         };
         roots.map(fed).collect()

@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::harness::Rig;
+use super::harness::TaskHarness;
 use crate::ack::{Failure, Root};
 
 /// An input that a bolt under test was given. It always tells the input's present state, and
 /// equals only its own clones.
 #[derive(Clone)]
 pub struct Fed {
-    pub(super) rig: Arc<Rig>,
+    pub(super) harness: Arc<TaskHarness>,
     pub(super) root: Root,
 }
 
@@ -32,7 +32,7 @@ impl Fed {
 
     /// How often the bolt has reset its timeout.
     pub fn timeout_resets(&self) -> usize {
-        self.rig.recorder.log().tree(self.root).renewals
+        self.harness.recorder.log().tree(self.root).renewals
     }
 
     /// Waits until it is acked or failed. A paused clock moves on meanwhile.
@@ -44,18 +44,18 @@ impl Fed {
     /// If the bolt ends first, or after ten minutes on tokio's clock.
     pub async fn outcome(&self) -> Result<(), Failure> {
         let what = "an input to be acked or failed";
-        (self.rig.driver.parked_with(what, || !self.is_pending())).await;
+        (self.harness.driver.parked_with(what, || !self.is_pending())).await;
         self.state().expect("the bolt ended with the input pending")
     }
 
     fn state(&self) -> Option<Result<(), Failure>> {
-        self.rig.recorder.log().tree(self.root).outcome.clone()
+        self.harness.recorder.log().tree(self.root).outcome.clone()
     }
 }
 
 impl PartialEq for Fed {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.rig, &other.rig) && self.root == other.root
+        Arc::ptr_eq(&self.harness, &other.harness) && self.root == other.root
     }
 }
 

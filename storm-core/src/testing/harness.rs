@@ -15,7 +15,7 @@ use crate::stats::ComponentStats;
 use crate::task::{Mailbox, Route};
 
 #[derive(Debug)]
-pub(super) struct Rig {
+pub(super) struct TaskHarness {
     pub(super) topology: Topology,
     pub(super) layout: Layout,
     pub(super) settings: Settings,
@@ -27,7 +27,7 @@ pub(super) struct Rig {
     task: AbortHandle,
 }
 
-impl Rig {
+impl TaskHarness {
     /// Starts the first task of one component, and waits for its `open` or `prepare`.
     pub(super) async fn start(
         mut builder: TopologyBuilder,
@@ -51,7 +51,7 @@ impl Rig {
         }
         let recorder = Arc::new(Recorder::new(spec.role, spec.streams.len()));
         let driver = Arc::<Driver>::default();
-        let rig = Self {
+        let harness = Self {
             settings: setup.settings.clone(),
             mailbox: setup.mailbox().clone(),
             task: tokio::spawn(driver.clone().drive(setup.launch(recorder.clone()))).abort_handle(),
@@ -62,10 +62,13 @@ impl Rig {
             driver,
             builder: owner,
         };
-        let is_ready = || rig.recorder.log().is_ready;
-        (rig.driver.parked_with("the component to start", is_ready)).await;
-        rig.driver.end().transpose()?;
-        Ok(Arc::new(rig))
+        let is_ready = || harness.recorder.log().is_ready;
+        (harness
+            .driver
+            .parked_with("the component to start", is_ready))
+        .await;
+        harness.driver.end().transpose()?;
+        Ok(Arc::new(harness))
     }
 
     pub(super) fn spec(&self) -> &ComponentSpec {
@@ -108,7 +111,7 @@ impl Rig {
     }
 }
 
-impl Drop for Rig {
+impl Drop for TaskHarness {
     fn drop(&mut self) {
         self.task.abort();
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::ack::{Failure, Ledger, Root};
+use crate::ack::{AckDeltas, Failure, Root};
 use crate::channel::{Batch, Body, Gate, GateGuard, TaskId};
 use crate::graph::Role;
 use crate::task::{Outgoing, Target, TaskEvent, Transport};
@@ -60,7 +60,7 @@ impl Recorder {
 }
 
 impl Log {
-    pub(super) fn plant(&mut self) -> Root {
+    pub(super) fn start_tree(&mut self) -> Root {
         self.inputs.push(Tree {
             count: 1,
             outcome: None,
@@ -133,12 +133,12 @@ impl Transport for Recorder {
         unread.batches.push_back((batch, task));
     }
 
-    fn report(&self, ledger: Ledger) {
+    fn report(&self, deltas: AckDeltas) {
         let mut log = self.log();
-        for (root, failure) in ledger.failures {
+        for (root, failure) in deltas.failures {
             log.tree(root).outcome.get_or_insert(Err(failure));
         }
-        for (root, delta) in ledger.sums {
+        for (root, delta) in deltas.sums {
             log.add(root, delta);
         }
     }

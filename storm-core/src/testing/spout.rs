@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::emits::outputs;
-use super::harness::Rig;
+use super::harness::TaskHarness;
 use super::{Emit, Emits, Outputs, StandIn};
-use crate::ack::{Failure, FailureKind, Ledger};
+use crate::ack::{AckDeltas, Failure, FailureKind};
 use crate::api::{Prototype, Spout};
 use crate::builder::{SpoutDeclarer, StreamRef, TopologyBuilder};
 use crate::error::Result;
@@ -25,7 +25,7 @@ use crate::tuple::Tuple;
 pub struct SpoutTest<S: Spout> {
     /// What the spout has emitted, with the same fields as its collector.
     pub out: Outputs<S>,
-    rig: Arc<Rig>,
+    harness: Arc<TaskHarness>,
 }
 
 impl<T: Tuple> SpoutTest<StandIn<T>> {
@@ -37,20 +37,20 @@ impl<T: Tuple> SpoutTest<StandIn<T>> {
     /// With the error of `build`, or the error or panic of `open`; or if the stream is a bolt's.
     pub async fn start_in(builder: TopologyBuilder, stream: &StreamRef<T>) -> Result<Self> {
         let address = stream.address;
-        let rig = launch(builder, (address.builder, address.component)).await?;
-        let out = Emits::of(&rig, stream);
-        Ok(Self { out, rig })
+        let harness = launch(builder, (address.builder, address.component)).await?;
+        let out = Emits::of(&harness, stream);
+        Ok(Self { out, harness })
     }
 }
 
-async fn launch(builder: TopologyBuilder, spout: (u64, usize)) -> Result<Arc<Rig>> {
-    let rig = Rig::start(builder, spout).await?;
-    if !rig.spec().inputs.is_empty() {
-        return Err(format!("`{}` is not a spout", rig.spec().id).into());
+async fn launch(builder: TopologyBuilder, spout: (u64, usize)) -> Result<Arc<TaskHarness>> {
+    let harness = TaskHarness::start(builder, spout).await?;
+    if !harness.spec().inputs.is_empty() {
+        return Err(format!("`{}` is not a spout", harness.spec().id).into());
     }
-    rig.mailbox.set_active(true);
-    rig.catch_up().await;
-    Ok(rig)
+    harness.mailbox.set_active(true);
+    harness.catch_up().await;
+    Ok(harness)
 }
 
 impl<S: Spout> SpoutTest<S> {
@@ -79,16 +79,16 @@ impl<S: Spout> SpoutTest<S> {
         let mut t = TopologyBuilder::new();
         settings(t.spout("spout", spout));
         let spout = (t.serial, 0);
-        let rig = launch(t, spout).await?;
-        let out = outputs::<S>(&rig);
-        Ok(Self { out, rig })
+        let harness = launch(t, spout).await?;
+        let out = outputs::<S>(&harness);
+        Ok(Self { out, harness })
     }
 
     /// Completes the tree of `emit`. Nothing happens if it is untracked or has had its outcome.
     pub async fn ack<T>(&mut self, emit: &Emit<T>) {
-        let mut ledger = Ledger::default();
-        ledger.add_each(&emit.roots, -1);
-        self.report(ledger).await;
+        let mut deltas = AckDeltas::default();
+        deltas.add_each(&emit.roots, -1);
+        self.report(deltas).await;
     }
 
     /// Fails the tree of `emit`, as a bolt would.
@@ -99,38 +99,38 @@ impl<S: Spout> SpoutTest<S> {
 
     /// Fails the tree of `emit` for a reason of the test's choice.
     pub async fn fail_with<T>(&mut self, emit: &Emit<T>, failure: Failure) {
-        let mut ledger = Ledger::default();
-        ledger.fail_each(&emit.roots, &failure);
-        self.report(ledger).await;
+        let mut deltas = AckDeltas::default();
+        deltas.fail_each(&emit.roots, &failure);
+        self.report(deltas).await;
     }
 
-    async fn report(&mut self, ledger: Ledger) {
-        self.rig.mailbox.report(ledger);
-        self.rig.catch_up().await;
+    async fn report(&mut self, deltas: AckDeltas) {
+        self.harness.mailbox.report(deltas);
+        self.harness.catch_up().await;
     }
 
     /// Stops the spout from reading its source. It still hears outcomes.
     pub async fn deactivate(&mut self) {
-        self.rig.mailbox.set_active(false);
-        self.rig.catch_up().await;
+        self.harness.mailbox.set_active(false);
+        self.harness.catch_up().await;
     }
 
     /// Lets the spout read its source again.
     pub async fn activate(&mut self) {
-        self.rig.mailbox.set_active(true);
-        self.rig.catch_up().await;
+        self.harness.mailbox.set_active(true);
+        self.harness.catch_up().await;
     }
 
     /// Lets exactly `span` pass, with every timer and timeout on the way. Unless tokio's clock is
     /// paused, that takes as long. With a zero span, the spout just reads what its source has.
     pub async fn advance(&mut self, span: Duration) {
-        self.rig.advance(span).await;
+        self.harness.advance(span).await;
     }
 
     /// Whether the spout has been closed. It is once its source has ended and it has heard every
     /// outcome.
     pub fn has_ended(&self) -> bool {
-        self.rig.driver.end().is_some()
+        self.harness.driver.end().is_some()
     }
 
     /// Drains the spout as a shutdown does, and waits for `close`. What is pending times out.
@@ -138,10 +138,10 @@ impl<S: Spout> SpoutTest<S> {
     /// # Errors
     /// If the spout met a fatal error or passed the restart limit, now or earlier.
     pub async fn finish(&mut self) -> Result<()> {
-        self.rig.topology.graph.close_inlets();
-        self.rig.mailbox.drain();
-        self.rig.recorder.log().lift_limit();
-        self.rig.ended().await
+        self.harness.topology.graph.close_inlets();
+        self.harness.mailbox.drain();
+        self.harness.recorder.log().lift_limit();
+        self.harness.ended().await
     }
 
     /// Stops the spout at once, and waits for `close`. What is pending fails as stopped.
@@ -149,8 +149,8 @@ impl<S: Spout> SpoutTest<S> {
     /// # Errors
     /// As [`finish`](Self::finish).
     pub async fn stop(&mut self) -> Result<()> {
-        self.rig.mailbox.halt();
-        self.rig.ended().await
+        self.harness.mailbox.halt();
+        self.harness.ended().await
     }
 
     /// The spout's output `stream`, such as its dead letters.
@@ -158,17 +158,17 @@ impl<S: Spout> SpoutTest<S> {
     /// # Panics
     /// If it is another component's.
     pub fn stream<T: Tuple>(&self, stream: &StreamRef<T>) -> Emits<T> {
-        Emits::of(&self.rig, stream)
+        Emits::of(&self.harness, stream)
     }
 
     /// The errors and panics that have been reported, oldest first.
     pub fn errors(&self) -> Vec<String> {
-        self.rig.errors()
+        self.harness.errors()
     }
 
     /// The task's counts, such as [`pending`](ComponentStats::pending) and restarts.
     pub fn stats(&self) -> ComponentStats {
-        self.rig.stats()
+        self.harness.stats()
     }
 }
 

@@ -12,7 +12,7 @@ use crate::ack::{Anchor, Failure, HOLD, Record, Root, Roots};
 use crate::api::{Basic, BasicBolt, Collector};
 use crate::error::Result;
 use crate::runtime::launcher::{BasicKind, Bolt, Factory, Launcher};
-use crate::runtime::task::{Step, Task};
+use crate::runtime::task::{Task, TaskResult};
 use crate::unwind::catch_async;
 
 impl<B: BasicBolt> Bolt<BasicKind> for B {
@@ -43,17 +43,17 @@ impl<B: BasicBolt> Operator for AutoAck<B> {
         limit: usize,
         out: &mut Self::Out,
         outbox: &mut BoltOutbox,
-    ) -> Step {
-        let task = outbox.post.task.clone();
+    ) -> TaskResult {
+        let task = outbox.sends.task.clone();
         let waiting = inputs.records.len();
         let mut current = Anchor::NONE;
         anchor_to::<B>(out, &Roots::None);
-        let lap = self.execute_until_error(inputs, limit, &mut current, out, outbox, &task);
-        let judged = task.judge(catch_async(lap).await);
+        let chunk = self.execute_until_error(inputs, limit, &mut current, out, outbox, &task);
+        let result = task.split_result(catch_async(chunk).await);
         anchor_to::<B>(out, &Roots::None);
-        let acked = waiting - inputs.records.len() - usize::from(judged.is_err());
-        task.desk.meter().inputs[inputs.input].acked += acked as u64;
-        judged.or_else(|(failure, step)| {
+        let acked = waiting - inputs.records.len() - usize::from(result.is_err());
+        task.shared.meter().inputs[inputs.input].acked += acked as u64;
+        result.or_else(|(failure, step)| {
             fail(
                 inputs.groups.roots(&current),
                 inputs.input,
@@ -90,17 +90,17 @@ impl<B: BasicBolt> AutoAck<B> {
         let is_plain = inputs.groups.is_empty() && !debug;
         let rest = inputs.records.len().saturating_sub(limit);
         let (groups, waker) = (&inputs.groups, &task.waker);
-        let mut lap = Lap {
+        let mut chunk = Chunk {
             records: std::mem::take(&mut inputs.records),
             current: Anchor::NONE,
             lenders: (&mut inputs.records, current),
         };
-        while lap.records.len() > rest {
+        while chunk.records.len() > rest {
             // Unlike `while let`, this leaves no `Option` to be stored in the future.
-            let Some((tuple, anchor)) = lap.records.next() else {
+            let Some((tuple, anchor)) = chunk.records.next() else {
                 break;
             };
-            lap.current = anchor;
+            chunk.current = anchor;
             if is_plain {
                 anchor_to_one::<B>(out, anchor);
             } else {
@@ -113,20 +113,21 @@ impl<B: BasicBolt> AutoAck<B> {
                     result.map(|()| 0)?
                 } else {
                     // The pump lets children go, and they may be done before their parent is.
-                    (outbox.post.ledger).add_each(groups.roots(&lap.current), HOLD);
+                    (outbox.sends.deltas).add_each(groups.roots(&chunk.current), HOLD);
                     outbox.finish(call).await.map(|()| HOLD)?
                 }
             };
             let delta = take_children::<B>(out) - 1 - hold;
             if !is_plain {
-                (outbox.post.ledger).add_each(groups.roots(&lap.current), delta);
+                (outbox.sends.deltas).add_each(groups.roots(&chunk.current), delta);
                 if debug {
-                    task.desk.log_settlement(groups.roots(&lap.current), None);
+                    task.shared
+                        .log_settlement(groups.roots(&chunk.current), None);
                 }
             } else if delta != 0
-                && let Some(root) = lap.current.root()
+                && let Some(root) = chunk.current.root()
             {
-                outbox.post.ledger.add(root, delta);
+                outbox.sends.deltas.add(root, delta);
             }
         }
         Ok(())
@@ -135,13 +136,13 @@ impl<B: BasicBolt> AutoAck<B> {
 
 /// What changes with each tuple. The loop's future owns it, which saves loading a pointer
 /// for each access. It goes back however the loop ends.
-struct Lap<'a, T> {
+struct Chunk<'a, T> {
     records: vec::IntoIter<Record<T>>,
     current: Anchor,
     lenders: (&'a mut vec::IntoIter<Record<T>>, &'a mut Anchor),
 }
 
-impl<T> Drop for Lap<'_, T> {
+impl<T> Drop for Chunk<'_, T> {
     fn drop(&mut self) {
         std::mem::swap(self.lenders.0, &mut self.records);
         *self.lenders.1 = self.current;
@@ -150,10 +151,10 @@ impl<T> Drop for Lap<'_, T> {
 
 #[cold]
 pub(crate) fn fail(roots: &[Root], input: usize, failure: &Failure, outbox: &mut BoltOutbox) {
-    outbox.post.ledger.fail_each(roots, failure);
-    let task = &outbox.post.task;
-    task.desk.meter().inputs[input].fail(failure.kind());
+    outbox.sends.deltas.fail_each(roots, failure);
+    let task = &outbox.sends.task;
+    task.shared.meter().inputs[input].fail(failure.kind());
     if task.setup.settings.debug {
-        task.desk.log_settlement(roots, Some(failure));
+        task.shared.log_settlement(roots, Some(failure));
     }
 }

@@ -8,41 +8,41 @@ use futures_core::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::outputs::BoltOutbox;
-use crate::ack::{Ledger, Root};
+use crate::ack::{AckDeltas, Root};
 use crate::api::State;
 use crate::error::{Error, Result};
-use crate::runtime::deadline::Alarm;
-use crate::runtime::task::{Crash, Step, Task};
+use crate::runtime::deadline::Deadline;
+use crate::runtime::task::{Task, TaskExit, TaskResult};
 use crate::store::{Change, Contents, Session, StateKey, StateValue};
-use crate::task::Desk;
+use crate::task::TaskShared;
 use crate::unwind::catch;
 
 /// A lull this long starts a commit early. The spouts may be waiting at max pending.
 const LULL: Duration = Duration::from_millis(5);
 
 /// An operator changes `state`, passes each input to [`hold`](Self::hold), and forwards `is_due`,
-/// `attend`, `has_room` and `is_working`. Dropping it fails the inputs that are not committed.
-pub(crate) struct Keeper<K, V> {
+/// `run_due_work`, `has_room` and `is_working`. Dropping it fails the inputs that are not committed.
+pub(crate) struct StateCommitter<K, V> {
     pub(crate) state: State<K, V>,
     task: Task,
     /// The inputs whose changes are only in memory.
     held: Held,
-    writer: Writer,
+    commit: Commit,
     /// Set while anything waits for a commit.
-    interval: Alarm,
-    lull: Alarm,
+    interval: Deadline,
+    lull: Deadline,
     has_new_input: bool,
     is_overdue: bool,
 }
 
-enum Writer {
+enum Commit {
     Idle(Session),
     Writing(BoxFuture<'static, Result<Session>>, Held),
     Written(Result<Session>, Held),
     Broken,
 }
 
-impl<K: StateKey, V: StateValue> Keeper<K, V> {
+impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
     /// Loads the task's keys. The bolt's spec must have been told to `keep_state`.
     pub(crate) async fn open(task: &Task, contents: Contents) -> Result<Self> {
         let (session, entries) = Session::open(task.context.as_owner(), contents).await?;
@@ -50,9 +50,9 @@ impl<K: StateKey, V: StateValue> Keeper<K, V> {
             state: State::loaded(entries),
             task: task.clone(),
             held: Held::new(task),
-            writer: Writer::Idle(session),
-            interval: Alarm::default(),
-            lull: Alarm::default(),
+            commit: Commit::Idle(session),
+            interval: Deadline::default(),
+            lull: Deadline::default(),
             has_new_input: false,
             is_overdue: false,
         })
@@ -67,17 +67,17 @@ impl<K: StateKey, V: StateValue> Keeper<K, V> {
     }
 
     pub(crate) fn is_due(&mut self) -> bool {
-        if let Writer::Writing(commit, _) = &mut self.writer
+        if let Commit::Writing(commit, _) = &mut self.commit
             && let Poll::Ready(result) = commit.as_mut().poll(&mut self.task.poll_context())
-            && let Writer::Writing(_, held) = std::mem::replace(&mut self.writer, Writer::Broken)
+            && let Commit::Writing(_, held) = std::mem::replace(&mut self.commit, Commit::Broken)
         {
-            self.writer = Writer::Written(result, held);
+            self.commit = Commit::Written(result, held);
         }
         let is_wanted = self.wants_commit();
-        match self.writer {
-            Writer::Idle(_) => is_wanted,
-            Writer::Written(..) => true,
-            Writer::Writing(..) | Writer::Broken => false,
+        match self.commit {
+            Commit::Idle(_) => is_wanted,
+            Commit::Written(..) => true,
+            Commit::Writing(..) | Commit::Broken => false,
         }
     }
 
@@ -86,41 +86,41 @@ impl<K: StateKey, V: StateValue> Keeper<K, V> {
             return false;
         }
         (self.interval).set_unless_running(self.task.setup.settings.commit_interval);
-        self.is_overdue = self.interval.rung(&self.task).is_some();
+        self.is_overdue = self.interval.poll_elapsed(&self.task).is_some();
         if std::mem::take(&mut self.has_new_input) {
             self.lull.set(Instant::now() + LULL);
         }
-        self.is_overdue || self.lull.rung(&self.task).is_some()
+        self.is_overdue || self.lull.poll_elapsed(&self.task).is_some()
     }
 
     /// Acks what has been committed, or starts a commit. It does nothing unless that is due.
-    pub(crate) fn attend(&mut self, outbox: &mut BoltOutbox) -> Step {
+    pub(crate) fn run_due_work(&mut self, outbox: &mut BoltOutbox) -> TaskResult {
         if !self.is_due() {
             return Ok(());
         }
-        self.writer = match std::mem::replace(&mut self.writer, Writer::Broken) {
-            Writer::Idle(session) => self.start_commit(session).map_err(Crash::Fatal)?,
-            Writer::Written(result, held) => {
-                let session = result.map_err(Crash::Fatal)?;
-                held.ack(&self.task, &mut outbox.post.ledger);
-                Writer::Idle(session)
+        self.commit = match std::mem::replace(&mut self.commit, Commit::Broken) {
+            Commit::Idle(session) => self.start_commit(session).map_err(TaskExit::Fatal)?,
+            Commit::Written(result, held) => {
+                let session = result.map_err(TaskExit::Fatal)?;
+                held.ack(&self.task, &mut outbox.sends.deltas);
+                Commit::Idle(session)
             }
             other => other,
         };
         Ok(())
     }
 
-    fn start_commit(&mut self, mut session: Session) -> Result<Writer> {
+    fn start_commit(&mut self, mut session: Session) -> Result<Commit> {
         let changes = encoded(|| self.state.take_changes())?;
         let held = std::mem::replace(&mut self.held, Held::new(&self.task));
         self.interval.clear();
         self.lull.clear();
         self.is_overdue = false;
         if changes.is_empty() {
-            return Ok(Writer::Written(Ok(session), held));
+            return Ok(Commit::Written(Ok(session), held));
         }
         let commit = async move { session.commit(changes).await.map(|()| session) };
-        Ok(Writer::Writing(Box::pin(commit), held))
+        Ok(Commit::Writing(Box::pin(commit), held))
     }
 
     /// `false` while the store is a whole interval behind, so that held inputs do not pile up.
@@ -130,8 +130,8 @@ impl<K: StateKey, V: StateValue> Keeper<K, V> {
 
     /// Whether any input waits for a commit.
     pub(crate) fn is_working(&self) -> bool {
-        match &self.writer {
-            Writer::Writing(_, held) | Writer::Written(_, held) if !held.is_empty() => true,
+        match &self.commit {
+            Commit::Writing(_, held) | Commit::Written(_, held) if !held.is_empty() => true,
             _ => !self.held.is_empty(),
         }
     }
@@ -142,11 +142,11 @@ impl<K: StateKey, V: StateValue> Keeper<K, V> {
         if self.is_working() {
             return Ok(());
         }
-        let mut session = match std::mem::replace(&mut self.writer, Writer::Broken) {
-            Writer::Idle(session) => session,
-            Writer::Writing(commit, _) => commit.await?,
-            Writer::Written(result, _) => result?,
-            Writer::Broken => return Ok(()),
+        let mut session = match std::mem::replace(&mut self.commit, Commit::Broken) {
+            Commit::Idle(session) => session,
+            Commit::Writing(commit, _) => commit.await?,
+            Commit::Written(result, _) => result?,
+            Commit::Broken => return Ok(()),
         };
         match encoded(|| self.state.take_changes())? {
             changes if changes.is_empty() => Ok(()),
@@ -169,8 +169,8 @@ pub(crate) fn encoded<E: std::fmt::Display>(
 
 /// Open inputs, as runs of one root.
 struct Held {
-    desk: Arc<Desk>,
-    acks: Ledger,
+    shared: Arc<TaskShared>,
+    acks: AckDeltas,
     /// For each subscription.
     counts: Vec<u64>,
 }
@@ -178,8 +178,8 @@ struct Held {
 impl Held {
     fn new(task: &Task) -> Self {
         Self {
-            desk: task.desk.clone(),
-            acks: Ledger::default(),
+            shared: task.shared.clone(),
+            acks: AckDeltas::default(),
             counts: vec![0; task.setup.spec().inputs.len()],
         }
     }
@@ -192,13 +192,13 @@ impl Held {
         self.acks.sums.iter().map(|(root, _)| *root).collect()
     }
 
-    fn ack(mut self, task: &Task, ledger: &mut Ledger) {
+    fn ack(mut self, task: &Task, deltas: &mut AckDeltas) {
         if task.setup.settings.debug {
-            self.desk.log_settlement(&self.roots(), None);
+            self.shared.log_settlement(&self.roots(), None);
         }
-        ledger.append(&mut self.acks);
+        deltas.append(&mut self.acks);
         for (input, count) in self.counts.drain(..).enumerate() {
-            self.desk.meter().inputs[input].acked += count;
+            self.shared.meter().inputs[input].acked += count;
         }
     }
 }
@@ -208,10 +208,10 @@ impl Drop for Held {
         if self.is_empty() {
             return;
         }
-        let failure = self.desk.reason_for_drop();
-        self.desk.fail(&self.roots(), &failure);
-        for (tally, &count) in self.desk.meter().inputs.iter_mut().zip(&self.counts) {
-            (0..count).for_each(|_| tally.fail(failure.kind()));
+        let failure = self.shared.reason_for_drop();
+        self.shared.fail(&self.roots(), &failure);
+        for (counts, &count) in self.shared.meter().inputs.iter_mut().zip(&self.counts) {
+            (0..count).for_each(|_| counts.fail(failure.kind()));
         }
     }
 }

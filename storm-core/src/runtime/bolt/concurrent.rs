@@ -20,7 +20,7 @@ use crate::api::{
 };
 use crate::error::Result;
 use crate::runtime::launcher::{Bolt, ConcurrentKind, Factory, Launcher};
-use crate::runtime::task::{Crash, Step, Task};
+use crate::runtime::task::{Task, TaskExit, TaskResult};
 use crate::task::Ticket;
 use crate::tuple::Tuple;
 use crate::unwind::catch_async;
@@ -42,7 +42,7 @@ impl<B: ConcurrentBolt> Bolt<ConcurrentKind> for B {
 /// Runs each call as a tokio task, so that it goes on whatever the bolt's own task waits for.
 struct Concurrent<B: ConcurrentBolt> {
     bolt: Arc<B>,
-    calls: JoinSet<(Collector<B>, Step)>,
+    calls: JoinSet<(Collector<B>, TaskResult)>,
     limit: usize,
     spare_collectors: Vec<Collector<B>>,
 }
@@ -82,14 +82,14 @@ impl<B: ConcurrentBolt> Operator for Concurrent<B> {
         limit: usize,
         out: &mut Self::Out,
         outbox: &mut BoltOutbox,
-    ) -> Step {
+    ) -> TaskResult {
         let Inputs {
             records,
             groups,
             input,
             ..
         } = inputs;
-        let task = &outbox.post.task;
+        let task = &outbox.sends.task;
         for (tuple, anchor) in records
             .by_ref()
             .take(limit.min(self.limit - self.calls.len()))
@@ -100,7 +100,7 @@ impl<B: ConcurrentBolt> Operator for Concurrent<B> {
                 .pop()
                 .unwrap_or_else(|| detach::<B>(out));
             anchor_to::<B>(&mut out, &roots);
-            let ticket = Ticket::issue(&task.desk, roots, *input);
+            let ticket = Ticket::issue(&task.shared, roots, *input);
             let call =
                 call(self.bolt.clone(), tuple, *input, ticket, out, task.clone()).in_current_span();
             if task.setup.spec().blocking {
@@ -120,13 +120,13 @@ impl<B: ConcurrentBolt> Operator for Concurrent<B> {
         self.exclusive()?.cleanup(out).await
     }
 
-    fn poll_background(&mut self, cx: &mut Context<'_>) -> Poll<Step> {
+    fn poll_background(&mut self, cx: &mut Context<'_>) -> Poll<TaskResult> {
         match self.calls.poll_join_next(cx) {
             Poll::Ready(Some(Ok((collector, step)))) => {
                 self.spare_collectors.push(collector);
                 Poll::Ready(step)
             }
-            Poll::Ready(Some(Err(lost))) => Poll::Ready(Err(Crash::Fatal(lost.into()))),
+            Poll::Ready(Some(Err(lost))) => Poll::Ready(Err(TaskExit::Fatal(lost.into()))),
             Poll::Ready(None) | Poll::Pending => Poll::Pending,
         }
     }
@@ -151,11 +151,11 @@ async fn call<B: ConcurrentBolt>(
     ticket: Ticket,
     mut out: Collector<B>,
     task: Task,
-) -> (Collector<B>, Step) {
+) -> (Collector<B>, TaskResult) {
     let start = Instant::now();
     let called = catch_async(async { bolt.execute(tuple, &mut out).await }).await;
-    task.desk.meter().inputs[input].time(start.elapsed(), 1);
-    match task.judge(called) {
+    task.shared.meter().inputs[input].time(start.elapsed(), 1);
+    match task.split_result(called) {
         Ok(()) => {
             ticket.ack_with_children(take_children::<B>(&mut out));
             (out, Ok(()))

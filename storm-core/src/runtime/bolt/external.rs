@@ -1,27 +1,27 @@
-//! Driving a [`GuestBolt`].
+//! Driving a [`ExternalBolt`].
 
 use super::inputs::Inputs;
 use super::operator::Operator;
 use super::outputs::BoltOutbox;
 use super::{outputs, task};
-use crate::api::{AnyTuple, GuestBolt, Rich, RichCollector};
+use crate::api::{AnyTuple, ExternalBolt, Rich, RichCollector};
 use crate::error::Result;
-use crate::runtime::launcher::{Bolt, Factory, GuestKind, Launcher};
-use crate::runtime::task::{Step, Task};
+use crate::runtime::launcher::{Bolt, ExternalKind, Factory, Launcher};
+use crate::runtime::task::{Task, TaskResult};
 use crate::task::Ticket;
 
-impl<B: GuestBolt> Bolt<GuestKind> for B {
+impl<B: ExternalBolt> Bolt<ExternalKind> for B {
     type Input = AnyTuple;
     const TICKETS: bool = true;
 
     fn launcher(factory: Factory<Self>) -> Launcher {
-        task::launcher(factory.map(Guest))
+        task::launcher(factory.map(External))
     }
 }
 
-struct Guest<B>(B);
+struct External<B>(B);
 
-impl<B: GuestBolt> Operator for Guest<B> {
+impl<B: ExternalBolt> Operator for External<B> {
     type Input = AnyTuple;
     type Out = RichCollector<B>;
 
@@ -41,10 +41,10 @@ impl<B: GuestBolt> Operator for Guest<B> {
         limit: usize,
         _: &mut Self::Out,
         outbox: &mut BoltOutbox,
-    ) -> Step {
+    ) -> TaskResult {
         for (tuple, anchor) in inputs.records.by_ref().take(limit) {
             let roots = inputs.groups.owned_roots(anchor);
-            let ticket = Ticket::issue(&outbox.post.task.desk, roots, inputs.input);
+            let ticket = Ticket::issue(&outbox.sends.task.shared, roots, inputs.input);
             self.0.accept(inputs.input, inputs.sender, tuple, ticket);
             if !self.0.has_room() {
                 break;
@@ -66,11 +66,11 @@ impl<B: GuestBolt> Operator for Guest<B> {
         self.0.poll_due(&mut task.poll_context()).is_ready()
     }
 
-    async fn attend(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> Step {
-        let called = outbox.call(self.0.attend(out)).await;
+    async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        let called = outbox.call(self.0.run_due_work(out)).await;
         // There may be more, and the task must look again before it rests.
-        outbox.post.task.waker.wake_by_ref();
-        outbox.post.task.check(called)
+        outbox.sends.task.waker.wake_by_ref();
+        outbox.sends.task.check(called)
     }
 
     fn has_room(&self) -> bool {

@@ -29,7 +29,7 @@ impl<T: 'static> Inputs<T> {
     /// Converts a batch to the bolt's input. A tuple that cannot be converted fails alone.
     pub(crate) fn of(batch: Batch, input: usize, sender: TaskId, outbox: &mut BoltOutbox) -> Self {
         let (records, groups) = convert(batch, input, outbox, |_| {});
-        Self::in_hand(records, groups, input, sender, outbox)
+        Self::current_batch(records, groups, input, sender, outbox)
     }
 
     /// The same inputs, all under one key.
@@ -45,7 +45,7 @@ impl<T: 'static> Inputs<T> {
         }
     }
 
-    fn in_hand(
+    fn current_batch(
         records: Vec<Record<T>>,
         groups: Groups,
         input: usize,
@@ -53,7 +53,7 @@ impl<T: 'static> Inputs<T> {
         outbox: &BoltOutbox,
     ) -> Self {
         let anchors = records.iter().map(|(_, anchor)| *anchor);
-        outbox.post.task.desk.take_in_hand(anchors, &groups);
+        outbox.sends.task.shared.set_current_batch(anchors, &groups);
         Self {
             records: records.into_iter(),
             groups,
@@ -72,7 +72,7 @@ impl<K: InputKey, T: 'static> Inputs<(K, T)> {
         sender: TaskId,
         outbox: &mut BoltOutbox,
     ) -> Self {
-        let mut keys = K::read(&outbox.post.task.setup.spec().inputs[input], &batch);
+        let mut keys = K::read(&outbox.sends.task.setup.spec().inputs[input], &batch);
         let mut rejected = Vec::new();
         let (records, groups) = convert::<T>(batch, input, outbox, |index| rejected.push(index));
         for index in rejected.into_iter().rev() {
@@ -88,7 +88,7 @@ impl<K: InputKey, T: 'static> Inputs<(K, T)> {
                 }
             }
         }
-        Self::in_hand(keyed, groups, input, sender, outbox)
+        Self::current_batch(keyed, groups, input, sender, outbox)
     }
 }
 
@@ -99,7 +99,7 @@ fn convert<T: 'static>(
     outbox: &mut BoltOutbox,
     mut rejected: impl FnMut(usize),
 ) -> (Vec<Record<T>>, Groups) {
-    let task = outbox.post.task.clone();
+    let task = outbox.sends.task.clone();
     let conversion = task.setup.spec().inputs[input].conversion.as_ref();
     match conversion.and_then(|typed| typed.downcast_ref::<Conversion<T>>()) {
         None => batch.into_parts(),
@@ -113,6 +113,6 @@ fn convert<T: 'static>(
 
 #[cold]
 fn reject(roots: &[Root], input: usize, problem: String, outbox: &mut BoltOutbox) {
-    outbox.post.task.desk.meter().inputs[input].fail(FailureKind::Failed);
-    outbox.post.fail(roots, problem);
+    outbox.sends.task.shared.meter().inputs[input].fail(FailureKind::Failed);
+    outbox.sends.fail(roots, problem);
 }

@@ -6,7 +6,7 @@ use super::inputs::Inputs;
 use super::outputs::BoltOutbox;
 use crate::channel::{Batch, Signal, TaskId};
 use crate::error::Result;
-use crate::runtime::task::{Step, Task};
+use crate::runtime::task::{Task, TaskResult};
 
 /// One instance of a bolt, with the rules by which its inputs are settled. It is dropped and made
 /// anew after a panic.
@@ -46,7 +46,7 @@ pub(crate) trait Operator: Send + Sized + 'static {
         limit: usize,
         out: &mut Self::Out,
         outbox: &mut BoltOutbox,
-    ) -> impl Future<Output = Step> + Send;
+    ) -> impl Future<Output = TaskResult> + Send;
 
     fn tick(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
 
@@ -55,16 +55,16 @@ pub(crate) trait Operator: Send + Sized + 'static {
         &mut self,
         _out: &mut Self::Out,
         _outbox: &mut BoltOutbox,
-    ) -> impl Future<Output = Step> + Send {
+    ) -> impl Future<Output = TaskResult> + Send {
         async { Ok(()) }
     }
 
     fn cleanup(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
 
     /// Hears a signal of one sender, in order with that sender's tuples.
-    fn hear(&mut self, _input: usize, _sender: TaskId, _signal: &Signal) {}
+    fn on_signal(&mut self, _input: usize, _sender: TaskId, _signal: &Signal) {}
 
-    /// Whether [`attend`](Self::attend) has something to do: a timer, or what a signal has set off.
+    /// Whether [`run_due_work`](Self::run_due_work) has something to do: a timer, or what a signal has set off.
     /// It is asked in every round. Whatever makes it true later must wake [`Task::waker`].
     ///
     /// [`Task::waker`]: crate::executor::task::Surroundings::waker
@@ -72,16 +72,16 @@ pub(crate) trait Operator: Send + Sized + 'static {
         false
     }
 
-    fn attend(
+    fn run_due_work(
         &mut self,
         _out: &mut Self::Out,
         _outbox: &mut BoltOutbox,
-    ) -> impl Future<Output = Step> + Send {
+    ) -> impl Future<Output = TaskResult> + Send {
         async { Ok(()) }
     }
 
     /// Sees to work in the background, and is ready if some has moved on.
-    fn poll_background(&mut self, _cx: &mut Context<'_>) -> Poll<Step> {
+    fn poll_background(&mut self, _cx: &mut Context<'_>) -> Poll<TaskResult> {
         Poll::Pending
     }
 

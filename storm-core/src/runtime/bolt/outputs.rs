@@ -2,25 +2,25 @@
 
 use std::any::TypeId;
 
-use crate::ack::{Anchor, Ledger, Record, Roots};
+use crate::ack::{AckDeltas, Anchor, Record, Roots};
 use crate::api::{
     Basic, Collector, Component, MakePort, Output, Port, Rich, RichOutput, VisitPort,
 };
-use crate::runtime::output::{Books, Lane, Outbox, StreamLane};
+use crate::runtime::output::{AckTracking, Outbox, StagedOutput, StreamOutput};
 use crate::runtime::task::Task;
-use crate::task::Writer;
+use crate::task::StagingWriter;
 use crate::tuple::{NoOutput, Tuple};
 
-pub(crate) type BoltOutbox = Outbox<Relay>;
+pub(crate) type BoltOutbox = Outbox<BoltTracking>;
 
 /// A bolt's books: it owns no tree, and passes its sums on.
-pub(crate) struct Relay(Task);
+pub(crate) struct BoltTracking(Task);
 
-impl Books for Relay {
+impl AckTracking for BoltTracking {
     type Tag = Anchor;
 
-    fn open(&mut self, ledger: &mut Ledger) {
-        self.0.desk.collect_into(ledger);
+    fn open(&mut self, deltas: &mut AckDeltas) {
+        self.0.shared.collect_into(deltas);
     }
 
     #[inline(always)]
@@ -32,23 +32,23 @@ impl Books for Relay {
         records
     }
 
-    fn close(&mut self, ledger: &mut Ledger) {
-        if !ledger.is_empty() {
-            self.0.transport.report(ledger.take());
+    fn close(&mut self, deltas: &mut AckDeltas) {
+        if !deltas.is_empty() {
+            self.0.transport.report(deltas.take());
         }
     }
 }
 
 pub(crate) struct Opener<'a> {
     task: &'a Task,
-    lanes: Vec<Box<dyn Lane<Relay>>>,
+    streams: Vec<Box<dyn StreamOutput<BoltTracking>>>,
 }
 
 impl Opener<'_> {
-    fn next_stream<T: Tuple>(&mut self) -> Writer<T, Anchor> {
-        let (writer, lane) = StreamLane::open(self.task, self.lanes.len());
+    fn next_stream<T: Tuple>(&mut self) -> StagingWriter<T, Anchor> {
+        let (writer, output) = StagedOutput::open(self.task, self.streams.len());
         if TypeId::of::<T>() != TypeId::of::<NoOutput>() {
-            self.lanes.push(Box::new(lane));
+            self.streams.push(Box::new(output));
         }
         writer
     }
@@ -84,10 +84,13 @@ where
 {
     let mut opener = Opener {
         task,
-        lanes: Vec::new(),
+        streams: Vec::new(),
     };
     let out = (C::make_streams(&mut opener), further(&mut opener));
-    (out, Outbox::new(task, Relay(task.clone()), opener.lanes))
+    (
+        out,
+        Outbox::new(task, BoltTracking(task.clone()), opener.streams),
+    )
 }
 
 /// Anchors the emits that follow to `roots`, and starts counting them.

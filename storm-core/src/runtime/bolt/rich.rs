@@ -7,7 +7,7 @@ use super::{outputs, task};
 use crate::api::{Rich, RichBolt, RichCollector};
 use crate::error::Result;
 use crate::runtime::launcher::{Bolt, Factory, Launcher, RichKind};
-use crate::runtime::task::{Step, Task};
+use crate::runtime::task::{Task, TaskResult};
 use crate::task::Ticket;
 
 impl<B: RichBolt> Bolt<RichKind> for B {
@@ -39,24 +39,24 @@ impl<B: RichBolt> Operator for Ticketed<B> {
         limit: usize,
         out: &mut Self::Out,
         outbox: &mut BoltOutbox,
-    ) -> Step {
+    ) -> TaskResult {
         let Inputs {
             records,
             groups,
             input,
             ..
         } = inputs;
-        let task = outbox.post.task.clone();
+        let task = outbox.sends.task.clone();
         for (tuple, anchor) in records.by_ref().take(limit) {
-            let ticket = Ticket::issue(&task.desk, groups.owned_roots(anchor), *input);
+            let ticket = Ticket::issue(&task.shared, groups.owned_roots(anchor), *input);
             let called = outbox
                 .call(async { self.0.execute(tuple, ticket, out).await })
                 .await;
-            if let Err((failure, step)) = task.judge(called) {
+            if let Err((failure, step)) = task.split_result(called) {
                 // This reaches the spout ahead of the dropped ticket, and says more.
                 outbox
-                    .post
-                    .ledger
+                    .sends
+                    .deltas
                     .fail_each(groups.roots(&anchor), &failure);
                 step?;
             }
@@ -68,9 +68,9 @@ impl<B: RichBolt> Operator for Ticketed<B> {
         self.0.tick(out).await
     }
 
-    async fn exhausted(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> Step {
+    async fn exhausted(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
         let called = outbox.call(async { self.0.exhausted(out).await }).await;
-        outbox.post.task.check(called)
+        outbox.sends.task.check(called)
     }
 
     async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> {

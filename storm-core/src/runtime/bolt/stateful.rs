@@ -1,10 +1,10 @@
-//! A [`StatefulBolt`]: anchored like a basic bolt, but acked by its [`Keeper`].
+//! A [`StatefulBolt`]: anchored like a basic bolt, but acked by its [`StateCommitter`].
 
 use std::pin::pin;
 use std::task::Poll;
 
 use super::basic::fail;
-use super::committer::Keeper;
+use super::committer::StateCommitter;
 use super::inputs::Inputs;
 use super::operator::Operator;
 use super::outputs::{BoltOutbox, anchor_to, anchor_to_one, take_children};
@@ -15,7 +15,7 @@ use crate::channel::{Batch, TaskId};
 use crate::error::Result;
 use crate::graph::ComponentSpec;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
-use crate::runtime::task::{Step, Task};
+use crate::runtime::task::{Task, TaskResult};
 use crate::store::Contents;
 use crate::unwind::{catch, catch_async};
 
@@ -30,20 +30,23 @@ impl<B: StatefulBolt> Bolt<StatefulKind> for B {
     }
 
     fn launcher(factory: Factory<Self>) -> Launcher {
-        task::launcher(factory.map(|bolt| Stateful { bolt, keeper: None }))
+        task::launcher(factory.map(|bolt| Stateful {
+            bolt,
+            committer: None,
+        }))
     }
 }
 
 struct Stateful<B: StatefulBolt> {
     bolt: B,
     /// There from `prepare` on.
-    keeper: Option<Keeper<B::Key, B::Value>>,
+    committer: Option<StateCommitter<B::Key, B::Value>>,
 }
 
 impl<B: StatefulBolt> Stateful<B> {
-    fn parts(&mut self) -> (&mut B, &mut Keeper<B::Key, B::Value>) {
-        let keeper = self.keeper.as_mut().expect("the bolt has been prepared");
-        (&mut self.bolt, keeper)
+    fn parts(&mut self) -> (&mut B, &mut StateCommitter<B::Key, B::Value>) {
+        let committer = self.committer.as_mut().expect("the bolt has been prepared");
+        (&mut self.bolt, committer)
     }
 }
 
@@ -56,10 +59,12 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
-        let keeper = self
-            .keeper
-            .insert(Keeper::open(task, Contents::Keyed).await?);
-        self.bolt.prepare(&task.context, &keeper.state, out).await
+        let committer = self
+            .committer
+            .insert(StateCommitter::open(task, Contents::Keyed).await?);
+        self.bolt
+            .prepare(&task.context, &committer.state, out)
+            .await
     }
 
     fn receive(
@@ -78,10 +83,10 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
         limit: usize,
         out: &mut Self::Out,
         outbox: &mut BoltOutbox,
-    ) -> Step {
-        let (bolt, keeper) = self.parts();
+    ) -> TaskResult {
+        let (bolt, committer) = self.parts();
         let (groups, input) = (&inputs.groups, inputs.input);
-        let task = outbox.post.task.clone();
+        let task = outbox.sends.task.clone();
         let mut step = Ok(());
         for ((key, tuple), anchor) in inputs.records.by_ref().take(limit) {
             if groups.is_empty() {
@@ -92,26 +97,27 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
             let roots = groups.roots(&anchor);
             let mut hold = 0;
             let called = {
-                let mut call =
-                    pin!(async { (bolt.execute(tuple, &mut keeper.state.entry(key), out)).await });
+                let mut call = pin!(async {
+                    (bolt.execute(tuple, &mut committer.state.entry(key), out)).await
+                });
                 match catch(|| call.as_mut().poll(&mut task.poll_context())) {
                     Ok(Poll::Ready(result)) => Ok(result),
                     Ok(Poll::Pending) => {
                         // The pump lets children go, and they may be done before they are counted.
                         hold = HOLD;
-                        outbox.post.ledger.add_each(roots, HOLD);
+                        outbox.sends.deltas.add_each(roots, HOLD);
                         catch_async(outbox.finish(call)).await
                     }
                     Err(panic) => Err(panic),
                 }
             };
             let delta = take_children::<B>(out) - hold;
-            match task.judge(called) {
+            match task.split_result(called) {
                 Ok(()) => {
                     if delta != 0 {
-                        outbox.post.ledger.add_each(roots, delta);
+                        outbox.sends.deltas.add_each(roots, delta);
                     }
-                    keeper.hold(roots, input);
+                    committer.hold(roots, input);
                 }
                 Err((failure, next)) => {
                     fail(roots, input, &failure, outbox);
@@ -127,31 +133,35 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
     }
 
     async fn tick(&mut self, out: &mut Self::Out) -> Result<()> {
-        let (bolt, keeper) = self.parts();
-        bolt.tick(&mut keeper.state, out).await
+        let (bolt, committer) = self.parts();
+        bolt.tick(&mut committer.state, out).await
     }
 
     async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> {
         // A halt may have cut `execute` short.
         anchor_to::<B>(out, &Roots::None);
-        let (bolt, keeper) = self.parts();
-        keeper.close().await?;
-        bolt.cleanup(&keeper.state, out).await
+        let (bolt, committer) = self.parts();
+        committer.close().await?;
+        bolt.cleanup(&committer.state, out).await
     }
 
     fn is_due(&mut self, _: &Task) -> bool {
         self.parts().1.is_due()
     }
 
-    async fn attend(&mut self, _: &mut Self::Out, outbox: &mut BoltOutbox) -> Step {
-        self.parts().1.attend(outbox)
+    async fn run_due_work(&mut self, _: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        self.parts().1.run_due_work(outbox)
     }
 
     fn has_room(&self) -> bool {
-        self.keeper.as_ref().is_some_and(Keeper::has_room)
+        self.committer
+            .as_ref()
+            .is_some_and(StateCommitter::has_room)
     }
 
     fn is_working(&self) -> bool {
-        self.keeper.as_ref().is_some_and(Keeper::is_working)
+        self.committer
+            .as_ref()
+            .is_some_and(StateCommitter::is_working)
     }
 }

@@ -11,10 +11,10 @@ use super::upstream::Upstream;
 use crate::ack::{Failure, FailureKind, Groups};
 use crate::channel::{Body, Message, Signal};
 use crate::error::Result;
-use crate::runtime::deadline::Alarm;
+use crate::runtime::deadline::Deadline;
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::restart::Restarts;
-use crate::runtime::task::{Crash, Step, Task};
+use crate::runtime::task::{Task, TaskExit, TaskResult};
 use crate::stats::Activity;
 use crate::task::TaskEvent;
 use crate::unwind::catch;
@@ -25,7 +25,7 @@ pub(crate) fn launcher<O: Operator>(factory: Factory<O>) -> Launcher {
 
 pub(crate) async fn run<O: Operator>(task: Task, factory: Factory<O>) -> Result<()> {
     let (out, outbox) = O::open_outputs(&task);
-    let mut life = Life {
+    let mut bolt = BoltTask {
         upstream: Upstream::of(&task),
         task: task.clone(),
         out,
@@ -33,18 +33,18 @@ pub(crate) async fn run<O: Operator>(task: Task, factory: Factory<O>) -> Result<
         inputs: Inputs::none(),
         phase: Phase::Flowing,
         has_new_input: false,
-        tick: Alarm::default(),
-        patience: Alarm::default(),
+        tick: Deadline::default(),
+        ticket_wait: Deadline::default(),
         restarts: Restarts::default(),
     };
     let mut operator = None;
     let ended = task
-        .unless_halted(life.serve(&factory, &mut operator))
+        .unless_halted(bolt.serve(&factory, &mut operator))
         .await;
-    task.desk
-        .blame_drops_on(Some(task.desk.failure(FailureKind::Stopped)));
-    task.within_grace(life.clean_up(&mut operator)).await;
-    life.outbox.pump();
+    task.shared
+        .set_drop_reason(Some(task.shared.failure(FailureKind::Stopped)));
+    task.within_grace(bolt.clean_up(&mut operator)).await;
+    bolt.outbox.pump();
     ended.unwrap_or(Ok(()))
 }
 
@@ -64,7 +64,7 @@ enum Round {
 }
 
 /// All of a bolt task that outlives a panic.
-struct Life<O: Operator> {
+struct BoltTask<O: Operator> {
     task: Task,
     out: O::Out,
     outbox: BoltOutbox,
@@ -73,13 +73,13 @@ struct Life<O: Operator> {
     phase: Phase,
     /// Whether a batch has come since the bolt last released what it holds.
     has_new_input: bool,
-    tick: Alarm,
+    tick: Deadline,
     /// Bounds the wait for tickets at each phase of the end.
-    patience: Alarm,
+    ticket_wait: Deadline,
     restarts: Restarts,
 }
 
-impl<O: Operator> Life<O> {
+impl<O: Operator> BoltTask<O> {
     /// `slot` holds the operator for as long as it is owed a cleanup.
     async fn serve(&mut self, factory: &Factory<O>, slot: &mut Option<O>) -> Result<()> {
         loop {
@@ -89,8 +89,8 @@ impl<O: Operator> Life<O> {
             };
             match step {
                 Ok(()) => break,
-                Err(Crash::Fatal(error)) => return Err(error),
-                Err(Crash::Restart(cause)) => {
+                Err(TaskExit::Fatal(error)) => return Err(error),
+                Err(TaskExit::Restart(cause)) => {
                     self.discard(slot.take(), &cause).await;
                     self.restarts
                         .wait(&self.task, &mut self.outbox, cause)
@@ -103,7 +103,7 @@ impl<O: Operator> Life<O> {
         Ok(())
     }
 
-    async fn start(&mut self, factory: &Factory<O>) -> Step<O> {
+    async fn start(&mut self, factory: &Factory<O>) -> TaskResult<O> {
         let Self {
             task, out, outbox, ..
         } = self;
@@ -114,7 +114,7 @@ impl<O: Operator> Life<O> {
         });
         let mut operator = task.check_start(called.await, self.restarts.is_first_start())?;
         for &(input, sender) in self.upstream.exhausted() {
-            operator.hear(input, sender, &Signal::Exhausted);
+            operator.on_signal(input, sender, &Signal::Exhausted);
         }
         task.transport.notify(TaskEvent::Ready);
         if let Some(period) = task.setup.settings.tick {
@@ -125,10 +125,10 @@ impl<O: Operator> Life<O> {
 
     async fn discard(&mut self, operator: Option<O>, cause: &Failure) {
         if let Some(mut operator) = operator {
-            self.task.desk.blame_drops_on(Some(cause.clone()));
+            self.task.shared.set_drop_reason(Some(cause.clone()));
             let _ = self.outbox.call(operator.cancel()).await;
             let _ = catch(|| drop(operator));
-            self.task.desk.blame_drops_on(None);
+            self.task.shared.set_drop_reason(None);
         }
     }
 
@@ -144,20 +144,20 @@ impl<O: Operator> Life<O> {
         self.task.check_end(called.await)
     }
 
-    async fn work(&mut self, operator: &mut O) -> Step {
+    async fn work(&mut self, operator: &mut O) -> TaskResult {
         loop {
             match self.round(operator).await? {
-                Round::Worked => self.outbox.carry_on().await,
+                Round::Worked => self.outbox.yield_if_due().await,
                 Round::FoundNothing if operator.has_room() => {
-                    self.outbox.rest(Activity::Idle).await
+                    self.outbox.park_or_pump(Activity::Idle).await
                 }
-                Round::FoundNothing => self.outbox.rest(Activity::Busy).await,
+                Round::FoundNothing => self.outbox.park_or_pump(Activity::Busy).await,
                 Round::Finished => return Ok(()),
             }
         }
     }
 
-    async fn round(&mut self, operator: &mut O) -> Step<Round> {
+    async fn round(&mut self, operator: &mut O) -> TaskResult<Round> {
         while let Poll::Ready(step) = operator.poll_background(&mut self.task.poll_context()) {
             step?;
             self.restarts.note_progress();
@@ -165,9 +165,11 @@ impl<O: Operator> Life<O> {
         let ticked = self.tick_if_due(operator).await?;
         let is_dry = self.inputs.records.len() == 0 && !self.receive(operator);
         if operator.is_due(&self.task) {
-            self.outbox.start_lap();
-            operator.attend(&mut self.out, &mut self.outbox).await?;
-            self.outbox.end_lap(0);
+            self.outbox.start_chunk();
+            operator
+                .run_due_work(&mut self.out, &mut self.outbox)
+                .await?;
+            self.outbox.end_chunk(0);
             if is_dry {
                 return Ok(Round::Worked);
             }
@@ -177,7 +179,7 @@ impl<O: Operator> Life<O> {
             return Ok(Round::Worked);
         }
         if is_dry && self.upstream.is_exhausted() && !operator.is_working() {
-            match self.wind_down(operator).await? {
+            match self.advance_end(operator).await? {
                 Round::FoundNothing => {}
                 moved_on => return Ok(moved_on),
             }
@@ -189,17 +191,19 @@ impl<O: Operator> Life<O> {
         })
     }
 
-    async fn tick_if_due(&mut self, operator: &mut O) -> Step<bool> {
-        let (Some(due), Some(period)) = (self.tick.rung(&self.task), self.task.setup.settings.tick)
-        else {
+    async fn tick_if_due(&mut self, operator: &mut O) -> TaskResult<bool> {
+        let (Some(due), Some(period)) = (
+            self.tick.poll_elapsed(&self.task),
+            self.task.setup.settings.tick,
+        ) else {
             return Ok(false);
         };
-        self.outbox.start_lap();
+        self.outbox.start_chunk();
         let called = self
             .outbox
             .call(async { operator.tick(&mut self.out).await })
             .await;
-        self.outbox.end_lap(0);
+        self.outbox.end_chunk(0);
         // Missed ticks are skipped, or a slow one would leave no time for input.
         let (next, now) = (due + period, Instant::now());
         self.tick.set(if next > now { next } else { now + period });
@@ -216,8 +220,8 @@ impl<O: Operator> Life<O> {
         {
             match body {
                 Body::Signal(signal) => {
-                    self.upstream.hear(input, sender, &signal);
-                    operator.hear(input, sender, &signal);
+                    self.upstream.on_signal(input, sender, &signal);
+                    operator.on_signal(input, sender, &signal);
                 }
                 Body::Batch(batch) => {
                     self.inputs = operator.receive(batch, input, sender, &mut self.outbox)
@@ -231,54 +235,54 @@ impl<O: Operator> Life<O> {
         false
     }
 
-    async fn execute(&mut self, operator: &mut O) -> Step {
-        let limit = self.outbox.start_lap();
+    async fn execute(&mut self, operator: &mut O) -> TaskResult {
+        let limit = self.outbox.start_chunk();
         let waiting = self.inputs.records.len();
         let step = operator
             .execute(&mut self.inputs, limit, &mut self.out, &mut self.outbox)
             .await;
         let calls = waiting - self.inputs.records.len();
-        let took = self.outbox.end_lap(calls);
+        let took = self.outbox.end_chunk(calls);
         if O::EXECUTES_IN_PLACE && calls > usize::from(step.is_err()) {
             self.restarts.note_progress();
         }
         if self.inputs.records.len() == 0 {
-            self.task.desk.take_in_hand([], &Groups::default());
+            self.task.shared.set_current_batch([], &Groups::default());
         }
-        let tally = &mut self.task.desk.meter().inputs[self.inputs.input];
-        tally.tuples += calls as u64;
+        let counts = &mut self.task.shared.meter().inputs[self.inputs.input];
+        counts.tuples += calls as u64;
         if O::EXECUTES_IN_PLACE && calls > 0 {
-            tally.time(took / calls as u32, calls as u64);
+            counts.time(took / calls as u32, calls as u64);
         }
         step
     }
 
     /// Takes the next step towards the end, once every sender is exhausted and the inbox is dry.
-    async fn wind_down(&mut self, operator: &mut O) -> Step<Round> {
+    async fn advance_end(&mut self, operator: &mut O) -> TaskResult<Round> {
         if std::mem::take(&mut self.has_new_input) || self.phase == Phase::Flowing {
             if self.phase == Phase::Flowing {
                 self.phase = Phase::Releasing;
             }
-            self.outbox.start_lap();
+            self.outbox.start_chunk();
             operator.exhausted(&mut self.out, &mut self.outbox).await?;
-            self.outbox.end_lap(0);
+            self.outbox.end_chunk(0);
             return Ok(Round::Worked);
         }
         // A ticket that is out may still get children from another task or thread. Once the
         // senders have finished, so have their trees, and only untracked inputs are worth a wait.
-        let (all, untracked) = self.task.desk.tickets_out();
+        let (all, untracked) = self.task.shared.tickets_out();
         let is_finished = self.upstream.is_finished();
         if !is_finished && self.phase == Phase::Exhausted {
             return Ok(Round::FoundNothing);
         }
         if (if is_finished { untracked } else { all }) > 0 {
-            self.patience
+            self.ticket_wait
                 .set_unless_running(self.task.setup.settings.message_timeout / 2);
-            if self.patience.rung(&self.task).is_none() {
+            if self.ticket_wait.poll_elapsed(&self.task).is_none() {
                 return Ok(Round::FoundNothing);
             }
         }
-        self.patience.clear();
+        self.ticket_wait.clear();
         if is_finished {
             return Ok(Round::Finished);
         }

@@ -27,7 +27,7 @@ impl Upstream {
         }
     }
 
-    pub(super) fn hear(&mut self, input: usize, sender: TaskId, signal: &Signal) {
+    pub(super) fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
         match signal {
             Signal::Batch(_) | Signal::Watermark(_) => return,
             Signal::Exhausted => {}

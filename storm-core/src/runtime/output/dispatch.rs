@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::pending_sends::Post;
+use super::pending_sends::PendingSends;
 use super::router::Router;
-use super::watermark_sender::Herald;
+use super::watermark_sender::WatermarkSender;
 use crate::ack::{Groups, Record, Roots};
 use crate::channel::TaskId;
 use crate::runtime::task::Task;
@@ -13,14 +13,14 @@ use crate::tuple::Tuple;
 use crate::unwind::catch;
 
 /// The tuples of one stream in one pump. Each has been counted once.
-pub(crate) struct Load<T> {
+pub(crate) struct StagedRecords<T> {
     pub(crate) records: Vec<Record<T>>,
     pub(super) groups: Vec<Roots>,
     /// The targets of direct emits, by the index of their record. It may be shorter.
     targets: Vec<Option<TaskId>>,
 }
 
-impl<T> Load<T> {
+impl<T> StagedRecords<T> {
     pub(crate) fn of(records: Vec<Record<T>>) -> Self {
         Self {
             records,
@@ -45,7 +45,7 @@ impl<T> Load<T> {
 pub(crate) struct Dispatch<T> {
     stream: usize,
     routers: Vec<Router<T>>,
-    heralds: Vec<Herald>,
+    watermark_senders: Vec<WatermarkSender>,
     has_fixed_fields: bool,
 }
 
@@ -54,8 +54,8 @@ impl<T: Tuple> Dispatch<T> {
         let routes = task.setup.routes.get(stream).into_iter().flatten();
         Self {
             stream,
-            heralds: (routes.clone())
-                .filter_map(|route| Herald::for_route(task, *route))
+            watermark_senders: (routes.clone())
+                .filter_map(|route| WatermarkSender::for_route(task, *route))
                 .collect(),
             routers: routes
                 .map(|route| Router::new(task, stream, *route))
@@ -74,18 +74,18 @@ impl<T: Tuple> Dispatch<T> {
         widths.max().unwrap_or(0)
     }
 
-    pub(crate) fn send(&mut self, load: Load<T>, post: &mut Post) {
-        for herald in &mut self.heralds {
-            herald.note(&load.records, &post.task);
+    pub(crate) fn send(&mut self, load: StagedRecords<T>, sends: &mut PendingSends) {
+        for sender in &mut self.watermark_senders {
+            sender.note(&load.records, &sends.task);
         }
-        self.route(load, post);
-        for herald in &mut self.heralds {
-            herald.announce(self.stream, post);
+        self.route(load, sends);
+        for sender in &mut self.watermark_senders {
+            sender.announce(self.stream, sends);
         }
     }
 
-    fn route(&mut self, load: Load<T>, post: &mut Post) {
-        let Load {
+    fn route(&mut self, load: StagedRecords<T>, sends: &mut PendingSends) {
+        let StagedRecords {
             mut records,
             groups,
             mut targets,
@@ -94,31 +94,32 @@ impl<T: Tuple> Dispatch<T> {
             return;
         }
         let groups = Groups::from(groups);
-        post.task.desk.meter().outputs[self.stream].tuples += records.len() as u64;
-        if post.task.setup.settings.debug {
-            self.log(&records, &groups, post);
+        sends.task.shared.meter().outputs[self.stream].tuples += records.len() as u64;
+        if sends.task.setup.settings.debug {
+            self.log(&records, &groups, sends);
         }
         let is_direct = self.routers.first().is_some_and(Router::is_direct);
         if is_direct || !targets.is_empty() || !self.has_fixed_fields {
             targets.resize(records.len(), None);
             (records, targets) = (records.into_iter().zip(targets))
                 .filter(|((tuple, anchor), target)| {
-                    let problem = self.problem_with(tuple, *target, is_direct, post);
-                    (problem.map(|problem| post.reject(self.stream, groups.roots(anchor), problem)))
-                        .is_none()
+                    let problem = self.problem_with(tuple, *target, is_direct, sends);
+                    (problem
+                        .map(|problem| sends.reject(self.stream, groups.roots(anchor), problem)))
+                    .is_none()
                 })
                 .unzip();
         }
         if is_direct {
-            return self.send_directly(records, &targets, &groups, post);
+            return self.send_directly(records, &targets, &groups, sends);
         }
-        count_copies(&records, &groups, self.routers.len(), post);
+        count_copies(&records, &groups, self.routers.len(), sends);
         if let Some((last, others)) = self.routers.split_last_mut() {
             for router in others {
-                let mut copies = copy(self.stream, &records, &groups, post);
-                router.route(&mut copies, &groups, post);
+                let mut copies = copy(self.stream, &records, &groups, sends);
+                router.route(&mut copies, &groups, sends);
             }
-            last.route(&mut records, &groups, post);
+            last.route(&mut records, &groups, sends);
         }
     }
 
@@ -127,9 +128,9 @@ impl<T: Tuple> Dispatch<T> {
         tuple: &T,
         target: Option<TaskId>,
         is_direct: bool,
-        post: &Post,
+        sends: &PendingSends,
     ) -> Option<String> {
-        let declared = &post.task.setup.spec().streams[self.stream].fields;
+        let declared = &sends.task.setup.spec().streams[self.stream].fields;
         if let Some(fields) = tuple.own_fields().filter(|fields| *fields != declared) {
             return Some(format!("it has the fields {declared:?}, not {fields:?}"));
         }
@@ -154,7 +155,7 @@ impl<T: Tuple> Dispatch<T> {
         records: Vec<Record<T>>,
         targets: &[Option<TaskId>],
         groups: &Groups,
-        post: &mut Post,
+        sends: &mut PendingSends,
     ) {
         let mut shares = BTreeMap::<_, Vec<_>>::new();
         for (record, task) in records.into_iter().zip(targets.iter().flatten()) {
@@ -162,14 +163,14 @@ impl<T: Tuple> Dispatch<T> {
         }
         for (task, share) in shares {
             if let Some(target) = self.find(task) {
-                post.add_batch(self.stream, target, share, groups);
+                sends.add_batch(self.stream, target, share, groups);
             }
         }
     }
 
     #[cold]
-    fn log(&self, records: &[Record<T>], groups: &Groups, post: &Post) {
-        let spec = post.task.setup.spec();
+    fn log(&self, records: &[Record<T>], groups: &Groups, sends: &PendingSends) {
+        let spec = sends.task.setup.spec();
         let stream = &spec.streams[self.stream];
         for (tuple, anchor) in records {
             let values = catch(|| tuple.to_values().ok()).ok().flatten();
@@ -188,11 +189,12 @@ pub(super) fn count_copies<T>(
     records: &[Record<T>],
     groups: &Groups,
     copies: usize,
-    post: &mut Post,
+    sends: &mut PendingSends,
 ) {
     if copies != 1 {
         for (_, anchor) in records {
-            post.ledger
+            sends
+                .deltas
                 .add_each(groups.roots(anchor), copies as i64 - 1);
         }
     }
@@ -202,13 +204,13 @@ pub(super) fn copy<T: Clone>(
     stream: usize,
     records: &[Record<T>],
     groups: &Groups,
-    post: &mut Post,
+    sends: &mut PendingSends,
 ) -> Vec<Record<T>> {
     let mut copies = Vec::with_capacity(records.len());
     for record in records {
         match catch(|| record.clone()) {
             Ok(copy) => copies.push(copy),
-            Err(panic) => post.reject(
+            Err(panic) => sends.reject(
                 stream,
                 groups.roots(&record.1),
                 format!("`clone` panicked: {}", panic.0),

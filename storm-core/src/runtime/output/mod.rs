@@ -1,8 +1,8 @@
 //! From a component's emits to the transport.
 //!
 //! An emit only pushes onto its stream's ring. A pump of the [`Outbox`] empties each ring in bulk
-//! (`lane`), splits the tuples among tasks (`dispatch`, `router`), reports the ledger, and then
-//! sends the batches (`post`).
+//! (`output`), splits the tuples among tasks (`dispatch`, `router`), reports the ledger, and then
+//! sends the batches (`sends`).
 
 mod dispatch;
 mod outbox;
@@ -11,7 +11,7 @@ mod router;
 mod stream_output;
 mod watermark_sender;
 
-pub(super) use dispatch::{Dispatch, Load};
+pub(super) use dispatch::{Dispatch, StagedRecords};
 pub(super) use outbox::Outbox;
-pub(super) use pending_sends::{Post, Sent};
-pub(super) use stream_output::{Backlog, Books, Lane, StreamLane};
+pub(super) use pending_sends::{PendingSends, SentCounts};
+pub(super) use stream_output::{AckTracking, Backlog, StagedOutput, StreamOutput};

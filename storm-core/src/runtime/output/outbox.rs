@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::pending_sends::Post;
-use super::stream_output::{Books, Lane};
+use super::pending_sends::PendingSends;
+use super::stream_output::{AckTracking, StreamOutput};
 use crate::channel::{Body, Signal};
 use crate::graph::ComponentSpec;
 use crate::runtime::task::Task;
-use crate::runtime::time_budget::Pace;
+use crate::runtime::time_budget::TimeBudget;
 use crate::runtime::yielding;
 use crate::stats::Activity;
 use crate::task::{Route, Target};
@@ -22,10 +22,10 @@ use crate::unwind::{Panic, catch};
 ///
 /// Every way in which a task waits goes through here, and pumps first.
 pub(crate) struct Outbox<K> {
-    pub(crate) books: K,
-    pub(crate) post: Post,
-    lanes: Vec<Box<dyn Lane<K>>>,
-    pace: Pace,
+    pub(crate) tracking: K,
+    pub(crate) sends: PendingSends,
+    streams: Vec<Box<dyn StreamOutput<K>>>,
+    budget: TimeBudget,
     activity: Activity,
     /// When the call in progress returned `Pending`.
     waiting_since: Option<Instant>,
@@ -33,13 +33,13 @@ pub(crate) struct Outbox<K> {
     pumped: bool,
 }
 
-impl<K: Books> Outbox<K> {
-    pub(crate) fn new(task: &Task, books: K, lanes: Vec<Box<dyn Lane<K>>>) -> Self {
+impl<K: AckTracking> Outbox<K> {
+    pub(crate) fn new(task: &Task, tracking: K, streams: Vec<Box<dyn StreamOutput<K>>>) -> Self {
         Self {
-            books,
-            post: Post::new(task.clone()),
-            lanes,
-            pace: Pace::new(),
+            tracking,
+            sends: PendingSends::new(task.clone()),
+            streams,
+            budget: TimeBudget::new(),
             activity: Activity::Idle,
             waiting_since: None,
             pumped: false,
@@ -48,27 +48,27 @@ impl<K: Books> Outbox<K> {
 
     /// Reports the ledger, then sends whatever the gates allow.
     pub(crate) fn pump(&mut self) {
-        self.books.open(&mut self.post.ledger);
-        for lane in &mut self.lanes {
-            lane.drain(&mut self.books, &mut self.post);
+        self.tracking.open(&mut self.sends.deltas);
+        for output in &mut self.streams {
+            output.drain(&mut self.tracking, &mut self.sends);
         }
-        self.books.close(&mut self.post.ledger);
-        if self.post.task.context.backstage().is_flushing() {
-            self.post.tell_backstage(self.is_flushed());
+        self.tracking.close(&mut self.sends.deltas);
+        if self.sends.task.context.internals().is_flushing() {
+            self.sends.note_receivers(self.is_flushed());
         }
-        self.post.send();
-        self.post.task.transport.note_activity();
+        self.sends.send();
+        self.sends.task.transport.note_activity();
     }
 
     /// How many emits are sure not to wait.
     pub(crate) fn room(&self) -> usize {
-        let rooms = self.lanes.iter().map(|lane| lane.backlog().room);
+        let rooms = self.streams.iter().map(|output| output.backlog().room);
         rooms.min().unwrap_or(usize::MAX)
     }
 
     /// Whether all that was emitted has been sent.
     pub(crate) fn is_flushed(&self) -> bool {
-        self.lanes.iter().all(|lane| lane.backlog().is_empty)
+        self.streams.iter().all(|output| output.backlog().is_empty)
     }
 
     /// Runs user code to its end or its panic.
@@ -114,7 +114,7 @@ impl<K: Books> Outbox<K> {
         self.pump();
         let now = Instant::now();
         self.waiting_since = Some(now);
-        self.turn_to(
+        self.switch_to(
             if is_blocked {
                 Activity::Blocked
             } else {
@@ -128,41 +128,41 @@ impl<K: Books> Outbox<K> {
     fn resume_call(&mut self) {
         let now = Instant::now();
         if let (Some(since), Activity::Blocked) = (self.waiting_since.take(), self.activity) {
-            self.pace.excuse(now.saturating_duration_since(since));
+            self.budget.exclude(now.saturating_duration_since(since));
         }
-        self.pace.start_slice(now);
-        self.turn_to(Activity::Busy, now);
+        self.budget.start_slice(now);
+        self.switch_to(Activity::Busy, now);
     }
 
-    fn turn_to(&mut self, activity: Activity, now: Instant) {
+    fn switch_to(&mut self, activity: Activity, now: Instant) {
         if std::mem::replace(&mut self.activity, activity) != activity {
-            self.post.task.desk.meter().turn_to(activity, now);
+            self.sends.task.shared.meter().switch_to(activity, now);
         }
     }
 
     /// Starts a lap, and gives the most calls that it should have.
-    pub(crate) fn start_lap(&mut self) -> usize {
+    pub(crate) fn start_chunk(&mut self) -> usize {
         let now = Instant::now();
         if self.activity != Activity::Busy {
-            self.pace.start_slice(now);
-            self.turn_to(Activity::Busy, now);
+            self.budget.start_slice(now);
+            self.switch_to(Activity::Busy, now);
         }
-        self.pace.start_lap(now);
-        self.pace.stride()
+        self.budget.start_chunk(now);
+        self.budget.chunk_size()
     }
 
     /// Gives the time that the lap's `calls` took.
-    pub(crate) fn end_lap(&mut self, calls: usize) -> Duration {
-        self.pace.end_lap(calls)
+    pub(crate) fn end_chunk(&mut self, calls: usize) -> Duration {
+        self.budget.end_chunk(calls)
     }
 
     /// Follows a round of the task's loop that did some work.
-    pub(crate) async fn carry_on(&mut self) {
+    pub(crate) async fn yield_if_due(&mut self) {
         self.pumped = false;
-        if self.pace.slice_is_over() {
+        if self.budget.slice_is_over() {
             self.pump();
-            yielding::step_aside().await;
-            self.pace.start_slice(Instant::now());
+            yielding::yield_now().await;
+            self.budget.start_slice(Instant::now());
         } else if self.room() == 0 {
             self.pump();
         }
@@ -170,7 +170,7 @@ impl<K: Books> Outbox<K> {
 
     /// Follows a round that found nothing to do. A pump may bring work, so the loop looks once more
     /// after it, and only then does the task sleep until something wakes it.
-    pub(crate) async fn rest(&mut self, activity: Activity) {
+    pub(crate) async fn park_or_pump(&mut self, activity: Activity) {
         self.pumped = !self.pumped;
         if self.pumped {
             return self.pump();
@@ -180,7 +180,7 @@ impl<K: Books> Outbox<K> {
         } else {
             activity
         };
-        self.turn_to(activity, Instant::now());
+        self.switch_to(activity, Instant::now());
         yielding::park().await;
     }
 
@@ -194,7 +194,7 @@ impl<K: Books> Outbox<K> {
     pub(crate) async fn flush(&mut self) {
         self.pump();
         while !self.is_flushed() {
-            self.rest(Activity::Blocked).await;
+            self.park_or_pump(Activity::Blocked).await;
         }
     }
 
@@ -203,7 +203,7 @@ impl<K: Books> Outbox<K> {
         &mut self,
         signal_for: impl Fn(&ComponentSpec, usize, Target) -> Option<Signal>,
     ) {
-        let task = self.post.task.clone();
+        let task = self.sends.task.clone();
         for (stream, routes) in task.setup.routes.iter().enumerate() {
             for route in routes {
                 let Route::Subscriber { component, input } = *route else {
@@ -213,22 +213,22 @@ impl<K: Books> Outbox<K> {
                 for &task in task.setup.layout.tasks(component).iter() {
                     let target = Target::Task { task, input };
                     if let Some(signal) = signal_for(subscriber, stream, target) {
-                        self.post.add(stream, target, Body::Signal(signal));
+                        self.sends.add(stream, target, Body::Signal(signal));
                     }
                 }
             }
         }
-        self.post.send();
+        self.sends.send();
         self.pumped = false;
     }
 }
 
 impl<K> Drop for Outbox<K> {
     fn drop(&mut self) {
-        self.post
+        self.sends
             .task
-            .desk
+            .shared
             .meter()
-            .turn_to(Activity::Idle, Instant::now());
+            .switch_to(Activity::Idle, Instant::now());
     }
 }

@@ -3,29 +3,29 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 
-use crate::ack::{FailureKind, Groups, Ledger, Record, Root};
+use crate::ack::{AckDeltas, FailureKind, Groups, Record, Root};
 use crate::channel::{Batch, Body, Gate};
 use crate::runtime::task::Task;
 use crate::task::{Outgoing, Target};
 
-pub(crate) struct Post {
+pub(crate) struct PendingSends {
     pub(crate) task: Task,
-    pub(crate) ledger: Ledger,
+    pub(crate) deltas: AckDeltas,
     /// Set for a halted spout, whose tuples go nowhere.
     pub(crate) discarding: bool,
     /// Kept only for a component of a batch, which takes it from time to time.
-    pub(crate) sent: Option<Sent>,
+    pub(crate) sent: Option<SentCounts>,
     /// Held back until the ledger that describes them has been reported.
     outgoing: Vec<Outgoing>,
     gates: Vec<Gate>,
 }
 
-impl Post {
+impl PendingSends {
     pub(super) fn new(task: Task) -> Self {
         Self {
             gates: task.setup.routes.iter().map(|_| Gate::new()).collect(),
             task,
-            ledger: Ledger::default(),
+            deltas: AckDeltas::default(),
             discarding: false,
             sent: None,
             outgoing: Vec::new(),
@@ -78,20 +78,20 @@ impl Post {
     }
 
     pub(crate) fn fail(&mut self, roots: &[Root], problem: String) {
-        let failure = self.task.desk.failure(FailureKind::Failed);
-        self.ledger
+        let failure = self.task.shared.failure(FailureKind::Failed);
+        self.deltas
             .fail_each(roots, &failure.with_message(&problem));
         self.task.context.report_error(problem);
     }
 
     /// Tells a guest that waits for a flush who is about to get tuples.
     #[cold]
-    pub(super) fn tell_backstage(&self, is_all: bool) {
+    pub(super) fn note_receivers(&self, is_all: bool) {
         let receivers = self.outgoing.iter().filter_map(|sent| match sent.target {
             Target::Task { task, .. } => Some(task),
             Target::Delegated => None,
         });
-        self.task.context.backstage().note_sent(receivers, is_all);
+        self.task.context.internals().note_sent(receivers, is_all);
         if is_all {
             self.task.waker.wake_by_ref();
         }
@@ -107,21 +107,21 @@ impl Post {
 
 /// How many tuples have gone to each target of each stream.
 #[derive(Default)]
-pub(crate) struct Sent {
+pub(crate) struct SentCounts {
     tuples: HashMap<(usize, Target), u64>,
     /// Whether a tuple was rejected.
     pub(crate) has_lost_any: bool,
 }
 
-impl Sent {
+impl SentCounts {
     pub(crate) fn to(&self, stream: usize, target: Target) -> u64 {
         self.tuples.get(&(stream, target)).copied().unwrap_or(0)
     }
 
     pub(crate) fn absorb(&mut self, later: Self) {
         self.has_lost_any |= later.has_lost_any;
-        for (lane, tuples) in later.tuples {
-            *self.tuples.entry(lane).or_default() += tuples;
+        for (output, tuples) in later.tuples {
+            *self.tuples.entry(output).or_default() += tuples;
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::dispatch::{copy, count_copies};
-use super::pending_sends::Post;
+use super::pending_sends::PendingSends;
 use crate::ack::{Groups, Record};
 use crate::graph::{CustomGrouping, Grouping, HashKeys, Partitioner};
 use crate::runtime::task::Task;
@@ -89,34 +89,39 @@ impl<T: Tuple> Router<T> {
     }
 
     /// Empties `records`, each of which has been counted as one delivery.
-    pub(super) fn route(&mut self, records: &mut Vec<Record<T>>, groups: &Groups, post: &mut Post) {
+    pub(super) fn route(
+        &mut self,
+        records: &mut Vec<Record<T>>,
+        groups: &Groups,
+        sends: &mut PendingSends,
+    ) {
         let (stream, width) = (self.stream, self.targets.len());
         let shares = match &mut self.rule {
             Rule::First | Rule::Direct => {
-                return post.add_batch(stream, self.targets[0], std::mem::take(records), groups);
+                return sends.add_batch(stream, self.targets[0], std::mem::take(records), groups);
             }
             Rule::All => {
-                count_copies(records, groups, width, post);
+                count_copies(records, groups, width, sends);
                 let mut shares: Vec<_> = (1..width)
-                    .map(|_| copy(stream, records, groups, post))
+                    .map(|_| copy(stream, records, groups, sends))
                     .collect();
                 shares.push(std::mem::take(records));
                 shares
             }
             Rule::Shuffle { next } => deal(records, width, next),
             Rule::Keyed(keyed) => keyed.split(records, width, |(_, anchor), problem| {
-                post.reject(
+                sends.reject(
                     stream,
                     groups.roots(anchor),
                     format!("its key has no hash: {problem}"),
                 );
             }),
             Rule::Custom(grouping) => {
-                split_by(&mut **grouping, stream, records, width, groups, post)
+                split_by(&mut **grouping, stream, records, width, groups, sends)
             }
         };
         for (target, share) in self.targets.iter().zip(shares) {
-            post.add_batch(stream, *target, share, groups);
+            sends.add_batch(stream, *target, share, groups);
         }
     }
 }
@@ -190,7 +195,7 @@ fn split_by<T: Tuple>(
     records: &mut Vec<Record<T>>,
     width: usize,
     groups: &Groups,
-    post: &mut Post,
+    sends: &mut PendingSends,
 ) -> Vec<Vec<Record<T>>> {
     let mut shares = vec![Vec::new(); width];
     let mut chosen = Vec::new();
@@ -202,7 +207,7 @@ fn split_by<T: Tuple>(
                 .map(|index| format!("chose index {index} of {width} tasks")),
         };
         if let Some(problem) = problem {
-            post.reject(
+            sends.reject(
                 stream,
                 groups.roots(&record.1),
                 format!("a custom grouping {problem}"),
@@ -210,10 +215,10 @@ fn split_by<T: Tuple>(
             continue;
         }
         let original = std::slice::from_ref(&record);
-        count_copies(original, groups, chosen.len(), post);
+        count_copies(original, groups, chosen.len(), sends);
         if let Some((&last, others)) = chosen.split_last() {
             for &index in others {
-                shares[index].extend(copy(stream, original, groups, post));
+                shares[index].extend(copy(stream, original, groups, sends));
             }
             shares[last].push(record);
         }

@@ -1,19 +1,19 @@
 //! Taking one stream's tuples out of staging.
 
-use super::dispatch::{Dispatch, Load};
-use super::pending_sends::Post;
-use crate::ack::{Anchor, Ledger, Record, Roots};
+use super::dispatch::{Dispatch, StagedRecords};
+use super::pending_sends::PendingSends;
+use crate::ack::{AckDeltas, Anchor, Record, Roots};
 use crate::runtime::task::Task;
-use crate::task::{Reader, Writer, staging};
+use crate::task::{StagingReader, StagingWriter, staging};
 use crate::tuple::Tuple;
 
 /// How a task accounts for its tuples. A bolt passes its sums on; a spout owns its trees.
-pub(crate) trait Books: Send + 'static {
+pub(crate) trait AckTracking: Send + 'static {
     /// What an emit puts beside its tuple.
     type Tag: Send + 'static;
 
     /// Starts a pump, with whatever has come in.
-    fn open(&mut self, ledger: &mut Ledger);
+    fn open(&mut self, deltas: &mut AckDeltas);
 
     /// How many more tracked tuples may go now.
     fn room(&self) -> usize {
@@ -31,13 +31,13 @@ pub(crate) trait Books: Send + 'static {
     fn stamp_all<T>(&mut self, stream: usize, tagged: Vec<(T, Self::Tag)>) -> Vec<Record<T>>;
 
     /// Ends a pump by emptying the ledger. The batches are sent after this.
-    fn close(&mut self, ledger: &mut Ledger);
+    fn close(&mut self, deltas: &mut AckDeltas);
 }
 
 /// One stream, with its type erased.
-pub(crate) trait Lane<K>: Send {
+pub(crate) trait StreamOutput<K>: Send {
     /// Routes what may go now.
-    fn drain(&mut self, books: &mut K, post: &mut Post);
+    fn drain(&mut self, tracking: &mut K, sends: &mut PendingSends);
 
     fn backlog(&self) -> Backlog;
 }
@@ -50,33 +50,37 @@ pub(crate) struct Backlog {
     pub(crate) room: usize,
 }
 
-pub(crate) struct StreamLane<T, K: Books> {
-    reader: Reader<T, K::Tag>,
+pub(crate) struct StagedOutput<T, K: AckTracking> {
+    reader: StagingReader<T, K::Tag>,
     pub(crate) dispatch: Dispatch<T>,
 }
 
-impl<T: Tuple, K: Books> StreamLane<T, K> {
+impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
     /// Large enough to spread the cost of a batch, small enough to stay in cache.
     const TUPLES_PER_TARGET: usize = 1024;
     const LARGEST_RING: usize = 4096;
 
-    pub(crate) fn open(task: &Task, stream: usize) -> (Writer<T, K::Tag>, Self) {
+    pub(crate) fn open(task: &Task, stream: usize) -> (StagingWriter<T, K::Tag>, Self) {
         let dispatch = Dispatch::new(task, stream);
         let capacity = (Self::TUPLES_PER_TARGET * dispatch.widest_route().max(1))
             .min(Self::LARGEST_RING)
             .min(task.setup.settings.queue_size);
-        let (writer, reader) = staging::open(capacity, &task.desk);
+        let (writer, reader) = staging::open(capacity, &task.shared);
         (writer, Self { reader, dispatch })
     }
 
     /// Takes the tuples that may go now.
-    pub(crate) fn take(&mut self, books: &mut K, post: &Post) -> Option<Load<T>> {
+    pub(crate) fn take(
+        &mut self,
+        tracking: &mut K,
+        sends: &PendingSends,
+    ) -> Option<StagedRecords<T>> {
         let stream = self.dispatch.stream();
-        if self.backlog().is_empty || !post.is_open(stream) {
+        if self.backlog().is_empty || !sends.is_open(stream) {
             return None;
         }
-        let Reader { ring, parcels } = &mut self.reader;
-        let (waiting, room) = (ring.len(), books.room());
+        let StagingReader { ring, slow_emits } = &mut self.reader;
+        let (waiting, room) = (ring.len(), tracking.room());
         let first_too_many = (waiting > room).then(|| {
             let mut tracked = ring
                 .peek()
@@ -87,32 +91,38 @@ impl<T: Tuple, K: Books> StreamLane<T, K> {
         let admitted = first_too_many.flatten().unwrap_or(waiting);
         let mut tagged = Vec::new();
         ring.take(admitted, &mut tagged);
-        let mut load = Load::of(books.stamp_all(stream, tagged));
-        let room = if admitted == waiting { books.room() } else { 0 };
+        let mut load = StagedRecords::of(tracking.stamp_all(stream, tagged));
+        let room = if admitted == waiting {
+            tracking.room()
+        } else {
+            0
+        };
         if admitted == 0 && room == 0 {
             return None;
         }
-        for parcel in parcels.take(room) {
-            let anchor = match parcel.roots {
-                Roots::None => books.stamp(stream, parcel.tag),
+        for emit in slow_emits.take(room) {
+            let anchor = match emit.roots {
+                Roots::None => tracking.stamp(stream, emit.tag),
                 roots => Anchor::of(roots, &mut load.groups),
             };
-            load.push((parcel.tuple, anchor), parcel.target);
+            load.push((emit.tuple, anchor), emit.target);
         }
-        (!post.discarding).then_some(load)
+        (!sends.discarding).then_some(load)
     }
 }
 
-impl<T: Tuple, K: Books> Lane<K> for StreamLane<T, K> {
-    fn drain(&mut self, books: &mut K, post: &mut Post) {
-        if let Some(load) = self.take(books, post) {
-            self.dispatch.send(load, post);
+impl<T: Tuple, K: AckTracking> StreamOutput<K> for StagedOutput<T, K> {
+    fn drain(&mut self, tracking: &mut K, sends: &mut PendingSends) {
+        if let Some(load) = self.take(tracking, sends) {
+            self.dispatch.send(load, sends);
         }
     }
 
     fn backlog(&self) -> Backlog {
-        let Reader { ring, parcels, .. } = &self.reader;
-        let waiting = ring.len().max(parcels.len());
+        let StagingReader {
+            ring, slow_emits, ..
+        } = &self.reader;
+        let waiting = ring.len().max(slow_emits.len());
         Backlog {
             is_empty: waiting == 0,
             room: ring.capacity().saturating_sub(waiting),

@@ -2,7 +2,7 @@
 //!
 //! A task gets only a share of the stream, perhaps none, so its own tuples would not do.
 
-use super::pending_sends::Post;
+use super::pending_sends::PendingSends;
 use crate::ack::Record;
 use crate::channel::{Body, Signal};
 use crate::graph::Grouping;
@@ -10,7 +10,7 @@ use crate::runtime::task::Task;
 use crate::task::{Route, Target};
 use crate::tuple::Tuple;
 
-pub(super) struct Herald {
+pub(super) struct WatermarkSender {
     component: usize,
     input: usize,
     highest: i64,
@@ -18,7 +18,7 @@ pub(super) struct Herald {
     has_news: bool,
 }
 
-impl Herald {
+impl WatermarkSender {
     pub(super) fn for_route(task: &Task, route: Route) -> Option<Self> {
         let Route::Subscriber { component, input } = route else {
             return None;
@@ -49,15 +49,15 @@ impl Herald {
     }
 
     /// Follows the routing of those tuples.
-    pub(super) fn announce(&mut self, stream: usize, post: &mut Post) {
+    pub(super) fn announce(&mut self, stream: usize, sends: &mut PendingSends) {
         if std::mem::take(&mut self.has_news) {
             let (tasks, input) = (
-                post.task.setup.layout.tasks(self.component).clone(),
+                sends.task.setup.layout.tasks(self.component).clone(),
                 self.input,
             );
             for &task in tasks.iter() {
                 let signal = Body::Signal(Signal::Watermark(self.highest));
-                post.add(stream, Target::Task { task, input }, signal);
+                sends.add(stream, Target::Task { task, input }, signal);
             }
         }
     }

@@ -2,17 +2,17 @@
 
 use std::any::TypeId;
 
-use super::replay::ReplayLane;
+use super::replay::ReplayingOutput;
 use super::trees::Trees;
 use crate::api::{MakePort, Spout, SpoutCollector, SpoutOutput, Tracking, VisitPort};
-use crate::runtime::output::{Lane, Outbox, StreamLane};
+use crate::runtime::output::{Outbox, StagedOutput, StreamOutput};
 use crate::runtime::task::Task;
 use crate::tuple::{NoOutput, Tuple};
 
 pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S::Id>>) {
     let mut opener = Opener {
         task,
-        lanes: Vec::new(),
+        streams: Vec::new(),
         replays: S::REPLAYS,
     };
     let out = S::make_streams(&mut opener);
@@ -24,21 +24,21 @@ pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S:
     ) {
         trees.max_pending = limit;
     }
-    (out, Outbox::new(task, trees, opener.lanes))
+    (out, Outbox::new(task, trees, opener.streams))
 }
 
 struct Opener<'a, Id> {
     task: &'a Task,
-    lanes: Vec<Box<dyn Lane<Trees<Id>>>>,
+    streams: Vec<Box<dyn StreamOutput<Trees<Id>>>>,
     replays: bool,
 }
 
 impl<Id: Send + 'static> MakePort<Tracking<Id>> for Opener<'_, Id> {
     fn make<T: Tuple>(&mut self, _: &'static str) -> SpoutOutput<T, Id> {
-        let stream = self.lanes.len();
-        let (writer, lane) = StreamLane::open(self.task, stream);
+        let stream = self.streams.len();
+        let (writer, output) = StagedOutput::open(self.task, stream);
         if TypeId::of::<T>() != TypeId::of::<NoOutput>() {
-            self.lanes
+            self.streams
                 .push(match self.task.setup.spec().streams[stream].retry.clone() {
                     Some((policy, letters)) => {
                         let letter_policy = if self.replays {
@@ -46,15 +46,15 @@ impl<Id: Send + 'static> MakePort<Tracking<Id>> for Opener<'_, Id> {
                         } else {
                             policy.clone()
                         };
-                        Box::new(ReplayLane::new(
+                        Box::new(ReplayingOutput::new(
                             self.task,
-                            lane,
+                            output,
                             policy,
                             letter_policy,
                             letters,
                         ))
                     }
-                    None => Box::new(lane),
+                    None => Box::new(output),
                 });
         }
         SpoutOutput::new(writer)

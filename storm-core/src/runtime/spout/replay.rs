@@ -11,14 +11,16 @@ use super::trees::{Outcome, Trees};
 use crate::ack::{Failure, FailureKind};
 use crate::channel::TaskId;
 use crate::graph::{DeadLetter, Retry};
-use crate::runtime::deadline::Alarm;
-use crate::runtime::output::{Backlog, Dispatch, Lane, Load, Post, StreamLane};
+use crate::runtime::deadline::Deadline;
+use crate::runtime::output::{
+    Backlog, Dispatch, PendingSends, StagedOutput, StagedRecords, StreamOutput,
+};
 use crate::runtime::task::Task;
 use crate::tuple::Tuple;
 use crate::unwind::catch;
 
 /// A pending tuple, kept under its slot.
-struct Kept<T> {
+struct ReplayCopy<T> {
     tuple: T,
     target: Option<TaskId>,
     /// Of the tuple, or of its dead letter once there is one.
@@ -27,23 +29,23 @@ struct Kept<T> {
     death: Option<(Failure, u32)>,
 }
 
-pub(super) struct ReplayLane<T, Id: Send + 'static> {
-    fresh: StreamLane<T, Trees<Id>>,
+pub(super) struct ReplayingOutput<T, Id: Send + 'static> {
+    fresh: StagedOutput<T, Trees<Id>>,
     letters: Dispatch<DeadLetter<T>>,
     policy: Retry,
     letter_policy: Retry,
-    kept: Vec<Option<Kept<T>>>,
+    kept: Vec<Option<ReplayCopy<T>>>,
     due: BinaryHeap<Reverse<(Instant, usize)>>,
-    next_due: Alarm,
+    next_due: Deadline,
 }
 
-impl<T: Tuple, Id: Send + 'static> ReplayLane<T, Id> {
+impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
     /// Keeps a deadline from overflowing.
     const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
     pub(super) fn new(
         task: &Task,
-        fresh: StreamLane<T, Trees<Id>>,
+        fresh: StagedOutput<T, Trees<Id>>,
         policy: Retry,
         letter_policy: Retry,
         letters: usize,
@@ -55,11 +57,11 @@ impl<T: Tuple, Id: Send + 'static> ReplayLane<T, Id> {
             letter_policy,
             kept: Vec::new(),
             due: BinaryHeap::new(),
-            next_due: Alarm::default(),
+            next_due: Deadline::default(),
         }
     }
 
-    fn keep(&mut self, load: &Load<T>) {
+    fn keep(&mut self, load: &StagedRecords<T>) {
         for (index, (tuple, anchor)) in load.records.iter().enumerate() {
             let Some(slot) = anchor.root().map(slot_of) else {
                 continue;
@@ -67,7 +69,7 @@ impl<T: Tuple, Id: Send + 'static> ReplayLane<T, Id> {
             if self.kept.len() <= slot {
                 self.kept.resize_with(slot + 1, || None);
             }
-            self.kept[slot] = catch(|| tuple.clone()).ok().map(|tuple| Kept {
+            self.kept[slot] = catch(|| tuple.clone()).ok().map(|tuple| ReplayCopy {
                 tuple,
                 target: load.target(index),
                 failures: 0,
@@ -108,17 +110,18 @@ impl<T: Tuple, Id: Send + 'static> ReplayLane<T, Id> {
         self.kept[slot] = Some(kept);
     }
 
-    fn replay_due(&mut self, trees: &mut Trees<Id>, post: &mut Post) {
+    fn replay_due(&mut self, trees: &mut Trees<Id>, sends: &mut PendingSends) {
         let (stream, letter_stream) = (self.fresh.dispatch.stream(), self.letters.stream());
-        if self.due.is_empty() || !post.is_open(stream) || !post.is_open(letter_stream) {
+        if self.due.is_empty() || !sends.is_open(stream) || !sends.is_open(letter_stream) {
             return;
         }
-        let (mut tuples, mut letters) = (Load::of(Vec::new()), Load::of(Vec::new()));
+        let (mut tuples, mut letters) =
+            (StagedRecords::of(Vec::new()), StagedRecords::of(Vec::new()));
         let now = Instant::now();
         while let Some(&Reverse((due, slot))) = self.due.peek() {
             if due > now {
                 self.next_due.set(due);
-                if self.next_due.rung(&post.task).is_none() {
+                if self.next_due.poll_elapsed(&sends.task).is_none() {
                     break;
                 }
             }
@@ -127,39 +130,41 @@ impl<T: Tuple, Id: Send + 'static> ReplayLane<T, Id> {
                 continue;
             };
             match (catch(|| kept.tuple.clone()), kept.death.clone()) {
-                (Ok(tuple), None) => tuples.push((tuple, trees.plant(slot, stream)), kept.target),
+                (Ok(tuple), None) => {
+                    tuples.push((tuple, trees.start_tree(slot, stream)), kept.target)
+                }
                 (Ok(tuple), Some((failure, attempts))) => {
                     let letter = DeadLetter {
                         tuple,
                         failure,
                         attempts,
                     };
-                    letters.push((letter, trees.plant(slot, letter_stream)), None);
+                    letters.push((letter, trees.start_tree(slot, letter_stream)), None);
                 }
                 (Err(panic), _) => {
-                    let failure = post.task.desk.failure(FailureKind::Panicked);
+                    let failure = sends.task.shared.failure(FailureKind::Panicked);
                     trees.conclude(slot, Some(failure.with_message(panic.0)));
                 }
             }
         }
-        self.fresh.dispatch.send(tuples, post);
-        self.letters.send(letters, post);
+        self.fresh.dispatch.send(tuples, sends);
+        self.letters.send(letters, sends);
     }
 }
 
-impl<T: Tuple, Id: Send + 'static> Lane<Trees<Id>> for ReplayLane<T, Id> {
-    fn drain(&mut self, trees: &mut Trees<Id>, post: &mut Post) {
-        if !post.discarding {
+impl<T: Tuple, Id: Send + 'static> StreamOutput<Trees<Id>> for ReplayingOutput<T, Id> {
+    fn drain(&mut self, trees: &mut Trees<Id>, sends: &mut PendingSends) {
+        if !sends.discarding {
             for stream in [self.fresh.dispatch.stream(), self.letters.stream()] {
                 for (slot, outcome) in trees.take_ended_attempts(stream) {
                     self.decide(slot, outcome, trees);
                 }
             }
-            self.replay_due(trees, post);
+            self.replay_due(trees, sends);
         }
-        if let Some(load) = self.fresh.take(trees, post) {
+        if let Some(load) = self.fresh.take(trees, sends) {
             self.keep(&load);
-            self.fresh.dispatch.send(load, post);
+            self.fresh.dispatch.send(load, sends);
         }
     }
 

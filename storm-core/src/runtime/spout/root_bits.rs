@@ -26,7 +26,7 @@ pub(super) fn slot_of(root: Root) -> usize {
     root.number() as usize & (SLOTS - 1)
 }
 
-/// The [`TaskSetup::origin`](crate::seam::TaskSetup::origin) of the spout task that made `root`.
+/// The [`TaskSetup::origin`](crate::internal::TaskSetup::origin) of the spout task that made `root`.
 #[inline]
 pub(crate) fn origin_of(root: Root) -> usize {
     (root.number() >> SLOT_BITS) as usize & (Layout::MAX_SPOUT_TASKS - 1)

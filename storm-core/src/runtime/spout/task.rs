@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::runtime::launcher::{Factory, Launch, Launcher, SpoutKind};
 use crate::runtime::output::Outbox;
 use crate::runtime::restart::Restarts;
-use crate::runtime::task::{Crash, Step, Task};
+use crate::runtime::task::{Task, TaskExit, TaskResult};
 use crate::stats::Activity;
 use crate::task::{Command, TaskEvent};
 use crate::unwind::{catch, catch_async};
@@ -31,7 +31,7 @@ async fn run<S: Spout>(task: Task, factory: Factory<S>) -> Result<()> {
         tracing::warn!("there are no ackers: tracked emits are acked at once, and never fail");
     }
     let (out, outbox) = outputs::open::<S>(&task);
-    let mut life = Life {
+    let mut spout_task = SpoutTask {
         task: task.clone(),
         out,
         outbox,
@@ -40,8 +40,10 @@ async fn run<S: Spout>(task: Task, factory: Factory<S>) -> Result<()> {
         restarts: Restarts::default(),
     };
     let mut spout = None;
-    let ended = task.unless_halted(life.serve(&factory, &mut spout)).await;
-    task.within_grace(life.stop(&mut spout)).await;
+    let ended = task
+        .unless_halted(spout_task.serve(&factory, &mut spout))
+        .await;
+    task.within_grace(spout_task.stop(&mut spout)).await;
     ended.unwrap_or(Ok(()))
 }
 
@@ -54,7 +56,7 @@ enum Source {
 }
 
 /// All of a spout task that outlives a panic.
-struct Life<S: Spout> {
+struct SpoutTask<S: Spout> {
     task: Task,
     out: SpoutCollector<S>,
     outbox: Outbox<Trees<S::Id>>,
@@ -64,14 +66,14 @@ struct Life<S: Spout> {
     restarts: Restarts,
 }
 
-impl<S: Spout> Life<S> {
+impl<S: Spout> SpoutTask<S> {
     /// `slot` holds the spout for as long as it is owed its outcomes and a `close`.
     async fn serve(&mut self, factory: &Factory<S>, slot: &mut Option<S>) -> Result<()> {
         loop {
-            match self.live_once(factory, slot).await {
+            match self.run_once(factory, slot).await {
                 Ok(()) => break,
-                Err(Crash::Fatal(error)) => return Err(error),
-                Err(Crash::Restart(cause)) => {
+                Err(TaskExit::Fatal(error)) => return Err(error),
+                Err(TaskExit::Restart(cause)) => {
                     let _ = catch(|| drop(slot.take()));
                     self.restarts
                         .wait(&self.task, &mut self.outbox, cause)
@@ -84,7 +86,7 @@ impl<S: Spout> Life<S> {
         Ok(())
     }
 
-    async fn live_once(&mut self, factory: &Factory<S>, slot: &mut Option<S>) -> Step {
+    async fn run_once(&mut self, factory: &Factory<S>, slot: &mut Option<S>) -> TaskResult {
         let (task, is_first) = (self.task.clone(), self.restarts.is_first_start());
         let made = self.outbox.call(factory.make(&task.context)).await;
         let mut spout = task.check_start(made, is_first)?;
@@ -94,11 +96,11 @@ impl<S: Spout> Life<S> {
         self.is_active = false;
         task.transport.notify(TaskEvent::Ready);
         loop {
-            let stride = self.outbox.start_lap();
-            let heard = self.hear_outcomes(spout, stride).await?;
-            let obeyed = self.obey(spout).await?;
-            let read = self.read(spout, source.as_mut(), stride).await?;
-            self.outbox.end_lap(heard.max(read));
+            let chunk_size = self.outbox.start_chunk();
+            let heard = self.deliver_outcomes(spout, chunk_size).await?;
+            let was_commanded = self.apply_command(spout).await?;
+            let read = self.read(spout, source.as_mut(), chunk_size).await?;
+            self.outbox.end_chunk(heard.max(read));
             if self.source == Source::Ended && self.outbox.is_flushed() {
                 self.source = Source::Exhausted;
                 self.outbox.broadcast(Signal::Exhausted).await;
@@ -106,12 +108,12 @@ impl<S: Spout> Life<S> {
             if self.source == Source::Exhausted && self.unheard() == 0 {
                 return Ok(());
             }
-            if heard + read > 0 || obeyed {
-                self.outbox.carry_on().await;
+            if heard + read > 0 || was_commanded {
+                self.outbox.yield_if_due().await;
             } else if self.source == Source::Open && !self.is_below_max_pending() {
-                self.outbox.rest(Activity::Blocked).await;
+                self.outbox.park_or_pump(Activity::Blocked).await;
             } else {
-                self.outbox.rest(Activity::Idle).await;
+                self.outbox.park_or_pump(Activity::Idle).await;
             }
         }
     }
@@ -119,24 +121,24 @@ impl<S: Spout> Life<S> {
     /// Tracked emits whose outcome the spout has not heard.
     #[inline(always)]
     fn unheard(&mut self) -> u64 {
-        tracked_emits::<S>(&mut self.out) - self.outbox.books.heard
+        tracked_emits::<S>(&mut self.out) - self.outbox.tracking.heard
     }
 
     #[inline(always)]
     fn is_below_max_pending(&mut self) -> bool {
-        self.unheard() < self.outbox.books.max_pending as u64
+        self.unheard() < self.outbox.tracking.max_pending as u64
     }
 
-    async fn hear_outcomes(&mut self, spout: &mut S, limit: usize) -> Step<usize> {
+    async fn deliver_outcomes(&mut self, spout: &mut S, limit: usize) -> TaskResult<usize> {
         let Self {
             task, out, outbox, ..
         } = self;
-        let before = outbox.books.heard;
+        let before = outbox.tracking.heard;
         let last = before + limit as u64;
-        while outbox.books.heard < last
-            && let Some((id, failure)) = outbox.books.failed.pop_front()
+        while outbox.tracking.heard < last
+            && let Some((id, failure)) = outbox.tracking.failed.pop_front()
         {
-            outbox.books.heard += 1;
+            outbox.tracking.heard += 1;
             task.check(
                 outbox
                     .call(async { spout.fail(id, failure, out).await })
@@ -144,10 +146,10 @@ impl<S: Spout> Life<S> {
             )?;
         }
         let acks = async {
-            while outbox.books.heard < last
-                && let Some(id) = outbox.books.acked.pop_front()
+            while outbox.tracking.heard < last
+                && let Some(id) = outbox.tracking.acked.pop_front()
             {
-                outbox.books.heard += 1;
+                outbox.tracking.heard += 1;
                 let mut call = pin!(spout.ack(id, out));
                 let first_poll = call.as_mut().poll(&mut task.poll_context());
                 match first_poll {
@@ -158,11 +160,11 @@ impl<S: Spout> Life<S> {
             Ok(())
         };
         task.check(catch_async(acks).await)?;
-        Ok((outbox.books.heard - before) as usize)
+        Ok((outbox.tracking.heard - before) as usize)
     }
 
     /// Says whether the spout had to be told anything.
-    async fn obey(&mut self, spout: &mut S) -> Step<bool> {
+    async fn apply_command(&mut self, spout: &mut S) -> TaskResult<bool> {
         let command = match self.task.setup.mailbox.command() {
             // An inlet has been closed by now, and is read to its end.
             Command::Drain if self.task.setup.spec().endpoint.is_some() => Command::Run,
@@ -191,13 +193,13 @@ impl<S: Spout> Life<S> {
         spout: &mut S,
         source: Pin<&mut impl Stream<Item = S::Item>>,
         limit: usize,
-    ) -> Step<usize> {
+    ) -> TaskResult<usize> {
         if !self.is_active || self.source != Source::Open {
             return Ok(0);
         }
         let limit = limit.min(self.outbox.room());
         let called = catch_async(self.read_until_error(spout, source, limit)).await;
-        (self.task.judge(called)).or_else(|(_, step)| step.map(|()| 1))
+        (self.task.split_result(called)).or_else(|(_, step)| step.map(|()| 1))
     }
 
     async fn read_until_error(
@@ -209,7 +211,7 @@ impl<S: Spout> Life<S> {
         let Self {
             task, out, outbox, ..
         } = self;
-        let most_tracked = outbox.books.heard + outbox.books.max_pending as u64;
+        let most_tracked = outbox.tracking.heard + outbox.tracking.max_pending as u64;
         let (mut left, waker) = (limit, task.waker.clone());
         while left > 0 && tracked_emits::<S>(out) < most_tracked {
             let item = match source.as_mut().poll_next(&mut Context::from_waker(&waker)) {
@@ -249,20 +251,20 @@ impl<S: Spout> Life<S> {
             return Ok(());
         };
         self.outbox.pump();
-        self.outbox.books.stop();
-        self.outbox.post.discarding = true;
+        self.outbox.tracking.stop();
+        self.outbox.sends.discarding = true;
         self.outbox.pump();
-        let books = &self.outbox.books;
-        let owed = books.heard + (books.acked.len() + books.failed.len()) as u64;
+        let tracking = &self.outbox.tracking;
+        let owed = tracking.heard + (tracking.acked.len() + tracking.failed.len()) as u64;
         let mut step = Ok(0);
-        while step.is_ok() && self.outbox.books.heard < owed {
-            let left = owed - self.outbox.books.heard;
-            step = self.hear_outcomes(spout, left as usize).await;
+        while step.is_ok() && self.outbox.tracking.heard < owed {
+            let left = owed - self.outbox.tracking.heard;
+            step = self.deliver_outcomes(spout, left as usize).await;
         }
         match step {
             Ok(_) => self.close(slot).await,
-            Err(Crash::Fatal(error)) => Err(error),
-            Err(Crash::Restart(_)) => Ok(()),
+            Err(TaskExit::Fatal(error)) => Err(error),
+            Err(TaskExit::Restart(_)) => Ok(()),
         }
     }
 }

@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::root_bits;
 use super::root_bits::{SLOTS, next_generation, slot_of};
-use crate::ack::{Anchor, Failure, FailureKind, Ledger, Record, Root};
-use crate::runtime::deadline::Alarm;
-use crate::runtime::output::Books;
+use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, Record, Root};
+use crate::runtime::deadline::Deadline;
+use crate::runtime::output::AckTracking;
 use crate::runtime::task::Task;
 
 /// A timeout is checked this often, so it fires at most an eighth late.
@@ -33,7 +33,7 @@ struct Slot<Id> {
 
 impl<Id> Slot<Id> {
     #[inline(always)]
-    fn launch(&mut self, stream: usize, sent: u64, sweep: u8) -> Anchor {
+    fn start(&mut self, stream: usize, sent: u64, sweep: u8) -> Anchor {
         self.count = 1;
         self.sent = sent;
         self.stream = stream as u16;
@@ -44,7 +44,7 @@ impl<Id> Slot<Id> {
 
     /// Ends the tree in flight. Whatever still comes for its root is ignored.
     #[inline]
-    fn land(&mut self) {
+    fn end(&mut self) {
         self.in_flight = false;
         self.root = next_generation(self.root);
     }
@@ -75,14 +75,14 @@ pub(super) struct Trees<Id> {
     /// `false` for a spout without callbacks. A generator's outcomes would pile up.
     keeps_outcomes: bool,
     /// The outcome of every emit at once, without ackers or after a halt.
-    verdict: Option<Outcome>,
+    forced_outcome: Option<Outcome>,
     start: Instant,
     /// Nanoseconds from the task's start to this pump.
     now: u64,
     sweep: u8,
-    next_sweep: Alarm,
+    next_sweep: Deadline,
     completed: Vec<Run>,
-    ledgers: Vec<Ledger>,
+    reports: Vec<AckDeltas>,
     renewals: Vec<Root>,
 }
 
@@ -108,13 +108,13 @@ impl<Id: Send + 'static> Trees<Id> {
             attempts,
             on_attempt: None,
             keeps_outcomes,
-            verdict: (!settings.tracks).then_some(None),
+            forced_outcome: (!settings.tracks).then_some(None),
             start: Instant::now(),
             now: 0,
             sweep: 0,
-            next_sweep: Alarm::default(),
+            next_sweep: Deadline::default(),
             completed: Vec::new(),
-            ledgers: Vec::new(),
+            reports: Vec::new(),
             renewals: Vec::new(),
         }
     }
@@ -125,12 +125,12 @@ impl<Id: Send + 'static> Trees<Id> {
 
     /// Starts a tree, or another attempt, in a slot that is taken.
     #[inline(always)]
-    pub(super) fn plant(&mut self, index: usize, stream: usize) -> Anchor {
+    pub(super) fn start_tree(&mut self, index: usize, stream: usize) -> Anchor {
         let slot = &mut self.slots[index];
         if let (Some(tell), Some(id)) = (self.on_attempt, &mut slot.id) {
             tell(id, slot.root);
         }
-        slot.launch(stream, self.now, self.sweep)
+        slot.start(stream, self.now, self.sweep)
     }
 
     /// Frees a slot, and gives its id the outcome.
@@ -164,7 +164,7 @@ impl<Id: Send + 'static> Trees<Id> {
             self.fail(self.slots[index].root, stopped.clone());
             self.conclude(index, Some(stopped.clone()));
         }
-        self.verdict = Some(Some(stopped));
+        self.forced_outcome = Some(Some(stopped));
     }
 
     #[cold]
@@ -186,13 +186,13 @@ impl<Id: Send + 'static> Trees<Id> {
         (self.slots.get_mut(slot_of(root))).filter(|slot| slot.root == root && slot.in_flight)
     }
 
-    fn apply(&mut self, ledger: &mut Ledger) {
-        for (root, failure) in ledger.failures.drain(..) {
+    fn apply(&mut self, deltas: &mut AckDeltas) {
+        for (root, failure) in deltas.failures.drain(..) {
             self.fail(root, failure);
         }
         let is_plain = !self.task.setup.settings.debug && self.attempts.iter().all(Option::is_none);
         let mut run = Run::default();
-        for &(root, delta) in &ledger.sums {
+        for &(root, delta) in &deltas.sums {
             let index = slot_of(root);
             let Some(slot) = self.slots.get_mut(index).filter(|slot| slot.root == root) else {
                 continue;
@@ -211,7 +211,7 @@ impl<Id: Send + 'static> Trees<Id> {
             }
             run.trees += 1;
             if is_plain && let Some(id) = slot.id.take() {
-                slot.land();
+                slot.end();
                 self.acked.push_back(id);
                 self.free.push(index as u32);
             } else {
@@ -219,12 +219,12 @@ impl<Id: Send + 'static> Trees<Id> {
             }
         }
         self.completed.push(run);
-        ledger.sums.clear();
+        deltas.sums.clear();
     }
 
     fn fail(&mut self, root: Root, failure: Failure) {
         if let Some(stream) = self.in_flight(root).map(|slot| slot.stream) {
-            self.task.desk.meter().outputs[usize::from(stream)].fail(failure.kind());
+            self.task.shared.meter().outputs[usize::from(stream)].fail(failure.kind());
             self.end_attempt(slot_of(root), Some(failure));
         }
     }
@@ -234,10 +234,10 @@ impl<Id: Send + 'static> Trees<Id> {
         let slot = &mut self.slots[index];
         if self.task.setup.settings.debug {
             self.task
-                .desk
+                .shared
                 .log_settlement(&[slot.root], outcome.as_ref());
         }
-        slot.land();
+        slot.end();
         match &mut self.attempts[usize::from(slot.stream)] {
             Some(attempts) => attempts.push((index, outcome)),
             None => self.conclude(index, outcome),
@@ -245,7 +245,7 @@ impl<Id: Send + 'static> Trees<Id> {
     }
 
     fn time_out(&mut self) {
-        if self.next_sweep.rung(&self.task).is_none() {
+        if self.next_sweep.poll_elapsed(&self.task).is_none() {
             return;
         }
         self.next_sweep.clear();
@@ -274,7 +274,7 @@ impl<Id: Send + 'static> Trees<Id> {
 
     fn publish_counts(&mut self) {
         let pending = self.pending() as u64;
-        let mut meter = self.task.desk.meter();
+        let mut meter = self.task.shared.meter();
         meter.pending = pending;
         for Run {
             stream,
@@ -282,37 +282,40 @@ impl<Id: Send + 'static> Trees<Id> {
             trees,
         } in self.completed.drain(..).filter(|run| run.trees > 0)
         {
-            let tally = &mut meter.outputs[usize::from(stream)];
-            tally.acked += trees;
-            tally.time(Duration::from_nanos(self.now - sent), trees);
+            let counts = &mut meter.outputs[usize::from(stream)];
+            counts.acked += trees;
+            counts.time(Duration::from_nanos(self.now - sent), trees);
         }
     }
 
     #[cold]
-    fn give_verdict(&mut self, stream: usize, id: Id, verdict: Outcome) {
-        match (&verdict, &mut self.task.desk.meter().outputs[stream]) {
-            (None, tally) => tally.acked += 1,
-            (Some(failure), tally) => tally.fail(failure.kind()),
+    fn force_outcome(&mut self, stream: usize, id: Id, forced_outcome: Outcome) {
+        match (
+            &forced_outcome,
+            &mut self.task.shared.meter().outputs[stream],
+        ) {
+            (None, counts) => counts.acked += 1,
+            (Some(failure), counts) => counts.fail(failure.kind()),
         }
-        self.tell(id, verdict);
+        self.tell(id, forced_outcome);
     }
 }
 
-impl<Id: Send + 'static> Books for Trees<Id> {
+impl<Id: Send + 'static> AckTracking for Trees<Id> {
     type Tag = Option<Id>;
 
-    fn open(&mut self, _: &mut Ledger) {
+    fn open(&mut self, _: &mut AckDeltas) {
         self.now = self.start.elapsed().as_nanos() as u64;
-        let (mut ledgers, mut renewals) = (
-            std::mem::take(&mut self.ledgers),
+        let (mut reports, mut renewals) = (
+            std::mem::take(&mut self.reports),
             std::mem::take(&mut self.renewals),
         );
         self.task
             .setup
             .mailbox
-            .take_reports(&mut ledgers, &mut renewals);
-        for mut ledger in ledgers.drain(..) {
-            self.apply(&mut ledger);
+            .take_reports(&mut reports, &mut renewals);
+        for mut deltas in reports.drain(..) {
+            self.apply(&mut deltas);
         }
         for root in renewals.drain(..) {
             let sweep = self.sweep;
@@ -320,12 +323,12 @@ impl<Id: Send + 'static> Books for Trees<Id> {
                 slot.sweep = sweep;
             }
         }
-        (self.ledgers, self.renewals) = (ledgers, renewals);
+        (self.reports, self.renewals) = (reports, renewals);
         self.time_out();
     }
 
     fn room(&self) -> usize {
-        match self.verdict {
+        match self.forced_outcome {
             None => self.max_pending - self.pending(),
             Some(_) => usize::MAX,
         }
@@ -336,7 +339,10 @@ impl<Id: Send + 'static> Books for Trees<Id> {
     }
 
     fn stamp_all<T>(&mut self, stream: usize, tagged: Vec<(T, Option<Id>)>) -> Vec<Record<T>> {
-        if self.verdict.is_some() || self.on_attempt.is_some() || self.free.len() < tagged.len() {
+        if self.forced_outcome.is_some()
+            || self.on_attempt.is_some()
+            || self.free.len() < tagged.len()
+        {
             let stamped = tagged
                 .into_iter()
                 .map(|(tuple, id)| (tuple, self.stamp(stream, id)));
@@ -350,7 +356,7 @@ impl<Id: Send + 'static> Books for Trees<Id> {
             let anchor = slot.map_or(Anchor::NONE, |&index| {
                 let slot = &mut slots[index as usize];
                 slot.id = id;
-                slot.launch(stream, sent, sweep)
+                slot.start(stream, sent, sweep)
             });
             (tuple, anchor)
         });
@@ -364,8 +370,8 @@ impl<Id: Send + 'static> Books for Trees<Id> {
         let Some(id) = id else {
             return Anchor::NONE;
         };
-        if let Some(verdict) = &self.verdict {
-            self.give_verdict(stream, id, verdict.clone());
+        if let Some(forced_outcome) = &self.forced_outcome {
+            self.force_outcome(stream, id, forced_outcome.clone());
             return Anchor::NONE;
         }
         let index = self
@@ -373,12 +379,12 @@ impl<Id: Send + 'static> Books for Trees<Id> {
             .pop()
             .map_or_else(|| self.grow(), |index| index as usize);
         self.slots[index].id = Some(id);
-        self.plant(index, stream)
+        self.start_tree(index, stream)
     }
 
-    fn close(&mut self, ledger: &mut Ledger) {
+    fn close(&mut self, deltas: &mut AckDeltas) {
         let pending = self.pending();
-        self.apply(ledger);
+        self.apply(deltas);
         let mut attempts = self.attempts.iter().flatten();
         // Trees that ended this late have made work for another pump.
         if self.pending() < pending || attempts.any(|ended| !ended.is_empty()) {
@@ -391,7 +397,7 @@ impl<Id: Send + 'static> Books for Trees<Id> {
         if settings.times_out && self.pending() > 0 {
             self.next_sweep
                 .set_unless_running(settings.message_timeout / SWEEPS_PER_TIMEOUT.into());
-            if self.next_sweep.rung(&self.task).is_some() {
+            if self.next_sweep.poll_elapsed(&self.task).is_some() {
                 self.task.waker.wake_by_ref();
             }
         }

@@ -11,7 +11,7 @@ use crate::task::Ticket;
 pub(super) type Sender = (usize, TaskId);
 
 /// An order that the task has yet to carry out.
-pub(super) struct Duty {
+pub(super) struct PendingOrder {
     pub(super) phase: Phase,
     pub(super) plan: Option<Vec<u8>>,
     pub(super) ticket: Ticket,
@@ -21,9 +21,9 @@ pub(super) struct Duty {
 }
 
 /// `I` is what the component takes, and `W` what it makes for each attempt.
-pub(super) struct Share<I, W> {
+pub(super) struct AttemptState<I, W> {
     pub(super) attempt: Attempt,
-    pub(super) duty: Option<Duty>,
+    pub(super) pending: Option<PendingOrder>,
     pub(super) worker: Option<W>,
     /// Tuples that came before their order, which their children must be anchored to.
     pub(super) early: VecDeque<I>,
@@ -33,33 +33,33 @@ pub(super) struct Share<I, W> {
     failure: Option<Failure>,
 }
 
-impl<I, W> Share<I, W> {
+impl<I, W> AttemptState<I, W> {
     /// Whether it has an order, and all that the order's phase brings has come.
     pub(super) fn is_complete(&self) -> bool {
-        let phase = self.duty.as_ref().map(|duty| duty.phase);
+        let phase = self.pending.as_ref().map(|pending| pending.phase);
         phase.is_some_and(|phase| self.senders.values().all(|(due, _)| *due > phase))
     }
 
     pub(super) fn ack(&mut self) {
-        if let Some(duty) = self.duty.take() {
-            duty.ticket.ack_with_children(duty.children);
+        if let Some(pending) = self.pending.take() {
+            pending.ticket.ack_with_children(pending.children);
             self.is_processed = true;
         }
     }
 
     /// Fails its order, or the next one if it has none now.
     pub(super) fn fail(&mut self, failure: Failure) {
-        if let Some(duty) = self.duty.take() {
-            duty.ticket.fail_as(failure.clone());
+        if let Some(pending) = self.pending.take() {
+            pending.ticket.fail_as(failure.clone());
         }
         self.failure.get_or_insert(failure);
         self.early.clear();
         self.worker = None;
     }
 
-    fn assign(&mut self, duty: Duty, task: &Task) {
-        let is_lost = duty.phase == Phase::Commit && !self.is_processed;
-        self.duty = Some(duty);
+    fn assign(&mut self, pending: PendingOrder, task: &Task) {
+        let is_lost = pending.phase == Phase::Commit && !self.is_processed;
+        self.pending = Some(pending);
         if let Some(failure) = self.failure.clone() {
             self.fail(failure);
         } else if is_lost {
@@ -71,7 +71,7 @@ impl<I, W> Share<I, W> {
     }
 }
 
-pub(super) struct Shares<I, W> {
+pub(super) struct AttemptStates<I, W> {
     task: Task,
     /// Every sender, with the phase in which it finishes.
     senders: Vec<(Sender, Phase)>,
@@ -80,10 +80,10 @@ pub(super) struct Shares<I, W> {
     era: u64,
     committed: u64,
     /// The latest attempt at each batch that is not committed, finished or not.
-    open: BTreeMap<u64, Share<I, W>>,
+    open: BTreeMap<u64, AttemptState<I, W>>,
 }
 
-impl<I, W> Shares<I, W> {
+impl<I, W> AttemptStates<I, W> {
     pub(super) fn new(task: &Task) -> Self {
         let (setup, mut senders) = (&task.setup, Vec::new());
         for (input, subscription) in setup.spec().data_inputs().iter().enumerate() {
@@ -107,9 +107,10 @@ impl<I, W> Shares<I, W> {
     }
 
     /// The earliest share that has tuples to execute or an order to finish.
-    pub(super) fn next_due(&mut self) -> Option<&mut Share<I, W>> {
-        (self.open.values_mut())
-            .find(|share| share.duty.is_some() && (!share.early.is_empty() || share.is_complete()))
+    pub(super) fn next_due(&mut self) -> Option<&mut AttemptState<I, W>> {
+        (self.open.values_mut()).find(|share| {
+            share.pending.is_some() && (!share.early.is_empty() || share.is_complete())
+        })
     }
 
     pub(super) fn take_order(&mut self, order: Order, ticket: Ticket, roots: Roots) {
@@ -117,14 +118,14 @@ impl<I, W> Shares<I, W> {
         let Some(share) = self.admit(order.attempt) else {
             return ticket.fail_as(superseded(&task));
         };
-        let duty = Duty {
+        let pending = PendingOrder {
             phase: order.phase,
             plan: order.plan,
             ticket,
             roots,
             children: 0,
         };
-        share.assign(duty, &task);
+        share.assign(pending, &task);
         self.committed = self.committed.max(order.committed);
         self.give_up(|attempt| attempt.txid <= order.committed);
     }
@@ -154,7 +155,7 @@ impl<I, W> Shares<I, W> {
     }
 
     /// The share that the sender's tuples now belong to, unless they are of no use.
-    pub(super) fn fed_by(&mut self, sender: Sender) -> Option<&mut Share<I, W>> {
+    pub(super) fn fed_by(&mut self, sender: Sender) -> Option<&mut AttemptState<I, W>> {
         let mark = self
             .marks
             .get(&sender)
@@ -169,14 +170,14 @@ impl<I, W> Shares<I, W> {
         }
     }
 
-    fn share_of(&mut self, attempt: Attempt) -> Option<&mut Share<I, W>> {
+    fn share_of(&mut self, attempt: Attempt) -> Option<&mut AttemptState<I, W>> {
         let share = self.open.get_mut(&attempt.txid);
         share.filter(|share| share.attempt == attempt && share.failure.is_none())
     }
 
     /// A new attempt replaces the older ones at its own batch and at all later batches. `None` if
     /// it has itself been replaced.
-    fn admit(&mut self, attempt: Attempt) -> Option<&mut Share<I, W>> {
+    fn admit(&mut self, attempt: Attempt) -> Option<&mut AttemptState<I, W>> {
         if attempt.era > self.era {
             (self.era, self.committed) = (attempt.era, 0);
             self.give_up(|_| true);
@@ -190,15 +191,19 @@ impl<I, W> Shares<I, W> {
         }
         self.give_up(|other| other.txid >= attempt.txid && other.id < attempt.id);
         let senders = (self.senders.iter()).map(|&(sender, phase)| (sender, (phase, 0)));
-        Some(self.open.entry(attempt.txid).or_insert_with(|| Share {
-            attempt,
-            duty: None,
-            worker: None,
-            early: VecDeque::new(),
-            senders: senders.collect(),
-            is_processed: false,
-            failure: None,
-        }))
+        Some(
+            self.open
+                .entry(attempt.txid)
+                .or_insert_with(|| AttemptState {
+                    attempt,
+                    pending: None,
+                    worker: None,
+                    early: VecDeque::new(),
+                    senders: senders.collect(),
+                    is_processed: false,
+                    failure: None,
+                }),
+        )
     }
 
     fn give_up(&mut self, is_over: impl Fn(Attempt) -> bool) {
@@ -217,7 +222,9 @@ pub(super) fn last_phase(commits: bool) -> Phase {
 }
 
 pub(super) fn failure(task: &Task, problem: impl std::fmt::Display) -> Failure {
-    task.desk.failure(FailureKind::Failed).with_message(problem)
+    task.shared
+        .failure(FailureKind::Failed)
+        .with_message(problem)
 }
 
 fn superseded(task: &Task) -> Failure {

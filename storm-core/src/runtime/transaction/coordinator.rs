@@ -62,7 +62,7 @@ impl<Plan> Position<Plan> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum Progress {
     Processing,
     Processed,
     Committing,
@@ -81,7 +81,7 @@ pub(crate) struct Coordinator<S: BatchSpout> {
     session: Session,
     position: Position<S::Plan>,
     /// The attempts at the first of the open batches. The others wait for their replay.
-    running: VecDeque<(Attempt, Stage)>,
+    running: VecDeque<(Attempt, Progress)>,
     max_batches: usize,
     has_ended: bool,
     not_before: Instant,
@@ -161,7 +161,7 @@ impl<S: BatchSpout> Coordinator<S> {
         };
         let plan = self.position.open[index].as_ref();
         let plan = plan.map(|(plan,)| encode_plan(plan)).transpose()?;
-        self.running.push_back((attempt, Stage::Processing));
+        self.running.push_back((attempt, Progress::Processing));
         self.order(attempt, Phase::Process, plan, out).await;
         Ok(())
     }
@@ -214,7 +214,7 @@ impl<S: BatchSpout> Spout for Coordinator<S> {
 
     async fn open(&mut self, cx: &TaskContext) -> Result<impl Stream<Item = ()> + 'static> {
         self.spout.open(cx).await?;
-        Ok(stream::unfold(self.wake.subscribe(), next_ring))
+        Ok(stream::unfold(self.wake.subscribe(), next_wake_up))
     }
 
     async fn next(&mut self, (): (), out: &mut SpoutCollector<Self>) -> Result<()> {
@@ -233,11 +233,11 @@ impl<S: BatchSpout> Spout for Coordinator<S> {
         };
         let mut committed = None;
         match phase {
-            Phase::Process => self.running[index].1 = Stage::Processed,
+            Phase::Process => self.running[index].1 = Progress::Processed,
             Phase::Commit => committed = self.note_commit().await?,
         }
-        if let Some((attempt, stage @ Stage::Processed)) = self.running.front_mut() {
-            *stage = Stage::Committing;
+        if let Some((attempt, stage @ Progress::Processed)) = self.running.front_mut() {
+            *stage = Progress::Committing;
             let attempt = *attempt;
             self.order(attempt, Phase::Commit, None, out).await;
         }
@@ -270,7 +270,7 @@ impl<S: BatchSpout> Spout for Coordinator<S> {
     }
 }
 
-async fn next_ring(mut wake: watch::Receiver<Wake>) -> Option<((), watch::Receiver<Wake>)> {
+async fn next_wake_up(mut wake: watch::Receiver<Wake>) -> Option<((), watch::Receiver<Wake>)> {
     loop {
         let next = *wake.borrow_and_update();
         match next {

@@ -5,16 +5,16 @@ use std::hash::{BuildHasher, RandomState};
 
 use crate::channel::{Attempt, Mark, Signal};
 use crate::runtime::bolt::outputs::BoltOutbox;
-use crate::runtime::output::Sent;
+use crate::runtime::output::SentCounts;
 
-pub(super) struct Announcer {
+pub(super) struct MarkSender {
     serial: u64,
     /// The attempt that emits now belong to.
     current: Option<Attempt>,
-    sent: HashMap<Attempt, Sent>,
+    sent: HashMap<Attempt, SentCounts>,
 }
 
-impl Announcer {
+impl MarkSender {
     pub(super) fn new() -> Self {
         Self {
             serial: RandomState::new().hash_one(()),
@@ -24,7 +24,7 @@ impl Announcer {
     }
 
     /// Makes the emits that follow belong to `attempt`.
-    pub(super) async fn turn_to(&mut self, attempt: Attempt, outbox: &mut BoltOutbox) {
+    pub(super) async fn switch_to(&mut self, attempt: Attempt, outbox: &mut BoltOutbox) {
         if self.current != Some(attempt) {
             self.count(outbox).await;
             self.current = Some(attempt);
@@ -52,14 +52,14 @@ impl Announcer {
 
     async fn count(&mut self, outbox: &mut BoltOutbox) {
         outbox.flush().await;
-        let latest = outbox.post.sent.replace(Sent::default());
+        let latest = outbox.sends.sent.replace(SentCounts::default());
         if let Some(attempt) = self.current {
             let sent = self.sent.entry(attempt).or_default();
             sent.absorb(latest.unwrap_or_default());
         }
     }
 
-    fn announce(&mut self, attempt: Attempt, sent: Option<&Sent>, outbox: &mut BoltOutbox) {
+    fn announce(&mut self, attempt: Attempt, sent: Option<&SentCounts>, outbox: &mut BoltOutbox) {
         self.serial = self.serial.wrapping_add(1);
         outbox.signal_each(|subscriber, stream, target| {
             let mark = Mark {

@@ -1,7 +1,7 @@
-//! The operator of every component of a batch. What differs between them is their [`Work`].
+//! The operator of every component of a batch. What differs between them is their [`BatchRole`].
 
-use super::attempts::{Share, Shares, failure, last_phase};
-use super::mark_sender::Announcer;
+use super::attempts::{AttemptState, AttemptStates, failure, last_phase};
+use super::mark_sender::MarkSender;
 use crate::ack::Roots;
 use crate::api::{Basic, Collector, Component, TaskContext};
 use crate::channel::{Attempt, Batch, Order, Phase, Signal, TaskId};
@@ -11,14 +11,14 @@ use crate::runtime::bolt::operator::Operator;
 use crate::runtime::bolt::outputs::{BoltOutbox, anchor_to, take_children};
 use crate::runtime::bolt::{outputs, task};
 use crate::runtime::launcher::{Factory, Launcher};
-use crate::runtime::task::{Called, Step, Task};
+use crate::runtime::task::{CallResult, Task, TaskResult};
 use crate::task::Ticket;
 
 /// The most early tuples that are executed in one round of the task's loop.
 const EARLY_PER_ROUND: usize = 256;
 
 /// What one task does with its shares.
-pub(super) trait Work: Send + Sized + 'static {
+pub(super) trait BatchRole: Send + Sized + 'static {
     type Component: Component;
     type Input: Send + 'static;
     /// Lives for one attempt.
@@ -63,7 +63,7 @@ pub(super) trait Work: Send + Sized + 'static {
     }
 }
 
-pub(super) fn launcher<W: Work>(factory: Factory<W::Component>) -> Launcher {
+pub(super) fn launcher<W: BatchRole>(factory: Factory<W::Component>) -> Launcher {
     task::launcher(Factory::new(move |_| {
         std::future::ready(Ok(Coordinated::<W> {
             factory: factory.clone(),
@@ -72,28 +72,28 @@ pub(super) fn launcher<W: Work>(factory: Factory<W::Component>) -> Launcher {
     }))
 }
 
-struct Coordinated<W: Work> {
+struct Coordinated<W: BatchRole> {
     factory: Factory<W::Component>,
-    prepared: Option<(SharesOf<W>, Crew<W>)>,
+    prepared: Option<(AttemptStatesOf<W>, BatchRunner<W>)>,
 }
 
 /// Works on one share at a time.
-struct Crew<W> {
-    work: W,
+struct BatchRunner<W> {
+    role: W,
     task: Task,
     last_phase: Phase,
     /// There if batch bolts subscribe.
-    announcer: Option<Announcer>,
+    mark_sender: Option<MarkSender>,
     /// Whether other bolts subscribe. Emits are then anchored to the order, so that a failure
     /// among those bolts replays the batch.
     anchors: bool,
 }
 
-type SharesOf<W> = Shares<<W as Work>::Input, <W as Work>::Worker>;
-type ShareOf<W> = Share<<W as Work>::Input, <W as Work>::Worker>;
+type AttemptStatesOf<W> = AttemptStates<<W as BatchRole>::Input, <W as BatchRole>::Worker>;
+type AttemptStateOf<W> = AttemptState<<W as BatchRole>::Input, <W as BatchRole>::Worker>;
 
-impl<W: Work> Crew<W> {
-    fn new(work: W, task: &Task) -> Self {
+impl<W: BatchRole> BatchRunner<W> {
+    fn new(role: W, task: &Task) -> Self {
         let setup = &task.setup;
         let has_subscriber = |in_batch: bool| {
             (setup.topology.components().iter()).any(|bolt| {
@@ -102,47 +102,47 @@ impl<W: Work> Crew<W> {
             })
         };
         Self {
-            work,
+            role,
             task: task.clone(),
             last_phase: last_phase(setup.spec().batch.is_some_and(|batch| batch.commits)),
-            announcer: has_subscriber(true).then(Announcer::new),
+            mark_sender: has_subscriber(true).then(MarkSender::new),
             anchors: has_subscriber(false),
         }
     }
 
     /// Gives the share's worker, with the outputs set to its attempt. `None` if it has failed.
-    async fn take_up(
+    async fn begin_attempt(
         &mut self,
-        share: &mut ShareOf<W>,
+        share: &mut AttemptStateOf<W>,
         out: &mut Collector<W::Component>,
         outbox: &mut BoltOutbox,
-    ) -> Step<Option<W::Worker>> {
-        if let Some(announcer) = &mut self.announcer {
-            announcer.turn_to(share.attempt, outbox).await;
+    ) -> TaskResult<Option<W::Worker>> {
+        if let Some(mark_sender) = &mut self.mark_sender {
+            mark_sender.switch_to(share.attempt, outbox).await;
         }
-        let anchor = share.duty.as_ref().filter(|_| self.anchors);
-        anchor_to::<W::Component>(out, anchor.map_or(&Roots::None, |duty| &duty.roots));
+        let anchor = share.pending.as_ref().filter(|_| self.anchors);
+        anchor_to::<W::Component>(out, anchor.map_or(&Roots::None, |pending| &pending.roots));
         if let Some(worker) = share.worker.take() {
             return Ok(Some(worker));
         }
-        let begun = outbox.call(self.work.begin(share.attempt, &self.task.context));
+        let begun = outbox.call(self.role.begin(share.attempt, &self.task.context));
         let begun = begun.await;
-        self.judge(share, begun, out)
+        self.split_result(share, begun, out)
     }
 
     /// Counts the children of the calls that ended with `called`, or fails the share.
-    fn judge<T>(
+    fn split_result<T>(
         &self,
-        share: &mut ShareOf<W>,
-        called: Called<T>,
+        share: &mut AttemptStateOf<W>,
+        called: CallResult<T>,
         out: &mut Collector<W::Component>,
-    ) -> Step<Option<T>> {
+    ) -> TaskResult<Option<T>> {
         let children = take_children::<W::Component>(out);
-        if let Some(duty) = share.duty.as_mut().filter(|_| self.anchors) {
-            duty.children += children;
+        if let Some(pending) = share.pending.as_mut().filter(|_| self.anchors) {
+            pending.children += children;
         }
         self.task
-            .judge(called)
+            .split_result(called)
             .map(Some)
             .or_else(|(failure, step)| {
                 share.fail(failure);
@@ -152,12 +152,12 @@ impl<W: Work> Crew<W> {
 
     async fn execute(
         &mut self,
-        share: &mut ShareOf<W>,
+        share: &mut AttemptStateOf<W>,
         tuples: impl Iterator<Item = W::Input> + Send,
         out: &mut Collector<W::Component>,
         outbox: &mut BoltOutbox,
-    ) -> Step {
-        let Some(mut worker) = self.take_up(share, out, outbox).await? else {
+    ) -> TaskResult {
+        let Some(mut worker) = self.begin_attempt(share, out, outbox).await? else {
             return Ok(());
         };
         // One failure ends the attempt, so the tuples need no calls of their own.
@@ -168,36 +168,36 @@ impl<W: Work> Crew<W> {
             Ok(worker)
         });
         let called = calls.await;
-        share.worker = self.judge(share, called, out)?;
+        share.worker = self.split_result(share, called, out)?;
         Ok(())
     }
 
     /// Carries out the order of a share that is complete.
     async fn conclude(
         &mut self,
-        share: &mut ShareOf<W>,
+        share: &mut AttemptStateOf<W>,
         out: &mut Collector<W::Component>,
         outbox: &mut BoltOutbox,
-    ) -> Step {
-        let Some(duty) = share
-            .duty
+    ) -> TaskResult {
+        let Some(pending) = share
+            .pending
             .as_mut()
-            .filter(|duty| duty.phase == self.last_phase)
+            .filter(|pending| pending.phase == self.last_phase)
         else {
             share.ack();
             return Ok(());
         };
-        let plan = duty.plan.take();
-        let Some(worker) = self.take_up(share, out, outbox).await? else {
+        let plan = pending.plan.take();
+        let Some(worker) = self.begin_attempt(share, out, outbox).await? else {
             return Ok(());
         };
-        let finished = outbox.call(self.work.finish(worker, share.attempt, plan, out));
+        let finished = outbox.call(self.role.finish(worker, share.attempt, plan, out));
         let finished = finished.await;
-        if self.judge(share, finished, out)?.is_none() {
+        if self.split_result(share, finished, out)?.is_none() {
             return Ok(());
         }
-        if let Some(announcer) = &mut self.announcer
-            && !announcer.finish(outbox).await
+        if let Some(mark_sender) = &mut self.mark_sender
+            && !mark_sender.finish(outbox).await
         {
             share.fail(failure(&self.task, "a tuple could not be emitted"));
         }
@@ -206,13 +206,13 @@ impl<W: Work> Crew<W> {
     }
 }
 
-impl<W: Work> Coordinated<W> {
-    fn parts(&mut self) -> &mut (SharesOf<W>, Crew<W>) {
+impl<W: BatchRole> Coordinated<W> {
+    fn parts(&mut self) -> &mut (AttemptStatesOf<W>, BatchRunner<W>) {
         self.prepared.as_mut().expect("the bolt has been prepared")
     }
 }
 
-impl<W: Work> Operator for Coordinated<W> {
+impl<W: BatchRole> Operator for Coordinated<W> {
     type Input = W::Input;
     type Out = Collector<W::Component>;
 
@@ -221,8 +221,8 @@ impl<W: Work> Operator for Coordinated<W> {
     }
 
     async fn prepare(&mut self, task: &Task, _: &mut Self::Out) -> Result<()> {
-        let work = W::open(self.factory.clone(), task).await?;
-        self.prepared = Some((Shares::new(task), Crew::new(work, task)));
+        let role = W::open(self.factory.clone(), task).await?;
+        self.prepared = Some((AttemptStates::new(task), BatchRunner::new(role, task)));
         Ok(())
     }
 
@@ -233,21 +233,21 @@ impl<W: Work> Operator for Coordinated<W> {
         sender: TaskId,
         outbox: &mut BoltOutbox,
     ) -> Inputs<W::Input> {
-        let (shares, crew) = self.parts();
-        if input < crew.task.setup.spec().data_inputs().len() {
+        let (shares, runner) = self.parts();
+        if input < runner.task.setup.spec().data_inputs().len() {
             let inputs = W::convert(batch, input, sender, outbox);
             shares.count((input, sender), inputs.records.len());
             return inputs;
         }
         let (orders, groups) = batch.into_parts::<Order>();
-        crew.task.desk.meter().inputs[input].tuples += orders.len() as u64;
+        runner.task.shared.meter().inputs[input].tuples += orders.len() as u64;
         for (order, anchor) in orders {
             let roots = groups.owned_roots(anchor);
-            let ticket = Ticket::issue(&crew.task.desk, roots.clone(), input);
+            let ticket = Ticket::issue(&runner.task.shared, roots.clone(), input);
             shares.take_order(order, ticket, roots);
         }
-        if let Some(announcer) = &mut crew.announcer {
-            announcer.forget_unless(|attempt| shares.is_open(attempt));
+        if let Some(mark_sender) = &mut runner.mark_sender {
+            mark_sender.forget_unless(|attempt| shares.is_open(attempt));
         }
         Inputs::none()
     }
@@ -258,19 +258,22 @@ impl<W: Work> Operator for Coordinated<W> {
         limit: usize,
         out: &mut Self::Out,
         outbox: &mut BoltOutbox,
-    ) -> Step {
-        let (shares, crew) = self.parts();
+    ) -> TaskResult {
+        let (shares, runner) = self.parts();
         // A tuple's only tree is an order's, which this task's own copy of the order keeps open.
         let taken = limit.min(inputs.records.len());
         for (_, anchor) in &inputs.records.as_slice()[..taken] {
-            outbox.post.ledger.add_each(inputs.groups.roots(anchor), -1);
+            outbox
+                .sends
+                .deltas
+                .add_each(inputs.groups.roots(anchor), -1);
         }
-        crew.task.desk.meter().inputs[inputs.input].acked += taken as u64;
+        runner.task.shared.meter().inputs[inputs.input].acked += taken as u64;
         let mut tuples = inputs.records.by_ref().take(taken).map(|(tuple, _)| tuple);
         let mut step = Ok(());
         match shares.fed_by((inputs.input, inputs.sender)) {
-            Some(share) if share.duty.is_some() && share.early.is_empty() => {
-                step = crew.execute(share, &mut tuples, out, outbox).await;
+            Some(share) if share.pending.is_some() && share.early.is_empty() => {
+                step = runner.execute(share, &mut tuples, out, outbox).await;
             }
             Some(share) => share.early.extend(&mut tuples),
             None => {}
@@ -279,7 +282,7 @@ impl<W: Work> Operator for Coordinated<W> {
         step
     }
 
-    fn hear(&mut self, input: usize, sender: TaskId, signal: &Signal) {
+    fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
         if let Signal::Batch(mark) = signal {
             self.parts().0.hear((input, sender), *mark);
         }
@@ -289,15 +292,15 @@ impl<W: Work> Operator for Coordinated<W> {
         self.parts().0.next_due().is_some()
     }
 
-    async fn attend(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> Step {
-        let (shares, crew) = self.parts();
+    async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        let (shares, runner) = self.parts();
         match shares.next_due() {
             None => Ok(()),
-            Some(share) if share.early.is_empty() => crew.conclude(share, out, outbox).await,
+            Some(share) if share.early.is_empty() => runner.conclude(share, out, outbox).await,
             Some(share) => {
                 let count = share.early.len().min(EARLY_PER_ROUND);
                 let tuples: Vec<_> = share.early.drain(..count).collect();
-                crew.execute(share, tuples.into_iter(), out, outbox).await
+                runner.execute(share, tuples.into_iter(), out, outbox).await
             }
         }
     }
@@ -307,6 +310,6 @@ impl<W: Work> Operator for Coordinated<W> {
     }
 
     async fn cleanup(&mut self, _: &mut Self::Out) -> Result<()> {
-        self.parts().1.work.close().await
+        self.parts().1.role.close().await
     }
 }

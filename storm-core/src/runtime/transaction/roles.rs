@@ -1,8 +1,8 @@
-//! The [`Work`] of an emitting task, a batch bolt and a transactional bolt.
+//! The [`BatchRole`] of an emitting task, a batch bolt and a transactional bolt.
 
 use std::convert::Infallible;
 
-use super::operator::{Work, launcher};
+use super::operator::{BatchRole, launcher};
 use super::versions::{Changes, Versions};
 use crate::api::{
     BatchBolt, BatchKind, BatchSpout, Collector, TaskContext, TransactionalBolt, TransactionalKind,
@@ -23,7 +23,7 @@ impl<S: BatchSpout> Launch<EmitterKind> for S {
 
 struct Emitting<S>(S, TaskContext);
 
-impl<S: BatchSpout> Work for Emitting<S> {
+impl<S: BatchSpout> BatchRole for Emitting<S> {
     type Component = S;
     type Input = Infallible;
     type Worker = ();
@@ -76,7 +76,7 @@ impl<B: BatchBolt> Bolt<BatchKind> for B {
 
 struct Batching<B>(Factory<B>);
 
-impl<B: BatchBolt> Work for Batching<B> {
+impl<B: BatchBolt> BatchRole for Batching<B> {
     type Component = B;
     type Input = B::Input;
     type Worker = B;
@@ -127,7 +127,7 @@ impl<B: TransactionalBolt> Bolt<TransactionalKind> for B {
 
 struct Transacting<B: TransactionalBolt>(Factory<B>, Versions<B>);
 
-impl<B: TransactionalBolt> Work for Transacting<B> {
+impl<B: TransactionalBolt> BatchRole for Transacting<B> {
     type Component = B;
     type Input = (B::Key, B::Input);
     type Worker = (B, Changes<B>);

@@ -56,9 +56,9 @@ impl<B: TransactionalBolt> Versions<B> {
         changes: Changes<B>,
         bolt: &mut B,
     ) -> Result<State<B::Key, B::Value>> {
-        self.session.follow(attempt.era)?;
+        self.session.check_era(attempt.era)?;
         let txid = attempt.txid;
-        let mut rewrites = self.clear_the_way(txid)?;
+        let mut rewrites = self.undo_attempt(txid)?;
         let mut values = Vec::with_capacity(changes.len());
         for (key, change) in changes {
             let row = (rewrites.get(&key)).map_or_else(|| self.rows.get(&key), Option::as_ref);
@@ -80,7 +80,7 @@ impl<B: TransactionalBolt> Versions<B> {
     }
 
     /// Undoes what an earlier attempt at `txid` can undo, and forgets older removals.
-    fn clear_the_way(&self, txid: u64) -> Result<Rewrites<B::Key, B::Value>> {
+    fn undo_attempt(&self, txid: u64) -> Result<Rewrites<B::Key, B::Value>> {
         if txid < self.newest {
             let problem = format!(
                 "cannot commit batch {txid} to state that has had batch {}: the position of the \

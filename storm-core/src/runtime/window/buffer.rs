@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::rules::Extent::{Count, Millis};
-use super::rules::{Form, Rules, round_up};
-use crate::api::{Bounds, Cut, WindowItem};
+use super::rules::{ResolvedShape, WindowRules, round_up};
+use crate::api::{Bounds, WindowItem, WindowRange};
 
 /// Tuples come in order of time, and only after every earlier window has fired. So a window
 /// always reaches to the last entry.
@@ -34,16 +34,16 @@ impl<T> Buffer<T> {
     pub(super) fn push(
         &mut self,
         entry: WindowItem<T>,
-        rules: &Rules,
+        rules: &WindowRules,
         release: impl FnMut(usize),
     ) -> bool {
         self.entries.push_back(entry);
         match rules.form {
-            Form::Sliding {
+            ResolvedShape::Sliding {
                 slide: Count(slide),
                 ..
             } => self.unseen() == slide,
-            Form::Sliding {
+            ResolvedShape::Sliding {
                 length: Count(length),
                 ..
             } => {
@@ -61,10 +61,10 @@ impl<T> Buffer<T> {
 
     /// The next time that matters. A push never brings it forward. `repeats` lets a length by count
     /// fire again without new tuples.
-    pub(super) fn due(&self, rules: &Rules, repeats: bool) -> Option<i64> {
+    pub(super) fn due(&self, rules: &WindowRules, repeats: bool) -> Option<i64> {
         match rules.form {
-            Form::Session { reach } => Some(self.entries.back()?.time + reach),
-            Form::Sliding {
+            ResolvedShape::Session { reach } => Some(self.entries.back()?.time + reach),
+            ResolvedShape::Sliding {
                 length,
                 slide: Millis(slide),
             } => {
@@ -74,11 +74,11 @@ impl<T> Buffer<T> {
                 let first_unseen = self.entries.get(self.previous)?;
                 Some(round_up(first_unseen.time, slide, rules.origin))
             }
-            Form::Sliding {
+            ResolvedShape::Sliding {
                 length: Millis(length),
                 ..
             } => Some(self.entries.get(self.released)?.time + length - 1),
-            Form::Sliding { .. } => None,
+            ResolvedShape::Sliding { .. } => None,
         }
     }
 
@@ -86,10 +86,10 @@ impl<T> Buffer<T> {
     pub(super) fn reach(
         &mut self,
         due: i64,
-        rules: &Rules,
+        rules: &WindowRules,
         release: impl FnMut(usize),
-    ) -> Option<Cut> {
-        if let Form::Sliding {
+    ) -> Option<WindowRange> {
+        if let ResolvedShape::Sliding {
             length: Millis(length),
             slide: Count(_),
         } = rules.form
@@ -101,32 +101,32 @@ impl<T> Buffer<T> {
     }
 
     /// The window of a slide by count, which the end of input may have cut short.
-    pub(super) fn cut_at_last(&self, rules: &Rules) -> Option<Cut> {
+    pub(super) fn cut_at_last(&self, rules: &WindowRules) -> Option<WindowRange> {
         Some(self.cut(self.entries.back()?.time, rules))
     }
 
-    fn cut(&self, end: i64, rules: &Rules) -> Cut {
+    fn cut(&self, end: i64, rules: &WindowRules) -> WindowRange {
         let all = self.entries.len();
         let from_tuple = |first: usize| {
             let start = self.entries.get(first).map_or(end, |entry| entry.time);
             (first, start - rules.shift)
         };
         let (first, start) = match rules.form {
-            Form::Session { .. } => from_tuple(0),
-            Form::Sliding {
+            ResolvedShape::Session { .. } => from_tuple(0),
+            ResolvedShape::Sliding {
                 length: Millis(length),
                 ..
             } => (self.count_up_to(end - length), end - length),
-            Form::Sliding {
+            ResolvedShape::Sliding {
                 length: Count(length),
                 slide: Millis(_),
             } => from_tuple(all.saturating_sub(length)),
-            Form::Sliding {
+            ResolvedShape::Sliding {
                 length: Count(length),
                 slide: Count(slide),
             } => from_tuple((self.previous + slide).saturating_sub(length).min(all)),
         };
-        Cut {
+        WindowRange {
             bounds: Bounds { start, end },
             inside: first..all,
             previous: self.previous,
@@ -134,25 +134,30 @@ impl<T> Buffer<T> {
     }
 
     /// Follows a window's firing, and lets go of the tuples that no later one needs.
-    pub(super) fn slide_on(&mut self, cut: &Cut, rules: &Rules, release: impl FnMut(usize)) {
+    pub(super) fn slide_on(
+        &mut self,
+        cut: &WindowRange,
+        rules: &WindowRules,
+        release: impl FnMut(usize),
+    ) {
         let all = self.entries.len();
         let (needless, gone) = match rules.form {
-            Form::Session { .. } => (all, all),
-            Form::Sliding {
+            ResolvedShape::Session { .. } => (all, all),
+            ResolvedShape::Sliding {
                 length: Millis(length),
                 slide: Millis(slide),
             } => (
                 self.count_up_to(cut.bounds.end + slide - length),
                 cut.inside.start,
             ),
-            Form::Sliding {
+            ResolvedShape::Sliding {
                 length: Count(length),
                 slide: Count(slide),
             } => (
                 (all + slide).saturating_sub(length).min(all),
                 cut.inside.start,
             ),
-            Form::Sliding { .. } => (cut.inside.start, cut.inside.start),
+            ResolvedShape::Sliding { .. } => (cut.inside.start, cut.inside.start),
         };
         self.release_to(needless, release);
         self.entries.drain(..gone);

@@ -5,14 +5,14 @@ use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
 
 use super::operator::windows_of;
-use super::rules::{Rules, millis};
-use super::watermark::{SenderId, Speaker, Watermark};
+use super::rules::{WindowRules, millis};
+use super::watermark::{SenderCursor, SenderId, Watermark};
 use crate::channel::Signal;
 use crate::graph::{EventTime, Timestamp};
-use crate::runtime::deadline::Alarm;
+use crate::runtime::deadline::Deadline;
 use crate::runtime::task::Task;
 
-/// All of its times include the shift of the [`Rules`].
+/// All of its times include the shift of the [`WindowRules`].
 pub(super) enum Clock<T> {
     Processing(ProcessingClock),
     Event(EventClock<T>),
@@ -24,27 +24,27 @@ pub(super) struct ProcessingClock {
     /// The system's time at `started`.
     epoch: i64,
     now: i64,
-    alarm: Alarm,
+    timer: Deadline,
 }
 
 pub(super) struct EventClock<T> {
     timestamp: Timestamp<T>,
     shift: i64,
     watermark: Watermark,
-    speaker: Speaker,
+    cursor: SenderCursor,
     idleness: Option<Idleness>,
 }
 
 struct Idleness {
     timeout: Duration,
-    alarm: Alarm,
+    timer: Deadline,
     /// When the alarm rang, and how many of the tuples that were then in the inbox are still there.
     /// A sender whose tuples wait for this task is not silent.
-    rang: Option<(Instant, usize)>,
+    elapsed: Option<(Instant, usize)>,
 }
 
 impl<T: 'static> Clock<T> {
-    pub(super) fn start(task: &Task) -> (Self, Rules) {
+    pub(super) fn start(task: &Task) -> (Self, WindowRules) {
         let windows = windows_of(task);
         let shape = windows
             .shape
@@ -55,12 +55,12 @@ impl<T: 'static> Clock<T> {
                 started: Instant::now(),
                 epoch,
                 now: epoch + 1,
-                alarm: Alarm::default(),
+                timer: Deadline::default(),
             };
             let origin = if windows.is_aligned { 0 } else { epoch };
             return (
                 Self::Processing(clock),
-                Rules::in_processing_time(shape, origin),
+                WindowRules::in_processing_time(shape, origin),
             );
         };
         let inputs = task.setup.spec().inputs.iter().enumerate();
@@ -68,16 +68,16 @@ impl<T: 'static> Clock<T> {
             let tasks = task.setup.layout.tasks(subscription.source).iter();
             tasks.map(move |&sender| (input, sender))
         });
-        let rules = Rules::in_event_time(shape, windows.includes_start);
+        let rules = WindowRules::in_event_time(shape, windows.includes_start);
         let clock = EventClock {
             timestamp: timestamp.clone(),
             shift: rules.shift,
             watermark: Watermark::new(senders, windows.lag.map_or(0, millis)),
-            speaker: Speaker::nobody(),
+            cursor: SenderCursor::nobody(),
             idleness: windows.idle_timeout.map(|timeout| Idleness {
                 timeout,
-                alarm: Alarm::default(),
-                rang: None,
+                timer: Deadline::default(),
+                elapsed: None,
             }),
         };
         (Self::Event(clock), rules)
@@ -93,12 +93,12 @@ impl<T: 'static> Clock<T> {
     }
 
     /// Begins a run of [`stamp`](Self::stamp)s.
-    pub(super) fn listen_to(&mut self, sender: SenderId) {
+    pub(super) fn open_cursor(&mut self, sender: SenderId) {
         match self {
             Self::Processing(clock) => clock.read(),
             Self::Event(clock) => {
                 clock.watermark.hear(sender, None);
-                clock.speaker = clock.watermark.listen_to(sender);
+                clock.cursor = clock.watermark.open_cursor(sender);
             }
         }
     }
@@ -110,19 +110,19 @@ impl<T: 'static> Clock<T> {
             Self::Processing(clock) => Ok(clock.now),
             Self::Event(clock) => {
                 let time = EventTime::read(&clock.timestamp, input)? + clock.shift;
-                clock.watermark.observe(&mut clock.speaker, time);
+                clock.watermark.observe(&mut clock.cursor, time);
                 Ok(time)
             }
         }
     }
 
-    pub(super) fn stop_listening(&mut self) {
+    pub(super) fn close_cursor(&mut self) {
         if let Self::Event(clock) = self {
-            clock.watermark.stop_listening(&clock.speaker);
+            clock.watermark.close_cursor(&clock.cursor);
         }
     }
 
-    pub(super) fn hear_batch(&mut self, sender: SenderId, tuples: usize) {
+    pub(super) fn on_batch(&mut self, sender: SenderId, tuples: usize) {
         if let Self::Event(EventClock {
             watermark,
             idleness: Some(idleness),
@@ -130,13 +130,13 @@ impl<T: 'static> Clock<T> {
         }) = self
         {
             watermark.hear(sender, None);
-            if let Some((_, backlog)) = &mut idleness.rang {
+            if let Some((_, backlog)) = &mut idleness.elapsed {
                 *backlog = backlog.saturating_sub(tuples);
             }
         }
     }
 
-    pub(super) fn hear(&mut self, sender: SenderId, signal: &Signal) {
+    pub(super) fn on_signal(&mut self, sender: SenderId, signal: &Signal) {
         let Self::Event(clock) = self else { return };
         match *signal {
             Signal::Watermark(highest) => clock.watermark.hear(sender, Some(highest + clock.shift)),
@@ -174,11 +174,11 @@ impl ProcessingClock {
 
     fn poll(&mut self, earliest_end: i64, task: &Task) {
         if earliest_end == i64::MAX {
-            return self.alarm.clear();
+            return self.timer.clear();
         }
         let wait = u64::try_from(earliest_end - self.epoch).unwrap_or(0);
-        self.alarm.set(self.started + Duration::from_millis(wait));
-        if self.alarm.rung(task).is_some() {
+        self.timer.set(self.started + Duration::from_millis(wait));
+        if self.timer.poll_elapsed(task).is_some() {
             self.read();
         }
     }
@@ -187,20 +187,20 @@ impl ProcessingClock {
 impl Idleness {
     fn poll(&mut self, watermark: &mut Watermark, task: &Task) {
         loop {
-            match self.rang {
+            match self.elapsed {
                 Some((moment, 0)) => watermark.pass_over_idle(moment, self.timeout),
                 Some(_) => return,
                 None => {}
             }
-            self.rang = None;
+            self.elapsed = None;
             let Some(deadline) = watermark.next_idle(self.timeout) else {
-                return self.alarm.clear();
+                return self.timer.clear();
             };
-            self.alarm.set(deadline);
-            if self.alarm.rung(task).is_none() {
+            self.timer.set(deadline);
+            if self.timer.poll_elapsed(task).is_none() {
                 return;
             }
-            self.rang = Some((deadline, task.setup.mailbox.queued()));
+            self.elapsed = Some((deadline, task.setup.mailbox.queued()));
         }
     }
 }

@@ -5,16 +5,16 @@ use std::task::Poll;
 
 use tokio::task::coop::consume_budget;
 
-use super::open::Stage;
+use super::open::WindowContext;
 use super::operator::{describe, launcher};
-use super::tuples::{Tuples, Viewer};
+use super::tuples::{Tuples, WindowHandler};
 use crate::ack::{HOLD, Roots};
 use crate::api::{Collector, Window, WindowedBolt, WindowedKind};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, Purpose};
 use crate::runtime::bolt::outputs::{anchor_to, take_children};
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
-use crate::runtime::task::{Step, Task};
+use crate::runtime::task::{Task, TaskResult};
 use crate::unwind::catch_async;
 
 impl<B: WindowedBolt> Bolt<WindowedKind> for B {
@@ -37,7 +37,7 @@ struct Execute<B> {
     emits: bool,
 }
 
-impl<B: WindowedBolt> Viewer for Execute<B> {
+impl<B: WindowedBolt> WindowHandler for Execute<B> {
     type Bolt = B;
     type Key = B::Key;
     type Input = B::Input;
@@ -45,9 +45,9 @@ impl<B: WindowedBolt> Viewer for Execute<B> {
     async fn view(
         &mut self,
         window: Window<'_, B::Input, B::Key>,
-        stage: &mut Stage<'_, B>,
-    ) -> Step {
-        let Stage { out, outbox, holds } = stage;
+        context: &mut WindowContext<'_, B>,
+    ) -> TaskResult {
+        let WindowContext { out, outbox, holds } = context;
         let inside = window.entries.range(window.cut.inside.clone());
         let held = inside.map(|entry| entry.hold);
         let roots = match self.emits {
@@ -65,24 +65,24 @@ impl<B: WindowedBolt> Viewer for Execute<B> {
                     true => self.bolt.emptied(window, out).await,
                 }
             });
-            let first_poll = call.as_mut().poll(&mut outbox.post.task.poll_context());
+            let first_poll = call.as_mut().poll(&mut outbox.sends.task.poll_context());
             if let Poll::Ready(result) = first_poll {
                 return result;
             }
             // The pump lets children go, and they may be done before they have been counted.
             hold = HOLD;
-            outbox.post.ledger.add_each(&roots, HOLD);
+            outbox.sends.deltas.add_each(&roots, HOLD);
             outbox.finish(call).await
         })
         .await;
         let delta = take_children::<B>(out) - hold;
         anchor_to::<B>(out, &Roots::None);
-        let post = &mut outbox.post;
-        match post.task.judge(called) {
-            Ok(()) if delta != 0 => post.ledger.add_each(&roots, delta),
+        let sends = &mut outbox.sends;
+        match sends.task.split_result(called) {
+            Ok(()) if delta != 0 => sends.deltas.add_each(&roots, delta),
             Ok(()) => {}
             Err((failure, step)) => {
-                holds.fail(held, &failure, &mut post.ledger);
+                holds.fail(held, &failure, &mut sends.deltas);
                 return step;
             }
         }

@@ -2,19 +2,19 @@
 
 use tokio::task::coop::consume_budget;
 
-use super::open::{Arrival, OpenWindows, Stage};
+use super::open::{Arrival, OpenWindows, WindowContext};
 use super::operator::{describe, launcher};
-use super::panes::{Combine, Panes};
-use super::rules::Rules;
-use super::timer_queue::Agenda;
+use super::panes::{Accumulate, Panes};
+use super::rules::WindowRules;
+use super::timer_queue::TimerQueue;
 use crate::api::{Collector, FoldBolt, FoldKind};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, Purpose};
 use crate::runtime::bolt::basic::fail;
-use crate::runtime::bolt::committer::Keeper;
+use crate::runtime::bolt::committer::StateCommitter;
 use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
-use crate::runtime::task::{Step, Task};
+use crate::runtime::task::{Task, TaskResult};
 use crate::store::Contents;
 use crate::unwind::catch;
 
@@ -32,29 +32,29 @@ impl<B: FoldBolt> Bolt<FoldKind> for B {
         launcher(factory, |bolt, rules| Fold {
             bolt,
             rules,
-            keeper: None,
-            agenda: Agenda::new(),
+            committer: None,
+            timers: TimerQueue::new(),
             full: None,
         })
     }
 }
 
-type Kept<B> = Keeper<<B as FoldBolt>::Key, Panes<<B as FoldBolt>::Accumulator>>;
+type Committer<B> = StateCommitter<<B as FoldBolt>::Key, Panes<<B as FoldBolt>::Accumulator>>;
 
 const PREPARED: &str = "the bolt has been prepared";
 
 struct Fold<B: FoldBolt> {
     bolt: B,
-    rules: Rules,
+    rules: WindowRules,
     /// There from `prepare` on.
-    keeper: Option<Kept<B>>,
+    committer: Option<Committer<B>>,
     /// An item whose time is not what its key is `scheduled` for has been superseded.
-    agenda: Agenda<B::Key>,
+    timers: TimerQueue<B::Key>,
     /// The key that has just completed a slide by count.
     full: Option<B::Key>,
 }
 
-impl<B: FoldBolt> Combine<B::Accumulator> for (&mut B, &B::Input) {
+impl<B: FoldBolt> Accumulate<B::Accumulator> for (&mut B, &B::Input) {
     fn add_input(&mut self, value: &mut B::Accumulator) -> Result<()> {
         self.0.fold(value, self.1)
     }
@@ -68,27 +68,27 @@ impl<B: FoldBolt> Combine<B::Accumulator> for (&mut B, &B::Input) {
 fn schedule<K: Clone, A: Default>(
     key: &K,
     panes: &mut Panes<A>,
-    rules: &Rules,
-    agenda: &mut Agenda<K>,
+    rules: &WindowRules,
+    timers: &mut TimerQueue<K>,
 ) {
     let is_sooner = |due: &i64| panes.scheduled.is_none_or(|scheduled| *due < scheduled);
     if let Some(due) = panes.due(rules).filter(is_sooner) {
         panes.scheduled = Some(due);
-        agenda.add(due, key.clone());
+        timers.add(due, key.clone());
     }
 }
 
 impl<B: FoldBolt> Fold<B> {
     #[inline]
     fn fold(&mut self, key: B::Key, input: &B::Input, time: i64) -> Result<()> {
-        let mut entry = self.keeper.as_mut().expect(PREPARED).state.entry(key);
+        let mut entry = self.committer.as_mut().expect(PREPARED).state.entry(key);
         let key = entry.key();
         let panes = entry.or_insert_with(|| Panes::new(self.rules.form));
         if let Some(value) = panes.latest_for(time) {
             return self.bolt.fold(value, input);
         }
         let added = panes.add(time, &self.rules, &mut (&mut self.bolt, input));
-        schedule(key, panes, &self.rules, &mut self.agenda);
+        schedule(key, panes, &self.rules, &mut self.timers);
         if let Ok(true) = added {
             self.full = Some(key.clone());
         } else if panes.is_blank() {
@@ -98,14 +98,19 @@ impl<B: FoldBolt> Fold<B> {
     }
 
     /// Fires the key's next window: at once, or if that is what it was scheduled for `at`.
-    async fn fire(&mut self, key: B::Key, at: Option<i64>, stage: &mut Stage<'_, B>) -> Step {
+    async fn fire(
+        &mut self,
+        key: B::Key,
+        at: Option<i64>,
+        context: &mut WindowContext<'_, B>,
+    ) -> TaskResult {
         let Self {
             bolt,
             rules,
-            agenda,
+            timers,
             ..
         } = self;
-        let mut entry = self.keeper.as_mut().expect(PREPARED).state.entry(key);
+        let mut entry = self.committer.as_mut().expect(PREPARED).state.entry(key);
         let key = entry.key();
         let call = async {
             let Some(panes) = entry.get_mut().filter(|panes| panes.scheduled == at) else {
@@ -115,19 +120,19 @@ impl<B: FoldBolt> Fold<B> {
             // A session may have grown since it was scheduled.
             let window = (panes.due(rules) == at)
                 .then(|| panes.fire(rules, |value, later| bolt.merge(value, later)));
-            schedule(key, panes, rules, agenda);
+            schedule(key, panes, rules, timers);
             if panes.is_blank() {
                 entry.remove();
             }
             // Many keys can be due at once.
             consume_budget().await;
             match window.flatten() {
-                Some((bounds, value)) => bolt.finish(key, bounds, value, stage.out).await,
+                Some((bounds, value)) => bolt.finish(key, bounds, value, context.out).await,
                 None => Ok(()),
             }
         };
-        let called = stage.outbox.call(call).await;
-        stage.outbox.post.task.check(called)
+        let called = context.outbox.call(call).await;
+        context.outbox.sends.task.check(called)
     }
 }
 
@@ -137,9 +142,10 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
     type Input = B::Input;
 
     async fn prepare(&mut self, task: &Task, out: &mut Collector<B>) -> Result<()> {
-        let mut keeper = Kept::<B>::open(task, Contents::Windows).await?;
-        let (rules, agenda) = (&self.rules, &mut self.agenda);
-        if let Some((_, other)) = (keeper.state.iter()).find(|(_, panes)| panes.form != rules.form)
+        let mut committer = Committer::<B>::open(task, Contents::Windows).await?;
+        let (rules, timers) = (&self.rules, &mut self.timers);
+        if let Some((_, other)) =
+            (committer.state.iter()).find(|(_, panes)| panes.form != rules.form)
         {
             return Err(format!(
                 "the store holds open windows of another shape, {:?}: let the topology drain \
@@ -148,13 +154,13 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
             )
             .into());
         }
-        keeper.state.for_each(|entry| {
+        committer.state.for_each(|entry| {
             let key = entry.key();
             if let Some(panes) = entry.get_mut() {
-                schedule(key, panes, rules, agenda);
+                schedule(key, panes, rules, timers);
             }
         });
-        self.keeper = Some(keeper);
+        self.committer = Some(committer);
         self.bolt.prepare(&task.context, out).await
     }
 
@@ -163,8 +169,8 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
         &mut self,
         arrival: Arrival<'_, B::Key, B::Input>,
         _: i64,
-        stage: &mut Stage<'_, B>,
-    ) -> Step {
+        context: &mut WindowContext<'_, B>,
+    ) -> TaskResult {
         let Arrival {
             key,
             tuple,
@@ -177,41 +183,41 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
             false => catch(|| self.fold(key, &tuple, time)),
         };
         let roots = arrival.groups.roots(&arrival.anchor);
-        if let Err((failure, step)) = stage.outbox.post.task.judge(folded) {
-            fail(roots, input, &failure, stage.outbox);
+        if let Err((failure, step)) = context.outbox.sends.task.split_result(folded) {
+            fail(roots, input, &failure, context.outbox);
             return step;
         }
-        self.keeper.as_mut().expect(PREPARED).hold(roots, input);
+        self.committer.as_mut().expect(PREPARED).hold(roots, input);
         Ok(())
     }
 
     fn earliest(&self) -> i64 {
-        self.agenda.earliest()
+        self.timers.earliest()
     }
 
     #[inline]
     fn is_behind(&self, now: i64) -> bool {
-        self.full.is_some() || self.agenda.earliest() < now
+        self.full.is_some() || self.timers.earliest() < now
     }
 
-    async fn catch_up(&mut self, now: i64, stage: &mut Stage<'_, B>) -> Step {
+    async fn catch_up(&mut self, now: i64, context: &mut WindowContext<'_, B>) -> TaskResult {
         if let Some(key) = self.full.take() {
-            self.fire(key, None, stage).await?;
+            self.fire(key, None, context).await?;
         }
-        while let Some((time, key)) = self.agenda.pop_before(now) {
-            self.fire(key, Some(time), stage).await?;
+        while let Some((time, key)) = self.timers.pop_before(now) {
+            self.fire(key, Some(time), context).await?;
         }
         Ok(())
     }
 
-    async fn flush(&mut self, stage: &mut Stage<'_, B>) -> Step {
-        self.catch_up(i64::MAX, stage).await?;
-        let keys = self.keeper.as_ref().expect(PREPARED).state.iter();
+    async fn flush(&mut self, context: &mut WindowContext<'_, B>) -> TaskResult {
+        self.catch_up(i64::MAX, context).await?;
+        let keys = self.committer.as_ref().expect(PREPARED).state.iter();
         let keys = keys.filter(|(_, panes)| panes.has_part_of_slide());
         for key in Vec::from_iter(keys.map(|(key, _)| key.clone())) {
-            self.fire(key, None, stage).await?;
+            self.fire(key, None, context).await?;
         }
-        let state = &mut self.keeper.as_mut().expect(PREPARED).state;
+        let state = &mut self.committer.as_mut().expect(PREPARED).state;
         state.for_each(|entry| drop(entry.remove()));
         Ok(())
     }
@@ -221,23 +227,30 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
     }
 
     async fn cleanup(&mut self, out: &mut Collector<B>) -> Result<()> {
-        self.keeper.as_mut().expect(PREPARED).close().await?;
+        self.committer.as_mut().expect(PREPARED).close().await?;
         self.bolt.cleanup(out).await
     }
 
     fn is_commit_due(&mut self) -> bool {
-        self.keeper.as_mut().is_some_and(Keeper::is_due)
+        self.committer.as_mut().is_some_and(StateCommitter::is_due)
     }
 
-    fn commit(&mut self, outbox: &mut BoltOutbox) -> Step {
-        self.keeper.as_mut().expect(PREPARED).attend(outbox)
+    fn commit(&mut self, outbox: &mut BoltOutbox) -> TaskResult {
+        self.committer
+            .as_mut()
+            .expect(PREPARED)
+            .run_due_work(outbox)
     }
 
     fn has_room(&self) -> bool {
-        self.keeper.as_ref().is_some_and(Keeper::has_room)
+        self.committer
+            .as_ref()
+            .is_some_and(StateCommitter::has_room)
     }
 
     fn is_working(&self) -> bool {
-        self.keeper.as_ref().is_some_and(Keeper::is_working)
+        self.committer
+            .as_ref()
+            .is_some_and(StateCommitter::is_working)
     }
 }

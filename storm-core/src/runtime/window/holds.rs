@@ -6,9 +6,9 @@ use std::time::Duration;
 use slab::Slab;
 use tokio::time::Instant;
 
-use crate::ack::{Anchor, Failure, FailureKind, Groups, Ledger, Roots};
+use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, Groups, Roots};
 use crate::runtime::task::Task;
-use crate::task::Desk;
+use crate::task::TaskShared;
 
 /// Neighbouring inputs of the same trees. They are acked together, once all have been released.
 struct Hold {
@@ -21,7 +21,7 @@ struct Hold {
 
 /// An input stays open for as long as it has not been subtracted, so holding it costs no message.
 pub(super) struct Holds {
-    desk: Arc<Desk>,
+    shared: Arc<TaskShared>,
     holds: Slab<Hold>,
     /// The hold that the next input may join.
     latest: Option<(Anchor, usize)>,
@@ -34,7 +34,7 @@ pub(super) struct Holds {
 impl Holds {
     pub(super) fn new(task: &Task, message_timeout: Duration) -> Self {
         Self {
-            desk: task.desk.clone(),
+            shared: task.shared.clone(),
             holds: Slab::new(),
             latest: None,
             acked: vec![0; task.setup.spec().inputs.len()],
@@ -54,7 +54,7 @@ impl Holds {
         self.next_renewal().filter(|due| *due <= now)?;
         self.renewed = now;
         let roots = self.all_roots();
-        self.desk.renew(&roots);
+        self.shared.renew(&roots);
         Some(roots.len())
     }
 
@@ -83,7 +83,7 @@ impl Holds {
     }
 
     #[inline]
-    pub(super) fn release(&mut self, key: usize, ledger: &mut Ledger) {
+    pub(super) fn release(&mut self, key: usize, deltas: &mut AckDeltas) {
         let hold = &mut self.holds[key];
         hold.left -= 1;
         if hold.left > 0 {
@@ -93,7 +93,7 @@ impl Holds {
         self.latest.take_if(|(_, latest)| *latest == key);
         match hold.failure {
             None => {
-                ledger.add_each(&hold.roots, -i64::from(hold.taken));
+                deltas.add_each(&hold.roots, -i64::from(hold.taken));
                 self.acked[hold.input] += u64::from(hold.taken);
             }
             Some(kind) => self.count_failed(&hold, kind),
@@ -119,28 +119,28 @@ impl Holds {
         &mut self,
         keys: impl IntoIterator<Item = usize>,
         why: &Failure,
-        ledger: &mut Ledger,
+        deltas: &mut AckDeltas,
     ) {
         for key in keys {
             let hold = &mut self.holds[key];
             if hold.failure.is_none() {
                 hold.failure = Some(why.kind());
-                ledger.fail_each(&hold.roots, why);
+                deltas.fail_each(&hold.roots, why);
             }
         }
     }
 
     pub(super) fn publish_counts(&mut self) {
-        let mut meter = self.desk.meter();
-        for (tally, acked) in meter.inputs.iter_mut().zip(&mut self.acked) {
-            tally.acked += std::mem::take(acked);
+        let mut meter = self.shared.meter();
+        for (counts, acked) in meter.inputs.iter_mut().zip(&mut self.acked) {
+            counts.acked += std::mem::take(acked);
         }
     }
 
     #[cold]
     fn count_failed(&self, hold: &Hold, kind: FailureKind) {
-        let tally = &mut self.desk.meter().inputs[hold.input];
-        (0..hold.taken).for_each(|_| tally.fail(kind));
+        let counts = &mut self.shared.meter().inputs[hold.input];
+        (0..hold.taken).for_each(|_| counts.fail(kind));
     }
 }
 
@@ -148,8 +148,8 @@ impl Holds {
 impl Drop for Holds {
     fn drop(&mut self) {
         self.publish_counts();
-        let failure = self.desk.reason_for_drop();
-        self.desk.fail(&self.all_roots(), &failure);
+        let failure = self.shared.reason_for_drop();
+        self.shared.fail(&self.all_roots(), &failure);
         for (_, hold) in &self.holds {
             self.count_failed(hold, hold.failure.unwrap_or(failure.kind()));
         }

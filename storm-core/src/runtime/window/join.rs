@@ -1,13 +1,13 @@
 //! Making the rows of a [`Join`] from one key's window.
 
-use super::open::Stage;
+use super::open::WindowContext;
 use super::operator::{describe, launcher, windows_of};
-use super::tuples::{Tuples, Viewer};
+use super::tuples::{Tuples, WindowHandler};
 use crate::api::{Join, JoinInput, JoinKind, Output, Window};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, KeyBytes, Purpose};
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
-use crate::runtime::task::{Step, Task};
+use crate::runtime::task::{Task, TaskResult};
 use crate::tuple::Tuple;
 use crate::tuple::key::write_bytes_of;
 use crate::unwind::catch;
@@ -64,8 +64,8 @@ impl<Sides: 'static, Row: Tuple> Matcher<Sides, Row> {
         &mut self,
         row: &[Choice],
         window: &Window<'_, JoinInput, KeyBytes>,
-        Stage { out, outbox, holds }: &mut Stage<'_, Join<Sides, Row>>,
-    ) -> Step {
+        WindowContext { out, outbox, holds }: &mut WindowContext<'_, Join<Sides, Row>>,
+    ) -> TaskResult {
         let entry = |index: usize| &window.entries[index];
         let held = || row.iter().flatten().map(|&index| entry(index).hold);
         let inputs = Vec::from_iter(
@@ -76,20 +76,20 @@ impl<Sides: 'static, Row: Tuple> Matcher<Sides, Row> {
             Ok(row) => row,
             Err(panic) => {
                 // The function has no state that a panic could have spoilt.
-                let (failure, _restart) = outbox.post.task.mishap(Err(panic));
-                holds.fail(held(), &failure, &mut outbox.post.ledger);
+                let (failure, _restart) = outbox.sends.task.report_failure(Err(panic));
+                holds.fail(held(), &failure, &mut outbox.sends.deltas);
                 return Ok(());
             }
         };
         let roots = holds.roots(held());
-        outbox.post.ledger.add_each(&roots, 1);
+        outbox.sends.deltas.add_each(&roots, 1);
         out.anchor_to(&roots);
         let emitted = outbox.call(out.emit(row)).await;
-        outbox.post.task.check(emitted.map(Ok))
+        outbox.sends.task.check(emitted.map(Ok))
     }
 }
 
-impl<Sides: 'static, Row: Tuple> Viewer for Matcher<Sides, Row> {
+impl<Sides: 'static, Row: Tuple> WindowHandler for Matcher<Sides, Row> {
     type Bolt = Join<Sides, Row>;
     type Key = KeyBytes;
     type Input = JoinInput;
@@ -97,8 +97,8 @@ impl<Sides: 'static, Row: Tuple> Viewer for Matcher<Sides, Row> {
     async fn view(
         &mut self,
         window: Window<'_, JoinInput, KeyBytes>,
-        stage: &mut Stage<'_, Self::Bolt>,
-    ) -> Step {
+        context: &mut WindowContext<'_, Self::Bolt>,
+    ) -> TaskResult {
         let sides = self.choices(&window);
         if sides.iter().any(Vec::is_empty) {
             return Ok(());
@@ -118,7 +118,7 @@ impl<Sides: 'static, Row: Tuple> Viewer for Matcher<Sides, Row> {
                     .map(|(choices, &pick)| choices[pick]),
             );
             if row.iter().any(|choice| *choice >= Some(first_wanted)) {
-                self.emit(&row, &window, stage).await?;
+                self.emit(&row, &window, context).await?;
             }
             let has_more = |side: &usize| picks[*side] + 1 < sides[*side].len();
             let Some(side) = (0..sides.len()).rfind(has_more) else {

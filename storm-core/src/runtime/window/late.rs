@@ -7,7 +7,7 @@ use futures_core::future::BoxFuture;
 use crate::ack::Roots;
 use crate::api::{Basic, MakePort, Output};
 use crate::runtime::bolt::outputs::{BoltOutbox, Opener};
-use crate::runtime::task::{Step, Task};
+use crate::runtime::task::{Task, TaskResult};
 use crate::tuple::Tuple;
 
 trait LateOutput<Input>: Send {
@@ -80,19 +80,19 @@ impl<Input: 'static> Late<Input> {
         roots: Roots,
         input: usize,
         outbox: &mut BoltOutbox,
-    ) -> Step {
-        let task = outbox.post.task.clone();
+    ) -> TaskResult {
+        let task = outbox.sends.task.clone();
         let mut outputs = self.outputs.iter_mut();
         if let Some((_, output)) = outputs.find(|(own, _)| own.is_none_or(|own| own == input)) {
             // One in and one out leaves the counts of the trees as they are.
             let emitted = outbox.call(output.emit(tuple, &roots)).await;
-            if let Err((failure, step)) = task.judge(emitted.map(Ok)) {
-                outbox.post.ledger.fail_each(&roots, &failure);
-                task.desk.meter().inputs[input].fail(failure.kind());
+            if let Err((failure, step)) = task.split_result(emitted.map(Ok)) {
+                outbox.sends.deltas.fail_each(&roots, &failure);
+                task.shared.meter().inputs[input].fail(failure.kind());
                 return step;
             }
         } else {
-            outbox.post.ledger.add_each(&roots, -1);
+            outbox.sends.deltas.add_each(&roots, -1);
             self.dropped += 1;
             if self.dropped.is_power_of_two() {
                 tracing::warn!(
@@ -101,7 +101,7 @@ impl<Input: 'static> Late<Input> {
                 );
             }
         }
-        task.desk.meter().inputs[input].acked += 1;
+        task.shared.meter().inputs[input].acked += 1;
         Ok(())
     }
 }

@@ -6,10 +6,10 @@ use crate::api::{Collector, Component};
 use crate::error::Result;
 use crate::graph::InputKey;
 use crate::runtime::bolt::outputs::BoltOutbox;
-use crate::runtime::task::{Step, Task};
+use crate::runtime::task::{Task, TaskResult};
 
 /// What it takes to call a bolt and settle its inputs.
-pub(super) struct Stage<'a, B: Component> {
+pub(super) struct WindowContext<'a, B: Component> {
     pub(super) out: &'a mut Collector<B>,
     pub(super) outbox: &'a mut BoltOutbox,
     pub(super) holds: &'a mut Holds,
@@ -43,8 +43,8 @@ pub(super) trait OpenWindows: Send + 'static {
         &mut self,
         arrival: Arrival<'_, Self::Key, Self::Input>,
         now: i64,
-        stage: &mut Stage<'_, Self::Bolt>,
-    ) -> Step;
+        context: &mut WindowContext<'_, Self::Bolt>,
+    ) -> TaskResult;
 
     /// No window ends before this time.
     fn earliest(&self) -> i64;
@@ -55,11 +55,14 @@ pub(super) trait OpenWindows: Send + 'static {
     fn catch_up(
         &mut self,
         now: i64,
-        stage: &mut Stage<'_, Self::Bolt>,
-    ) -> impl Future<Output = Step> + Send;
+        context: &mut WindowContext<'_, Self::Bolt>,
+    ) -> impl Future<Output = TaskResult> + Send;
 
     /// Fires every open window, and forgets all keys.
-    fn flush(&mut self, stage: &mut Stage<'_, Self::Bolt>) -> impl Future<Output = Step> + Send;
+    fn flush(
+        &mut self,
+        context: &mut WindowContext<'_, Self::Bolt>,
+    ) -> impl Future<Output = TaskResult> + Send;
 
     fn tick(&mut self, out: &mut Collector<Self::Bolt>) -> impl Future<Output = Result<()>> + Send;
 
@@ -73,7 +76,7 @@ pub(super) trait OpenWindows: Send + 'static {
         false
     }
 
-    fn commit(&mut self, _: &mut BoltOutbox) -> Step {
+    fn commit(&mut self, _: &mut BoltOutbox) -> TaskResult {
         Ok(())
     }
 

@@ -5,8 +5,8 @@ use std::any::Any;
 use super::clock::Clock;
 use super::holds::Holds;
 use super::late::Late;
-use super::open::{Arrival, OpenWindows, Stage};
-use super::rules::Rules;
+use super::open::{Arrival, OpenWindows, WindowContext};
+use super::rules::WindowRules;
 use super::starvation::Starvation;
 use crate::ack::FailureKind;
 use crate::api::{Basic, Collector, TaskContext};
@@ -17,9 +17,9 @@ use crate::runtime::bolt::inputs::Inputs;
 use crate::runtime::bolt::operator::Operator;
 use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::bolt::{outputs, task};
-use crate::runtime::deadline::Alarm;
+use crate::runtime::deadline::Deadline;
 use crate::runtime::launcher::{Factory, Launcher};
-use crate::runtime::task::{Step, Task};
+use crate::runtime::task::{Task, TaskResult};
 
 pub(super) fn describe<Key: InputKey>(spec: &mut ComponentSpec, purpose: Purpose) {
     spec.windows = Some(WindowSpec::new(purpose));
@@ -41,7 +41,7 @@ pub(super) fn windows_of(task: &Task) -> &WindowSpec {
 
 pub(super) fn launcher<B: 'static, W: OpenWindows>(
     factory: Factory<B>,
-    open: fn(B, Rules) -> W,
+    open: fn(B, WindowRules) -> W,
 ) -> Launcher {
     Launcher::new(move |task| {
         let (factory, own) = (factory.clone(), task.clone());
@@ -57,12 +57,12 @@ struct Windowing<W: OpenWindows> {
     windows: W,
     clock: Clock<W::Input>,
     holds: Holds,
-    renewal: Alarm,
+    renewal: Deadline,
     starvation: Starvation,
 }
 
 impl<W: OpenWindows> Windowing<W> {
-    fn start<B>(bolt: B, open: fn(B, Rules) -> W, task: &Task) -> Result<Self> {
+    fn start<B>(bolt: B, open: fn(B, WindowRules) -> W, task: &Task) -> Result<Self> {
         let setup = &task.setup;
         let spouts = Spouts::above(&setup.topology.graph, &setup.layout, setup.component)?;
         let (clock, rules) = Clock::start(task);
@@ -70,7 +70,7 @@ impl<W: OpenWindows> Windowing<W> {
             windows: open(bolt, rules),
             clock,
             holds: Holds::new(task, spouts.shortest_timeout),
-            renewal: Alarm::default(),
+            renewal: Deadline::default(),
             starvation: Starvation::new(task, &spouts),
         })
     }
@@ -95,7 +95,7 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         sender: TaskId,
         outbox: &mut BoltOutbox,
     ) -> Inputs<Self::Input> {
-        self.clock.hear_batch((input, sender), batch.len());
+        self.clock.on_batch((input, sender), batch.len());
         match whole_task::<W::Key>() {
             None => Inputs::keyed(batch, input, sender, outbox),
             Some(key) => Inputs::of(batch, input, sender, outbox).with_key(key),
@@ -108,7 +108,7 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         limit: usize,
         (out, late): &mut Self::Out,
         outbox: &mut BoltOutbox,
-    ) -> Step {
+    ) -> TaskResult {
         let Self {
             windows,
             clock,
@@ -117,15 +117,15 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         } = self;
         let (groups, input) = (&inputs.groups, inputs.input);
         holds.start_batch();
-        clock.listen_to((input, inputs.sender));
-        let stage = &mut Stage { out, outbox, holds };
+        clock.open_cursor((input, inputs.sender));
+        let context = &mut WindowContext { out, outbox, holds };
         for ((key, tuple), anchor) in inputs.records.by_ref().take(limit) {
             let time = match clock.stamp(&tuple) {
                 Ok(time) => time,
                 Err(problem) => {
-                    let post = &mut stage.outbox.post;
-                    post.task.desk.meter().inputs[input].fail(FailureKind::Failed);
-                    post.fail(
+                    let sends = &mut context.outbox.sends;
+                    sends.task.shared.meter().inputs[input].fail(FailureKind::Failed);
+                    sends.fail(
                         groups.roots(&anchor),
                         format!("cannot place an input: {problem}"),
                     );
@@ -135,7 +135,7 @@ impl<W: OpenWindows> Operator for Windowing<W> {
             let now = clock.now();
             if time < now {
                 let roots = groups.owned_roots(anchor);
-                Box::pin(late.pass_on(tuple, roots, input, stage.outbox)).await?;
+                Box::pin(late.pass_on(tuple, roots, input, context.outbox)).await?;
                 continue;
             }
             let arrival = Arrival {
@@ -146,19 +146,19 @@ impl<W: OpenWindows> Operator for Windowing<W> {
                 groups,
                 input,
             };
-            windows.add(arrival, now, stage)?;
+            windows.add(arrival, now, context)?;
             if windows.is_behind(now) {
-                windows.catch_up(now, stage).await?;
+                windows.catch_up(now, context).await?;
             }
         }
-        clock.stop_listening();
+        clock.close_cursor();
         holds.publish_counts();
         self.starvation.note_input();
         Ok(())
     }
 
-    fn hear(&mut self, input: usize, sender: TaskId, signal: &Signal) {
-        self.clock.hear((input, sender), signal);
+    fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
+        self.clock.on_signal((input, sender), signal);
     }
 
     fn is_due(&mut self, task: &Task) -> bool {
@@ -168,26 +168,30 @@ impl<W: OpenWindows> Operator for Windowing<W> {
             None => self.renewal.clear(),
         }
         self.windows.is_commit_due()
-            || self.renewal.rung(task).is_some()
+            || self.renewal.poll_elapsed(task).is_some()
             || self.windows.is_behind(self.clock.now())
     }
 
-    async fn attend(&mut self, (out, _): &mut Self::Out, outbox: &mut BoltOutbox) -> Step {
+    async fn run_due_work(
+        &mut self,
+        (out, _): &mut Self::Out,
+        outbox: &mut BoltOutbox,
+    ) -> TaskResult {
         let holds = &mut self.holds;
-        let stage = &mut Stage { out, outbox, holds };
-        self.windows.catch_up(self.clock.now(), stage).await?;
+        let context = &mut WindowContext { out, outbox, holds };
+        self.windows.catch_up(self.clock.now(), context).await?;
         holds.publish_counts();
         self.windows.commit(outbox)?;
         match holds.renew_if_due() {
-            Some(trees) => self.starvation.check(trees, &outbox.post.task),
+            Some(trees) => self.starvation.check(trees, &outbox.sends.task),
             None => Ok(()),
         }
     }
 
-    async fn exhausted(&mut self, (out, _): &mut Self::Out, outbox: &mut BoltOutbox) -> Step {
+    async fn exhausted(&mut self, (out, _): &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
         let holds = &mut self.holds;
-        let stage = &mut Stage { out, outbox, holds };
-        self.windows.flush(stage).await?;
+        let context = &mut WindowContext { out, outbox, holds };
+        self.windows.flush(context).await?;
         holds.publish_counts();
         self.clock.start_over();
         Ok(())

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::rules::Extent::{Count, Millis};
-use super::rules::{Extent, Form, Rules, round_up};
+use super::rules::{Extent, ResolvedShape, WindowRules, round_up};
 use crate::api::Bounds;
 use crate::error::Result;
 
@@ -16,7 +16,7 @@ use crate::error::Result;
 /// count of tuples as others lie on time.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Panes<A> {
-    pub(super) form: Form,
+    pub(super) form: ResolvedShape,
     panes: VecDeque<Pane<A>>,
     /// The end of the latest window that has fired.
     fired: Option<i64>,
@@ -36,7 +36,7 @@ struct Pane<A> {
 }
 
 /// How a fold's bolt fills and combines accumulators.
-pub(super) trait Combine<A> {
+pub(super) trait Accumulate<A> {
     fn add_input(&mut self, value: &mut A) -> Result<()>;
     fn merge(&mut self, value: &mut A, later: &A);
 }
@@ -54,7 +54,7 @@ fn end_of_pane(position: i64, length: i64, slide: i64, origin: i64) -> i64 {
 }
 
 impl<A: Default> Panes<A> {
-    pub(super) fn new(form: Form) -> Self {
+    pub(super) fn new(form: ResolvedShape) -> Self {
         Self {
             form,
             // A key of a tumbling window seldom has more.
@@ -72,13 +72,13 @@ impl<A: Default> Panes<A> {
 
     /// Whether a slide by count has begun and is not complete.
     pub(super) fn has_part_of_slide(&self) -> bool {
-        matches!(self.form, Form::Sliding { slide: Count(slide), .. } if self.counted % slide as i64 != 0)
+        matches!(self.form, ResolvedShape::Sliding { slide: Count(slide), .. } if self.counted % slide as i64 != 0)
     }
 
     /// The quick way for a tuple: into the latest pane of a window of time, if it surely belongs.
     #[inline]
     pub(super) fn latest_for(&mut self, time: i64) -> Option<&mut A> {
-        let Form::Sliding {
+        let ResolvedShape::Sliding {
             slide: Millis(_), ..
         } = self.form
         else {
@@ -94,12 +94,12 @@ impl<A: Default> Panes<A> {
     pub(super) fn add(
         &mut self,
         time: i64,
-        rules: &Rules,
-        bolt: &mut impl Combine<A>,
+        rules: &WindowRules,
+        bolt: &mut impl Accumulate<A>,
     ) -> Result<bool> {
         match self.form {
-            Form::Session { reach } => self.add_to_session(time, reach, bolt)?,
-            Form::Sliding {
+            ResolvedShape::Session { reach } => self.add_to_session(time, reach, bolt)?,
+            ResolvedShape::Sliding {
                 length,
                 slide: Millis(slide),
             } => {
@@ -112,7 +112,7 @@ impl<A: Default> Panes<A> {
                 let previous_end = round_up(time, slide, rules.origin) - slide;
                 self.fired = self.fired.map(|fired| fired.min(previous_end));
             }
-            Form::Sliding { length, slide } => {
+            ResolvedShape::Sliding { length, slide } => {
                 let (position, length, slide) = (self.counted + 1, size(length), size(slide));
                 if round_up(position, slide, 0) - length < position {
                     self.add_to_pane(end_of_pane(position, length, slide, 0), time, bolt)?;
@@ -124,7 +124,7 @@ impl<A: Default> Panes<A> {
         Ok(false)
     }
 
-    fn add_to_pane(&mut self, end: i64, time: i64, bolt: &mut impl Combine<A>) -> Result<()> {
+    fn add_to_pane(&mut self, end: i64, time: i64, bolt: &mut impl Accumulate<A>) -> Result<()> {
         match self.panes.binary_search_by_key(&end, |pane| pane.end) {
             Ok(index) => self.panes[index].add(time, bolt)?,
             Err(index) => self.panes.insert(index, Pane::of(end, time, bolt)?),
@@ -132,7 +132,12 @@ impl<A: Default> Panes<A> {
         Ok(())
     }
 
-    fn add_to_session(&mut self, time: i64, reach: i64, bolt: &mut impl Combine<A>) -> Result<()> {
+    fn add_to_session(
+        &mut self,
+        time: i64,
+        reach: i64,
+        bolt: &mut impl Accumulate<A>,
+    ) -> Result<()> {
         let (index, end) = (
             self.panes.partition_point(|pane| pane.end < time),
             time + reach,
@@ -157,28 +162,28 @@ impl<A: Default> Panes<A> {
     }
 
     /// The end of the next window, if that is a time.
-    pub(super) fn due(&self, rules: &Rules) -> Option<i64> {
+    pub(super) fn due(&self, rules: &WindowRules) -> Option<i64> {
         let earliest = self.panes.front()?.end;
         match self.form {
-            Form::Session { .. } => Some(earliest),
-            Form::Sliding {
+            ResolvedShape::Session { .. } => Some(earliest),
+            ResolvedShape::Sliding {
                 slide: Millis(slide),
                 ..
             } => {
                 let unfired = self.fired.map_or(earliest, |fired| earliest.max(fired + 1));
                 Some(round_up(unfired, slide, rules.origin))
             }
-            Form::Sliding { .. } => None,
+            ResolvedShape::Sliding { .. } => None,
         }
     }
 
     /// Takes the next window, and drops the panes that no later one has.
     pub(super) fn fire(
         &mut self,
-        rules: &Rules,
+        rules: &WindowRules,
         mut merge: impl FnMut(&mut A, &A),
     ) -> Option<(Bounds, A)> {
-        let Form::Sliding { length, slide } = self.form else {
+        let ResolvedShape::Sliding { length, slide } = self.form else {
             let session = self.panes.pop_front()?;
             let (start, end) = (session.first - rules.shift, session.end);
             return Some((Bounds { start, end }, session.value));
@@ -220,7 +225,7 @@ impl<A: Default> Panes<A> {
 }
 
 impl<A: Default> Pane<A> {
-    fn of(end: i64, time: i64, bolt: &mut impl Combine<A>) -> Result<Self> {
+    fn of(end: i64, time: i64, bolt: &mut impl Accumulate<A>) -> Result<Self> {
         let mut value = A::default();
         bolt.add_input(&mut value)?;
         Ok(Self {
@@ -231,7 +236,7 @@ impl<A: Default> Pane<A> {
         })
     }
 
-    fn add(&mut self, time: i64, bolt: &mut impl Combine<A>) -> Result<()> {
+    fn add(&mut self, time: i64, bolt: &mut impl Accumulate<A>) -> Result<()> {
         bolt.add_input(&mut self.value)?;
         (self.first, self.last) = (self.first.min(time), self.last.max(time));
         Ok(())
@@ -271,7 +276,7 @@ mod tests {
             let stored: serde_json::Value = serde_json::from_str(stored).unwrap();
             let mut panes: Panes<u64> = Value::from_serde(&stored).unwrap().into_serde().unwrap();
             assert_eq!(serde_json::to_value(&panes).unwrap(), stored);
-            let rules = Rules {
+            let rules = WindowRules {
                 form: panes.form,
                 shift: 0,
                 origin: 0,

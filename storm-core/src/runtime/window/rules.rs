@@ -19,7 +19,7 @@ pub(super) enum Extent {
 /// A fold stores it, so its names must stay.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Form {
+pub(super) enum ResolvedShape {
     Sliding {
         length: Extent,
         slide: Extent,
@@ -31,8 +31,8 @@ pub(super) enum Form {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Rules {
-    pub(super) form: Form,
+pub(super) struct WindowRules {
+    pub(super) form: ResolvedShape,
     /// What has been added to all times.
     pub(super) shift: i64,
     /// A time at which a slide ends.
@@ -41,7 +41,7 @@ pub(super) struct Rules {
     pub(super) repeats: bool,
 }
 
-impl Rules {
+impl WindowRules {
     pub(super) fn in_processing_time(shape: Shape, origin: i64) -> Self {
         Self::new(shape, 1, origin, true)
     }
@@ -57,11 +57,11 @@ impl Rules {
             Span::Time(time) => Extent::Millis(millis(time)),
         };
         let form = match shape {
-            Shape::Sliding { length, slide } => Form::Sliding {
+            Shape::Sliding { length, slide } => ResolvedShape::Sliding {
                 length: extent(length),
                 slide: extent(slide),
             },
-            Shape::Session { gap } => Form::Session {
+            Shape::Session { gap } => ResolvedShape::Session {
                 reach: millis(gap) - shift,
             },
         };
@@ -77,7 +77,7 @@ impl Rules {
     #[inline]
     pub(super) fn skips(&self, time: i64) -> bool {
         match self.form {
-            Form::Sliding {
+            ResolvedShape::Sliding {
                 length: Extent::Millis(length),
                 slide: Extent::Millis(slide),
             } => slide > length && round_up(time, slide, self.origin) - length >= time,

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::operator::windows_of;
 use crate::error::Error;
 use crate::graph::Spouts;
-use crate::runtime::task::{Crash, Step, Task};
+use crate::runtime::task::{Task, TaskExit, TaskResult};
 
 pub(super) struct Starvation {
     patience: Duration,
@@ -39,7 +39,7 @@ impl Starvation {
     }
 
     /// If the bolt's tasks hold all that the spouts may send, one of them holds its share of that.
-    pub(super) fn check(&mut self, trees: usize, task: &Task) -> Step {
+    pub(super) fn check(&mut self, trees: usize, task: &Task) -> TaskResult {
         let patience = self.patience;
         let is_silent =
             |last: &mut Instant| last.elapsed() >= patience && task.setup.mailbox.queued() == 0;
@@ -55,7 +55,9 @@ impl Starvation {
             ))
         };
         match (self.total_limit, self.lowest_limit) {
-            (Some(total), _) if all >= total => return Err(Crash::Fatal(complain(total).fatal())),
+            (Some(total), _) if all >= total => {
+                return Err(TaskExit::Fatal(complain(total).fatal()));
+            }
             // One spout task may be stuck, while the others are only quiet.
             (_, Some(lowest)) if all >= lowest => task.context.report_error(complain(lowest)),
             _ => {}

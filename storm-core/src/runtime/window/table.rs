@@ -5,7 +5,7 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use slab::Slab;
 
-use super::timer_queue::Agenda;
+use super::timer_queue::TimerQueue;
 
 pub(super) struct Slot<K, V> {
     pub(super) key: K,
@@ -16,7 +16,7 @@ pub(super) struct Slot<K, V> {
 pub(super) struct Table<K, V> {
     index: HashMap<K, usize>,
     pub(super) slots: Slab<Slot<K, V>>,
-    agenda: Agenda<usize>,
+    timers: TimerQueue<usize>,
 }
 
 impl<K: Clone + Eq + Hash, V: Default> Table<K, V> {
@@ -24,7 +24,7 @@ impl<K: Clone + Eq + Hash, V: Default> Table<K, V> {
         Self {
             index: HashMap::default(),
             slots: Slab::new(),
-            agenda: Agenda::new(),
+            timers: TimerQueue::new(),
         }
     }
 
@@ -60,13 +60,13 @@ impl<K: Clone + Eq + Hash, V: Default> Table<K, V> {
     pub(super) fn schedule(&mut self, slot: usize, due: Option<i64>) {
         if let Some(due) = due {
             self.slots[slot].is_scheduled = true;
-            self.agenda.add(due, slot);
+            self.timers.add(due, slot);
         }
     }
 
     #[inline]
     pub(super) fn earliest(&self) -> i64 {
-        self.agenda.earliest()
+        self.timers.earliest()
     }
 
     /// The next slot that is due before `limit`, and when. `due` tells when it really is, as a
@@ -76,7 +76,7 @@ impl<K: Clone + Eq + Hash, V: Default> Table<K, V> {
         limit: i64,
         due: impl Fn(&V) -> Option<i64>,
     ) -> Option<(i64, usize)> {
-        while let Some((time, index)) = self.agenda.pop_before(limit) {
+        while let Some((time, index)) = self.timers.pop_before(limit) {
             let slot = &mut self.slots[index];
             slot.is_scheduled = false;
             match due(&slot.value) {

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 
 /// Gives its items back in order of time, and then of arrival. Many share a time, so each time has
 /// a queue.
-pub(super) struct Agenda<T> {
+pub(super) struct TimerQueue<T> {
     queues: BTreeMap<i64, VecDeque<T>>,
     /// The lowest key of `queues`, which is asked for with every tuple.
     earliest: i64,
     spare: VecDeque<T>,
 }
 
-impl<T> Agenda<T> {
+impl<T> TimerQueue<T> {
     pub(super) fn new() -> Self {
         Self {
             queues: BTreeMap::new(),

@@ -3,17 +3,17 @@
 use std::hash::Hash;
 
 use super::buffer::Buffer;
-use super::open::{Arrival, OpenWindows, Stage};
-use super::rules::{Extent, Form, Rules};
+use super::open::{Arrival, OpenWindows, WindowContext};
+use super::rules::{Extent, ResolvedShape, WindowRules};
 use super::table::Table;
-use super::timer_queue::Agenda;
-use crate::api::{Collector, Component, Cut, Window, WindowItem};
+use super::timer_queue::TimerQueue;
+use crate::api::{Collector, Component, Window, WindowItem, WindowRange};
 use crate::error::Result;
 use crate::graph::InputKey;
-use crate::runtime::task::{Step, Task};
+use crate::runtime::task::{Task, TaskResult};
 
 /// What is done with each window.
-pub(super) trait Viewer: Send + 'static {
+pub(super) trait WindowHandler: Send + 'static {
     type Bolt: Component;
     type Key: InputKey + Clone + Eq + Hash + Sync;
     type Input: Send + Sync + 'static;
@@ -21,8 +21,8 @@ pub(super) trait Viewer: Send + 'static {
     fn view(
         &mut self,
         window: Window<'_, Self::Input, Self::Key>,
-        stage: &mut Stage<'_, Self::Bolt>,
-    ) -> impl Future<Output = Step> + Send;
+        context: &mut WindowContext<'_, Self::Bolt>,
+    ) -> impl Future<Output = TaskResult> + Send;
 
     fn prepare(
         &mut self,
@@ -42,32 +42,37 @@ pub(super) trait Viewer: Send + 'static {
     }
 }
 
-pub(super) struct Tuples<V: Viewer> {
-    viewer: V,
-    rules: Rules,
+pub(super) struct Tuples<V: WindowHandler> {
+    handler: V,
+    rules: WindowRules,
     table: Table<V::Key, Buffer<V::Input>>,
     /// The tuples ahead of the watermark, which others may yet precede.
-    waiting: Agenda<(V::Key, WindowItem<V::Input>)>,
+    waiting: TimerQueue<(V::Key, WindowItem<V::Input>)>,
     /// The slot that has just completed a slide by count.
     full: Option<usize>,
 }
 
-impl<V: Viewer> Tuples<V> {
-    pub(super) fn new(viewer: V, rules: Rules) -> Self {
+impl<V: WindowHandler> Tuples<V> {
+    pub(super) fn new(handler: V, rules: WindowRules) -> Self {
         Self {
-            viewer,
+            handler,
             rules,
             table: Table::new(),
-            waiting: Agenda::new(),
+            waiting: TimerQueue::new(),
             full: None,
         }
     }
 
     #[inline]
-    fn push(&mut self, key: V::Key, entry: WindowItem<V::Input>, stage: &mut Stage<'_, V::Bolt>) {
+    fn push(
+        &mut self,
+        key: V::Key,
+        entry: WindowItem<V::Input>,
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) {
         let slot = self.table.find_or_add(key);
         let buffer = &mut self.table.slots[slot].value;
-        if buffer.push(entry, &self.rules, releaser(stage)) {
+        if buffer.push(entry, &self.rules, releaser(context)) {
             self.full = Some(slot);
         }
         if !self.table.is_scheduled(slot) {
@@ -78,29 +83,42 @@ impl<V: Viewer> Tuples<V> {
     }
 
     /// Pushes the tuples that wait for a time before `limit`, and fires the windows between them.
-    async fn admit_before(&mut self, limit: i64, stage: &mut Stage<'_, V::Bolt>) -> Step {
+    async fn admit_before(
+        &mut self,
+        limit: i64,
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) -> TaskResult {
         loop {
             if let Some(slot) = self.full.take() {
-                self.fire_at_last(slot, stage).await?;
+                self.fire_at_last(slot, context).await?;
             }
             let Some((time, (key, entry))) = self.waiting.pop_before(limit) else {
                 return Ok(());
             };
             if self.table.earliest() < time {
-                self.fire_due(time, self.rules.repeats, stage).await?;
+                self.fire_due(time, self.rules.repeats, context).await?;
             }
-            self.push(key, entry, stage);
+            self.push(key, entry, context);
         }
     }
 
-    async fn fire_at_last(&mut self, slot: usize, stage: &mut Stage<'_, V::Bolt>) -> Step {
+    async fn fire_at_last(
+        &mut self,
+        slot: usize,
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) -> TaskResult {
         match self.table.slots[slot].value.cut_at_last(&self.rules) {
-            Some(cut) => self.fire(slot, cut, stage).await,
+            Some(cut) => self.fire(slot, cut, context).await,
             None => Ok(()),
         }
     }
 
-    async fn fire(&mut self, slot: usize, cut: Cut, stage: &mut Stage<'_, V::Bolt>) -> Step {
+    async fn fire(
+        &mut self,
+        slot: usize,
+        cut: WindowRange,
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) -> TaskResult {
         let own = &mut self.table.slots[slot];
         if !cut.inside.is_empty() || cut.previous > 0 {
             let window = Window {
@@ -108,10 +126,10 @@ impl<V: Viewer> Tuples<V> {
                 entries: &own.value.entries,
                 cut: cut.clone(),
             };
-            stage.holds.renew_if_due();
-            self.viewer.view(window, stage).await?;
+            context.holds.renew_if_due();
+            self.handler.view(window, context).await?;
         }
-        own.value.slide_on(&cut, &self.rules, releaser(stage));
+        own.value.slide_on(&cut, &self.rules, releaser(context));
         Ok(())
     }
 
@@ -119,14 +137,14 @@ impl<V: Viewer> Tuples<V> {
         &mut self,
         limit: i64,
         repeats: bool,
-        stage: &mut Stage<'_, V::Bolt>,
-    ) -> Step {
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) -> TaskResult {
         let rules = self.rules;
         let due = |buffer: &Buffer<_>| buffer.due(&rules, repeats);
         while let Some((time, slot)) = self.table.pop_before(limit, due) {
             let buffer = &mut self.table.slots[slot].value;
-            if let Some(cut) = buffer.reach(time, &rules, releaser(stage)) {
-                self.fire(slot, cut, stage).await?;
+            if let Some(cut) = buffer.reach(time, &rules, releaser(context)) {
+                self.fire(slot, cut, context).await?;
             }
             match &self.table.slots[slot].value {
                 buffer if buffer.entries.is_empty() => drop(self.table.remove(slot)),
@@ -137,17 +155,21 @@ impl<V: Viewer> Tuples<V> {
     }
 }
 
-fn releaser<B: Component>(stage: &mut Stage<'_, B>) -> impl FnMut(usize) {
-    |hold| stage.holds.release(hold, &mut stage.outbox.post.ledger)
+fn releaser<B: Component>(context: &mut WindowContext<'_, B>) -> impl FnMut(usize) {
+    |hold| {
+        context
+            .holds
+            .release(hold, &mut context.outbox.sends.deltas)
+    }
 }
 
-impl<V: Viewer> OpenWindows for Tuples<V> {
+impl<V: WindowHandler> OpenWindows for Tuples<V> {
     type Bolt = V::Bolt;
     type Key = V::Key;
     type Input = V::Input;
 
     async fn prepare(&mut self, task: &Task, out: &mut Collector<V::Bolt>) -> Result<()> {
-        self.viewer.prepare(task, out).await
+        self.handler.prepare(task, out).await
     }
 
     #[inline]
@@ -155,19 +177,19 @@ impl<V: Viewer> OpenWindows for Tuples<V> {
         &mut self,
         arrival: Arrival<'_, V::Key, V::Input>,
         now: i64,
-        stage: &mut Stage<'_, V::Bolt>,
-    ) -> Step {
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) -> TaskResult {
         let Arrival {
             key, tuple, time, ..
         } = arrival;
-        let hold = (stage.holds).take(arrival.anchor, arrival.groups, arrival.input);
+        let hold = (context.holds).take(arrival.anchor, arrival.groups, arrival.input);
         let entry = WindowItem { tuple, time, hold };
         if self.rules.skips(time) {
-            releaser(stage)(hold);
+            releaser(context)(hold);
         } else if time > now || self.is_behind(now) {
             self.waiting.add(time, (key, entry));
         } else {
-            self.push(key, entry, stage);
+            self.push(key, entry, context);
         }
         Ok(())
     }
@@ -181,36 +203,36 @@ impl<V: Viewer> OpenWindows for Tuples<V> {
         self.full.is_some() || self.table.earliest() < now || self.waiting.earliest() <= now
     }
 
-    async fn catch_up(&mut self, now: i64, stage: &mut Stage<'_, V::Bolt>) -> Step {
-        self.admit_before(now + 1, stage).await?;
-        self.fire_due(now, self.rules.repeats, stage).await
+    async fn catch_up(&mut self, now: i64, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
+        self.admit_before(now + 1, context).await?;
+        self.fire_due(now, self.rules.repeats, context).await
     }
 
-    async fn flush(&mut self, stage: &mut Stage<'_, V::Bolt>) -> Step {
-        self.admit_before(i64::MAX, stage).await?;
-        if let Form::Sliding {
+    async fn flush(&mut self, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
+        self.admit_before(i64::MAX, context).await?;
+        if let ResolvedShape::Sliding {
             slide: Extent::Count(_),
             ..
         } = self.rules.form
         {
             for slot in self.table.all_slots() {
                 if self.table.slots[slot].value.unseen() > 0 {
-                    self.fire_at_last(slot, stage).await?;
+                    self.fire_at_last(slot, context).await?;
                 }
             }
         }
-        self.fire_due(i64::MAX, false, stage).await?;
+        self.fire_due(i64::MAX, false, context).await?;
         for slot in self.table.all_slots() {
-            self.table.remove(slot).value.release_all(releaser(stage));
+            self.table.remove(slot).value.release_all(releaser(context));
         }
         Ok(())
     }
 
     async fn tick(&mut self, out: &mut Collector<V::Bolt>) -> Result<()> {
-        self.viewer.tick(out).await
+        self.handler.tick(out).await
     }
 
     async fn cleanup(&mut self, out: &mut Collector<V::Bolt>) -> Result<()> {
-        self.viewer.cleanup(out).await
+        self.handler.cleanup(out).await
     }
 }

@@ -34,14 +34,14 @@ pub(super) struct Watermark {
 }
 
 /// The sender of one batch. It saves a look at the others for each tuple.
-pub(super) struct Speaker {
+pub(super) struct SenderCursor {
     id: SenderId,
     highest: i64,
     /// How far the others let time go.
     ceiling: i64,
 }
 
-impl Speaker {
+impl SenderCursor {
     pub(super) fn nobody() -> Self {
         Self {
             id: (usize::MAX, TaskId::from(0)),
@@ -71,14 +71,14 @@ impl Watermark {
         self.value
     }
 
-    pub(super) fn listen_to(&self, id: SenderId) -> Speaker {
+    pub(super) fn open_cursor(&self, id: SenderId) -> SenderCursor {
         let others = self.active().filter(|(other, _)| **other != id);
         let ceiling = others.map(|(_, sender)| sender.highest).min();
         let active = self
             .senders
             .get(&id)
             .filter(|own| own.state == State::Active);
-        Speaker {
+        SenderCursor {
             id,
             highest: active.map_or(i64::MAX, |own| own.highest),
             ceiling: ceiling.unwrap_or(i64::MAX),
@@ -86,17 +86,17 @@ impl Watermark {
     }
 
     #[inline]
-    pub(super) fn observe(&mut self, speaker: &mut Speaker, time: i64) {
-        if time > speaker.highest {
-            speaker.highest = time;
-            self.value = self.value.max(time.min(speaker.ceiling) - self.lag);
+    pub(super) fn observe(&mut self, cursor: &mut SenderCursor, time: i64) {
+        if time > cursor.highest {
+            cursor.highest = time;
+            self.value = self.value.max(time.min(cursor.ceiling) - self.lag);
         }
     }
 
-    pub(super) fn stop_listening(&mut self, speaker: &Speaker) {
-        let sender = self.senders.get_mut(&speaker.id);
+    pub(super) fn close_cursor(&mut self, cursor: &SenderCursor) {
+        let sender = self.senders.get_mut(&cursor.id);
         if let Some(sender) = sender.filter(|sender| sender.state == State::Active) {
-            sender.highest = speaker.highest;
+            sender.highest = cursor.highest;
         }
     }
 
@@ -166,13 +166,13 @@ mod tests {
 
     /// Gives the times that were late.
     fn send(watermark: &mut Watermark, input: usize, times: &[i64]) -> Vec<i64> {
-        let mut speaker = watermark.listen_to(sender(input));
+        let mut cursor = watermark.open_cursor(sender(input));
         let mut late = times.to_vec();
         late.retain(|&time| {
-            watermark.observe(&mut speaker, time);
+            watermark.observe(&mut cursor, time);
             time < watermark.value()
         });
-        watermark.stop_listening(&speaker);
+        watermark.close_cursor(&cursor);
         late
     }
 
