@@ -1,7 +1,7 @@
 //! Drawings of a topology. Nodes go by number, so that ids appear in quoted labels only.
 
 use storm_core::Topology;
-use storm_core::seam::{ComponentSpec, Grouping, Role};
+use storm_core::internal::{ComponentSpec, Grouping, Role};
 
 use super::table::printable;
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use storm_core::__private::{Defaults, MakePort, Port, VisitPort};
-use storm_core::seam::{AnyTuple, GuestBolt};
+use storm_core::internal::{AnyTuple, ExternalBolt};
 use storm_core::{
     Component, Failure, Prototype, Result, RichCollector, Spout, SpoutCollector, Stream,
     TaskContext, TaskId, Ticket, ValueError,
@@ -107,7 +107,7 @@ impl Foreign {
     }
 }
 
-impl<D: Component> GuestBolt for ForeignBolt<D> {
+impl<D: Component> ExternalBolt for ForeignBolt<D> {
     async fn prepare(&mut self, cx: &TaskContext) -> Result<()> {
         self.host = Some(BoltHost::start(self.foreign.command()?, cx).await?);
         Ok(())
@@ -129,8 +129,8 @@ impl<D: Component> GuestBolt for ForeignBolt<D> {
         self.host().poll_due(cx)
     }
 
-    async fn attend(&mut self, out: &mut RichCollector<Self>) -> Result<()> {
-        self.host().attend(&mut Ports::<D, _>(out)).await
+    async fn run_due_work(&mut self, out: &mut RichCollector<Self>) -> Result<()> {
+        self.host().run_due_work(&mut Ports::<D, _>(out)).await
     }
 
     fn is_working(&self) -> bool {

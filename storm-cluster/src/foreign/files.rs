@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use storm_core::seam::ComponentSpec;
+use storm_core::internal::ComponentSpec;
 use walkdir::WalkDir;
 
 use super::{Foreign, JavaClass};

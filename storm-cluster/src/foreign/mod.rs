@@ -11,7 +11,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use storm_core::seam::ComponentSpec;
+use storm_core::internal::ComponentSpec;
 
 pub use self::component::{ForeignBolt, ForeignSpout};
 pub(crate) use self::files::Files;

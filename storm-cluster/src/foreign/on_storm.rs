@@ -1,7 +1,7 @@
 //! What Storm is told about a component that its worker runs itself.
 
 use serde_json::{Value as Json, json};
-use storm_core::seam::{ComponentSpec, Role, Settings};
+use storm_core::internal::{ComponentSpec, Role, Settings};
 use storm_core::{Config, ConfigError, Topology};
 
 use super::Foreign;

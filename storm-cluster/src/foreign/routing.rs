@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use storm_core::Topology;
-use storm_core::seam::{ComponentSpec, Grouping, InputSpec};
+use storm_core::internal::{ComponentSpec, Grouping, InputSpec};
 
 use super::runs_in_the_jvm;
 

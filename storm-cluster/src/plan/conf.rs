@@ -1,7 +1,7 @@
 //! The configuration that Storm is given, which is not quite the user's.
 
 use serde_json::Value as Json;
-use storm_core::seam::{ComponentSpec, Role, Settings};
+use storm_core::internal::{ComponentSpec, Role, Settings};
 use storm_core::{Config, Topology};
 
 use super::PlanError;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use storm_core::Topology;
-use storm_core::seam::{ComponentSpec, Grouping, InputSpec, Role, StreamSpec};
+use storm_core::internal::{ComponentSpec, Grouping, InputSpec, Role, StreamSpec};
 
 use super::routing::{Deliveries, PACK_STREAM_SUFFIX};
 use super::{Delivery, PlanError, WireFormat, conf};

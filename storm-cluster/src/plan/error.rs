@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use storm_core::seam::ComponentSpec;
+use storm_core::internal::ComponentSpec;
 use storm_core::{BuildError, ConfigError, ValueError};
 
 use crate::process::TuningError;

@@ -1,6 +1,6 @@
 //! What a worker needs, beside the executable, to be the topology that was submitted.
 
-use storm_core::seam::ComponentSpec;
+use storm_core::internal::ComponentSpec;
 use storm_core::{Config, Topology, Tuple, Value, ValueError};
 
 use super::conf::TASKS_OWN_KEYS;

@@ -11,7 +11,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-use storm_core::seam::Layout;
+use storm_core::internal::Layout;
 use storm_core::{Config, Topology, Value};
 
 pub(crate) use self::error::PlanError;

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 use storm_core::Topology;
-use storm_core::seam::{ComponentSpec, Grouping, Settings};
+use storm_core::internal::{ComponentSpec, Grouping, Settings};
 
 use super::PlanError;
 use crate::process::Tuning;

@@ -1,7 +1,7 @@
 //! What state and batches need of a cluster.
 
 use storm_core::Topology;
-use storm_core::seam::{ComponentSpec, Layout, Reach};
+use storm_core::internal::{ComponentSpec, Layout, StoreScope};
 
 use super::routing::Deliveries;
 use super::{Delivery, PlanError, WireFormat};
@@ -16,10 +16,11 @@ pub(super) fn check(
         let is_packed =
             |input: &Delivery| matches!(input, Delivery::Routed(WireFormat::Packs { .. }));
         let has_shards = component.keeps_state && layout.tasks(index).len() > 1;
-        let problem = if reach == Reach::File {
+        let problem = if reach == StoreScope::File {
             "keeps state in a redb file, which only one process on one machine can open: on \
              Storm, use `Store::redis`"
-        } else if component.keeps_state && component.batch.is_some() && reach == Reach::Memory {
+        } else if component.keeps_state && component.batch.is_some() && reach == StoreScope::Memory
+        {
             "keeps transactional state in memory, where a restarted worker would lose its part \
              and the others keep theirs: on Storm, use `Store::redis`"
         } else if component.batch.is_some() && !inputs.iter().all(is_packed) {
@@ -42,7 +43,7 @@ pub(super) fn warnings(topology: &Topology) -> Vec<String> {
     let warning = |committer: &ComponentSpec| {
         let batch = committer.batch.filter(|batch| batch.commits)?;
         let coordinator = &components[batch.coordinator?];
-        (reach_of(coordinator) == Reach::Memory).then(|| {
+        (reach_of(coordinator) == StoreScope::Memory).then(|| {
             format!(
                 "`{}` commits the batches of `{}`, which keeps its position in memory. Whenever \
                  Storm restarts that task, the source starts over and transaction ids count from \
@@ -55,8 +56,8 @@ pub(super) fn warnings(topology: &Topology) -> Vec<String> {
     components.iter().filter_map(warning).collect()
 }
 
-fn reach_of(component: &ComponentSpec) -> Reach {
-    (component.store.as_ref()).map_or(Reach::Memory, |store| store.reach())
+fn reach_of(component: &ComponentSpec) -> StoreScope {
+    (component.store.as_ref()).map_or(StoreScope::Memory, |store| store.scope())
 }
 
 #[cfg(test)]

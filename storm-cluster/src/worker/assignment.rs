@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use storm_core::seam::{ComponentSpec, Layout, Route, Settings, Target, TaskSetup};
+use storm_core::internal::{ComponentSpec, Layout, Route, Settings, Target, TaskSetup};
 use storm_core::{Config, Result, TaskId, Topology};
 
 use super::packer::PackBuffer;

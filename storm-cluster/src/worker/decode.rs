@@ -1,6 +1,6 @@
 //! Turns a bolt's Storm tuples into messages for its executor.
 
-use storm_core::seam::{BatchWriter, Body, Message, Root, Roots};
+use storm_core::internal::{BatchWriter, Body, Message, Root, Roots};
 use storm_core::{Error, Result, TaskId};
 
 use super::assignment::Assignment;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use storm_core::seam::{Batch, BatchReader, Root, Signal, Target};
+use storm_core::internal::{Batch, BatchReader, Root, Signal, Target};
 use storm_core::{Failure, FailureKind};
 
 use super::tracker::{PackSharing, RecordsByRoot, Tracker};

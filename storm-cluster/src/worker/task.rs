@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use storm_core::Result;
-use storm_core::seam::{Body, Gate, Mailbox, Role, TaskSetup};
+use storm_core::internal::{Body, Gate, Mailbox, Role, TaskSetup};
 use storm_core::stats::ComponentStats;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;

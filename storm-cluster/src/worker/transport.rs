@@ -10,7 +10,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use storm_core::seam::{Body, Gate, GateGuard, Ledger, Outgoing, Root, TaskEvent, Transport};
+use storm_core::internal::{
+    AckDeltas, Body, Gate, GateGuard, Outgoing, Root, TaskEvent, Transport,
+};
 use tokio::net::unix::pipe::Sender;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -254,8 +256,8 @@ impl Transport for BridgeTransport {
         }
     }
 
-    fn report(&self, ledger: Ledger) {
-        self.with_open_tuples(|inputs, out| inputs.apply(ledger, out));
+    fn report(&self, deltas: AckDeltas) {
+        self.with_open_tuples(|inputs, out| inputs.apply(deltas, out));
     }
 
     fn renew(&self, roots: &[Root]) {

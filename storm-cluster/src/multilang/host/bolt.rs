@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 use storm_core::__private::Rich;
-use storm_core::seam::AnyTuple;
+use storm_core::internal::AnyTuple;
 use storm_core::{Component, Config, Result, TaskContext, TaskId, Ticket};
 use tokio::time::{Interval, MissedTickBehavior};
 
@@ -66,9 +66,9 @@ impl BoltHost {
     }
 
     pub(crate) fn accept(&mut self, input: usize, sender: TaskId, tuple: AnyTuple, ticket: Ticket) {
-        let backstage = self.child.cx.backstage();
-        let components = backstage.topology.components();
-        let input = &components[backstage.component].inputs[input];
+        let internals = self.child.cx.internals();
+        let components = internals.graph.components();
+        let input = &components[internals.component].inputs[input];
         let source = &components[input.source];
         let stream = &source.streams[input.stream];
 
@@ -129,7 +129,7 @@ impl BoltHost {
         readable
     }
 
-    pub(crate) async fn attend<D: Component>(
+    pub(crate) async fn run_due_work<D: Component>(
         &mut self,
         out: &mut Ports<'_, D, Rich>,
     ) -> Result<()> {
@@ -194,7 +194,7 @@ impl BoltHost {
         self.child.close_stdin();
         let deadline = tokio::time::Instant::now() + EXIT_GRACE;
         while (tokio::time::timeout_at(deadline, self.child.readable()).await).is_ok()
-            && self.attend(out).await.is_ok()
+            && self.run_due_work(out).await.is_ok()
             && deadline.elapsed() < EXIT_GRACE
         {}
     }

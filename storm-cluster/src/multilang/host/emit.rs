@@ -69,15 +69,15 @@ impl<D: Component, P: EmitPort> Ports<'_, D, P> {
         message: &FromChild,
         trees: P::TreeRef<'_>,
     ) -> Result<(), String> {
-        let backstage = child.cx.backstage();
+        let internals = child.cx.internals();
         let stream = message.stream.as_deref().unwrap_or("default");
         let task = (message.task.filter(|&task| task != 0))
             .map(|task| TaskId::from((task % DIRECT_TASK_OFFSET) as u32));
         let wants_receivers = task.is_none() && message.need_task_ids != Some(false);
         if wants_receivers {
-            backstage.flush().await;
+            internals.flush().await;
         }
-        let streams = &backstage.topology.components()[backstage.component].streams;
+        let streams = &internals.graph.components()[internals.component].streams;
         let sent = async {
             let index = streams.iter().position(|it| it.id == stream);
             let index = index.ok_or("the component does not declare it")?;
@@ -97,12 +97,12 @@ impl<D: Component, P: EmitPort> Ports<'_, D, P> {
                 if visitor.is_sent.ok_or("it is for dead letters")?? {
                     return Ok::<_, String>(());
                 }
-                backstage.flush().await;
+                internals.flush().await;
             }
         };
         let sent = sent.await;
         if wants_receivers {
-            let receivers = backstage.flush().await;
+            let receivers = internals.flush().await;
             frames::put(&mut child.unwritten, &receivers);
         }
         sent.map_err(|problem| format!("cannot emit on stream `{stream}`: {problem}"))

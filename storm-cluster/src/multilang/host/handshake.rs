@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use storm_core::seam::Grouping;
+use storm_core::internal::Grouping;
 use storm_core::{Config, Fields, TaskContext};
 
 use crate::multilang::message::{self, Handshake, HandshakeContext};
@@ -22,10 +22,7 @@ pub(super) fn of(cx: &TaskContext, pid_dir: &Path) -> Handshake {
 }
 
 fn context(cx: &TaskContext) -> HandshakeContext {
-    let (components, own) = (
-        cx.backstage().topology.components(),
-        cx.backstage().component,
-    );
+    let (components, own) = (cx.internals().graph.components(), cx.internals().component);
     let mut context = HandshakeContext {
         taskid: cx.task_id().into(),
         componentid: cx.component_id().to_owned(),

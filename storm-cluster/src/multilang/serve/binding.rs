@@ -1,6 +1,8 @@
 //! Fits a component of our topology into the place that Storm's handshake describes.
 
-use storm_core::seam::{ComponentSpec, Grouping, InputSpec, Layout, Route, StreamSpec, TaskSetup};
+use storm_core::internal::{
+    ComponentSpec, Grouping, InputSpec, Layout, Route, StreamSpec, TaskSetup,
+};
 use storm_core::{Config, Result, TaskId, Topology};
 
 use crate::multilang::message::{Handshake, HandshakeContext};

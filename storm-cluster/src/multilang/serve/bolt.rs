@@ -8,9 +8,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use storm_core::seam::{
-    BatchWriter, Body, Gate, Ledger, Mailbox, Message, Outgoing, Root, Roots, TaskEvent, TaskSetup,
-    Transport,
+use storm_core::internal::{
+    AckDeltas, BatchWriter, Body, Gate, Mailbox, Message, Outgoing, Root, Roots, TaskEvent,
+    TaskSetup, Transport,
 };
 use storm_core::{Result, Text};
 use tokio::runtime::Handle;
@@ -305,12 +305,12 @@ impl Transport for ShellBoltTransport {
         self.writer.put(&out, Some(gate));
     }
 
-    fn report(&self, ledger: Ledger) {
+    fn report(&self, deltas: AckDeltas) {
         let (mut unanswered, mut out) = (self.unanswered.lock(), Vec::new());
-        for (root, _) in ledger.failures {
+        for (root, _) in deltas.failures {
             unanswered.answer(root, "fail", &mut out);
         }
-        for (root, delta) in ledger.sums {
+        for (root, delta) in deltas.sums {
             unanswered.add(root, delta, &mut out);
         }
         if !out.is_empty() {

@@ -1,7 +1,7 @@
 //! Writes emits, and refuses those that Storm's worker would die of.
 
 use serde_json::Value as Json;
-use storm_core::seam::{BatchReader, Target};
+use storm_core::internal::{BatchReader, Target};
 use storm_core::{Config, Fields, Result, Value};
 
 use super::binding::ComponentBinding;

@@ -11,7 +11,7 @@ use std::fs::File;
 use std::sync::Arc;
 use std::{process, thread};
 
-use storm_core::seam::{Role, Transport};
+use storm_core::internal::{Role, Transport};
 use storm_core::{Error, Result, Topology};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value as Json;
-use storm_core::seam::{
-    Body, Gate, GateGuard, Ledger, Mailbox, Outgoing, Root, TaskEvent, TaskSetup, Transport,
+use storm_core::internal::{
+    AckDeltas, Body, Gate, GateGuard, Mailbox, Outgoing, Root, TaskEvent, TaskSetup, Transport,
 };
 use storm_core::{Failure, FailureKind, Result, Text};
 
@@ -69,15 +69,15 @@ impl ShellSpoutTransport {
     /// Gives the emits that answer the command.
     fn apply_command(&self, command: &str, id: &Json) -> Vec<u8> {
         let root = id.as_str().and_then(|id| id.parse().ok()).map(Root::new);
-        let mut ledger = Ledger::default();
+        let mut deltas = AckDeltas::default();
         match command {
-            "ack" => ledger.add_each(root.as_slice(), -1),
-            "fail" => ledger.fail_each(root.as_slice(), &Failure::new(FailureKind::Unknown)),
+            "ack" => deltas.add_each(root.as_slice(), -1),
+            "fail" => deltas.fail_each(root.as_slice(), &Failure::new(FailureKind::Unknown)),
             "activate" | "deactivate" => self.mailbox.set_active(command == "activate"),
             _ => {}
         }
-        if !ledger.is_empty() {
-            self.mailbox.report(ledger);
+        if !deltas.is_empty() {
+            self.mailbox.report(deltas);
         }
         match command {
             "next" | "deactivate" => std::mem::take(&mut *self.ready.lock()).0,
@@ -107,9 +107,9 @@ impl Transport for ShellSpoutTransport {
             if let Err(problem) = self.encoder.put(out, route, (&*records, index), id) {
                 self.writer.log_and_report(&problem);
                 let failure = Failure::new(FailureKind::Failed).with_component(spec.id.clone());
-                let mut ledger = Ledger::default();
-                ledger.fail_each(roots, &failure.with_message(problem));
-                self.mailbox.report(ledger);
+                let mut deltas = AckDeltas::default();
+                deltas.fail_each(roots, &failure.with_message(problem));
+                self.mailbox.report(deltas);
             }
         }
         if out.len() > MAX_READY_BYTES {
@@ -117,7 +117,7 @@ impl Transport for ShellSpoutTransport {
         }
     }
 
-    fn report(&self, _: Ledger) {}
+    fn report(&self, _: AckDeltas) {}
 
     fn renew(&self, _: &[Root]) {}
 

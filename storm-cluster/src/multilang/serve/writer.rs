@@ -8,7 +8,7 @@ use std::{process, thread};
 
 use parking_lot::{Condvar, Mutex};
 use serde_json::json;
-use storm_core::seam::{Gate, GateGuard};
+use storm_core::internal::{Gate, GateGuard};
 
 use crate::multilang::frames;
 

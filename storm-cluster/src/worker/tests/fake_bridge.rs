@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use bytes::{Buf, BufMut};
-use storm_core::seam::{Layout, Signal};
+use storm_core::internal::{Layout, Signal};
 use storm_core::{Config, Result, Topology, Tuple, Value};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::{Receiver, Sender};
@@ -157,7 +157,7 @@ impl FakeBridge {
         thread::spawn(move || tell.send(serve(input)));
         let mut bridge = Self {
             topology: topology.clone(),
-            layout: Layout::embedded(topology).unwrap(),
+            layout: Layout::embedded(topology.graph()).unwrap(),
             component: index_of(topology, id),
             to_task: Some(Sender::from_file(to_task).unwrap()),
             from_task: Some(Receiver::from_file(from_task).unwrap()),

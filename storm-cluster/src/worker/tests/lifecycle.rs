@@ -1,6 +1,6 @@
 //! How a task ends, and starts again.
 
-use storm_core::seam::Signal;
+use storm_core::internal::Signal;
 
 use super::fake_bridge::FakeBridge;
 use super::*;

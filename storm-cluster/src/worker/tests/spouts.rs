@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use storm_core::seam::Signal;
+use storm_core::internal::Signal;
 use tokio::sync::mpsc;
 
 use super::fake_bridge::FakeBridge;

@@ -7,7 +7,7 @@ mod sent;
 mod tests;
 
 use storm_core::Failure;
-use storm_core::seam::Root;
+use storm_core::internal::Root;
 
 pub(super) use self::limit::SendLimit;
 pub(super) use self::open::OpenTuples;

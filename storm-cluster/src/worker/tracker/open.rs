@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use storm_core::seam::{Ledger, Root};
+use storm_core::internal::{AckDeltas, Root};
 use tokio::time::Instant;
 
 use super::{PackSharing, RecordsByRoot};
@@ -44,11 +44,11 @@ impl OpenTuples {
         self.open.insert(id, input);
     }
 
-    pub(in crate::worker) fn apply(&mut self, ledger: Ledger, out: &mut Vec<u8>) {
-        for (root, _) in ledger.failures {
+    pub(in crate::worker) fn apply(&mut self, deltas: AckDeltas, out: &mut Vec<u8>) {
+        for (root, _) in deltas.failures {
             self.fail(root, out);
         }
-        for (root, delta) in ledger.sums {
+        for (root, delta) in deltas.sums {
             self.add(root, delta, out);
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use slab::Slab;
-use storm_core::seam::{Ledger, Root};
+use storm_core::internal::{AckDeltas, Root};
 use storm_core::{Failure, FailureKind};
 use tokio::time::Instant;
 
@@ -16,7 +16,7 @@ pub(in crate::worker) struct SentTuples {
     limit: SendLimit,
     alone_span: Duration,
     isolation: Option<IsolationPeriod>,
-    tell_spout: Box<dyn Fn(Ledger) + Send>,
+    tell_spout: Box<dyn Fn(AckDeltas) + Send>,
 }
 
 struct SentTuple {
@@ -36,7 +36,7 @@ impl SentTuples {
     pub(in crate::worker) fn new(
         limit: SendLimit,
         alone_span: Duration,
-        tell_spout: impl Fn(Ledger) + Send + 'static,
+        tell_spout: impl Fn(AckDeltas) + Send + 'static,
     ) -> Self {
         Self {
             sent: Slab::new(),
@@ -80,9 +80,9 @@ impl SentTuples {
     }
 
     pub(super) fn refuse(&mut self, roots: &[Root], failure: &Failure) {
-        let mut ledger = Ledger::default();
-        ledger.fail_each(roots, failure);
-        (self.tell_spout)(ledger);
+        let mut deltas = AckDeltas::default();
+        deltas.fail_each(roots, failure);
+        (self.tell_spout)(deltas);
     }
 
     pub(in crate::worker) fn resolve(&mut self, id: u64, outcome: TupleOutcome) {
@@ -91,14 +91,14 @@ impl SentTuples {
         };
         let records = sent.records_by_root.len();
         self.limit.answered(records, outcome, sent.at);
-        let mut ledger = Ledger::default();
+        let mut deltas = AckDeltas::default();
         let kind = match outcome {
             TupleOutcome::Acked => {
                 sent.records_by_root
                     .iter_mut()
                     .for_each(|(_, count)| *count *= -1);
-                ledger.sums = sent.records_by_root;
-                return (self.tell_spout)(ledger);
+                deltas.sums = sent.records_by_root;
+                return (self.tell_spout)(deltas);
             }
             TupleOutcome::Failed if sent.alone => FailureKind::Unknown,
             TupleOutcome::TimedOut if sent.alone => FailureKind::TimedOut,
@@ -116,7 +116,7 @@ impl SentTuples {
             .records_by_root
             .iter()
             .map(|&(root, _)| (root, failure.clone()));
-        ledger.failures.extend(failures);
-        (self.tell_spout)(ledger);
+        deltas.failures.extend(failures);
+        (self.tell_spout)(deltas);
     }
 }

@@ -2,7 +2,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use storm_core::FailureKind;
-use storm_core::seam::{Ledger, Root};
+use storm_core::internal::{AckDeltas, Root};
 use tokio::time::advance;
 
 use super::*;
@@ -22,9 +22,9 @@ fn sums(sums: &[(u64, i64)]) -> RecordsByRoot {
     (sums.iter().map(|&(id, sum)| (Root::new(id), sum))).collect()
 }
 
-fn ledger(entries: &[(u64, i64)]) -> Ledger {
+fn deltas(entries: &[(u64, i64)]) -> AckDeltas {
     let (sums, failures) = (sums(entries), Vec::new());
-    Ledger { sums, failures }
+    AckDeltas { sums, failures }
 }
 
 /// Gives the ids and the mark of the tuple.
@@ -52,7 +52,7 @@ fn an_ack_follows_the_last_child() {
     inputs.insert(1, 2, false);
     inputs.insert(2, 1, false);
     // Two records have become five, and one has become one.
-    inputs.apply(ledger(&[(1, 3)]), &mut out);
+    inputs.apply(deltas(&[(1, 3)]), &mut out);
     let mut tracker = Tracker::Bolt(inputs);
 
     let (anchors, _) = dispatch(&mut tracker, &[(1, 2), (2, 1), (1, 2)], &mut out);
@@ -75,7 +75,7 @@ fn a_failed_input_is_answered_once_and_anchors_nothing() {
     );
     inputs.fail(Root::new(1), &mut out);
     inputs.fail(Root::new(1), &mut out);
-    inputs.apply(ledger(&[(1, -2)]), &mut out);
+    inputs.apply(deltas(&[(1, -2)]), &mut out);
     assert_eq!(out, frames(&[Outbound::Fail(1)]));
     assert_eq!(inputs.sharing(&[Root::new(1)]), PackSharing::Untracked);
     assert_eq!(inputs.anchors(&sums(&[(1, 1), (2, 1)])), [2]);
@@ -88,7 +88,7 @@ async fn only_a_pack_that_advances_is_kept_from_timing_out() {
     inputs.insert(2, 100, false);
     for _ in 0..5 {
         assert!(!inputs.any_overdue());
-        inputs.apply(ledger(&[(1, -1)]), &mut out);
+        inputs.apply(deltas(&[(1, -1)]), &mut out);
         advance(TIMEOUT / 2).await;
         inputs.renew_advancing(&mut out);
     }
@@ -96,9 +96,9 @@ async fn only_a_pack_that_advances_is_kept_from_timing_out() {
     assert!(inputs.any_overdue());
 }
 
-fn spout(window: SendLimit) -> (Tracker, mpsc::Receiver<Ledger>) {
+fn spout(window: SendLimit) -> (Tracker, mpsc::Receiver<AckDeltas>) {
     let (tell, told) = mpsc::channel();
-    let pending = SentTuples::new(window, ALONE_SPAN, move |ledger| tell.send(ledger).unwrap());
+    let pending = SentTuples::new(window, ALONE_SPAN, move |deltas| tell.send(deltas).unwrap());
     (Tracker::Spout(pending), told)
 }
 
@@ -118,7 +118,8 @@ fn resolve(tracker: &mut Tracker, id: u64, outcome: TupleOutcome) {
 async fn records_go_alone_after_a_pack_has_failed() {
     let (mut tracker, told) = spout(SendLimit::fixed(100));
     let sharing = |tracker: &mut Tracker| tracker.sharing(&[Root::new(0)], false);
-    let kinds = |ledger: Ledger| Vec::from_iter(ledger.failures.iter().map(|(_, why)| why.kind()));
+    let kinds =
+        |deltas: AckDeltas| Vec::from_iter(deltas.failures.iter().map(|(_, why)| why.kind()));
     let [good, bad, single] = [2, 2, 1].map(|records| send(&mut tracker, records));
 
     resolve(&mut tracker, good, TupleOutcome::Acked);

@@ -1,7 +1,7 @@
 //! What Rust tasks send each other inside one `byte[]`. The bridge never looks in.
 
 use bytes::{Buf, BufMut};
-use storm_core::seam::Signal;
+use storm_core::internal::Signal;
 
 use super::WireError;
 

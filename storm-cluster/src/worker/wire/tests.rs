@@ -2,7 +2,7 @@ use bytes::BufMut;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use storm_core::Value;
-use storm_core::seam::Signal;
+use storm_core::internal::Signal;
 
 use super::frame::{self, Inbound, MAX_BYTES, Received};
 use super::pack::{self, Pack, PackContent};
