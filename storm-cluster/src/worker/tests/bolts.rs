@@ -140,7 +140,7 @@ async fn children_of_packs_that_are_alone_stay_apart() {
 }
 
 #[tokio::test]
-async fn an_emit_names_each_open_anchor_once() {
+async fn an_emit_is_anchored_to_each_pack_that_is_still_open() {
     let mut bridge = start_joiner().await;
     bridge.send_records(1, "source", &words("a")).await;
     bridge
