@@ -68,7 +68,7 @@ pub mod window;
 pub use ack::{Failure, FailureKind};
 pub use api::{
     BasicBolt, Collector, Component, ConcurrentBolt, Emitter, Output, Prototype, RichBolt,
-    RichCollector, RichOutput, Spout, SpoutCollector, SpoutOutput, TaskContext, TaskEnded,
+    RichCollector, RichOutput, Spout, SpoutCollector, SpoutOutput, TaskContext,
 };
 pub use builder::{
     BoltDeclarer, BoltRef, Feeds, Mapped, SpoutDeclarer, StreamRef, StreamSpout, TopologyBuilder,
@@ -81,7 +81,7 @@ pub use graph::{BuildError, BuildErrorKind, CustomGrouping, DeadLetter, Retry};
 pub use local::{Health, LocalCluster, ReportedError, RunError, Summary, TopologyHandle};
 pub use macros::{bolt, spout};
 pub use runtime::{BasicKind, Bolt, ConcurrentKind, RichKind, Topology};
-pub use task::{Anchors, Ticket};
+pub use task::{Anchors, TaskEnded, Ticket};
 pub use tuple::{DynTuple, Field, Fields, Key, NoOutput, Text, Tuple, Value, ValueError};
 
 /// What nearly every topology needs: `use storm_core::prelude::*;`.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::ack::Anchor;
 use crate::channel::TaskId;
-use crate::task::{Anchors, Parent, SlowEmit, SlowEmitQueue, Ticket};
+use crate::task::{Anchors, Parent, SlowEmit, SlowEmitQueue, TaskEnded, Ticket};
 use crate::tuple::Tuple;
 
 /// Emits on one stream of a bolt from any tokio task or thread.
@@ -119,9 +119,3 @@ impl<T> fmt::Debug for Emitter<T> {
         f.debug_struct("Emitter").finish_non_exhaustive()
     }
 }
-
-/// An [`Emitter`] was used after its bolt's task had ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the bolt's task has ended")]
-#[non_exhaustive]
-pub struct TaskEnded;

@@ -25,7 +25,7 @@ pub use batch_spout::{BatchSpout, NextBatch};
 pub use bolt::{BasicBolt, ConcurrentBolt, RichBolt};
 pub(crate) use context::Placement;
 pub use context::TaskContext;
-pub use emitter::{Emitter, TaskEnded};
+pub use emitter::Emitter;
 pub use external::{AnyTuple, ExternalBolt, TaskInternals};
 pub use fold_bolt::{FoldBolt, FoldKind};
 pub use join::{Join, JoinKind};

@@ -10,6 +10,7 @@ mod transport;
 pub(crate) use mailbox::Command;
 pub use mailbox::Mailbox;
 pub(crate) use shared::TaskShared;
+pub use slow_emits::TaskEnded;
 pub(crate) use slow_emits::{SlowEmit, SlowEmitQueue};
 pub(crate) use staging::{EmitPath, StagingReader, StagingWriter};
 pub(crate) use ticket::sealed::Parent;

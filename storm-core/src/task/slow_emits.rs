@@ -8,8 +8,13 @@ use parking_lot::Mutex;
 
 use super::shared::TaskShared;
 use crate::ack::{Anchor, Roots};
-use crate::api::TaskEnded;
 use crate::channel::TaskId;
+
+/// An [`Emitter`](crate::Emitter) was used after its bolt's task had ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the bolt's task has ended")]
+#[non_exhaustive]
+pub struct TaskEnded;
 
 pub(crate) struct SlowEmit<T, Tag> {
     pub(crate) tuple: T,
