@@ -8,13 +8,19 @@ use serde::{Deserialize, Serialize};
 #[doc(alias = "TransactionAttempt")]
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Attempt {
-    /// Grows whenever a coordinator has no stored position, and so counts from 1 again.
     pub(crate) era: u64,
     pub(crate) txid: u64,
     pub(crate) id: u64,
 }
 
 impl Attempt {
+    /// Names the series of transaction ids that this batch belongs to. A coordinator that finds no
+    /// stored position starts a new era and counts from 1 again, so ids of two eras say nothing
+    /// about each other. Compare eras only for equality.
+    pub fn era(self) -> u64 {
+        self.era
+    }
+
     /// The batch's transaction id. These count from 1, and a replay keeps its own.
     #[doc(alias = "getTransactionId")]
     pub fn txid(self) -> u64 {
