@@ -1,5 +1,6 @@
 //! What generated code refers to. None of it is part of the stable API.
 
+pub use crate::tuple::key::compare::choices as comparisons;
 pub use storm_macros::Prototype;
 
 pub use crate::api::{Basic, CurrentInput, Defaults, MakePort, Port, Rich, Tracking, VisitPort};

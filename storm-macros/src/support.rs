@@ -52,15 +52,25 @@ pub(crate) fn located_at(span: Span) -> Span {
     Span::call_site().located_at(span)
 }
 
+fn mentions(tokens: TokenStream, names: &[&Ident]) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(ident) => names.contains(&&ident),
+        TokenTree::Group(group) => mentions(group.stream(), names),
+        _ => false,
+    })
+}
+
+/// Whether `ty`, in an item with these `generics`, may be other than `'static`.
+pub(crate) fn may_borrow(ty: &Type, generics: &Generics) -> bool {
+    let item = Ident::new("Self", Span::call_site());
+    let types = generics.type_params().map(|param| &param.ident);
+    let lifetimes = generics.lifetimes().map(|param| &param.lifetime.ident);
+    let names = Vec::from_iter(types.chain(lifetimes).chain([&item]));
+    mentions(ty.to_token_stream(), &names)
+}
+
 /// Whether `ty` names one of the parameters in `generics`.
 pub(crate) fn is_generic(ty: &Type, generics: &Generics) -> bool {
-    fn mentions(tokens: TokenStream, names: &[&Ident]) -> bool {
-        tokens.into_iter().any(|token| match token {
-            TokenTree::Ident(ident) => names.contains(&&ident),
-            TokenTree::Group(group) => mentions(group.stream(), names),
-            _ => false,
-        })
-    }
     let types = generics.type_params().map(|param| &param.ident);
     let consts = generics.const_params().map(|param| &param.ident);
     mentions(

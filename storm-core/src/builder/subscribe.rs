@@ -1,7 +1,6 @@
 //! Subscribing a bolt to a stream, with one method for each grouping.
 
 use std::any::Any;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -83,7 +82,7 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
         grouping: Grouping,
         key: K,
     ) -> Self {
-        let reader = Box::new(KeyOf(key.clone(), PhantomData));
+        let reader = Box::new(KeyOf::new(key.clone()));
         let partitioner = Partitioner::Key(Arc::new(key));
         self.add_input(stream, grouping, Some(partitioner), Some(reader))
     }

@@ -17,6 +17,7 @@ use crate::graph::{
 };
 use crate::runtime::{Bolt, Factory, Launch, Launcher, SpoutKind, Topology};
 use crate::store::Store;
+use crate::tuple::key::KeySample;
 use crate::tuple::{DynTuple, Fields, NoOutput, Tuple, ValueError};
 
 /// Wires spouts and bolts into a [`Topology`].
@@ -237,6 +238,7 @@ impl TopologyBuilder {
         let index = self.components.len();
         let mut describer = Describer::new(self.serial, index);
         C::make_streams(&mut describer);
+        let key_sample = Arc::new(KeySample::new(id.as_str().into()));
         self.components.push(ComponentSpec {
             id: id.into(),
             role,
@@ -253,6 +255,8 @@ impl TopologyBuilder {
             batch: None,
             can_be_concurrent: false,
             key_check: None,
+            samples_keys: false,
+            key_sample,
             endpoint: None,
             windows: None,
             default_max_pending: None,

@@ -2,6 +2,7 @@
 
 use crate::ack::Record;
 use crate::tuple::Key;
+use crate::tuple::key::CompareField;
 use crate::unwind::catch;
 
 /// The grouping of one subscription.
@@ -54,6 +55,8 @@ pub(crate) enum Partitioner<T> {
 pub(crate) trait HashKeys<T>: Send + Sync {
     /// Pushes a hash for each record. Those that have none are listed in the result, with why.
     fn hash_all(&self, records: &[Record<T>], hashes: &mut Vec<u64>) -> Vec<(usize, String)>;
+
+    fn sampled_fields(&self) -> Vec<CompareField<T>>;
 }
 
 impl<T, K: Key<T>> HashKeys<T> for K {
@@ -69,5 +72,9 @@ impl<T, K: Key<T>> HashKeys<T> for K {
             0
         }));
         unhashable
+    }
+
+    fn sampled_fields(&self) -> Vec<CompareField<T>> {
+        self.fields_to_sample()
     }
 }

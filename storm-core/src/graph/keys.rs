@@ -1,7 +1,6 @@
 //! Bolts that take each input's key from its fields grouping, so that a key has one task.
 
 use std::any::{Any, TypeId, type_name};
-use std::marker::PhantomData;
 
 use super::error::BuildError;
 use super::error::BuildErrorKind::InvalidGrouping;
@@ -9,6 +8,7 @@ use super::grouping::Grouping;
 use super::spec::{ComponentSpec, InputSpec};
 use crate::channel::Batch;
 use crate::store::{StateKey, canonical};
+use crate::tuple::key::{Comparable, CompareField, KeySample, is_plain, is_reordered_set};
 use crate::tuple::{DynTuple, Key, Value, ValueError};
 use crate::unwind::catch;
 
@@ -20,8 +20,17 @@ pub(crate) trait InputKey: Sized + Send + 'static {
     /// Why `input` cannot give such keys, in words that follow "subscribes to a stream".
     fn mismatch(input: &InputSpec) -> Option<String>;
 
-    /// The keys of a batch that came by `input`, before any conversion.
-    fn read(input: &InputSpec, batch: &Batch) -> EachKey<Self>;
+    /// The keys of a batch that came by `input` to one of `tasks` tasks, before any conversion.
+    fn read(input: &InputSpec, batch: &Batch, tasks: usize) -> EachKey<Self>;
+
+    /// Gives the error if such keys show that equal ones do not meet.
+    fn sample(
+        bolt: &ComponentSpec,
+        input: usize,
+        batch: &Batch,
+        keys: &EachKey<Self>,
+        tasks: usize,
+    ) -> Option<String>;
 }
 
 impl<K: StateKey> InputKey for K {
@@ -40,13 +49,13 @@ impl<K: StateKey> InputKey for K {
         }
     }
 
-    fn read(input: &InputSpec, batch: &Batch) -> EachKey<K> {
+    fn read(input: &InputSpec, batch: &Batch, tasks: usize) -> EachKey<K> {
         match (&input.key, &input.grouping) {
             (Some(key), Grouping::Fields(names) | Grouping::PartialKey(names))
                 if key.is_dynamic() =>
             {
                 (batch.records::<DynTuple>().iter())
-                    .map(|(tuple, _)| dynamic_key(tuple, names))
+                    .map(|(tuple, _)| dynamic_key(tuple, names, tasks))
                     .collect()
             }
             (Some(key), _) => {
@@ -57,9 +66,24 @@ impl<K: StateKey> InputKey for K {
             (None, _) => vec![Value::Null.into_serde(); batch.len()],
         }
     }
+
+    fn sample(
+        bolt: &ComponentSpec,
+        _: usize,
+        _: &Batch,
+        keys: &EachKey<K>,
+        tasks: usize,
+    ) -> Option<String> {
+        let is_wanted = bolt.can_part_keys(tasks) && bolt.key_sample.wants(keys.len());
+        is_wanted.then(|| (bolt.key_sample).check(keys.iter().flatten().map(Comparable::hashed)))?
+    }
 }
 
-fn dynamic_key<K: StateKey>(tuple: &DynTuple, names: &[String]) -> Result<K, ValueError> {
+fn dynamic_key<K: StateKey>(
+    tuple: &DynTuple,
+    names: &[String],
+    tasks: usize,
+) -> Result<K, ValueError> {
     let value: Value = match names {
         [name] => tuple.get(name.as_str())?,
         _ => {
@@ -70,13 +94,20 @@ fn dynamic_key<K: StateKey>(tuple: &DynTuple, names: &[String]) -> Result<K, Val
     let routed_by = canonical(&value)?;
     let key: K = value.into_serde()?;
     // Or tuples that went to different tasks could come to one key, which both would write.
-    if canonical(&key)? != routed_by {
-        let own = type_name::<K>();
-        return Err(ValueError::new(format_args!(
-            "it would change as a `{own}`"
-        )));
+    if canonical(&key)? == routed_by {
+        return Ok(key);
     }
-    Ok(key)
+    let remedy = match is_reordered_set(&key, &routed_by) {
+        true if tasks == 1 => return Ok(key),
+        true => {
+            "its set came as a list, whose order counts, so make it with `Value::from_serde` or use one task"
+        }
+        false => "send it in the form that this type writes",
+    };
+    let own = type_name::<K>();
+    Err(ValueError::new(format_args!(
+        "it would change as a `{own}`: {remedy}"
+    )))
 }
 
 /// A key in canonical form, for a bolt that only compares keys. Equal values of different types
@@ -89,7 +120,18 @@ impl InputKey for KeyBytes {
         None
     }
 
-    fn read(input: &InputSpec, batch: &Batch) -> EachKey<Self> {
+    /// Bytes part equal keys even within one task.
+    fn sample(
+        bolt: &ComponentSpec,
+        input: usize,
+        batch: &Batch,
+        _: &EachKey<Self>,
+        _: usize,
+    ) -> Option<String> {
+        (bolt.inputs[input].key.as_ref()?).sample_fields(batch, &bolt.key_sample)
+    }
+
+    fn read(input: &InputSpec, batch: &Batch, _: usize) -> EachKey<Self> {
         match &input.key {
             Some(key) => key.read_bytes(batch),
             None => vec![Ok(Self::default()); batch.len()],
@@ -108,9 +150,24 @@ pub(crate) trait ReadKeys: Send + Sync {
     fn read_values(&self, batch: &Batch, keys: &mut dyn Any);
 
     fn read_bytes(&self, batch: &Batch) -> EachKey<KeyBytes>;
+
+    fn sample_fields(&self, batch: &Batch, sample: &KeySample) -> Option<String>;
 }
 
-pub(crate) struct KeyOf<T, K>(pub(crate) K, pub(crate) PhantomData<fn(&T)>);
+pub(crate) struct KeyOf<T, K> {
+    key: K,
+    sampled_fields: Vec<CompareField<T>>,
+}
+
+impl<T, K: Key<T>> KeyOf<T, K> {
+    pub(crate) fn new(key: K) -> Self {
+        let sampled_fields = key.fields_to_sample();
+        Self {
+            key,
+            sampled_fields,
+        }
+    }
+}
 
 impl<T: 'static, K: Key<T>> ReadKeys for KeyOf<T, K> {
     fn value_type(&self) -> (TypeId, &'static str) {
@@ -125,19 +182,24 @@ impl<T: 'static, K: Key<T>> ReadKeys for KeyOf<T, K> {
         let keys = keys.downcast_mut::<EachKey<K::Value>>();
         let records = batch.records::<T>().iter();
         keys.expect("`build` has compared the types of the keys")
-            .extend(records.map(|(tuple, _)| contained(|| self.0.value(tuple))));
+            .extend(records.map(|(tuple, _)| contained(|| self.key.value(tuple))));
     }
 
     fn read_bytes(&self, batch: &Batch) -> EachKey<KeyBytes> {
         let read = |tuple| {
             let mut bytes = Vec::new();
-            self.0.write_bytes(tuple, &mut bytes)?;
+            self.key.write_bytes(tuple, &mut bytes)?;
             Ok(KeyBytes(bytes))
         };
         let records = batch.records::<T>().iter();
         records
             .map(|(tuple, _)| contained(|| read(tuple)))
             .collect()
+    }
+
+    fn sample_fields(&self, batch: &Batch, sample: &KeySample) -> Option<String> {
+        let tuples = batch.records::<T>().iter().map(|(tuple, _)| tuple);
+        sample.check_fields(&self.sampled_fields, tuples)
     }
 }
 
@@ -153,6 +215,22 @@ impl ComponentSpec {
     /// Makes `build` check that every input brings a key `K`, and each key to one task.
     pub(crate) fn take_keys_from_grouping<K: InputKey>(&mut self) {
         self.key_check = Some(K::mismatch);
+        self.samples_keys = !is_plain::<K>();
+    }
+
+    /// Within one task, state and windows compare keys by their own `==`.
+    fn can_part_keys(&self, tasks: usize) -> bool {
+        self.samples_keys && tasks > 1
+    }
+
+    /// Adds the keys that a task has loaded to the sample, as another form of one may be sent to
+    /// another task. Gives the error if it shows that already.
+    pub(crate) fn sample_stored_keys<'a, K: StateKey>(
+        &self,
+        keys: impl Iterator<Item = &'a K>,
+        tasks: usize,
+    ) -> Option<String> {
+        (self.can_part_keys(tasks)).then(|| self.key_sample.check(keys.map(Comparable::hashed)))?
     }
 }
 

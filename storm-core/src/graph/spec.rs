@@ -13,6 +13,7 @@ use super::window_spec::{Purpose, WindowSpec};
 use crate::channel::Codec;
 use crate::config::Config;
 use crate::store::Store;
+use crate::tuple::key::KeySample;
 use crate::tuple::{Fields, Tuple, ValueError};
 
 /// Whether a component starts trees or continues them.
@@ -57,6 +58,9 @@ pub struct ComponentSpec {
     pub(crate) can_be_concurrent: bool,
     /// Set for a bolt that takes its keys from the groupings of its inputs.
     pub(crate) key_check: Option<KeyCheck>,
+    /// Whether those keys are of a type whose equal values could differ in their bytes.
+    pub(crate) samples_keys: bool,
+    pub(crate) key_sample: Arc<KeySample>,
     pub(crate) endpoint: Option<Endpoint>,
     /// Set for a bolt with windows.
     pub(crate) windows: Option<WindowSpec>,

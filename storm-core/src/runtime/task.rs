@@ -11,7 +11,7 @@ use super::setup::TaskSetup;
 use crate::ack::{Failure, FailureKind};
 use crate::api::{Placement, TaskContext, TaskInternals};
 use crate::error::{Error, ReportError, Result};
-use crate::store::Store;
+use crate::store::{StateKey, Store};
 use crate::task::{Command, TaskEvent, TaskShared, Transport};
 use crate::unwind::Panic;
 
@@ -54,6 +54,17 @@ impl Deref for Task {
 }
 
 impl Task {
+    /// Lets the bolt's key sample compare later keys with those that the task has loaded.
+    pub(crate) fn sample_stored_keys<K: StateKey, V>(&self, entries: &[(K, V)]) {
+        let (keys, tasks) = (
+            entries.iter().map(|(key, _)| key),
+            self.context.task_count(),
+        );
+        if let Some(problem) = self.setup.spec().sample_stored_keys(keys, tasks) {
+            self.context.report_error(problem);
+        }
+    }
+
     pub(crate) fn new(setup: TaskSetup, transport: Arc<dyn Transport>) -> Self {
         let shared = setup.mailbox.shared().clone();
         let renewer = transport.clone();

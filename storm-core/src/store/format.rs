@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::bounds::{StateKey, StateValue};
 use super::error::StoreError;
 use super::error::StoreErrorKind::{NewerFormat, WrongType};
-use crate::tuple::key::{hash_of_bytes, write_bytes_of};
+use crate::tuple::key::{hash_of_bytes, is_plain, is_reordered_set, write_bytes_of};
 use crate::tuple::{Value, ValueError};
 
 const VERSION: u64 = 1;
@@ -172,7 +172,7 @@ pub(crate) fn change<K: Serialize, V: Serialize>(
     let row = value.map(|value| {
         let mut row = Vec::new();
         Value::from_serde(key)?.encode(&mut row)?;
-        Value::from_serde(value)?.encode(&mut row)?;
+        Value::from_serde_unsorted(value)?.encode(&mut row)?;
         Ok(row)
     });
     Ok((canonical(key)?, row.transpose()?))
@@ -184,6 +184,15 @@ pub(crate) fn canonical(value: &impl Serialize) -> Result<Vec<u8>, ValueError> {
     Ok(bytes)
 }
 
+/// A decoded entry.
+pub(super) struct Row<K, V> {
+    pub(super) key: K,
+    pub(super) value: V,
+    pub(super) filed_under: Vec<u8>,
+    /// Whether those bytes have a hash set of the key in another order than it is written in.
+    pub(super) is_misfiled: bool,
+}
+
 /// Decodes the rows whose key has a hash that is `wanted`.
 ///
 /// A type may change as far as serde can read its old form. One with another name must also lose
@@ -192,7 +201,7 @@ pub(super) fn decode<K: StateKey, V: StateValue>(
     header: &Header,
     rows: &Rows,
     wanted: impl Fn(u64) -> bool,
-) -> Result<Vec<(K, V)>, StoreError> {
+) -> Result<Vec<Row<K, V>>, StoreError> {
     let own_types = types::<K, V>();
     let wrong_type = |cause: ValueError| {
         let problem = match header.types == own_types {
@@ -202,24 +211,50 @@ pub(super) fn decode<K: StateKey, V: StateValue>(
         StoreError::new(WrongType, problem)
     };
     let mut entries = Vec::new();
+    let is_wanted = |bytes: &[u8]| {
+        hash_of_bytes(bytes)
+            .map(&wanted)
+            .map_err(StoreError::damaged)
+    };
+    // Any other key may be misfiled, so its task is known only once it has been decoded.
+    let is_plain = is_plain::<K>();
     for (filed_under, row) in entries_in(rows) {
-        if !wanted(hash_of_bytes(filed_under).map_err(StoreError::damaged)?) {
+        if is_plain && !is_wanted(filed_under)? {
             continue;
         }
         let (key, value) = split(row).map_err(StoreError::damaged)?;
         let original = (header.types != own_types).then(|| value.clone());
         let key: K = key.into_serde().map_err(wrong_type)?;
-        let value: V = value.into_serde().map_err(wrong_type)?;
+        let own_bytes = canonical(&key).map_err(wrong_type)?;
+        let is_misfiled = own_bytes != *filed_under;
         // A key that changed its bytes would be routed to one task and loaded by another.
-        if canonical(&key).as_ref() != Ok(filed_under) {
+        if is_misfiled && !is_reordered_set(&key, filed_under) {
             return Err(wrong_type(ValueError::new("a key would change")));
         }
-        if original.is_some_and(|original| canonical(&original) != canonical(&value)) {
+        if !is_plain && !is_wanted(&own_bytes)? {
+            continue;
+        }
+        let value: V = value.into_serde().map_err(wrong_type)?;
+        if original.is_some_and(|original| !is_unchanged(&original, &value)) {
             return Err(wrong_type(ValueError::new("a value would change")));
         }
-        entries.push((key, value));
+        entries.push(Row {
+            key,
+            value,
+            filed_under: if is_misfiled {
+                filed_under.clone()
+            } else {
+                own_bytes
+            },
+            is_misfiled,
+        });
     }
     Ok(entries)
+}
+
+fn is_unchanged(original: &Value, value: &impl Serialize) -> bool {
+    let original = canonical(original);
+    original == canonical(value) || original.is_ok_and(|bytes| is_reordered_set(value, &bytes))
 }
 
 fn split(mut row: &[u8]) -> Result<(Value, Value), ValueError> {

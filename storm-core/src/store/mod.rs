@@ -1,6 +1,7 @@
 //! Where state is kept.
 
 mod bounds;
+mod equal_keys;
 mod error;
 #[cfg(feature = "redb")]
 mod file;
@@ -15,6 +16,8 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use bounds::{StateKey, StateValue};
+use equal_keys::OtherRows;
+pub(crate) use equal_keys::{Kept, keep_newer, keep_second};
 pub use error::{StoreError, StoreErrorKind};
 pub(crate) use format::{Change, Contents, Versioned, canonical};
 use format::{Header, Rows};
@@ -97,12 +100,16 @@ fn values_in<K: StateKey, V: StateValue>(rows: &Rows) -> Result<HashMap<K, V>, S
         return Ok(HashMap::new());
     };
     if header.contents == Contents::Transactional {
-        let entries = format::decode::<K, Versioned<V>>(&header, rows, |_| true)?.into_iter();
+        let rows = format::decode::<K, Versioned<V>>(&header, rows, |_| true)?;
+        let entries = OtherRows::split_off(rows, keep_newer).1.into_iter();
         let present = entries.filter_map(|(key, row)| Some((key, row.into_value()?)));
         return Ok(present.collect());
     }
     header.expect(Contents::Keyed)?;
-    Ok(HashMap::from_iter(format::decode(&header, rows, |_| true)?))
+    let rows = format::decode(&header, rows, |_| true)?;
+    Ok(HashMap::from_iter(
+        OtherRows::split_off(rows, keep_second).1,
+    ))
 }
 
 /// Never shows a password.

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::bounds::{StateKey, StateValue};
+use super::equal_keys::{self, Kept, OtherRows};
 use super::error::StoreError;
 use super::error::StoreErrorKind::{Fenced, Unavailable, WrongType};
-use super::format::{Change, Contents, HEADER_KEY, Header};
+use super::format::{Change, Contents, HEADER_KEY, Header, Row};
 use super::{Connection, Store, Write, Written, format, off_thread};
 use crate::error::{Error, ReportError, Result};
 use crate::tuple::key::task_of_hash;
@@ -37,14 +38,16 @@ pub(crate) struct Session {
     commits: u64,
     /// For the header, with the next commit.
     era: Option<u64>,
+    other_rows: OtherRows,
 }
 
 impl Session {
     /// Takes over the keys of the task, and loads them. Nothing is written unless all of the
-    /// component's state can be read.
+    /// component's state can be read. `combine` makes one value of two that are stored for one key.
     pub(crate) async fn open<K: StateKey, V: StateValue>(
         owner: Owner,
         contents: Contents,
+        combine: impl FnMut(&mut V, V) -> Kept,
     ) -> Result<(Self, Vec<(K, V)>), StoreError> {
         let mut session = Self {
             connection: owner.store.connect(),
@@ -53,19 +56,30 @@ impl Session {
             header: Vec::new(),
             commits: 0,
             era: None,
+            other_rows: OtherRows::default(),
         };
-        match session.take_over(contents).await {
-            Ok(entries) => Ok((session, entries)),
-            Err(error) => Err(session.named(error)),
-        }
+        let rows = session.take_over(contents).await;
+        let rows = rows.map_err(|error| session.named(error))?;
+        let entries;
+        (session.other_rows, entries) = OtherRows::split_off(rows, combine);
+        Ok((session, entries))
     }
 
     async fn take_over<K: StateKey, V: StateValue>(
         &mut self,
         contents: Contents,
-    ) -> Result<Vec<(K, V)>, StoreError> {
-        self.load::<K, V>(contents, |_| true).await?;
+    ) -> Result<Vec<Row<K, V>>, StoreError> {
+        let all = self.load::<K, V>(contents, |_| true).await?;
         let (task, tasks) = (self.owner.task_index, self.owner.task_count);
+        let merges_all = contents == Contents::Windows && tasks == 1;
+        if task == 0
+            && !merges_all
+            && let Some(problem) = equal_keys::find(&all)
+        {
+            let error = self.named(StoreError::new(WrongType, problem));
+            (self.owner.report_error)(&error.into());
+        }
+        drop(all);
         loop {
             let mut header = Header::new::<K, V>(contents);
             if !self.header.is_empty() {
@@ -87,7 +101,7 @@ impl Session {
         &mut self,
         contents: Contents,
         wanted: impl Fn(u64) -> bool + Send + 'static,
-    ) -> Result<Vec<(K, V)>, StoreError> {
+    ) -> Result<Vec<Row<K, V>>, StoreError> {
         let rows = self.connection.read(&self.owner.component).await?;
         let Some(header) = Header::of(&rows)? else {
             return Ok(Vec::new());
@@ -119,6 +133,7 @@ impl Session {
     /// Writes all of `changes` or none. While the store is unavailable, it reports that and tries
     /// again. Any other error is fatal: a stale task that restarted would unseat its successor.
     pub(crate) async fn commit(&mut self, mut changes: Vec<Change>) -> Result<()> {
+        self.other_rows.delete_stale(&mut changes);
         let commits = self.commits.saturating_add(1);
         changes.push(format::count_change(self.owner.task_index, commits));
         let changes = Arc::new(changes);

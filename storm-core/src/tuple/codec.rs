@@ -156,7 +156,8 @@ fn encode<T: Portable, const EXACT: bool>(field: &T, out: &mut Vec<u8>) -> Resul
     } else if EXACT {
         wire::put(field, out)
     } else {
-        write_value(field)?.encode(out)
+        let value = as_bytes(field).map_or_else(|| Value::from_serde_unsorted(field), Ok);
+        value?.encode(out)
     }
 }
 
@@ -176,12 +177,13 @@ fn decode<T: Portable, const EXACT: bool>(input: &mut &[u8]) -> Result<T> {
 }
 
 fn write_value<T: Portable>(field: &T) -> Result<Value> {
-    let any: &dyn Any = field;
-    let optional = || any.downcast_ref::<Option<Vec<u8>>>()?.as_ref();
-    match any.downcast_ref::<Vec<u8>>().or_else(optional) {
-        Some(bytes) => Ok(Value::Bytes(bytes.clone())),
-        None => Value::from_serde(field),
-    }
+    as_bytes(field).map_or_else(|| Value::from_serde(field), Ok)
+}
+
+fn as_bytes(field: &dyn Any) -> Option<Value> {
+    let optional = || field.downcast_ref::<Option<Vec<u8>>>()?.as_ref();
+    let bytes = field.downcast_ref::<Vec<u8>>().or_else(optional)?;
+    Some(Value::Bytes(bytes.clone()))
 }
 
 /// Runs `write`, and takes back what it wrote if it fails.

@@ -3,6 +3,7 @@
 mod acking;
 mod batches;
 mod builder;
+mod equal_keys;
 mod flow;
 mod groupings;
 mod inlets;

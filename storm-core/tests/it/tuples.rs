@@ -118,6 +118,22 @@ fn the_derive_gives_names_values_and_field_constants() {
 }
 
 #[test]
+fn a_field_that_may_borrow_has_its_constant() {
+    #[derive(Clone, Tuple)]
+    #[tuple(local)]
+    struct Borrowing<'a, T: Clone + PartialEq + Serialize + Send> {
+        text: &'a str,
+        value: T,
+    }
+    let key = (Borrowing::TEXT, Borrowing::VALUE);
+    let tuple = Borrowing {
+        text: "a",
+        value: 7,
+    };
+    assert_eq!(identity(key, &tuple), self::key(("a".to_owned(), 7)));
+}
+
+#[test]
 fn the_encoding_is_pinned() {
     assert_eq!(
         encoded(&Word {

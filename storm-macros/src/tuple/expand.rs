@@ -1,10 +1,10 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
-use syn::{Ident, parse_quote};
+use syn::{Generics, Ident, parse_quote};
 
 use super::parse::{Field, Tuple};
-use crate::support::{Core, is_generic, located_at};
+use crate::support::{Core, is_generic, located_at, may_borrow};
 
 pub(super) fn tuple(tuple: &Tuple<'_>) -> TokenStream {
     let core = Core::find();
@@ -12,7 +12,10 @@ pub(super) fn tuple(tuple: &Tuple<'_>) -> TokenStream {
     let local = tuple.local;
     let names = tuple.fields.iter().map(|field| &field.name);
     let count = tuple.fields.len();
-    let constants = tuple.fields.iter().map(|field| constant(field, &core));
+    let constants = tuple
+        .fields
+        .iter()
+        .map(|field| constant(field, &tuple.input.generics, &core));
     let codec = if local {
         refusals(&core)
     } else {
@@ -62,6 +65,7 @@ fn constant(
         ty,
         name,
     }: &Field<'_>,
+    generics: &Generics,
     core: &Core,
 ) -> TokenStream {
     let constant = Ident::new(
@@ -69,9 +73,18 @@ fn constant(
         located_at(ident.span()),
     );
     let doc = format!("The field `{}`, to group by.", name.value());
+    // Method lookup ignores lifetimes, so for a type that may borrow it could choose a comparison
+    // that then fails to compile.
+    let compare = match may_borrow(ty, generics) {
+        true => quote!(::core::option::Option::None),
+        false => quote!({
+            use #core::__private::comparisons::*;
+            (&&&&&#core::__private::Probe::<#ty>::NEW).compare()
+        }),
+    };
     quote! {
         #[doc = #doc]
-        #vis const #constant: #core::Field<Self, #ty> = #core::Field::new(#name, |__tuple| &__tuple.#ident);
+        #vis const #constant: #core::Field<Self, #ty> = #core::Field::new(#name, |__tuple| &__tuple.#ident, || #compare);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::api::State;
 use crate::error::{Error, Result};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::task::{Task, TaskExit, TaskResult};
-use crate::store::{Change, Contents, Session, StateKey, StateValue};
+use crate::store::{Change, Contents, Kept, Session, StateKey, StateValue};
 use crate::task::TaskShared;
 use crate::unwind::catch;
 
@@ -44,8 +44,13 @@ enum Commit {
 
 impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
     /// Loads the task's keys. The bolt's spec must have been told to `keep_state`.
-    pub(crate) async fn open(task: &Task, contents: Contents) -> Result<Self> {
-        let (session, entries) = Session::open(task.context.as_owner(), contents).await?;
+    pub(crate) async fn open(
+        task: &Task,
+        contents: Contents,
+        combine: impl FnMut(&mut V, V) -> Kept,
+    ) -> Result<Self> {
+        let (session, entries) = Session::open(task.context.as_owner(), contents, combine).await?;
+        task.sample_stored_keys(&entries);
         Ok(Self {
             state: State::loaded(entries),
             task: task.clone(),

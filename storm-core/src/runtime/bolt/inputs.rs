@@ -72,7 +72,12 @@ impl<K: InputKey, T: 'static> Inputs<(K, T)> {
         sender: TaskId,
         outbox: &mut BoltOutbox,
     ) -> Self {
-        let mut keys = K::read(&outbox.sends.task.setup.spec().inputs[input], &batch);
+        let task = &outbox.sends.task;
+        let (bolt, tasks) = (task.setup.spec(), task.context.task_count());
+        let mut keys = K::read(&bolt.inputs[input], &batch, tasks);
+        if let Some(problem) = K::sample(bolt, input, &batch, &keys, tasks) {
+            task.context.report_error(problem);
+        }
         let mut rejected = Vec::new();
         let (records, groups) = convert::<T>(batch, input, outbox, |index| rejected.push(index));
         for index in rejected.into_iter().rev() {

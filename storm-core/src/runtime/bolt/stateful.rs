@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::graph::ComponentSpec;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
-use crate::store::Contents;
+use crate::store::{Contents, keep_second};
 use crate::unwind::{catch, catch_async};
 
 impl<B: StatefulBolt> Bolt<StatefulKind> for B {
@@ -61,7 +61,7 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
         let committer = self
             .committer
-            .insert(StateCommitter::open(task, Contents::Keyed).await?);
+            .insert(StateCommitter::open(task, Contents::Keyed, keep_second).await?);
         self.bolt
             .prepare(&task.context, &committer.state, out)
             .await

@@ -10,6 +10,7 @@ use crate::runtime::task::Task;
 use crate::task::{Route, Target};
 use crate::tuple::Tuple;
 use crate::tuple::key::task_of_hash;
+use crate::tuple::key::{CompareField, KeySample};
 use crate::unwind::catch;
 
 pub(super) struct Router<T> {
@@ -29,6 +30,8 @@ enum Rule<T> {
 
 struct Keyed<T> {
     key: Arc<dyn HashKeys<T>>,
+    sampled_fields: Vec<CompareField<T>>,
+    sample: Arc<KeySample>,
     /// For partial key grouping, how many tuples each target has been sent.
     loads: Option<Vec<u64>>,
     /// First each record's hash, then its target.
@@ -61,6 +64,8 @@ impl<T: Tuple> Router<T> {
             (Grouping::All, _) => Rule::All,
             (grouping, Some(Partitioner::Key(key))) => Rule::Keyed(Keyed {
                 key: key.clone(),
+                sampled_fields: key.sampled_fields(),
+                sample: setup.topology.components()[component].key_sample.clone(),
                 loads: matches!(grouping, Grouping::PartialKey(_)).then(|| vec![0; tasks.len()]),
                 scratch: Vec::new(),
             }),
@@ -96,6 +101,12 @@ impl<T: Tuple> Router<T> {
         sends: &mut PendingSends,
     ) {
         let (stream, width) = (self.stream, self.targets.len());
+        if let Rule::Keyed(keyed) = &self.rule
+            && let tuples = records.iter().map(|(tuple, _)| tuple)
+            && let Some(problem) = keyed.sample.check_fields(&keyed.sampled_fields, tuples)
+        {
+            sends.task.context.report_error(problem);
+        }
         let shares = match &mut self.rule {
             Rule::First | Rule::Direct => {
                 return sends.add_batch(stream, self.targets[0], std::mem::take(records), groups);

@@ -17,7 +17,7 @@ use crate::api::{
 use crate::channel::{Attempt, Order, Phase, encode_plan};
 use crate::error::{Error, Result};
 use crate::graph::MAX_BATCHES;
-use crate::store::{Contents, Session, format};
+use crate::store::{Contents, Session, format, keep_second};
 
 const DEFAULT_MAX_BATCHES: usize = 4;
 
@@ -93,7 +93,7 @@ impl<S: BatchSpout> Coordinator<S> {
     pub(crate) async fn new(spout: S, cx: &TaskContext) -> Result<Self> {
         let max_batches = cx.config().get::<std::num::NonZeroUsize>(MAX_BATCHES)?;
         let (session, mut stored) =
-            Session::open::<(), _>(cx.as_owner(), Contents::Position).await?;
+            Session::open::<(), _>(cx.as_owner(), Contents::Position, keep_second).await?;
         let mut position = stored.pop().map_or_else(Position::first, |((), own)| own);
         position.attempt += 1;
         Ok(Self {

@@ -134,7 +134,7 @@ impl<B: TransactionalBolt> BatchRole for Transacting<B> {
 
     async fn open(factory: Factory<B>, task: &Task) -> Result<Self> {
         let is_opaque = task.setup.spec().batch.is_some_and(|batch| batch.is_opaque);
-        let versions = Versions::open(&task.context, is_opaque).await?;
+        let versions = Versions::open(task, is_opaque).await?;
         Ok(Self(factory, versions))
     }
 

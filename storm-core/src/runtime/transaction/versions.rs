@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use crate::api::{Entry, State, TaskContext, TransactionalBolt};
+use crate::api::{Entry, State, TransactionalBolt};
 use crate::channel::Attempt;
 use crate::error::{Error, Result};
-use crate::store::{Contents, Session, Versioned, format};
+use crate::runtime::task::Task;
+use crate::store::{Contents, Session, Versioned, format, keep_newer};
 
 /// What one batch does to each of its keys.
 pub(crate) type Changes<B> = IndexMap<
@@ -31,10 +32,14 @@ pub(crate) struct Versions<B: TransactionalBolt> {
 }
 
 impl<B: TransactionalBolt> Versions<B> {
-    pub(crate) async fn open(cx: &TaskContext, is_opaque: bool) -> Result<Self> {
-        let (session, rows) =
-            Session::open::<B::Key, Versioned<B::Value>>(cx.as_owner(), Contents::Transactional)
-                .await?;
+    pub(crate) async fn open(task: &Task, is_opaque: bool) -> Result<Self> {
+        let (session, rows) = Session::open::<B::Key, Versioned<B::Value>>(
+            task.context.as_owner(),
+            Contents::Transactional,
+            keep_newer,
+        )
+        .await?;
+        task.sample_stored_keys(&rows);
         let newest = rows.iter().map(|(_, row)| row.txid()).max().unwrap_or(0);
         let recent = (rows.iter())
             .filter(|(_, row)| row.txid() == newest || row.value().is_none())
@@ -61,7 +66,8 @@ impl<B: TransactionalBolt> Versions<B> {
         let mut rewrites = self.undo_attempt(txid)?;
         let mut values = Vec::with_capacity(changes.len());
         for (key, change) in changes {
-            let row = (rewrites.get(&key)).map_or_else(|| self.rows.get(&key), Option::as_ref);
+            let (stored_key, stored) = self.rows.get_key_value(&key).unzip();
+            let row = rewrites.get(&key).map_or(stored, Option::as_ref);
             let before = row.and_then(Versioned::value);
             let (mut value, mut is_changed) = (before.cloned(), false);
             if row.is_none_or(|row| row.txid() != txid) {
@@ -71,7 +77,8 @@ impl<B: TransactionalBolt> Versions<B> {
             if is_changed {
                 let before = self.is_opaque.then(|| before.cloned());
                 let row = Versioned::new(txid, value.clone(), before);
-                rewrites.insert(key.clone(), Some(row));
+                // An equal key may have other bytes, which would give it a second row.
+                rewrites.insert(stored_key.unwrap_or(&key).clone(), Some(row));
             }
             values.extend(value.map(|value| (key, value)));
         }

@@ -15,7 +15,7 @@ use crate::runtime::bolt::committer::StateCommitter;
 use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
-use crate::store::Contents;
+use crate::store::{Contents, Kept, keep_second};
 use crate::unwind::catch;
 
 impl<B: FoldBolt> Bolt<FoldKind> for B {
@@ -142,7 +142,17 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
     type Input = B::Input;
 
     async fn prepare(&mut self, task: &Task, out: &mut Collector<B>) -> Result<()> {
-        let mut committer = Committer::<B>::open(task, Contents::Windows).await?;
+        let (bolt, form) = (&mut self.bolt, self.rules.form);
+        let merge = |first: &mut Panes<_>, second: Panes<_>| {
+            // Windows of another shape are kept, to be refused below.
+            match (first.form == form, second.form == form) {
+                (true, true) => first.absorb(second, |value, later| bolt.merge(value, later)),
+                (true, false) => return keep_second(first, second),
+                (false, _) => return Kept::First,
+            }
+            Kept::Both
+        };
+        let mut committer = Committer::<B>::open(task, Contents::Windows, merge).await?;
         let (rules, timers) = (&self.rules, &mut self.timers);
         if let Some((_, other)) =
             (committer.state.iter()).find(|(_, panes)| panes.form != rules.form)

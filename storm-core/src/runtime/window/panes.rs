@@ -161,6 +161,40 @@ impl<A: Default> Panes<A> {
         Ok(())
     }
 
+    /// Takes in the panes of an equal key, which have the same form.
+    pub(crate) fn absorb(&mut self, mut other: Self, mut merge: impl FnMut(&mut A, &A)) {
+        let is_session = matches!(self.form, ResolvedShape::Session { .. });
+        if let ResolvedShape::Sliding {
+            slide: Count(_), ..
+        } = self.form
+        {
+            // The two have counted apart, so the other's tuples join the latest pane.
+            if self.panes.is_empty() || (other.has_part_of_slide() && !self.has_part_of_slide()) {
+                std::mem::swap(self, &mut other);
+            }
+            if let Some(latest) = self.panes.back() {
+                other
+                    .panes
+                    .iter_mut()
+                    .for_each(|pane| pane.end = latest.end);
+            }
+        } else {
+            self.fired = self.fired.min(other.fired);
+        }
+        let mut panes = Vec::from_iter(self.panes.drain(..).chain(other.panes));
+        panes.sort_by_key(|pane| if is_session { pane.first } else { pane.end });
+        panes.dedup_by(|later, pane| {
+            let is_one = pane.end >= if is_session { later.first } else { later.end };
+            if is_one {
+                merge(&mut pane.value, &later.value);
+                pane.first = pane.first.min(later.first);
+                (pane.last, pane.end) = (pane.last.max(later.last), pane.end.max(later.end));
+            }
+            is_one
+        });
+        self.panes = panes.into();
+    }
+
     /// The end of the next window, if that is a time.
     pub(super) fn due(&self, rules: &WindowRules) -> Option<i64> {
         let earliest = self.panes.front()?.end;

@@ -1,14 +1,20 @@
 //! Keys: the fields that group, join and index tuples.
 
+pub(crate) mod compare;
 mod parts;
+mod sample;
 mod walk;
 
 use std::fmt;
 
+pub(crate) use compare::{Comparable, CompareField, is_plain};
 pub(crate) use parts::hash_of_bytes;
+pub(crate) use sample::{KeySample, USE_ONE_FORM, describe_pair};
 use serde::Serialize;
+pub(super) use walk::{in_order_of_bytes, is_hash_set};
 
-use self::parts::{Hasher, Mark, Sink};
+use self::compare::Compare;
+use self::parts::{HasSet, Hasher, Mark, Sink};
 use super::{DynField, DynTuple, Value, ValueError, codec};
 
 /// One field of the tuple `T`, holding a `V`. [`#[derive(Tuple)]`](derive@crate::Tuple) makes
@@ -16,12 +22,17 @@ use super::{DynField, DynTuple, Value, ValueError, codec};
 pub struct Field<T, V> {
     name: &'static str,
     get: fn(&T) -> &V,
+    compare: fn() -> Option<Compare<V>>,
 }
 
 impl<T, V> Field<T, V> {
     #[doc(hidden)]
-    pub const fn new(name: &'static str, get: fn(&T) -> &V) -> Self {
-        Self { name, get }
+    pub const fn new(
+        name: &'static str,
+        get: fn(&T) -> &V,
+        compare: fn() -> Option<Compare<V>>,
+    ) -> Self {
+        Self { name, get, compare }
     }
 
     /// The name that Storm knows the field by.
@@ -55,8 +66,11 @@ impl<T, V> fmt::Debug for Field<T, V> {
 ///
 /// Keys are compared by what they hold, whatever their types: `7_i32`, `7_u64`, `Some(7)`,
 /// a newtype around 7 and `Value::Int(7)` are one key on every machine. Integers differ from
-/// floats. The order of a map's entries does not count, but that of a sequence does, so use
-/// a `BTreeSet` and not a `HashSet` in a key.
+/// floats. Order counts in a sequence, but not in a map or a `HashSet`.
+///
+/// What a key holds is what serde writes. Some types write equal values differently, such as the
+/// decimals 1.0 and 1.00, so bring those into one form before you emit them. A topology that
+/// comes across such a pair reports an error that names the type, and goes on.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a key of `{T}`",
     label = "expected a field of `{T}`",
@@ -104,10 +118,23 @@ mod sealed {
             sink: &mut impl super::Sink,
             depth: usize,
         ) -> Result<(), super::ValueError>;
+
+        /// The fields whose equal values could differ in their bytes.
+        fn fields_to_sample(&self) -> Vec<super::CompareField<T>> {
+            Vec::new()
+        }
     }
 }
 
-impl<T, V: Serialize> sealed::Parts<T> for Field<T, V> {
+impl<T: 'static, V: Serialize + 'static> sealed::Parts<T> for Field<T, V> {
+    fn fields_to_sample(&self) -> Vec<CompareField<T>> {
+        let get = self.get;
+        match (self.compare)() {
+            Some(compare) if !is_plain::<V>() => vec![Box::new(move |tuple| compare(get(tuple)))],
+            _ => Vec::new(),
+        }
+    }
+
     #[inline]
     fn feed(&self, tuple: &T, sink: &mut impl Sink, depth: usize) -> Result<(), ValueError> {
         walk::feed(self.get(tuple), sink, depth).map_err(|error| error.in_field(self.name))
@@ -158,6 +185,10 @@ macro_rules! compound_key {
                 $(self.$index.feed(tuple, sink, depth + 1)?;)*
                 sink.mark(Mark::End)
             }
+
+            fn fields_to_sample(&self) -> Vec<CompareField<T>> {
+                [$(self.$index.fields_to_sample()),*].into_iter().flatten().collect()
+            }
         }
 
         #[diagnostic::do_not_recommend]
@@ -202,6 +233,16 @@ pub(crate) fn write_bytes_of(
     out: &mut Vec<u8>,
 ) -> Result<(), ValueError> {
     codec::all_or_nothing(out, |out| walk::feed(key, out, 0))
+}
+
+/// Whether `bytes` are those of `value` but for order, where `value` has a hash set in it. Such a set may
+/// have been stored, or sent from another language, as a list in any order.
+pub(crate) fn is_reordered_set(value: &impl Serialize, bytes: &[u8]) -> bool {
+    let (mut has_set, mut own, mut other) = (HasSet(false), Vec::new(), bytes.to_vec());
+    let walked = walk::feed(value, &mut has_set, 0).and_then(|()| write_bytes_of(value, &mut own));
+    own.sort_unstable();
+    other.sort_unstable();
+    walked.is_ok() && has_set.0 && own == other
 }
 
 #[cfg(test)]

@@ -46,6 +46,42 @@ pub trait Sink: Default {
     fn text(&mut self, text: &[u8]) -> Result;
     fn add_entry(entries: &mut Self::Entries, entry: Self);
     fn map(&mut self, entries: Self::Entries) -> Result;
+
+    /// The list that has just begun is a hash set.
+    fn note_set(&mut self) {}
+}
+
+/// Finds out whether a key has a hash set in it.
+#[derive(Default)]
+pub(super) struct HasSet(pub(super) bool);
+
+impl Sink for HasSet {
+    type Entries = bool;
+
+    fn mark(&mut self, _: Mark) -> Result {
+        Ok(())
+    }
+
+    fn number(&mut self, _: Number, _: u64) -> Result {
+        Ok(())
+    }
+
+    fn text(&mut self, _: &[u8]) -> Result {
+        Ok(())
+    }
+
+    fn add_entry(has_set: &mut bool, entry: Self) {
+        *has_set |= entry.0;
+    }
+
+    fn map(&mut self, has_set: bool) -> Result {
+        self.0 |= has_set;
+        Ok(())
+    }
+
+    fn note_set(&mut self) {
+        self.0 = true;
+    }
 }
 
 impl Sink for Vec<u8> {

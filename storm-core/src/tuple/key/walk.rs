@@ -1,5 +1,6 @@
 //! The serializer that takes a key apart, seeing the same shape as its [`Value`](crate::Value) has.
 
+use std::any::type_name;
 use std::mem;
 
 use serde::ser::{self, Serialize, Serializer};
@@ -205,6 +206,20 @@ impl<'a, S: Sink> Serializer for Walk<'a, S> {
         target.finish()
     }
 
+    /// Equal hash sets differ in their order, so their items go in the order of their bytes.
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Result {
+        let mut list = self.list(None)?;
+        if is_hash_set::<I>() {
+            list.0.sink().note_set();
+            for item in in_order_of_bytes(items, list.0.depth)? {
+                list.0.feed(&item)?;
+            }
+        } else {
+            items.into_iter().try_for_each(|item| list.0.feed(&item))?;
+        }
+        ser::SerializeSeq::end(list)
+    }
+
     fn serialize_seq(self, _: Option<usize>) -> Result<List<'a, S>> {
         self.list(None)
     }
@@ -245,6 +260,28 @@ impl<'a, S: Sink> Serializer for Walk<'a, S> {
     ) -> Result<Map<'a, S>> {
         self.map(Some(variant))
     }
+}
+
+/// Serde shows a set as a sequence, so only the name of its type tells the two apart.
+pub(crate) fn is_hash_set<I>() -> bool {
+    let outermost = type_name::<I>().split_once('<');
+    outermost.is_some_and(|(name, _)| name.ends_with("::HashSet"))
+}
+
+pub(crate) fn in_order_of_bytes<T: Serialize>(
+    items: impl IntoIterator<Item = T>,
+    depth: usize,
+) -> Result<Vec<T>> {
+    let with_bytes = |item| {
+        let mut bytes = Vec::new();
+        feed(&item, &mut bytes, depth).map(|()| (bytes, item))
+    };
+    let mut items = items
+        .into_iter()
+        .map(with_bytes)
+        .collect::<Result<Vec<_>>>()?;
+    items.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    Ok(items.into_iter().map(|(_, item)| item).collect())
 }
 
 struct List<'a, S>(Target<'a, S>);

@@ -4,17 +4,26 @@ use serde::ser::{self, Serialize, Serializer};
 
 use super::{Value, deeper};
 use crate::tuple::ValueError;
+use crate::tuple::key::{in_order_of_bytes, is_hash_set};
 
 type Result<T = Value> = std::result::Result<T, ValueError>;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Builder {
     depth: usize,
+    sorts_sets: bool,
 }
 
 impl Builder {
+    pub(super) fn new(sorts_sets: bool) -> Self {
+        Self {
+            depth: 0,
+            sorts_sets,
+        }
+    }
+
     fn inside(self) -> Result<Self> {
-        deeper(self.depth).map(|depth| Self { depth })
+        deeper(self.depth).map(|depth| Self { depth, ..self })
     }
 
     fn collection<T>(self, variant: Option<&'static str>) -> Result<Collection<T>> {
@@ -111,6 +120,19 @@ impl Serializer for Builder {
         value: &T,
     ) -> Result {
         Ok(tagged(Some(variant), value.serialize(self.inside()?)?))
+    }
+
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Result {
+        let inside = self.inside()?;
+        let build = |item: I::Item| item.serialize(inside);
+        let list: Result<_> = match self.sorts_sets && is_hash_set::<I>() {
+            true => in_order_of_bytes(items, inside.depth)?
+                .into_iter()
+                .map(build)
+                .collect(),
+            false => items.into_iter().map(build).collect(),
+        };
+        list.map(Value::List)
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Result<List> {

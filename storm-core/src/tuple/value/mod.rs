@@ -60,13 +60,19 @@ pub enum Value {
 }
 
 impl Value {
-    /// Converts from any serde type.
+    /// Converts from any serde type. Equal `HashSet`s give equal lists, so they stay one key.
     ///
     /// # Errors
     /// If the value would not come back as it is: `Some(None)`, a `u128` above `i128::MAX`,
     /// or more than 128 levels of nesting.
     pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, ValueError> {
-        value.serialize(from_serde::Builder::default())
+        value.serialize(from_serde::Builder::new(true))
+    }
+
+    /// Like [`from_serde`](Self::from_serde) for a value that only its own type reads again, which
+    /// spares sorting its sets.
+    pub(crate) fn from_serde_unsorted(value: &impl Serialize) -> Result<Self, ValueError> {
+        value.serialize(from_serde::Builder::new(false))
     }
 
     /// Converts to any serde type.

@@ -18,7 +18,7 @@ use super::fixtures::{file_fixture, redis_fixture};
 use crate::support::{millis, secs};
 
 #[derive(Clone, Tuple)]
-pub(super) struct Keyed<K> {
+struct Keyed<K> {
     key: K,
 }
 
@@ -45,7 +45,7 @@ impl<K: StateKey> StatefulBolt for Tally<K> {
 }
 
 /// Counts `keys` in the bolt `id`.
-pub(super) async fn tally<K: StateKey>(store: &Store, id: &str, tasks: usize, keys: &[K]) {
+async fn tally<K: StateKey>(store: &Store, id: &str, tasks: usize, keys: &[K]) {
     let mut t = TopologyBuilder::new();
     t.store(store.clone());
     let keys = Vec::from_iter(keys.iter().map(|key| Keyed { key: key.clone() }));

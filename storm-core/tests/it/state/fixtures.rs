@@ -92,7 +92,7 @@ async fn read_and_resume(store: &Store) {
 }
 
 /// A store that is a copy of the fixture `name`, for as long as the folder is kept.
-pub(super) fn file_fixture(name: &str) -> (Store, TempDir) {
+pub(crate) fn file_fixture(name: &str) -> (Store, TempDir) {
     let folder = TempDir::new().unwrap();
     let copy = folder.path().join("state");
     fs::copy(Path::new(FIXTURES).join(name), &copy).unwrap();
@@ -100,7 +100,7 @@ pub(super) fn file_fixture(name: &str) -> (Store, TempDir) {
 }
 
 /// A store that the commands of the fixture `name` have filled.
-pub(super) async fn redis_fixture(name: &str) -> (Store, Server) {
+pub(crate) async fn redis_fixture(name: &str) -> (Store, Server) {
     let server = Server::take().await;
     let commands = File::open(Path::new(FIXTURES).join(name)).unwrap();
     let mut client = Command::new("redis-cli");

@@ -5,7 +5,7 @@ mod every_kind;
 #[cfg(feature = "redb")]
 mod file;
 #[cfg(all(feature = "redb", feature = "redis"))]
-mod fixtures;
+pub(crate) mod fixtures;
 mod keyed;
 #[cfg(feature = "redis")]
 mod redis;

@@ -12,7 +12,7 @@ use crate::batches::faults::{Faults, assert_exact, counting};
 use crate::support::millis;
 
 /// The server, emptied. Tests take turns, as some of them kill it.
-pub(super) struct Server {
+pub(crate) struct Server {
     pub(super) url: String,
     _turn: MutexGuard<'static, ()>,
 }
