@@ -9,6 +9,7 @@ use crate::tuple::ValueError;
 pub use crate::tuple::codec::{
     Codec, Portable, Probe, ViaPostcard, ViaValue, all_or_nothing, one_per_field, refuse_local,
 };
+pub use crate::tuple::heap::{SizeByBytes, SizeByParts, SizeBySerde, SizeByType};
 
 /// A component's field that is neither `#[transient]` nor `#[shared]`.
 #[diagnostic::on_unimplemented(

@@ -138,6 +138,10 @@ impl<T: Tuple> Tuple for DeadLetter<T> {
         T::fields().as_ref().map(with_own_fields)
     }
 
+    fn heap_size(&self) -> usize {
+        self.tuple.heap_size() + self.failure.message().map_or(0, str::len)
+    }
+
     fn encode(&self, out: &mut Vec<u8>) -> Result<(), ValueError> {
         codec::all_or_nothing(out, |out| {
             self.tuple.encode(out)?;

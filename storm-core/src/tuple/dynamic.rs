@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::de::DeserializeOwned;
 
-use super::{Fields, Text, Tuple, Value, ValueError, codec};
+use super::{Fields, Text, Tuple, Value, ValueError, codec, heap};
 
 /// A tuple whose fields are known only at run time, read by name or by position.
 ///
@@ -121,6 +121,10 @@ impl Tuple for DynTuple {
 
     fn fields() -> Option<Fields> {
         None
+    }
+
+    fn heap_size(&self) -> usize {
+        heap::of_vec(&self.values, Value::heap_size)
     }
 
     fn own_fields(&self) -> Option<&Fields> {

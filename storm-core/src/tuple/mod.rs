@@ -4,6 +4,7 @@ pub(crate) mod codec;
 mod dynamic;
 mod error;
 mod fields;
+pub(crate) mod heap;
 pub(crate) mod key;
 mod value;
 mod wire;
@@ -62,6 +63,16 @@ pub trait Tuple: Clone + Send + 'static {
 
     /// The names of the fields, in order. `None` for [`DynTuple`], whose type does not say.
     fn fields() -> Option<Fields>;
+
+    /// About how many bytes the tuple owns on the heap. Queues use it to bound their memory.
+    ///
+    /// The derived estimate sees strings, buffers, other tuples and whatever a field would
+    /// serialize, and samples long collections. It leaves out what is behind a lock, a field
+    /// that is an `Arc` with more than two owners, and the other types of a local tuple.
+    #[inline]
+    fn heap_size(&self) -> usize {
+        0
+    }
 
     /// The fields of this very tuple, if its type has none.
     #[doc(hidden)]

@@ -6,6 +6,7 @@ mod builder;
 mod equal_keys;
 mod flow;
 mod groupings;
+mod heap_size;
 mod inlets;
 mod lifecycle;
 mod macros;

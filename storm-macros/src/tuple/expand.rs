@@ -16,6 +16,7 @@ pub(super) fn tuple(tuple: &Tuple<'_>) -> TokenStream {
         .fields
         .iter()
         .map(|field| constant(field, &tuple.input.generics, &core));
+    let heap_size = heap_size(&tuple.fields, &core);
     let codec = if local {
         refusals(&core)
     } else {
@@ -47,6 +48,8 @@ pub(super) fn tuple(tuple: &Tuple<'_>) -> TokenStream {
                 });
                 ::core::option::Option::Some(::core::clone::Clone::clone(&*FIELDS))
             }
+
+            #heap_size
 
             #codec
         }
@@ -85,6 +88,19 @@ fn constant(
     quote! {
         #[doc = #doc]
         #vis const #constant: #core::Field<Self, #ty> = #core::Field::new(#name, |__tuple| &__tuple.#ident, || #compare);
+    }
+}
+
+fn heap_size(fields: &[Field<'_>], core: &Core) -> TokenStream {
+    let sizes = fields.iter().map(|Field { ident, ty, .. }| {
+        quote!((&&&&#core::__private::Probe::<#ty>::NEW).heap_size(&self.#ident))
+    });
+    quote! {
+        #[inline]
+        fn heap_size(&self) -> ::core::primitive::usize {
+            use #core::__private::{SizeByBytes as _, SizeByParts as _, SizeBySerde as _, SizeByType as _};
+            0 #(+ #sizes)*
+        }
     }
 }
 

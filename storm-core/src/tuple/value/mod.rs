@@ -10,7 +10,7 @@ use std::fmt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Text, ValueError};
+use super::{Text, ValueError, heap};
 
 /// How deep lists and maps may nest.
 const MAX_DEPTH: usize = 128;
@@ -150,6 +150,18 @@ impl Value {
         match self {
             Self::Map(entries) => Some(entries),
             _ => None,
+        }
+    }
+
+    pub(super) fn heap_size(&self) -> usize {
+        match self {
+            Self::Null | Self::Bool(_) | Self::Int(_) | Self::Float(_) => 0,
+            Self::Text(text) => heap::of_text(text),
+            Self::Bytes(bytes) => bytes.capacity(),
+            Self::List(items) => heap::of_vec(items, Self::heap_size),
+            Self::Map(entries) => {
+                heap::of_vec(entries, |(key, value)| key.heap_size() + value.heap_size())
+            }
         }
     }
 }

@@ -1,0 +1,128 @@
+//! How generated code estimates the heap memory of one field of a tuple.
+//!
+//! A field may have any type, so `(&&&&Probe::<T>::NEW).heap_size(field)` takes the best way that
+//! `T` allows: method lookup tries the traits below in order, with one borrow less each time.
+
+mod walk;
+
+use std::any::Any;
+use std::mem::needs_drop;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::codec::Probe;
+use super::{Text, Tuple};
+
+/// A tuple and its replay copy may own one payload. More owners mean a table that all tuples
+/// share, which no bound on a queue would make smaller.
+const MOST_OWNERS: usize = 2;
+
+/// For types that are made of tuples, or that may be shared.
+pub trait SizeByParts<T> {
+    /// The field's bytes on the heap.
+    fn heap_size(&self, field: &T) -> usize;
+}
+
+impl<T: Tuple> SizeByParts<T> for &&&Probe<T> {
+    #[inline]
+    fn heap_size(&self, field: &T) -> usize {
+        field.heap_size()
+    }
+}
+
+impl<T: Tuple> SizeByParts<Option<T>> for &&&Probe<Option<T>> {
+    #[inline]
+    fn heap_size(&self, field: &Option<T>) -> usize {
+        field.as_ref().map_or(0, T::heap_size)
+    }
+}
+
+impl<T: Tuple> SizeByParts<Vec<T>> for &&&Probe<Vec<T>> {
+    #[inline]
+    fn heap_size(&self, field: &Vec<T>) -> usize {
+        of_vec(field, T::heap_size)
+    }
+}
+
+impl<T: Serialize + ?Sized> SizeByParts<Arc<T>> for &&&Probe<Arc<T>> {
+    #[inline]
+    fn heap_size(&self, field: &Arc<T>) -> usize {
+        match Arc::strong_count(field) {
+            ..=MOST_OWNERS => walk::size(&**field),
+            _ => 0,
+        }
+    }
+}
+
+/// For types that show their content to serde.
+pub trait SizeBySerde<T> {
+    /// The field's bytes on the heap.
+    fn heap_size(&self, field: &T) -> usize;
+}
+
+impl<T: Serialize + 'static> SizeBySerde<T> for &&Probe<T> {
+    #[inline]
+    fn heap_size(&self, field: &T) -> usize {
+        of_common(field).unwrap_or_else(|| walk::size(field))
+    }
+}
+
+/// For buffers without serde.
+pub trait SizeByBytes<T> {
+    /// The field's bytes on the heap.
+    fn heap_size(&self, field: &T) -> usize;
+}
+
+impl<T: AsRef<[u8]> + 'static> SizeByBytes<T> for &Probe<T> {
+    #[inline]
+    fn heap_size(&self, field: &T) -> usize {
+        of_common(field).unwrap_or_else(|| field.as_ref().len())
+    }
+}
+
+/// For all other types, such as a parameter without bounds.
+pub trait SizeByType<T> {
+    /// The field's bytes on the heap.
+    fn heap_size(&self, field: &T) -> usize;
+}
+
+impl<T: 'static> SizeByType<T> for Probe<T> {
+    #[inline]
+    fn heap_size(&self, field: &T) -> usize {
+        of_common(field).unwrap_or(0)
+    }
+}
+
+/// The exact size of the commonest types. The compiler keeps only the branch of `T`.
+#[inline]
+fn of_common<T: 'static>(field: &T) -> Option<usize> {
+    #[inline]
+    fn of<U: 'static>(field: &dyn Any, size: impl Fn(&U) -> usize) -> Option<usize> {
+        let optional = || Some(field.downcast_ref::<Option<U>>()?.as_ref().map_or(0, &size));
+        field.downcast_ref().map(&size).or_else(optional)
+    }
+    if !needs_drop::<T>() {
+        return Some(0);
+    }
+    of(field, of_text)
+        .or_else(|| of(field, String::capacity))
+        .or_else(|| of(field, Vec::<u8>::capacity))
+}
+
+#[inline]
+pub(super) fn of_text(text: &Text) -> usize {
+    match text.is_heap_allocated() {
+        true => text.capacity(),
+        false => 0,
+    }
+}
+
+#[inline]
+pub(super) fn of_vec<T>(items: &Vec<T>, of_item: impl Fn(&T) -> usize) -> usize {
+    let own = items.capacity() * size_of::<T>();
+    match needs_drop::<T>() {
+        true => own + items.iter().map(of_item).sum::<usize>(),
+        false => own,
+    }
+}
