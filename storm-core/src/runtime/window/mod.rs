@@ -11,6 +11,7 @@ mod fold;
 mod holds;
 mod join;
 mod late;
+mod merged_panes;
 mod open;
 mod operator;
 mod panes;

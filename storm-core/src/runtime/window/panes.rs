@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use super::merged_panes::{MergedPanes, PARTS};
 use super::rules::Extent::{Count, Millis};
 use super::rules::{Extent, ResolvedShape, WindowRules, round_up};
 use crate::api::Bounds;
@@ -24,6 +25,9 @@ pub(super) struct Panes<A> {
     /// When the key is on the agenda for.
     #[serde(skip)]
     pub(super) scheduled: Option<i64>,
+    /// Only a window of many panes has them.
+    #[serde(skip, default = "Option::default")]
+    merged: Option<Box<MergedPanes<A>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,6 +66,7 @@ impl<A: Default> Panes<A> {
             fired: None,
             counted: 0,
             scheduled: None,
+            merged: None,
         }
     }
 
@@ -86,6 +91,7 @@ impl<A: Default> Panes<A> {
         };
         let pane =
             (self.panes.back_mut()).filter(|pane| (pane.first..=pane.end).contains(&time))?;
+        self.merged.take_if(|merged| merged.covers(pane.end));
         pane.last = pane.last.max(time);
         Some(&mut pane.value)
     }
@@ -125,6 +131,7 @@ impl<A: Default> Panes<A> {
     }
 
     fn add_to_pane(&mut self, end: i64, time: i64, bolt: &mut impl Accumulate<A>) -> Result<()> {
+        self.merged.take_if(|merged| merged.covers(end));
         match self.panes.binary_search_by_key(&end, |pane| pane.end) {
             Ok(index) => self.panes[index].add(time, bolt)?,
             Err(index) => self.panes.insert(index, Pane::of(end, time, bolt)?),
@@ -251,8 +258,13 @@ impl<A: Default> Panes<A> {
             std::iter::from_fn(|| self.panes.pop_front_if(|pane| pane.end <= next_start));
         let mut value = spent.next().map_or_else(A::default, |pane| pane.value);
         spent.for_each(|pane| merge(&mut value, &pane.value));
-        for pane in self.panes.iter().take_while(|pane| pane.end <= end) {
-            merge(&mut value, &pane.value);
+        let count = self.panes.partition_point(|pane| pane.end <= end);
+        if count <= PARTS {
+            self.merged = None;
+            (self.panes.range(..count)).for_each(|pane| merge(&mut value, &pane.value));
+        } else {
+            let pane = |at: usize| (self.panes[at].end, &self.panes[at].value);
+            (self.merged.get_or_insert_default()).merge_into(&mut value, count, pane, merge);
         }
         Some((bounds, value))
     }

@@ -1,5 +1,6 @@
 //! Windows and joins. `storm_cases` has the worked cases of Storm's own tests.
 
+mod cost;
 mod declaring;
 mod fold;
 mod joins;

@@ -163,6 +163,8 @@ fn shapes() -> impl Strategy<Value = Shape> {
     prop_oneof![
         (1..12_i64, 1..12_i64).prop_map(|(length, slide)| Shape::Time { length, slide }),
         (1..6_usize, 1..6_usize).prop_map(|(length, slide)| Shape::Count { length, slide }),
+        // A fold keeps merges between the windows that have many panes.
+        (20..90_i64, 1..4_i64).prop_map(|(length, slide)| Shape::Time { length, slide }),
         (1..8_i64).prop_map(|gap| Shape::Session { gap }),
     ]
 }
