@@ -7,10 +7,10 @@
 //! Batches, signals, commands and a spout's ledgers go in through its [`Mailbox`]. Emits and each
 //! input's completion come out through the [`Transport`].
 
-pub use crate::ack::{AckDeltas, Root, Roots};
+pub use crate::ack::{AckDeltas, Root, RootCounts, Sum};
 pub use crate::api::{AnyTuple, ExternalBolt, TaskInternals};
 pub use crate::channel::{
-    Batch, BatchReader, BatchWriter, Body, Codec, Gate, GateGuard, Message, Signal,
+    Batch, BatchReader, BatchWriter, Body, Codec, EncodeError, Gate, GateGuard, Message, Signal,
 };
 pub use crate::graph::{
     BatchSpec, ComponentSpec, Graph, Grouping, InputSpec, Layout, Role, Settings, StreamSpec,

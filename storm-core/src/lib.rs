@@ -43,6 +43,7 @@ extern crate self as storm_core;
 pub mod __private;
 mod ack;
 mod api;
+mod backoff;
 pub mod batch;
 mod builder;
 mod channel;

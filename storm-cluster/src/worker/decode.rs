@@ -1,6 +1,6 @@
 //! Turns a bolt's Storm tuples into messages for its executor.
 
-use storm_core::internal::{BatchWriter, Body, Message, Root, Roots};
+use storm_core::internal::{BatchWriter, Body, Message, Root};
 use storm_core::{Error, Result, TaskId};
 
 use super::assignment::Assignment;
@@ -30,7 +30,7 @@ pub(super) fn of_pack(
             mut encoded,
         } => {
             let body = batch(to, input, count, |batch| {
-                batch.push_encoded(&mut encoded, count, roots(tuple))?;
+                batch.push_encoded(&mut encoded, count, tuple.id.map(Root::new))?;
                 match encoded.len() {
                     0 => Ok(()),
                     left => Err(format!("{left} bytes belong to no record").into()),
@@ -55,7 +55,7 @@ pub(super) fn of_plain(
     });
     let input = input.ok_or_else(|| format!("a tuple came on the unknown stream `{stream}`"))?;
     let body = batch(to, input, 1, |batch| {
-        Ok(batch.push_values(values::take_all(encoded)?, roots(tuple))?)
+        Ok(batch.push_values(values::take_all(encoded)?, tuple.id.map(Root::new))?)
     })?;
     Ok(decoded(tuple, input, body, true))
 }
@@ -77,10 +77,6 @@ fn batch(
         ))
     })?;
     Ok(Body::Batch(batch.finish()))
-}
-
-fn roots(tuple: Received) -> Roots {
-    tuple.id.map_or(Roots::None, |id| Roots::One(Root::new(id)))
 }
 
 fn decoded(tuple: Received, input: usize, body: Body, alone: bool) -> DecodedTuple {

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use storm_core::internal::{Batch, BatchReader, Root, Signal, Target};
+use storm_core::internal::{AckDeltas, Batch, BatchReader, EncodeError, Root, Signal, Target};
 use storm_core::{Failure, FailureKind};
 
-use super::tracker::{PackSharing, RecordsByRoot, Tracker};
+use super::tracker::{PackSharing, Tracker};
 use super::wire::frame::{EmitAddress, Outbound};
 use super::wire::{pack, values};
 use crate::plan::WireFormat;
@@ -49,9 +49,10 @@ struct OpenPack {
     encoded: Vec<u8>,
     count: usize,
     sharing: PackSharing,
-    records_by_root: RecordsByRoot,
+    /// Takes each record from the count of its tree.
+    records: AckDeltas,
     /// The trees of every record, if the sharing is `Alone`.
-    only_roots: Vec<Root>,
+    only_root: Option<Root>,
 }
 
 impl Packer {
@@ -95,14 +96,14 @@ impl Packer {
             .expect("every route has its buffers");
         let output = &mut self.output;
         let limit = output.tuning.pack_records.min(output.tracker.pack_limit());
-        for (roots, run) in batch.runs() {
+        for (root, run) in batch.runs() {
             match buffer.format {
                 WireFormat::Plain => {
-                    run.for_each(|index| buffer.send_plain(reader, index, roots, output))
+                    run.for_each(|index| buffer.send_plain(reader, index, root, output))
                 }
                 WireFormat::Packs { may_be_held } => {
-                    let sharing = output.tracker.sharing(roots, may_be_held);
-                    buffer.add_run(reader, run, roots, sharing, limit, output);
+                    let sharing = output.tracker.sharing(root, may_be_held);
+                    buffer.add_run(reader, run, root, sharing, limit, output);
                 }
             }
         }
@@ -115,7 +116,10 @@ impl Packer {
             .expect("every route has its buffers");
         buffer.send_signal(&signal, &mut self.output);
         match signal {
-            Signal::Exhausted | Signal::Finished => buffer.repeated = Some(signal),
+            Signal::Resumed => buffer.repeated = None,
+            Signal::Replaying | Signal::Exhausted | Signal::Finished => {
+                buffer.repeated = Some(signal)
+            }
             Signal::Batch(_) => {}
             // Said again to a receiver that has restarted, it would make its replays late.
             Signal::Watermark(_) => {}
@@ -152,48 +156,43 @@ impl PackBuffer {
         }
     }
 
-    /// Adds neighbouring records of the same trees.
+    /// Adds neighbouring records of the same tree.
     #[inline]
     fn add_run(
         &mut self,
         reader: &dyn BatchReader,
         mut run: Range<usize>,
-        roots: &[Root],
+        root: Option<Root>,
         sharing: PackSharing,
         limit: usize,
         output: &mut PackOutput,
     ) {
         let alone = sharing == PackSharing::Alone;
-        if self.open.sharing != sharing || (alone && self.open.only_roots != roots) {
+        if self.open.sharing != sharing || (alone && self.open.only_root != root) {
             self.seal(output);
-            self.open.sharing = sharing;
-            roots.clone_into(&mut self.open.only_roots);
+            (self.open.sharing, self.open.only_root) = (sharing, root);
         }
         while !run.is_empty() {
             let open = &mut self.open;
-            let before = open.count;
-            let mut refused = None;
-            while open.count < limit && open.encoded.len() < PACK_BYTES && refused.is_none() {
-                let Some(index) = run.next() else { break };
-                let start = open.encoded.len();
-                refused = match reader.encode(index, &mut open.encoded) {
-                    Ok(()) => output.check_size(open.encoded.len() - start).err(),
-                    Err(error) => Some(error.to_string()),
-                };
-                match refused {
-                    None => open.count += 1,
-                    Some(_) => open.encoded.truncate(start),
-                }
-            }
-            let added = (open.count - before) as i64;
-            if added > 0 && sharing != PackSharing::Untracked {
-                (open.records_by_root).extend(roots.iter().map(|&root| (root, added)));
+            let fitting = run.start..run.end.min(run.start + limit.saturating_sub(open.count));
+            let largest = output.tuning.max_record_bytes;
+            let (added, refused) = reader.encode(fitting, &mut open.encoded, PACK_BYTES, largest);
+            open.count += added;
+            run.start += added + usize::from(refused.is_some());
+            if let Some(root) = root.filter(|_| added > 0 && sharing != PackSharing::Untracked) {
+                open.records.add(root, -(added as i64));
             }
             if open.count >= limit || open.encoded.len() >= PACK_BYTES {
                 self.seal(output);
             }
-            if let Some(cause) = refused {
-                output.refuse(&self.stream, roots, &cause);
+            match refused {
+                None => {}
+                Some(EncodeError::Invalid(error)) => {
+                    output.refuse(&self.stream, root, &error.to_string())
+                }
+                Some(EncodeError::TooLarge(bytes)) => {
+                    output.refuse(&self.stream, root, &output.too_large(bytes))
+                }
             }
         }
     }
@@ -209,7 +208,7 @@ impl PackBuffer {
             Outbound::Pack(EmitAddress { task, stream, ids }, [&header, &open.encoded]).put(out);
         };
         (output.tracker).dispatch(
-            &mut open.records_by_root,
+            std::mem::take(&mut open.records),
             open.sharing,
             &mut output.out,
             write,
@@ -243,7 +242,7 @@ impl PackBuffer {
         &self,
         reader: &dyn BatchReader,
         index: usize,
-        roots: &[Root],
+        root: Option<Root>,
         output: &mut PackOutput,
     ) {
         let mut encoded = Vec::new();
@@ -251,19 +250,15 @@ impl PackBuffer {
             .and_then(|tuple| values::put_all(&mut encoded, &tuple).map_err(|e| e.to_string()))
             .and_then(|()| output.check_size(encoded.len()));
         if let Err(cause) = outcome {
-            return output.refuse(&self.stream, roots, &cause);
+            return output.refuse(&self.stream, root, &cause);
         }
         let (task, stream) = (split(self.target).0, &*self.storm_stream);
         let write = |ids: &[u64], _, out: &mut Vec<u8>| {
             Outbound::Tuple(EmitAddress { task, stream, ids }, &encoded).put(out);
         };
-        let mut records_by_root = roots.iter().map(|&root| (root, 1)).collect();
-        (output.tracker).dispatch(
-            &mut records_by_root,
-            PackSharing::Alone,
-            &mut output.out,
-            write,
-        );
+        let mut records = AckDeltas::default();
+        root.into_iter().for_each(|root| records.add(root, -1));
+        (output.tracker).dispatch(records, PackSharing::Alone, &mut output.out, write);
     }
 }
 
@@ -276,22 +271,24 @@ fn split(target: Target) -> (Option<u32>, usize) {
 }
 
 impl PackOutput {
-    #[inline]
     fn check_size(&self, bytes: usize) -> Result<(), String> {
-        let limit = self.tuning.max_record_bytes;
-        if bytes > limit {
-            let key = Tuning::MAX_RECORD_BYTES;
-            return Err(format!("it takes {bytes} bytes, and `{key}` is {limit}"));
+        match bytes > self.tuning.max_record_bytes {
+            true => Err(self.too_large(bytes)),
+            false => Ok(()),
         }
-        Ok(())
+    }
+
+    fn too_large(&self, bytes: usize) -> String {
+        let (key, limit) = (Tuning::MAX_RECORD_BYTES, self.tuning.max_record_bytes);
+        format!("it takes {bytes} bytes, and `{key}` is {limit}")
     }
 
     #[cold]
-    fn refuse(&mut self, stream: &str, roots: &[Root], cause: &str) {
+    fn refuse(&mut self, stream: &str, root: Option<Root>, cause: &str) {
         let message = format!("a tuple on stream `{stream}` cannot be sent: {cause}");
         let failure = Failure::new(FailureKind::Failed).with_component(self.component.clone());
         let failure = failure.with_message(&message);
-        self.tracker.refuse(roots, &failure, &mut self.out);
+        self.tracker.refuse(root, &failure, &mut self.out);
         self.refusal = Some(message);
     }
 }

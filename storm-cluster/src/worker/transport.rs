@@ -260,6 +260,13 @@ impl Transport for BridgeTransport {
         self.with_open_tuples(|inputs, out| inputs.apply(deltas, out));
     }
 
+    fn proxy(&self, parents: &[Root]) -> Root {
+        match self.state.lock().packer.tracker() {
+            (Tracker::Bolt(inputs), _) => inputs.proxy(parents),
+            (Tracker::Spout(_), _) => unreachable!("a spout has no inputs to anchor to"),
+        }
+    }
+
     fn renew(&self, roots: &[Root]) {
         // The caller may be blocking the runtime, so this cannot be left to a timer.
         let mut state = self.state.lock();

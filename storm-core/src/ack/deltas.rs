@@ -1,7 +1,6 @@
 //! What a task has to tell the owners of trees.
 
-use super::failure::Failure;
-use super::root::Root;
+use super::{Anchor, Failure, Root};
 
 /// Keeps a count away from zero, however many children finish before their parent does.
 pub(crate) const HOLD: i64 = 1 << 38;
@@ -12,34 +11,63 @@ pub(crate) const HOLD: i64 = 1 << 38;
 /// when its count is exactly zero. Entries for a tree that has ended must be ignored.
 #[derive(Debug, Default)]
 pub struct AckDeltas {
-    /// What to add to each root's count.
-    pub sums: Vec<(Root, i64)>,
+    /// What to add to the counts.
+    pub sums: Vec<Sum>,
     /// The roots that failed, and why.
     pub failures: Vec<(Root, Failure)>,
 }
 
+/// The same change to the counts of consecutive roots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sum {
+    /// The lowest root.
+    pub first: Root,
+    /// How many roots there are.
+    pub length: u64,
+    /// What to add to the count of each.
+    pub delta: i64,
+}
+
+impl Sum {
+    /// Each of the roots.
+    pub fn roots(self) -> impl Iterator<Item = Root> {
+        (0..self.length).map(move |steps| self.first.plus(steps))
+    }
+}
+
 impl AckDeltas {
-    /// Adds to a root's count. Neighbouring entries for one root become one.
+    /// Adds to a root's count. The last entry takes the change if it can.
     #[inline]
     pub fn add(&mut self, root: Root, delta: i64) {
         match self.sums.last_mut() {
-            Some((last, sum)) if *last == root => *sum = sum.wrapping_add(delta),
-            _ => self.sums.push((root, delta)),
+            Some(last) if last.first == root && last.length == 1 => {
+                last.delta = last.delta.wrapping_add(delta);
+            }
+            Some(last) if last.first.plus(last.length) == root && last.delta == delta => {
+                last.length += 1;
+            }
+            _ => self.sums.push(Sum {
+                first: root,
+                length: 1,
+                delta,
+            }),
         }
     }
 
-    /// Adds to the count of each root.
-    #[inline]
-    pub fn add_each(&mut self, roots: &[Root], delta: i64) {
-        for &root in roots {
+    /// Adds to the count of a tuple's tree, if it has one.
+    #[inline(always)]
+    pub(crate) fn add_to(&mut self, anchor: Anchor, delta: i64) {
+        if delta != 0
+            && let Some(root) = anchor.root()
+        {
             self.add(root, delta);
         }
     }
 
-    /// Fails each root.
-    pub fn fail_each(&mut self, roots: &[Root], failure: &Failure) {
-        let failures = roots.iter().map(|&root| (root, failure.clone()));
-        self.failures.extend(failures);
+    /// Fails a tuple's tree, if it has one.
+    pub fn fail(&mut self, root: Option<Root>, failure: &Failure) {
+        self.failures
+            .extend(root.map(|root| (root, failure.clone())));
     }
 
     /// Whether there is nothing to tell.
@@ -49,7 +77,7 @@ impl AckDeltas {
     }
 
     /// Moves the entries of `later` behind these.
-    pub fn append(&mut self, later: &mut Self) {
+    pub(crate) fn append(&mut self, later: &mut Self) {
         self.sums.append(&mut later.sums);
         self.failures.append(&mut later.failures);
     }

@@ -96,11 +96,8 @@ impl<T: Tuple> Emitter<T> {
         let mut waiting = Some((anchors, tuple));
         let mut emit = || {
             let (anchors, tuple) = waiting.take()?;
-            Some(SlowEmit::anchored(
-                tuple,
-                anchors.adopt(Parent(&self.slow_emits.shared)),
-                target,
-            ))
+            let tag = anchors.adopt(Parent(&self.slow_emits.shared)).into();
+            Some(SlowEmit { tuple, tag, target })
         };
         poll_fn(|cx| self.slow_emits.poll_send(cx, &mut emit)).await
     }

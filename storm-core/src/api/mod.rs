@@ -32,6 +32,7 @@ pub use join::{Join, JoinKind};
 pub(crate) use join::{JoinInput, Select};
 pub(crate) use join_sides::{Append, JoinsWith, Side};
 pub use output::{Basic, Collector, CurrentInput, Output};
+pub(crate) use port::one_stream_component;
 pub use port::{Component, Defaults, MakePort, Port, Prototype, VisitPort};
 pub use rich_output::{Rich, RichCollector, RichOutput};
 pub use spout::Spout;

@@ -2,12 +2,11 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::emitter::Emitter;
 use super::port::{Component, Port};
-use crate::ack::{Anchor, Root, Roots};
+use crate::ack::Anchor;
 use crate::channel::TaskId;
 use crate::task::{EmitPath, SlowEmit, StagingWriter};
 use crate::tuple::Tuple;
@@ -32,10 +31,8 @@ impl Port for Basic {
 /// and nothing else is lost.
 pub struct Output<T> {
     writer: StagingWriter<T, Anchor>,
-    /// The current input's root, unless it has several.
+    /// The root of the input that is being executed.
     anchor: Anchor,
-    /// While there are several, the writer knows of no room, so every emit takes the slow path.
-    several_roots: Option<Arc<[Root]>>,
     /// Emits anchored to the current input.
     children: i64,
 }
@@ -45,7 +42,7 @@ impl<T: Tuple> Output<T> {
         Self {
             writer,
             anchor: Anchor::NONE,
-            several_roots: None,
+
             children: 0,
         }
     }
@@ -73,13 +70,7 @@ impl<T: Tuple> Output<T> {
     #[inline]
     pub fn emit_unanchored(&mut self, tuple: T) -> impl Future<Output = ()> + Send {
         let mut waiting = Some((tuple, Anchor::NONE));
-        poll_fn(move |cx| {
-            let poll = self.writer.poll_emit(cx, &mut waiting);
-            if self.several_roots.is_some() {
-                self.writer.forget_room();
-            }
-            poll
-        })
+        poll_fn(move |cx| self.writer.poll_emit(cx, &mut waiting))
     }
 
     /// Emits an anchored tuple to one task of a bolt that has subscribed with
@@ -93,7 +84,10 @@ impl<T: Tuple> Output<T> {
     /// Gives the current input's trees a whole message timeout again, from now.
     #[doc(alias = "resetTimeout")]
     pub fn reset_timeout(&self) {
-        self.writer.slow_emits.shared.renew(&self.roots());
+        self.writer
+            .slow_emits
+            .shared
+            .renew(self.anchor.root().as_slice());
     }
 
     /// A handle that emits on this stream from other tasks and threads.
@@ -109,50 +103,25 @@ impl<T: Tuple> Output<T> {
         waiting: &mut Option<T>,
         target: Option<TaskId>,
     ) -> Poll<()> {
-        let fits_ring = self.several_roots.is_none() && target.is_none();
-        if fits_ring && let EmitPath::Ring = ready!(self.writer.poll_path(cx)) {
+        let tag = self.anchor;
+        if target.is_none()
+            && let EmitPath::Ring = ready!(self.writer.poll_path(cx))
+        {
             if let Some(tuple) = waiting.take() {
-                self.writer.push(tuple, self.anchor);
+                self.writer.push(tuple, tag);
             }
         } else {
-            let roots = self.roots();
-            ready!(self.writer.poll_slow_emit(cx, || Some(SlowEmit::anchored(
-                waiting.take()?,
-                roots,
-                target
-            ))));
+            let emit = || waiting.take().map(|tuple| SlowEmit { tuple, tag, target });
+            ready!(self.writer.poll_slow_emit(cx, emit));
         }
         self.children += 1;
         Poll::Ready(())
     }
 
-    fn roots(&self) -> Roots {
-        match (&self.several_roots, self.anchor.root()) {
-            (Some(roots), _) => Roots::Many(roots.clone()),
-            (None, root) => root.map_or(Roots::None, Roots::One),
-        }
-    }
-
-    /// For inputs with at most one root, after [`anchor_to`](Self::anchor_to) with none.
+    /// Anchors the emits that follow, and gives the number of those since the last call.
     #[inline(always)]
-    pub(crate) fn anchor_to_one(&mut self, anchor: Anchor) {
+    pub(crate) fn swap_anchor(&mut self, anchor: Anchor) -> i64 {
         self.anchor = anchor;
-    }
-
-    pub(crate) fn anchor_to(&mut self, roots: &Roots) {
-        (self.anchor, self.several_roots) = match roots {
-            Roots::None => (Anchor::NONE, None),
-            Roots::One(root) => (Anchor::one(*root), None),
-            Roots::Many(roots) => (Anchor::NONE, Some(roots.clone())),
-        };
-        if self.several_roots.is_some() {
-            self.writer.forget_room();
-        }
-        self.children = 0;
-    }
-
-    #[inline(always)]
-    pub(crate) fn take_children(&mut self) -> i64 {
         std::mem::take(&mut self.children)
     }
 

@@ -128,3 +128,34 @@ impl Defaults {
         self.config.set(key, value);
     }
 }
+
+/// Implements `Component` for a type of this module, with one stream of `$output`.
+macro_rules! one_stream_component {
+    ($name:ident<$($parameter:ident: $bound:path),*>, $stream:literal: $output:ty) => {
+        #[diagnostic::do_not_recommend]
+        impl<$($parameter: $bound + 'static),*> $crate::api::Component for $name<$($parameter),*> {
+            type Streams<P: $crate::api::Port> = P::Of<$output>;
+
+            fn make_streams<P: $crate::api::Port>(
+                maker: &mut impl $crate::api::MakePort<P>,
+            ) -> P::Of<$output> {
+                maker.make($stream)
+            }
+
+            #[inline(always)]
+            fn visit_streams<P: $crate::api::Port>(
+                stream: &mut P::Of<$output>,
+                visitor: &mut impl $crate::api::VisitPort<P>,
+            ) {
+                visitor.visit::<$output>(stream);
+            }
+        }
+
+        impl<$($parameter),*> std::fmt::Debug for $name<$($parameter),*> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+pub(crate) use one_stream_component;

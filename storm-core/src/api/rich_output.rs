@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use super::emitter::Emitter;
 use super::port::{Component, Port};
-use crate::ack::{Anchor, Roots};
+use crate::ack::Anchor;
 use crate::channel::TaskId;
 use crate::task::{Anchors, EmitPath, Parent, SlowEmit, StagingWriter};
 use crate::tuple::Tuple;
@@ -41,21 +41,16 @@ impl<T: Tuple> RichOutput<T> {
     /// Emits a tuple into every tree of its anchors. If it fails, they all do.
     #[inline]
     pub fn emit(&mut self, anchors: impl Anchors, tuple: T) -> impl Future<Output = ()> {
-        let fits_ring = anchors.has_at_most_one_root();
         let mut waiting = Some((anchors, tuple));
         poll_fn(move |cx| {
             // The place is secured first, so that a cancelled emit has counted nothing.
-            if !fits_ring
-                || (!self.writer.has_room()
-                    && matches!(ready!(self.writer.poll_path(cx)), EmitPath::SlowQueue))
+            if !self.writer.has_room()
+                && matches!(ready!(self.writer.poll_path(cx)), EmitPath::SlowQueue)
             {
                 return self.poll_slow_emit(cx, &mut waiting, None);
             }
             if let Some((anchors, tuple)) = waiting.take() {
-                let anchor = match anchors.adopt(Parent(&self.writer.slow_emits.shared)) {
-                    Roots::One(root) => Anchor::one(root),
-                    _ => Anchor::NONE,
-                };
+                let anchor = anchors.adopt(Parent(&self.writer.slow_emits.shared)).into();
                 self.writer.push(tuple, anchor);
             }
             Poll::Ready(())
@@ -97,11 +92,8 @@ impl<T: Tuple> RichOutput<T> {
         let shared = self.writer.slow_emits.shared.clone();
         self.writer.poll_slow_emit(cx, || {
             let (anchors, tuple) = waiting.take()?;
-            Some(SlowEmit::anchored(
-                tuple,
-                anchors.adopt(Parent(&shared)),
-                target,
-            ))
+            let tag = anchors.adopt(Parent(&shared)).into();
+            Some(SlowEmit { tuple, tag, target })
         })
     }
 }

@@ -7,7 +7,6 @@ use std::task::{Poll, ready};
 
 use super::port::{Component, Port};
 use super::spout::Spout;
-use crate::ack::Roots;
 use crate::channel::TaskId;
 use crate::task::{SlowEmit, StagingWriter};
 use crate::tuple::Tuple;
@@ -70,7 +69,7 @@ impl<T: Tuple, Id> SpoutOutput<T, Id> {
         let emit = SlowEmit {
             tuple,
             tag: id,
-            roots: Roots::None,
+
             target: Some(task),
         };
         let mut waiting = Some(emit);

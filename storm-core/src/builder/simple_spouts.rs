@@ -1,6 +1,5 @@
 //! Spouts from an iterator or a `Stream`.
 
-use std::fmt;
 use std::marker::PhantomData;
 
 use futures_core::Stream;
@@ -8,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::declarer::SpoutDeclarer;
 use super::topology::TopologyBuilder;
-use crate::api::{Component, MakePort, Port, Spout, SpoutCollector, TaskContext, VisitPort};
+use crate::api::{Spout, SpoutCollector, TaskContext, one_stream_component};
 use crate::error::Result;
 use crate::source;
 use crate::tuple::Tuple;
@@ -65,19 +64,7 @@ pub struct StreamSpout<T, S> {
     tuples: PhantomData<fn() -> T>,
 }
 
-#[diagnostic::do_not_recommend]
-impl<T: Tuple, S: Send + 'static> Component for StreamSpout<T, S> {
-    type Streams<P: Port> = P::Of<T>;
-
-    fn make_streams<P: Port>(maker: &mut impl MakePort<P>) -> P::Of<T> {
-        maker.make("default")
-    }
-
-    #[inline(always)]
-    fn visit_streams<P: Port>(stream: &mut P::Of<T>, visitor: &mut impl VisitPort<P>) {
-        visitor.visit::<T>(stream);
-    }
-}
+one_stream_component!(StreamSpout<T: Tuple, S: Send>, "default": T);
 
 #[diagnostic::do_not_recommend]
 impl<T: Tuple, S: Stream<Item = T> + Send + 'static> Spout for StreamSpout<T, S> {
@@ -93,11 +80,5 @@ impl<T: Tuple, S: Stream<Item = T> + Send + 'static> Spout for StreamSpout<T, S>
     async fn next(&mut self, tuple: T, out: &mut SpoutCollector<Self>) -> Result<()> {
         out.emit_tracked(tuple, ()).await;
         Ok(())
-    }
-}
-
-impl<T, S> fmt::Debug for StreamSpout<T, S> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StreamSpout").finish_non_exhaustive()
     }
 }

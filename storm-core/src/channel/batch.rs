@@ -4,13 +4,12 @@ use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 
-use crate::ack::{Anchor, Groups, Record, Root};
+use crate::ack::{Anchor, Record, Root};
 
-/// Typed tuples of one stream, each with its roots. The stream's [`Codec`](super::Codec) reads
+/// Typed tuples of one stream, each with its root. The stream's [`Codec`](super::Codec) reads
 /// and makes them.
 pub struct Batch {
     records: Box<dyn Records>,
-    groups: Groups,
 }
 
 trait Records: Any + Send {
@@ -37,10 +36,9 @@ impl<T: Send + 'static> Records for Vec<Record<T>> {
 }
 
 impl Batch {
-    pub(crate) fn new<T: Send + 'static>(records: Vec<Record<T>>, groups: Groups) -> Self {
+    pub(crate) fn new<T: Send + 'static>(records: Vec<Record<T>>) -> Self {
         Self {
             records: Box::new(records),
-            groups,
         }
     }
 
@@ -54,18 +52,18 @@ impl Batch {
         self.len() == 0
     }
 
-    /// The trees of the tuple at `index`.
-    pub fn roots(&self, index: usize) -> &[Root] {
-        self.groups.roots(self.records.anchor(index))
+    /// The tree of the tuple at `index`.
+    pub fn root(&self, index: usize) -> Option<Root> {
+        self.records.anchor(index).root()
     }
 
-    /// The indices of neighbouring tuples of the same trees, with those trees.
-    pub fn runs(&self) -> impl Iterator<Item = (&[Root], Range<usize>)> {
+    /// The indices of neighbouring tuples of the same tree, with that tree.
+    pub fn runs(&self) -> impl Iterator<Item = (Option<Root>, Range<usize>)> {
         let mut end = 0;
         std::iter::from_fn(move || {
             let (anchor, length) = self.records.run(end)?;
             end += length;
-            Some((self.groups.roots(anchor), end - length..end))
+            Some((anchor.root(), end - length..end))
         })
     }
 
@@ -75,13 +73,11 @@ impl Batch {
         records.expect("a batch has the type of its stream")
     }
 
-    pub(crate) fn into_parts<T: 'static>(self) -> (Vec<Record<T>>, Groups) {
+    pub(crate) fn into_records<T: 'static>(self) -> Vec<Record<T>> {
         let records: Box<dyn Any> = self.records;
-        let records = records.downcast();
-        (
-            *records.expect("a batch has the type of its stream"),
-            self.groups,
-        )
+        *records
+            .downcast()
+            .expect("a batch has the type of its stream")
     }
 }
 

@@ -1,9 +1,10 @@
 //! Turns a stream's batches into bytes or plain values and back, for transports that need to.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use super::batch::Batch;
-use crate::ack::{Anchor, Record, Roots};
+use crate::ack::{Anchor, Record, Root};
 use crate::tuple::{Fields, Tuple, Value, ValueError};
 use crate::unwind::catch;
 
@@ -18,11 +19,16 @@ pub trait Codec: Send + Sync {
 
 /// Reads the tuples of a batch. A panic in a user's serde code becomes an error.
 pub trait BatchReader {
-    /// Appends one tuple's self-delimiting bytes. On an error, `out` is as it was.
-    ///
-    /// # Errors
-    /// If the tuple would not survive the trip.
-    fn encode(&self, index: usize, out: &mut Vec<u8>) -> Result<(), ValueError>;
+    /// Appends the self-delimiting bytes of the tuples at `run`, until `out` has `full` bytes.
+    /// It stops before a tuple that cannot be encoded or takes more than `largest` bytes, and
+    /// gives the number of tuples that it has appended.
+    fn encode(
+        &self,
+        run: Range<usize>,
+        out: &mut Vec<u8>,
+        full: usize,
+        largest: usize,
+    ) -> (usize, Option<EncodeError>);
 
     /// One tuple's plain values.
     ///
@@ -31,9 +37,18 @@ pub trait BatchReader {
     fn values(&self, index: usize) -> Result<Vec<Value>, ValueError>;
 }
 
+/// Why a tuple was not encoded.
+#[derive(Debug)]
+pub enum EncodeError {
+    /// It would not survive the trip.
+    Invalid(ValueError),
+    /// It takes this many bytes.
+    TooLarge(usize),
+}
+
 /// Builds a batch. A panic in a user's serde code becomes an error.
 pub trait BatchWriter: Send {
-    /// Decodes `count` tuples from the front of `input`, all of the same trees.
+    /// Decodes `count` tuples from the front of `input`, all of the same tree.
     ///
     /// # Errors
     /// If the bytes are not tuples of this stream. None of the `count` is added then.
@@ -41,14 +56,14 @@ pub trait BatchWriter: Send {
         &mut self,
         input: &mut &[u8],
         count: usize,
-        roots: Roots,
+        root: Option<Root>,
     ) -> Result<(), ValueError>;
 
     /// Adds a tuple from its plain values.
     ///
     /// # Errors
     /// If a value has the wrong shape; the error names its field.
-    fn push_values(&mut self, values: Vec<Value>, roots: Roots) -> Result<(), ValueError>;
+    fn push_values(&mut self, values: Vec<Value>, root: Option<Root>) -> Result<(), ValueError>;
 
     /// The batch of all that was added.
     fn finish(self: Box<Self>) -> Batch;
@@ -70,16 +85,39 @@ impl<T: Tuple> Codec for Typed<T> {
     fn writer(&self, fields: &Fields, capacity: usize) -> Box<dyn BatchWriter> {
         Box::new(TypedWriter::<T> {
             records: Vec::with_capacity(capacity),
-            groups: Vec::new(),
+
             fields: fields.clone(),
         })
     }
 }
 
 impl<T: Tuple> BatchReader for &[Record<T>] {
-    fn encode(&self, index: usize, out: &mut Vec<u8>) -> Result<(), ValueError> {
-        let start = out.len();
-        guarded(|| self[index].0.encode(out)).inspect_err(|_| out.truncate(start))
+    fn encode(
+        &self,
+        run: Range<usize>,
+        out: &mut Vec<u8>,
+        full: usize,
+        largest: usize,
+    ) -> (usize, Option<EncodeError>) {
+        let (mut count, mut end) = (0, out.len());
+        let encoded = guarded(|| {
+            for (tuple, _) in &self[run] {
+                if end >= full {
+                    break;
+                }
+                tuple.encode(out)?;
+                if out.len() - end > largest {
+                    return Ok(Some(EncodeError::TooLarge(out.len() - end)));
+                }
+                (count, end) = (count + 1, out.len());
+            }
+            Ok(None)
+        });
+        out.truncate(end);
+        (
+            count,
+            encoded.unwrap_or_else(|error| Some(EncodeError::Invalid(error))),
+        )
     }
 
     fn values(&self, index: usize) -> Result<Vec<Value>, ValueError> {
@@ -89,7 +127,7 @@ impl<T: Tuple> BatchReader for &[Record<T>] {
 
 struct TypedWriter<T> {
     records: Vec<Record<T>>,
-    groups: Vec<Roots>,
+
     fields: Fields,
 }
 
@@ -98,10 +136,10 @@ impl<T: Tuple> BatchWriter for TypedWriter<T> {
         &mut self,
         input: &mut &[u8],
         count: usize,
-        roots: Roots,
+        root: Option<Root>,
     ) -> Result<(), ValueError> {
         let start = self.records.len();
-        let anchor = Anchor::of(roots, &mut self.groups);
+        let anchor = Anchor::from(root);
         let decoded = guarded(|| {
             for _ in 0..count {
                 self.records.push((T::decode(input, &self.fields)?, anchor));
@@ -111,15 +149,14 @@ impl<T: Tuple> BatchWriter for TypedWriter<T> {
         decoded.inspect_err(|_| self.records.truncate(start))
     }
 
-    fn push_values(&mut self, values: Vec<Value>, roots: Roots) -> Result<(), ValueError> {
+    fn push_values(&mut self, values: Vec<Value>, root: Option<Root>) -> Result<(), ValueError> {
         let tuple = guarded(|| T::from_values(values, &self.fields))?;
-        self.records
-            .push((tuple, Anchor::of(roots, &mut self.groups)));
+        self.records.push((tuple, Anchor::from(root)));
         Ok(())
     }
 
     fn finish(self: Box<Self>) -> Batch {
-        Batch::new(self.records, self.groups.into())
+        Batch::new(self.records)
     }
 }
 

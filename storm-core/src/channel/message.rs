@@ -52,7 +52,7 @@ pub enum Body {
 /// Goes to every downstream task, whatever the grouping. Hearing one twice does no harm.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Signal {
-    /// The sender has nothing new to send, though replays may follow.
+    /// The sender has nothing new to send, and knows of no replay to come.
     Exhausted,
     /// The sender has ended. This implies `Exhausted`.
     Finished,
@@ -60,4 +60,11 @@ pub enum Signal {
     Batch(Mark),
     /// The highest timestamp that the sender has sent to any task of this event-time bolt.
     Watermark(i64),
+    /// The sender has nothing new to send, but replays are to come. `Exhausted` follows them.
+    Replaying,
+    /// The sender has started from the beginning, whatever its predecessor has said.
+    Resumed,
 }
+
+/// One upstream task, by the index of the subscription that it sends on.
+pub(crate) type SenderId = (usize, TaskId);

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use crate::ack::{Groups, Record, Root};
+use crate::ack::{Anchor, Record};
 use crate::channel::Batch;
 use crate::tuple::{Tuple, ValueError};
 use crate::unwind::catch;
 
-/// Takes a record's index, its roots and the reason.
-type Reject<'a> = &'a mut dyn FnMut(usize, &[Root], String);
-type ConvertBatch<Input> = dyn Fn(Batch, Reject<'_>) -> (Vec<Record<Input>>, Groups) + Send + Sync;
+/// Takes a record's index, its anchor and the reason.
+type Reject<'a> = &'a mut dyn FnMut(usize, Anchor, String);
+type ConvertBatch<Input> = dyn Fn(Batch, Reject<'_>) -> Vec<Record<Input>> + Send + Sync;
 
 /// Turns a stream's batches into a bolt's inputs.
 pub struct Conversion<Input>(Box<ConvertBatch<Input>>);
@@ -19,25 +19,21 @@ impl<Input> Conversion<Input> {
         convert: impl Fn(T) -> Result<Input, ValueError> + Send + Sync + 'static,
     ) -> Self {
         Self(Box::new(move |batch, reject| {
-            let (records, groups) = batch.into_parts::<T>();
+            let records = batch.into_records::<T>();
             let mut inputs = Vec::with_capacity(records.len());
             for (index, (tuple, anchor)) in records.into_iter().enumerate() {
                 match catch(|| convert(tuple)) {
                     Ok(Ok(input)) => inputs.push((input, anchor)),
-                    Ok(Err(error)) => reject(index, groups.roots(&anchor), error.to_string()),
-                    Err(panic) => reject(
-                        index,
-                        groups.roots(&anchor),
-                        format!("panicked: {}", panic.0),
-                    ),
+                    Ok(Err(error)) => reject(index, anchor, error.to_string()),
+                    Err(panic) => reject(index, anchor, format!("panicked: {}", panic.0)),
                 }
             }
-            (inputs, groups)
+            inputs
         }))
     }
 
     /// A tuple that cannot be converted goes to `reject`, with the reason.
-    pub(crate) fn apply(&self, batch: Batch, reject: Reject<'_>) -> (Vec<Record<Input>>, Groups) {
+    pub(crate) fn apply(&self, batch: Batch, reject: Reject<'_>) -> Vec<Record<Input>> {
         (self.0)(batch, reject)
     }
 }

@@ -64,6 +64,28 @@ impl Graph {
         Ok(graph)
     }
 
+    /// The indices of the bolts that the tuples of the component at `index` can reach.
+    pub(crate) fn downstream_of(&self, index: usize) -> Vec<usize> {
+        let (mut reached, mut next) = (vec![index], 0);
+        while let Some(&source) = reached.get(next) {
+            next += 1;
+            for (bolt, spec) in self.components.iter().enumerate() {
+                if spec.inputs.iter().any(|input| input.source == source)
+                    && !reached.contains(&bolt)
+                {
+                    reached.push(bolt);
+                }
+            }
+        }
+        reached.split_off(1)
+    }
+
+    /// Whether the component at `index`, or a bolt after it, has windows.
+    pub(crate) fn leads_to_windows(&self, index: usize) -> bool {
+        let mut reached = self.downstream_of(index).into_iter().chain([index]);
+        reached.any(|bolt| self.components[bolt].windows.is_some())
+    }
+
     /// The components in the order of declaration.
     pub fn components(&self) -> &[ComponentSpec] {
         &self.components

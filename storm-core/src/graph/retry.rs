@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::spec::ComponentSpec;
 use crate::ack::Failure;
+use crate::backoff::Backoff;
 use crate::tuple::{Fields, Tuple, Value, ValueError, codec};
 
 /// When to replay a spout's failed tuples. Give it to [`TopologyBuilder::retry`].
@@ -47,8 +48,7 @@ use crate::tuple::{Fields, Tuple, Value, ValueError, codec};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Retry {
     limit: Option<u32>,
-    first_delay: Duration,
-    longest_delay: Duration,
+    backoff: Backoff,
 }
 
 impl Retry {
@@ -64,8 +64,7 @@ impl Retry {
     pub fn forever() -> Self {
         Self {
             limit: None,
-            first_delay: Duration::from_millis(100),
-            longest_delay: Duration::from_secs(10),
+            backoff: Backoff::millis(100, 10_000),
         }
     }
 
@@ -73,8 +72,7 @@ impl Retry {
     /// `longest`. The defaults are 100 ms and 10 s.
     #[must_use]
     pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
-        self.first_delay = first;
-        self.longest_delay = longest;
+        self.backoff = Backoff { first, longest };
         self
     }
 
@@ -87,8 +85,7 @@ impl Retry {
 
     /// The wait after a tuple has failed `failures` times. `None` if that is once too often.
     pub(crate) fn delay_after(&self, failures: u32) -> Option<Duration> {
-        let factor = 2_u32.saturating_pow(failures.saturating_sub(1));
-        let delay = (self.first_delay.saturating_mul(factor)).min(self.longest_delay);
+        let delay = self.backoff.after(failures);
         (self.limit.is_none_or(|limit| failures <= limit)).then_some(delay)
     }
 }

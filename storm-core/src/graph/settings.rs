@@ -20,6 +20,7 @@ pub struct Settings {
     pub queue_size: usize,
     /// The most trees that a spout task has in flight.
     pub max_pending: Option<usize>,
+    default_max_pending: Option<usize>,
     /// How long a tree may take.
     pub message_timeout: Duration,
     /// Whether the spout's task fails trees that take longer.
@@ -34,6 +35,8 @@ pub struct Settings {
     pub debug: bool,
     /// The most restarts of one task within a minute.
     pub restart_limit: Option<u32>,
+    /// Set by the test kit, where the test itself says when nothing more will come.
+    pub(crate) is_exhaustion_final: bool,
 }
 
 impl Settings {
@@ -54,6 +57,11 @@ impl Settings {
             let problem = format!("cannot use {error}");
             BuildError::at(BuildErrorKind::InvalidSetting, &component.id, problem)
         })
+    }
+
+    /// The most trees that a spout task may have pending, by its own choice or by default.
+    pub(crate) fn pending_limit(&self) -> Option<usize> {
+        (self.max_pending.or(self.default_max_pending)).filter(|_| self.tracks)
     }
 
     fn read(config: Config, component: &ComponentSpec) -> Result<Self, ConfigError> {
@@ -83,6 +91,8 @@ impl Settings {
             tasks: tasks.min(count(Config::MAX_TASK_PARALLELISM)?.unwrap_or(usize::MAX)),
             queue_size: count(Config::QUEUE_SIZE)?.unwrap_or(Self::DEFAULT_QUEUE_SIZE),
             max_pending: count(Config::MAX_SPOUT_PENDING)?,
+            default_max_pending: component.default_max_pending,
+            is_exhaustion_final: false,
             message_timeout,
             times_out: config.get(Config::ENABLE_MESSAGE_TIMEOUTS)?.unwrap_or(true),
             tracks,

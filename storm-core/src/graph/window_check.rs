@@ -142,8 +142,7 @@ impl Spouts {
             }
             to_visit.extend(component.inputs.iter().map(|input| input.source));
             if component.role == Role::Spout {
-                let mut settings = Settings::of(graph, component)?;
-                settings.max_pending = settings.max_pending.or(component.default_max_pending);
+                let settings = Settings::of(graph, component)?;
                 spouts.add(&settings, layout.tasks(index).len());
             } else if index != bolt && component.is_fold() {
                 // Its results are in no tree, so nothing limits them.
@@ -154,8 +153,7 @@ impl Spouts {
     }
 
     fn add(&mut self, settings: &Settings, tasks: usize) {
-        let limit = settings.max_pending.filter(|_| settings.tracks);
-        let limit = limit.map(|limit| limit as u64);
+        let limit = settings.pending_limit().map(|limit| limit as u64);
         self.total_limit =
             (self.total_limit.zip(limit)).map(|(sum, each)| sum + each * tasks as u64);
         self.lowest_limit = self.lowest_limit.into_iter().chain(limit).min();

@@ -108,7 +108,7 @@ impl EventTime {
             highest_converted: |own, input, batch| {
                 let conversion = input.conversion.as_ref()?;
                 let conversion = conversion.downcast_ref::<Conversion<Input>>()?;
-                own.highest_of(&conversion.apply(batch, &mut |_, _, _| {}).0)
+                own.highest_of(&conversion.apply(batch, &mut |_, _, _| {}))
             },
         }
     }
@@ -138,7 +138,7 @@ impl EventTime {
             return self.highest_of(records);
         }
         let copies = catch(|| records.to_vec()).ok()?;
-        (self.highest_converted)(self, input, Batch::new(copies, Default::default()))
+        (self.highest_converted)(self, input, Batch::new(copies))
     }
 
     fn highest_of<Input: 'static>(&self, records: &[Record<Input>]) -> Option<i64> {

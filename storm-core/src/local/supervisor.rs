@@ -101,7 +101,11 @@ impl Running {
         };
         let running = Arc::new(Self {
             name: name.to_owned(),
-            mailboxes: Arc::new(Mailboxes { tasks, spouts }),
+            mailboxes: Arc::new(Mailboxes {
+                tasks,
+                spouts,
+                proxies: Mutex::default(),
+            }),
             watch: Arc::new(TaskEvents {
                 status: watch::Sender::new(status),
                 errors: Mutex::default(),

@@ -1,10 +1,12 @@
 //! The transport between the tasks of one process: straight into each other's mailboxes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::supervisor::TaskEvents;
-use crate::ack::{AckDeltas, Root};
+use crate::ack::{AckDeltas, Proxies, Root};
 use crate::channel::{Gate, Message, TaskId};
 use crate::runtime::origin_of;
 use crate::task::{Mailbox, Outgoing, Target, TaskEvent, Transport};
@@ -16,9 +18,14 @@ pub(super) struct Mailboxes {
     pub(super) tasks: Vec<Mailbox>,
     /// By the origin of their roots.
     pub(super) spouts: Vec<Mailbox>,
+    pub(super) proxies: Mutex<Proxies>,
 }
 
 impl Mailboxes {
+    fn expand(&self, roots: impl IntoIterator<Item = Root>) -> Vec<Root> {
+        self.proxies.lock().expand(roots)
+    }
+
     pub(super) fn mailbox(&self, task: TaskId) -> &Mailbox {
         &self.tasks[u32::from(task) as usize - 1]
     }
@@ -46,26 +53,42 @@ impl Transport for LocalTransport {
         }
     }
 
-    fn report(&self, deltas: AckDeltas) {
+    fn report(&self, mut deltas: AckDeltas) {
+        if deltas.sums.iter().any(|sum| sum.first.is_proxy())
+            || deltas.failures.iter().any(|(root, _)| root.is_proxy())
+        {
+            deltas = self.mailboxes.proxies.lock().resolve(deltas);
+        }
         if let [only] = &*self.mailboxes.spouts {
             return only.report(deltas);
         }
-        let mut shares = ByOrigin::default();
+        let mut by_origin = BTreeMap::<_, AckDeltas>::new();
         for run in deltas
             .sums
-            .chunk_by(|a, b| origin_of(a.0) == origin_of(b.0))
+            .chunk_by(|a, b| origin_of(a.first) == origin_of(b.first))
         {
-            shares.of(run[0].0).sums.extend_from_slice(run);
+            let own = by_origin.entry(origin_of(run[0].first)).or_default();
+            own.sums.extend_from_slice(run);
         }
         for failure in deltas.failures {
-            shares.of(failure.0).failures.push(failure);
+            let own = by_origin.entry(origin_of(failure.0)).or_default();
+            own.failures.push(failure);
         }
-        for (origin, share) in shares.0 {
-            self.mailboxes.spouts[origin].report(share);
+        for (origin, own) in by_origin {
+            self.mailboxes.spouts[origin].report(own);
         }
     }
 
+    fn proxy(&self, parents: &[Root]) -> Root {
+        self.mailboxes.proxies.lock().insert(parents)
+    }
+
+    fn trees_of(&self, root: Root) -> Vec<Root> {
+        self.mailboxes.expand([root])
+    }
+
     fn renew(&self, roots: &[Root]) {
+        let roots = self.mailboxes.expand(roots.iter().copied());
         for run in roots.chunk_by(|a, b| origin_of(*a) == origin_of(*b)) {
             self.mailboxes.spouts[origin_of(run[0])].renew(run.iter().copied());
         }
@@ -74,23 +97,24 @@ impl Transport for LocalTransport {
     fn locate(&self, roots: &[Root]) -> HashMap<Root, Arc<str>> {
         let wanted: HashSet<_> = roots.iter().collect();
         let mut holders = HashMap::new();
-        let mut note = |root, mailbox: &Mailbox| {
-            if wanted.contains(&root) {
-                holders
-                    .entry(root)
-                    .or_insert_with(|| mailbox.shared().component().clone());
+        let tasks = || self.mailboxes.tasks.iter();
+        let waiting = tasks().map(|task| (task, task.waiting_roots()));
+        // A task may be done with a part of its current batch, so these are asked last.
+        let current = tasks().map(|task| (task, task.shared().current_roots()));
+        for (task, held) in waiting.chain(current) {
+            for root in self.mailboxes.expand(held) {
+                if wanted.contains(&root) {
+                    holders
+                        .entry(root)
+                        .or_insert_with(|| task.shared().component().clone());
+                }
             }
-        };
-        for mailbox in &self.mailboxes.tasks {
-            mailbox.for_each_waiting(|root| note(root, mailbox));
-        }
-        // Less sure, so asked last: the task may be done with this part of its batch.
-        for mailbox in &self.mailboxes.tasks {
-            mailbox
-                .shared()
-                .for_each_current(|root| note(root, mailbox));
         }
         holders
+    }
+
+    fn is_searched(&self) -> bool {
+        true
     }
 
     #[cfg(feature = "metrics")]
@@ -101,15 +125,5 @@ impl Transport for LocalTransport {
     fn notify(&self, event: TaskEvent<'_>) {
         let component = self.mailboxes.mailbox(self.task).shared().component();
         self.watch.record(component, self.task, event);
-    }
-}
-
-/// A ledger split by spout task.
-#[derive(Default)]
-struct ByOrigin(std::collections::BTreeMap<usize, AckDeltas>);
-
-impl ByOrigin {
-    fn of(&mut self, root: Root) -> &mut AckDeltas {
-        self.0.entry(origin_of(root)).or_default()
     }
 }

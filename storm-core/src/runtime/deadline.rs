@@ -1,8 +1,9 @@
 //! A timer that a task's loop checks without awaiting it.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, Sleep};
 
 use super::task::Task;
@@ -32,7 +33,8 @@ impl Deadline {
     /// The deadline, if it has passed. If it has not, the task is woken when it does.
     pub(crate) fn poll_elapsed(&mut self, task: &Task) -> Option<Instant> {
         let sleep = self.0.as_mut()?;
-        let poll = sleep.as_mut().poll(&mut task.poll_context());
+        // A busy source can use up tokio's budget, and a timer would then never seem due.
+        let poll = pin!(unconstrained(sleep.as_mut())).poll(&mut task.poll_context());
         poll.is_ready().then(|| sleep.deadline())
     }
 }

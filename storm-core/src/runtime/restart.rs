@@ -8,11 +8,11 @@ use tokio::time::Instant;
 use super::output::{AckTracking, Outbox};
 use super::task::Task;
 use crate::ack::Failure;
+use crate::backoff::Backoff;
 use crate::error::Result;
 use crate::task::TaskEvent;
 
-const FIRST_DELAY: Duration = Duration::from_millis(10);
-const LONGEST_DELAY: Duration = Duration::from_secs(5);
+const BACKOFF: Backoff = Backoff::millis(10, 5_000);
 /// The span within which restarts count towards the limit.
 const MEMORY: Duration = Duration::from_secs(60);
 
@@ -57,9 +57,8 @@ impl Restarts {
                 );
             }
         }
-        let delay = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(self.in_a_row));
-        let delay = delay.min(LONGEST_DELAY);
         self.in_a_row = self.in_a_row.saturating_add(1);
+        let delay = BACKOFF.after(self.in_a_row);
         task.shared.meter().restarts += 1;
         task.transport.notify(TaskEvent::Restarting);
         tracing::warn!("restarting in {delay:?}");

@@ -10,9 +10,9 @@ use tracing::Instrument;
 use super::task::Task;
 use super::topology::Topology;
 use super::yielding::with_empty_polls;
-use crate::channel::TaskId;
+use crate::channel::{SenderId, TaskId};
 use crate::error::{Error, Result};
-use crate::graph::{BuildError, ComponentSpec, Layout, Settings};
+use crate::graph::{BuildError, ComponentSpec, InputSpec, Layout, Settings};
 use crate::stats::Meter;
 use crate::task::{Mailbox, Route, TaskShared, Transport};
 
@@ -91,6 +91,17 @@ impl TaskSetup {
 
     pub(super) fn spec(&self) -> &ComponentSpec {
         &self.topology.components()[self.component]
+    }
+
+    /// Each task that sends to this one by any of `inputs`.
+    pub(super) fn senders<'a>(
+        &'a self,
+        inputs: &'a [InputSpec],
+    ) -> impl Iterator<Item = SenderId> + 'a {
+        inputs.iter().enumerate().flat_map(|(input, subscription)| {
+            let tasks = self.layout.tasks(subscription.source).iter();
+            tasks.map(move |&task| (input, task))
+        })
     }
 
     /// The task's future, to be run on a tokio runtime with timers.

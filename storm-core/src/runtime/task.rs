@@ -67,12 +67,7 @@ impl Task {
 
     pub(crate) fn new(setup: TaskSetup, transport: Arc<dyn Transport>) -> Self {
         let shared = setup.mailbox.shared().clone();
-        let renewer = transport.clone();
-        shared.open(
-            Arc::new(move |roots| renewer.renew(roots)),
-            setup.settings.debug,
-        );
-
+        shared.open(transport.clone(), setup.settings.debug);
         let (meter, listener, task) = (
             shared.clone(),
             transport.clone(),

@@ -7,24 +7,35 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::TaskSetup;
+
 /// How long a task works before it flushes its output and lets other tasks run.
 const SLICE: Duration = Duration::from_micros(100);
 /// Ends a slice on a paused clock too.
 const CALLS_PER_SLICE: usize = 16 * 1024;
 const LARGEST_CHUNK: usize = 1024;
+/// A call that blocks its thread cannot end its chunk early, as one that awaits does.
+const LARGEST_BLOCKING_CHUNK: usize = 4;
 
 pub(super) struct TimeBudget {
     chunk_size: usize,
+    largest_chunk: usize,
     slice_start: Instant,
     calls_in_slice: usize,
     chunk_start: Instant,
 }
 
 impl TimeBudget {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(setup: &TaskSetup) -> Self {
+        let largest_chunk = match setup.spec().blocking {
+            _ if setup.settings.debug => 1,
+            true => LARGEST_BLOCKING_CHUNK,
+            false => LARGEST_CHUNK,
+        };
         let now = Instant::now();
         Self {
             chunk_size: 1,
+            largest_chunk,
             slice_start: now,
             calls_in_slice: 0,
             chunk_start: now,
@@ -56,10 +67,10 @@ impl TimeBudget {
         let took = now.saturating_duration_since(std::mem::replace(&mut self.chunk_start, now));
         self.calls_in_slice += calls.max(1);
         if calls > 0 && took > SLICE {
-            self.chunk_size =
-                ((calls as f64 * SLICE.div_duration_f64(took)) as usize).clamp(1, LARGEST_CHUNK);
+            self.chunk_size = ((calls as f64 * SLICE.div_duration_f64(took)) as usize)
+                .clamp(1, self.largest_chunk);
         } else if calls >= self.chunk_size && took < SLICE / 2 {
-            self.chunk_size = (self.chunk_size * 2).min(LARGEST_CHUNK);
+            self.chunk_size = (self.chunk_size * 2).min(self.largest_chunk);
         }
         took
     }

@@ -11,9 +11,9 @@ use futures_util::future::{MaybeDone, maybe_done};
 use tokio::sync::oneshot;
 
 use super::queue::{Places, Queue, QueueWriter};
-use super::{SendError, TrySendError, component};
+use super::{SendError, TrySendError};
 use crate::ack::{Failure, FailureKind};
-use crate::api::{Spout, SpoutCollector, TaskContext};
+use crate::api::{Spout, SpoutCollector, TaskContext, one_stream_component};
 use crate::builder::{SpoutDeclarer, TopologyBuilder};
 use crate::error::Result;
 use crate::graph::Role;
@@ -193,7 +193,7 @@ impl Future for Receipt {
 /// The spout of [`TopologyBuilder::inlet`].
 pub struct InletSpout<T>(Arc<Queue<Submission<T>>>);
 
-component!(InletSpout<T: Tuple>, T);
+one_stream_component!(InletSpout<T: Tuple>, "default": T);
 
 #[diagnostic::do_not_recommend]
 impl<T: Tuple> Spout for InletSpout<T> {

@@ -45,33 +45,3 @@ pub use error::{RequestError, SendError, TrySendError};
 pub use inlet::{Inlet, Receipt};
 pub use outlet::{Outlet, TicketOutlet};
 pub use request::Requester;
-
-/// Implements `Component` for a type of this module, with one stream of `$output`.
-macro_rules! component {
-    ($name:ident<$($parameter:ident: $bound:path),*>, $output:ty) => {
-        #[diagnostic::do_not_recommend]
-        impl<$($parameter: $bound + 'static),*> $crate::api::Component for $name<$($parameter),*> {
-            type Streams<P: $crate::api::Port> = P::Of<$output>;
-
-            fn make_streams<P: $crate::api::Port>(
-                maker: &mut impl $crate::api::MakePort<P>,
-            ) -> P::Of<$output> {
-                maker.make("default")
-            }
-
-            fn visit_streams<P: $crate::api::Port>(
-                stream: &mut P::Of<$output>,
-                visitor: &mut impl $crate::api::VisitPort<P>,
-            ) {
-                visitor.visit::<$output>(stream);
-            }
-        }
-
-        impl<$($parameter),*> std::fmt::Debug for $name<$($parameter),*> {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.debug_struct(stringify!($name)).finish_non_exhaustive()
-            }
-        }
-    };
-}
-use component;

@@ -9,9 +9,8 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
-use super::component;
 use super::queue::Queue;
-use crate::api::{RichBolt, RichCollector};
+use crate::api::{RichBolt, RichCollector, one_stream_component};
 use crate::builder::{BoltDeclarer, TopologyBuilder};
 use crate::error::Result;
 use crate::graph::Role;
@@ -135,7 +134,7 @@ pub struct OutletBolt<T> {
     tasks: usize,
 }
 
-component!(OutletBolt<T: Send>, NoOutput);
+one_stream_component!(OutletBolt<T: Send>, "default": NoOutput);
 
 impl<T: Send + 'static> RichBolt for OutletBolt<T> {
     type Input = T;

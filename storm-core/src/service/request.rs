@@ -6,11 +6,13 @@ use std::sync::Arc;
 use futures_core::Stream;
 use tokio::sync::oneshot;
 
+use super::RequestError;
 use super::answers::{Answers, Call, Caller};
 use super::queue::{Places, Queue, QueueWriter};
-use super::{RequestError, component};
 use crate::ack::{Failure, FailureKind, Root};
-use crate::api::{RichBolt, RichCollector, Spout, SpoutCollector, TaskContext};
+use crate::api::{
+    RichBolt, RichCollector, Spout, SpoutCollector, TaskContext, one_stream_component,
+};
 use crate::builder::{BoltDeclarer, SpoutDeclarer, TopologyBuilder};
 use crate::config::Config;
 use crate::error::Result;
@@ -170,7 +172,7 @@ pub struct RequestSpout<Q, A> {
     answers: Arc<Answers<A>>,
 }
 
-component!(RequestSpout<Q: Tuple, A: Send>, Q);
+one_stream_component!(RequestSpout<Q: Tuple, A: Send>, "default": Q);
 
 #[diagnostic::do_not_recommend]
 impl<Q: Tuple, A: Send + 'static> Spout for RequestSpout<Q, A> {
@@ -208,7 +210,7 @@ impl<Q: Tuple, A: Send + 'static> Spout for RequestSpout<Q, A> {
 /// The bolt of [`TopologyBuilder::replies`].
 pub struct ReplyBolt<A>(Arc<Answers<A>>);
 
-component!(ReplyBolt<A: Send>, NoOutput);
+one_stream_component!(ReplyBolt<A: Send>, "default": NoOutput);
 
 impl<A: Clone + Send + 'static> RichBolt for ReplyBolt<A> {
     type Input = A;
@@ -219,7 +221,7 @@ impl<A: Clone + Send + 'static> RichBolt for ReplyBolt<A> {
         ticket: Ticket,
         _: &mut RichCollector<Self>,
     ) -> Result<()> {
-        self.0.add(ticket.roots(), answer);
+        self.0.add(&ticket.trees(), answer);
         ticket.ack();
         Ok(())
     }

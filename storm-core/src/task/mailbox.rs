@@ -117,9 +117,9 @@ impl Mailbox {
         .sum()
     }
 
-    /// Visits the roots that this task certainly has: those with a ticket, and those in its inbox.
-    pub(crate) fn for_each_waiting(&self, mut visit: impl FnMut(Root)) {
-        self.0.shared.for_each_held(&mut visit);
+    /// The roots that this task certainly has: those with a ticket, and those in its inbox.
+    pub(crate) fn waiting_roots(&self) -> Vec<Root> {
+        let mut roots = self.0.shared.roots_with_tickets();
         for batch in self
             .0
             .mail
@@ -127,9 +127,9 @@ impl Mailbox {
             .iter()
             .flat_map(|mail| mail.inbox.batches())
         {
-            let roots = (0..batch.len()).flat_map(|index| batch.roots(index));
-            roots.copied().for_each(&mut visit);
+            roots.extend(batch.runs().filter_map(|(root, _)| root));
         }
+        roots
     }
 
     pub(crate) fn command(&self) -> Command {

@@ -13,6 +13,7 @@ pub(crate) use shared::TaskShared;
 pub use slow_emits::TaskEnded;
 pub(crate) use slow_emits::{SlowEmit, SlowEmitQueue};
 pub(crate) use staging::{EmitPath, StagingReader, StagingWriter};
+pub(crate) use ticket::TicketIssuer;
 pub(crate) use ticket::sealed::Parent;
 pub use ticket::{Anchors, Ticket};
 pub use transport::{Outgoing, Route, Target, TaskEvent, Transport};

@@ -1,16 +1,16 @@
 //! The part of a task that its tickets and emitters reach, from any thread.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
+use foldhash::HashMap;
 use futures_util::task::AtomicWaker;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use slab::Slab;
 
-use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, Groups, HOLD, Root, Roots};
+use super::Transport;
+use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, HOLD, Root};
 use crate::stats::Meter;
-
-type Renew = Arc<dyn Fn(&[Root]) + Send + Sync>;
 
 /// Settlements wait here for the task, so that they reach the spout in order with its other sums.
 pub(crate) struct TaskShared {
@@ -20,33 +20,40 @@ pub(crate) struct TaskShared {
 }
 
 struct State {
-    deltas: AckDeltas,
-    /// The inputs that have a ticket.
-    held: Slab<Held>,
-    untracked_held: usize,
+    /// The holds of tickets. Another thread can settle a ticket before the task has opened it, so
+    /// these are kept apart and reported first.
+    opened: AckDeltas,
+    settled: AckDeltas,
+    /// How many tickets each tree has out. It is negative for one that is settled and not opened.
+    tickets: HashMap<Anchor, i64>,
     /// The anchors of the batch that is being executed.
-    current_batch: (Vec<Anchor>, Groups),
+    current_batch: Vec<Anchor>,
     /// Set while a crashed bolt is dropped, so that its tickets give the true reason.
-    blame: Option<Failure>,
-    renew: Option<Renew>,
+    drop_reason: Option<Failure>,
+    /// There while the task runs.
+    transport: Option<Arc<dyn Transport>>,
     debug: bool,
     meter: Meter,
 }
 
-struct Held {
-    roots: Roots,
-    input: usize,
+impl State {
+    fn count_tickets(&mut self, anchor: Anchor, change: i64) {
+        match self.tickets.entry(anchor) {
+            Entry::Occupied(count) if *count.get() + change == 0 => _ = count.remove(),
+            count => *count.or_default() += change,
+        }
+    }
 }
 
 impl TaskShared {
     pub(crate) fn new(component: Arc<str>, meter: Meter) -> Self {
         let state = State {
-            deltas: AckDeltas::default(),
-            held: Slab::new(),
-            untracked_held: 0,
-            current_batch: Default::default(),
-            blame: None,
-            renew: None,
+            opened: AckDeltas::default(),
+            settled: AckDeltas::default(),
+            tickets: HashMap::default(),
+            current_batch: Vec::new(),
+            drop_reason: None,
+            transport: None,
             debug: false,
             meter,
         };
@@ -70,15 +77,19 @@ impl TaskShared {
         MutexGuard::map(self.state.lock(), |state| &mut state.meter)
     }
 
-    pub(crate) fn open(&self, renew: Renew, debug: bool) {
+    pub(crate) fn open(&self, transport: Arc<dyn Transport>, debug: bool) {
         let mut state = self.state.lock();
-        state.renew = Some(renew);
+        state.transport = Some(transport);
         state.debug = debug;
     }
 
-    /// Lets go of the transport, which in turn holds this desk.
+    /// Drops the transport, which refers back to this task and would otherwise leak with it.
     pub(crate) fn close(&self) {
-        let _dropped_unlocked = self.state.lock().renew.take();
+        let _dropped_unlocked = self.state.lock().transport.take();
+    }
+
+    pub(super) fn transport(&self) -> Option<Arc<dyn Transport>> {
+        self.state.lock().transport.clone()
     }
 
     pub(crate) fn register(&self, waker: &Waker) {
@@ -91,46 +102,68 @@ impl TaskShared {
 
     /// Starts the timeouts of `roots` again. It does not wait for the task, which may be blocked.
     pub(crate) fn renew(&self, roots: &[Root]) {
-        let renew = self.state.lock().renew.clone();
-        if let Some(renew) = renew.filter(|_| !roots.is_empty()) {
-            renew(roots);
+        if let Some(transport) = self.transport().filter(|_| !roots.is_empty()) {
+            transport.renew(roots);
         }
     }
 
-    /// Keeps an input's trees open until it is settled. Only the task itself calls this.
-    #[inline]
-    pub(crate) fn hold(&self, roots: Roots, input: usize) -> usize {
+    /// Keeps an input's tree open until its ticket is settled. Only the task itself calls this,
+    /// and it does so before its next pump.
+    pub(super) fn open_ticket(&self, anchor: Anchor) {
         let mut state = self.state.lock();
-        state.deltas.add_each(&roots, HOLD);
-        state.untracked_held += usize::from(roots.is_empty());
-        state.held.insert(Held { roots, input })
+        state.opened.add_to(anchor, HOLD);
+        state.count_tickets(anchor, 1);
     }
 
-    /// Ends a hold: with the number of children that were anchored to it, or with a failure.
-    #[inline]
-    pub(crate) fn settle(&self, key: usize, outcome: Result<i64, Failure>) {
+    /// Settles a ticket: with the number of children that were anchored to it, or with a failure.
+    pub(super) fn settle_ticket(
+        &self,
+        anchor: Anchor,
+        input: usize,
+        outcome: Result<i64, Failure>,
+    ) {
         let mut state = self.state.lock();
-        let Held { roots, input } = state.held.remove(key);
-        // A task always collects the ledger before it parks.
-        let task_will_look = !state.deltas.is_empty();
-        state.untracked_held -= usize::from(roots.is_empty());
+        // Whoever added the first entry has woken the task, which collects them all at once.
+        let is_woken = !state.settled.is_empty();
+        state.count_tickets(anchor, -1);
         match &outcome {
             Ok(children) => {
-                state.deltas.add_each(&roots, children - 1 - HOLD);
+                state.settled.add_to(anchor, children - 1 - HOLD);
                 state.meter.inputs[input].acked += 1;
             }
             Err(failure) => {
-                state.deltas.fail_each(&roots, failure);
+                state.settled.fail(anchor.root(), failure);
                 state.meter.inputs[input].fail(failure.kind());
             }
         }
         let debug = state.debug;
         drop(state);
         if debug {
-            self.log_settlement(&roots, outcome.as_ref().err());
+            self.log_settlement(anchor.root().as_slice(), outcome.as_ref().err());
         }
-        if !task_will_look {
+        if !is_woken {
             self.wake_task();
+        }
+    }
+
+    /// Notes in the statistics and the log that an input without a ticket has failed.
+    #[cold]
+    pub(crate) fn count_failed(&self, anchor: Anchor, input: usize, failure: &Failure) {
+        let mut state = self.state.lock();
+        state.meter.inputs[input].fail(failure.kind());
+        if state.debug {
+            drop(state);
+            self.log_settlement(anchor.root().as_slice(), Some(failure));
+        }
+    }
+
+    /// Likewise for inputs that were acked. While debugging, a chunk has one input, `first`.
+    pub(crate) fn count_acked(&self, first: Anchor, input: usize, acked: u64) {
+        let mut state = self.state.lock();
+        state.meter.inputs[input].acked += acked;
+        if state.debug && acked > 0 {
+            drop(state);
+            self.log_settlement(first.root().as_slice(), None);
         }
     }
 
@@ -143,62 +176,62 @@ impl TaskShared {
         }
     }
 
-    /// Counts one more child for each of `roots`, which tickets of this desk hold open.
-    pub(crate) fn count_child(&self, roots: &[Root]) {
-        self.state.lock().deltas.add_each(roots, 1);
+    pub(crate) fn fail(&self, roots: impl IntoIterator<Item = Root>, failure: &Failure) {
+        let failures = roots.into_iter().map(|root| (root, failure.clone()));
+        self.state.lock().settled.failures.extend(failures);
         self.wake_task();
     }
 
-    pub(crate) fn fail(&self, roots: &[Root], failure: &Failure) {
-        self.state.lock().deltas.fail_each(roots, failure);
-        self.wake_task();
-    }
-
-    /// Why a ticket that is being dropped fails.
+    /// Why an input that is being dropped fails.
     pub(crate) fn reason_for_drop(&self) -> Failure {
-        let blame = self.state.lock().blame.clone();
-        blame.unwrap_or_else(|| match std::thread::panicking() {
+        let reason = self.state.lock().drop_reason.clone();
+        reason.unwrap_or_else(|| match std::thread::panicking() {
             true => self.failure(FailureKind::Panicked),
             false => self.failure(FailureKind::Dropped),
         })
     }
 
     pub(crate) fn set_drop_reason(&self, failure: Option<Failure>) {
-        self.state.lock().blame = failure;
+        self.state.lock().drop_reason = failure;
     }
 
     pub(crate) fn collect_into(&self, deltas: &mut AckDeltas) {
-        deltas.append(&mut self.state.lock().deltas);
+        let state = &mut *self.state.lock();
+        deltas.append(&mut state.opened);
+        deltas.append(&mut state.settled);
     }
 
-    /// How many tickets are out: all of them, and those of untracked inputs.
-    pub(crate) fn tickets_out(&self) -> (usize, usize) {
-        let state = self.state.lock();
-        (state.held.len(), state.untracked_held)
+    pub(crate) fn has_tickets_out(&self) -> bool {
+        !self.state.lock().tickets.is_empty()
+    }
+
+    pub(crate) fn has_untracked_tickets_out(&self) -> bool {
+        self.state.lock().tickets.contains_key(&Anchor::NONE)
     }
 
     /// Notes which trees the task is working on, in case one of them times out.
-    pub(crate) fn set_current_batch(
-        &self,
-        anchors: impl IntoIterator<Item = Anchor>,
-        groups: &Groups,
-    ) {
-        let current_batch = &mut self.state.lock().current_batch;
-        current_batch.0.clear();
-        current_batch.0.extend(anchors);
-        current_batch.1 = groups.clone();
+    pub(crate) fn set_current_batch(&self, anchors: impl IntoIterator<Item = Anchor>) {
+        let current = &mut self.state.lock().current_batch;
+        current.clear();
+        current.extend(anchors);
     }
 
-    pub(crate) fn for_each_current(&self, visit: impl FnMut(Root)) {
-        let (anchors, groups) = &self.state.lock().current_batch;
-        let roots = anchors.iter().flat_map(|anchor| groups.roots(anchor));
-        roots.copied().for_each(visit);
+    pub(crate) fn current_roots(&self) -> Vec<Root> {
+        let state = self.state.lock();
+        state
+            .current_batch
+            .iter()
+            .filter_map(|anchor| anchor.root())
+            .collect()
     }
 
-    pub(crate) fn for_each_held(&self, mut visit: impl FnMut(Root)) {
-        for (_, held) in &self.state.lock().held {
-            held.roots.iter().copied().for_each(&mut visit);
-        }
+    pub(super) fn roots_with_tickets(&self) -> Vec<Root> {
+        let state = self.state.lock();
+        state
+            .tickets
+            .keys()
+            .filter_map(|anchor| anchor.root())
+            .collect()
     }
 }
 
@@ -214,6 +247,6 @@ impl Wake for TaskShared {
 
 impl std::fmt::Debug for TaskShared {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Desk").field(&self.component).finish()
+        f.debug_tuple("TaskShared").field(&self.component).finish()
     }
 }

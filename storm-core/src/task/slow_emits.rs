@@ -7,7 +7,6 @@ use std::task::{Context, Poll, Waker};
 use parking_lot::Mutex;
 
 use super::shared::TaskShared;
-use crate::ack::{Anchor, Roots};
 use crate::channel::TaskId;
 
 /// An [`Emitter`](crate::Emitter) was used after its bolt's task had ended.
@@ -19,20 +18,7 @@ pub struct TaskEnded;
 pub(crate) struct SlowEmit<T, Tag> {
     pub(crate) tuple: T,
     pub(crate) tag: Tag,
-    /// Stands in for the tag of a bolt's tuple.
-    pub(crate) roots: Roots,
     pub(crate) target: Option<TaskId>,
-}
-
-impl<T> SlowEmit<T, Anchor> {
-    pub(crate) fn anchored(tuple: T, roots: Roots, target: Option<TaskId>) -> Self {
-        Self {
-            tuple,
-            tag: Anchor::NONE,
-            roots,
-            target,
-        }
-    }
 }
 
 /// Any task or thread can send. It is polled rather than awaited, which keeps the future of an

@@ -2,14 +2,13 @@
 //!
 //! User code borrows the [`StagingWriter`] for as long as it runs, and the executor must be able to flush
 //! whenever that code waits. So the two hold the ends of a ring. What the ring cannot say or do
-//! (several anchors, a direct target, another thread) goes through a slower queue of parcels.
+//! (a direct target, another thread) goes through a slower queue.
 
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::shared::TaskShared;
 use super::slow_emits::{SlowEmit, SlowEmitQueue};
-use crate::ack::Roots;
 use crate::channel::ring;
 
 /// Makes the two ends of one stream's staging, for `capacity` tuples.
@@ -71,11 +70,6 @@ impl<T, Tag> StagingWriter<T, Tag> {
     #[inline(always)]
     pub(crate) fn has_room(&self) -> bool {
         self.ring.has_known_room()
-    }
-
-    /// Makes the next emit take the slow path.
-    pub(crate) fn forget_room(&mut self) {
-        self.ring.forget_room();
     }
 
     /// Call only when there is room in the ring.
@@ -146,7 +140,7 @@ impl<T, Tag> StagingWriter<T, Tag> {
                 Some(SlowEmit {
                     tuple,
                     tag,
-                    roots: Roots::None,
+
                     target: None,
                 })
             }),

@@ -1,11 +1,25 @@
 //! The right, and the duty, to settle one input.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
-use super::shared::TaskShared;
-use crate::ack::{Failure, FailureKind, Roots};
+use super::TaskShared;
+use crate::ack::{Anchor, Failure, FailureKind, Root};
+
+/// An issuer's number and a serial, which together are unique in the process.
+type TicketId = (u64, u64);
+
+/// The id of every ticket that was opened when it was issued.
+const OPENED: TicketId = (0, 0);
+
+thread_local! {
+    /// The ticket of the call that this thread is polling for the first time.
+    static IN_CALL: Cell<Option<TicketId>> = const { Cell::new(None) };
+    /// What that ticket has left behind, if it has been acked: its task and its children.
+    static ACKED_IN_CALL: Cell<Option<(Arc<TaskShared>, i64)>> = const { Cell::new(None) };
+}
 
 /// Stands for one input of a [`RichBolt`](crate::RichBolt) until it is acked or failed.
 ///
@@ -13,22 +27,35 @@ use crate::ack::{Failure, FailureKind, Roots};
 /// ticket can be kept, or sent to another task or thread. Dropping it fails the input at once.
 #[must_use = "a ticket that is dropped fails its input: call `ack` or `fail`"]
 pub struct Ticket {
-    shared: Arc<TaskShared>,
     /// `None` once settled.
-    key: Option<usize>,
-    roots: Roots,
+    shared: Option<Arc<TaskShared>>,
+    id: TicketId,
+    anchor: Anchor,
+    input: usize,
     children: AtomicI64,
 }
 
 impl Ticket {
+    /// A ticket that is open at once, for an input that is known to outlive this moment.
+    pub(crate) fn open(shared: &Arc<TaskShared>, anchor: Anchor, input: usize) -> Self {
+        shared.open_ticket(anchor);
+        Self::new(shared.clone(), OPENED, anchor, input)
+    }
+
     #[inline]
-    pub(crate) fn issue(shared: &Arc<TaskShared>, roots: Roots, input: usize) -> Self {
+    fn new(shared: Arc<TaskShared>, id: TicketId, anchor: Anchor, input: usize) -> Self {
         Self {
-            shared: shared.clone(),
-            key: Some(shared.hold(roots.clone(), input)),
-            roots,
+            shared: Some(shared),
+            id,
+            anchor,
+            input,
             children: AtomicI64::new(0),
         }
+    }
+
+    #[inline]
+    fn shared(&self) -> &Arc<TaskShared> {
+        self.shared.as_ref().expect("settling consumes the ticket")
     }
 
     /// Says that this bolt is done with the input.
@@ -39,14 +66,14 @@ impl Ticket {
 
     /// Fails every tree that the input belongs to.
     pub fn fail(self) {
-        let failure = self.shared.failure(FailureKind::Failed);
+        let failure = self.shared().failure(FailureKind::Failed);
         self.fail_as(failure);
     }
 
     /// Fails every tree that the input belongs to, and tells their spouts why.
     pub fn fail_with(self, reason: impl fmt::Display) {
         let failure = self
-            .shared
+            .shared()
             .failure(FailureKind::Failed)
             .with_message(reason);
         self.fail_as(failure);
@@ -55,56 +82,144 @@ impl Ticket {
     /// Gives the input's trees a whole message timeout again, from now.
     #[doc(alias = "resetTimeout")]
     pub fn reset_timeout(&self) {
-        self.shared.renew(&self.roots);
+        self.shared().renew(self.anchor.root().as_slice());
     }
 
-    pub(crate) fn roots(&self) -> &Roots {
-        &self.roots
+    pub(crate) fn anchor(&self) -> Anchor {
+        self.anchor
+    }
+
+    /// The roots of the spouts' trees that the input belongs to.
+    pub(crate) fn trees(&self) -> Vec<Root> {
+        match (self.anchor.root(), self.shared().transport()) {
+            (Some(root), Some(transport)) => transport.trees_of(root),
+            _ => Vec::new(),
+        }
     }
 
     /// Acks, counting children that were emitted without this ticket's knowledge.
     #[inline]
     pub(crate) fn ack_with_children(mut self, children: i64) {
         let children = children + *self.children.get_mut();
-        self.settle(Ok(children));
+        if IN_CALL.get() == Some(self.id) {
+            ACKED_IN_CALL.set(self.shared.take().map(|shared| (shared, children)));
+        } else {
+            self.settle(Ok(children));
+        }
     }
 
     pub(crate) fn fail_as(mut self, failure: Failure) {
         self.settle(Err(failure));
     }
 
-    #[inline]
     fn settle(&mut self, outcome: Result<i64, Failure>) {
-        if let Some(key) = self.key.take() {
-            self.shared.settle(key, outcome);
+        if let Some(shared) = self.shared.take() {
+            shared.settle_ticket(self.anchor, self.input, outcome);
         }
     }
 
-    /// Another task's ledger is not ordered with this one's tuples, so its tree could end early.
+    /// Whether a tuple that `emitter` sends can join this ticket's tree. Another task's sums are
+    /// not ordered with this one's tuples, and in another topology the root names another tree.
+    #[inline]
+    fn can_anchor_in(&self, emitter: &Arc<TaskShared>) -> bool {
+        let is_own = Arc::ptr_eq(self.shared(), emitter);
+        if !is_own {
+            self.refuse_foreign_use();
+        }
+        is_own && self.anchor != Anchor::NONE
+    }
+
     #[cold]
     fn refuse_foreign_use(&self) {
         let problem = "a ticket was used as an anchor by a task that it was not given to";
-        tracing::error!(component = &**self.shared.component(), "{problem}");
+        tracing::error!(component = &**self.shared().component(), "{problem}");
         let failure = self
-            .shared
+            .shared()
             .failure(FailureKind::Failed)
             .with_message(problem);
-        self.shared.fail(&self.roots, &failure);
+        self.shared().fail(self.anchor.root(), &failure);
+    }
+
+    #[inline]
+    fn count_child(&self) -> Anchor {
+        self.children.fetch_add(1, Ordering::Relaxed);
+        self.anchor
     }
 }
 
 impl Drop for Ticket {
     #[inline]
     fn drop(&mut self) {
-        if self.key.is_some() {
-            self.settle(Err(self.shared.reason_for_drop()));
+        if let Some(shared) = &self.shared {
+            self.settle(Err(shared.reason_for_drop()));
         }
     }
 }
 
 impl fmt::Debug for Ticket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Ticket").field(&&*self.roots).finish()
+        f.debug_tuple("Ticket")
+            .field(&self.anchor.root().as_slice())
+            .finish()
+    }
+}
+
+/// Issues tickets that take no lock if they are acked during the first poll of their own call.
+pub(crate) struct TicketIssuer {
+    shared: Arc<TaskShared>,
+    /// The reference of the last ticket that was acked so, which saves the next one a clone.
+    spare: Option<Arc<TaskShared>>,
+    latest: TicketId,
+    /// The children of the latest ticket, if it was acked so. The task has to count that ack.
+    pub(crate) acked: Option<i64>,
+}
+
+impl TicketIssuer {
+    pub(crate) fn new(shared: &Arc<TaskShared>) -> Self {
+        static ISSUERS: AtomicU64 = AtomicU64::new(OPENED.0 + 1);
+        Self {
+            shared: shared.clone(),
+            spare: None,
+            latest: (ISSUERS.fetch_add(1, Ordering::Relaxed), 0),
+            acked: None,
+        }
+    }
+
+    /// A ticket that is not open yet. [`first_poll`](Self::first_poll) must follow.
+    #[inline(always)]
+    pub(crate) fn issue(&mut self, anchor: Anchor, input: usize) -> Ticket {
+        self.latest.1 += 1;
+        let shared = self.spare.take().unwrap_or_else(|| self.shared.clone());
+        Ticket::new(shared, self.latest, anchor, input)
+    }
+
+    /// Runs the first poll of the latest ticket's call, and opens the ticket unless that acks it.
+    #[inline(always)]
+    pub(crate) fn first_poll<T>(&mut self, anchor: Anchor, poll: impl FnOnce() -> T) -> T {
+        let _ended_even_by_a_panic = FirstPoll {
+            outer: (IN_CALL.replace(Some(self.latest)), ACKED_IN_CALL.take()),
+            issuer: self,
+            anchor,
+        };
+        poll()
+    }
+}
+
+struct FirstPoll<'a> {
+    issuer: &'a mut TicketIssuer,
+    anchor: Anchor,
+    /// A call can run another topology on its own thread, so the slots are put back as they were.
+    outer: (Option<TicketId>, Option<(Arc<TaskShared>, i64)>),
+}
+
+impl Drop for FirstPoll<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        IN_CALL.set(self.outer.0);
+        (self.issuer.spare, self.issuer.acked) = ACKED_IN_CALL.replace(self.outer.1.take()).unzip();
+        if self.issuer.acked.is_none() {
+            self.issuer.shared.open_ticket(self.anchor);
+        }
     }
 }
 
@@ -123,50 +238,37 @@ impl Anchors for &Ticket {}
 impl<'a, I: IntoIterator<Item = &'a Ticket>> Anchors for I {}
 
 pub(crate) mod sealed {
-    use super::{Arc, Ordering, Roots, TaskShared, Ticket};
+    use super::{Anchor, Arc, Root, TaskShared, Ticket};
 
     /// The task that emits.
     #[derive(Debug)]
     pub struct Parent<'a>(pub(crate) &'a Arc<TaskShared>);
 
     pub trait Adopt {
-        /// `false` when unsure.
-        fn has_at_most_one_root(&self) -> bool {
-            false
-        }
-
-        /// Counts one more child for each distinct root, and gives those roots.
-        fn adopt(self, emitter: Parent<'_>) -> Roots;
+        /// Counts a new tuple as a child of these inputs, and gives its root.
+        fn adopt(self, emitter: Parent<'_>) -> Option<Root>;
     }
 
     impl Adopt for &Ticket {
         #[inline]
-        fn has_at_most_one_root(&self) -> bool {
-            !matches!(self.roots, Roots::Many(_))
-        }
-
-        #[inline]
-        fn adopt(self, Parent(shared): Parent<'_>) -> Roots {
-            if !Arc::ptr_eq(&self.shared, shared) {
-                self.refuse_foreign_use();
-            }
-            self.children.fetch_add(1, Ordering::Relaxed);
-            self.roots.clone()
+        fn adopt(self, Parent(emitter): Parent<'_>) -> Option<Root> {
+            self.can_anchor_in(emitter)
+                .then(|| self.count_child())?
+                .root()
         }
     }
 
     impl<'a, I: IntoIterator<Item = &'a Ticket>> Adopt for I {
-        fn adopt(self, Parent(shared): Parent<'_>) -> Roots {
-            let roots: Roots = (self.into_iter())
-                .inspect(|ticket| {
-                    if !Arc::ptr_eq(&ticket.shared, shared) {
-                        ticket.refuse_foreign_use();
-                    }
-                })
-                .flat_map(|ticket| ticket.roots.iter().copied())
-                .collect();
-            shared.count_child(&roots);
-            roots
+        fn adopt(self, Parent(emitter): Parent<'_>) -> Option<Root> {
+            let mut tickets = Vec::from_iter(self);
+            tickets.retain(|ticket| ticket.can_anchor_in(emitter));
+            tickets.dedup_by_key(|ticket| ticket.anchor);
+            let parents = tickets.into_iter().map(Ticket::count_child);
+            match &*Vec::from_iter(parents.filter_map(Anchor::root)) {
+                [] => None,
+                [only] => Some(*only),
+                several => Some(emitter.transport()?.proxy(several)),
+            }
         }
     }
 }

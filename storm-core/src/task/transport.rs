@@ -9,7 +9,7 @@ use crate::channel::{Body, Gate, TaskId};
 /// Carries one task's output. No method may wait.
 pub trait Transport: Send + Sync + 'static {
     /// Takes a batch or a signal. Order must be kept for each stream and target. Every tuple of a
-    /// batch has been counted once for each of its roots, and whoever disposes of it subtracts
+    /// batch has been counted once in its tree, and whoever disposes of it subtracts
     /// that. While a guard of `gate` is held, the stream sends no more tuples.
     fn send(&self, outgoing: Outgoing, gate: &Gate);
 
@@ -17,12 +17,27 @@ pub trait Transport: Send + Sync + 'static {
     /// keeps its own.
     fn report(&self, deltas: AckDeltas);
 
+    /// Makes a root, with a count of 1, that stands for `parents`. The caller counts it as one
+    /// child of each. When its count reaches zero the transport takes that child back, and its
+    /// failure or renewal is theirs. It is called from any thread.
+    fn proxy(&self, parents: &[Root]) -> Root;
+
+    /// The roots of spouts that a bolt's root is or stands for, where the transport knows them.
+    fn trees_of(&self, root: Root) -> Vec<Root> {
+        vec![root]
+    }
+
     /// Starts the timeouts of a bolt's roots again. It is called from any thread.
     fn renew(&self, roots: &[Root]);
 
     /// Finds the components that hold a spout's trees, when those have timed out.
     fn locate(&self, _roots: &[Root]) -> HashMap<Root, Arc<str>> {
         HashMap::new()
+    }
+
+    /// Whether [`locate`](Self::locate) looks into this task, which then notes its current batch.
+    fn is_searched(&self) -> bool {
+        false
     }
 
     /// Hears that the task's statistics may have changed, whenever it flushes its output.

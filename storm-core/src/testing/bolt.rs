@@ -8,10 +8,10 @@ use std::time::Duration;
 use super::emits::outputs;
 use super::harness::TaskHarness;
 use super::{Emits, Fed, Outputs, stand_in};
-use crate::ack::{Anchor, Groups};
+use crate::ack::Anchor;
 use crate::api::Prototype;
 use crate::builder::{BoltDeclarer, BoltRef, StreamRef, TopologyBuilder};
-use crate::channel::{Attempt, Batch, Body, Gate, Message, Signal, TaskId};
+use crate::channel::{Attempt, Batch, Body, Gate, Message, SenderId, Signal, TaskId};
 use crate::error::Result;
 use crate::graph::DeadLetter;
 use crate::runtime::{BasicKind, Bolt};
@@ -33,9 +33,6 @@ pub struct BoltTest<B: Bolt<Kind>, Kind = BasicKind> {
     pub(super) attempts: Vec<Attempt>,
     kind: PhantomData<fn() -> Kind>,
 }
-
-/// A subscription of the bolt, by its index, and one of the tasks that send on it.
-type Sender = (usize, TaskId);
 
 impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     /// Prepares `bolt`, under the id `bolt` and with one task upstream.
@@ -139,7 +136,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     /// Waits until the bolt has no input left and no call in progress.
     pub async fn settle(&self) {
         let shared = self.harness.mailbox.shared();
-        let has_calls = || B::CONCURRENT && shared.tickets_out().0 > 0;
+        let has_calls = || B::CONCURRENT && shared.has_tickets_out();
         let is_at_rest = || !has_calls() && shared.meter().is_idle();
         let what = "the bolt's calls to return";
         self.harness.driver.parked_with(what, is_at_rest).await;
@@ -232,7 +229,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
             .tasks(self.harness.spec().inputs[input].source)
     }
 
-    pub(super) fn first_sender(&self) -> Sender {
+    pub(super) fn first_sender(&self) -> SenderId {
         assert!(
             self.harness.spec().inputs[0].conversion.is_none(),
             "the bolt's first stream is converted to its input: use `feed_from`"
@@ -240,7 +237,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         (0, self.tasks_of(0)[0])
     }
 
-    fn sender<T>(&self, stream: &StreamRef<T>, task_index: usize) -> Sender {
+    fn sender<T>(&self, stream: &StreamRef<T>, task_index: usize) -> SenderId {
         let wanted = self.harness.locate(stream);
         let mut inputs = self.harness.spec().inputs.iter();
         let input = inputs.position(|input| (input.source, input.stream) == wanted);
@@ -261,15 +258,15 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         }
     }
 
-    pub(super) fn deliver_tracked<T: Send + 'static>(&self, sender: Sender, tuple: T) -> Fed {
+    pub(super) fn deliver_tracked<T: Send + 'static>(&self, sender: SenderId, tuple: T) -> Fed {
         let fed = self.start_tree();
         self.deliver(sender, vec![(tuple, Anchor::one(fed.root))]);
         fed
     }
 
-    pub(super) fn deliver<T: Send + 'static>(&self, sender: Sender, records: Vec<(T, Anchor)>) {
+    pub(super) fn deliver<T: Send + 'static>(&self, sender: SenderId, records: Vec<(T, Anchor)>) {
         match self.harness.driver.end() {
-            None => self.post(sender, Body::Batch(Batch::new(records, Groups::default()))),
+            None => self.post(sender, Body::Batch(Batch::new(records))),
             Some(Ok(())) => panic!("the bolt was fed after its end"),
             Some(Err(error)) => panic!("the bolt was fed after its end: {error}"),
         }
@@ -283,11 +280,11 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         }
     }
 
-    pub(super) fn post_signal(&self, sender: Sender, signal: Signal) {
+    pub(super) fn post_signal(&self, sender: SenderId, signal: Signal) {
         self.post(sender, Body::Signal(signal));
     }
 
-    fn post(&self, (input, sender): Sender, body: Body) {
+    fn post(&self, (input, sender): SenderId, body: Body) {
         let message = Message {
             sender,
             input,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Fed;
 use super::harness::TaskHarness;
-use crate::ack::Roots;
+use crate::ack::Anchor;
 use crate::api::{Component, MakePort, Port};
 use crate::builder::StreamRef;
 use crate::channel::{Batch, TaskId};
@@ -107,15 +107,15 @@ impl<T: Tuple> Emits<T> {
             && let Some(unread) = log.streams.get_mut(self.stream)
             && let Some((batch, task)) = unread.pop()
         {
-            let (mut records, groups) = batch.into_parts::<T>();
+            let mut records = batch.into_records::<T>();
             let wanted = records.len().min(limit - emits.len());
             emits.extend(records.drain(..wanted).map(|(tuple, anchor)| Emit {
                 tuple,
-                roots: groups.owned_roots(anchor),
+                anchor,
                 task,
                 harness: self.harness.clone(),
             }));
-            unread.unpop(Batch::new(records, groups), task);
+            unread.unpop(Batch::new(records), task);
         }
         emits
     }
@@ -132,7 +132,7 @@ impl<T> fmt::Debug for Emits<T> {
 pub struct Emit<T> {
     /// The tuple.
     pub tuple: T,
-    pub(super) roots: Roots,
+    pub(super) anchor: Anchor,
     task: Option<TaskId>,
     harness: Arc<TaskHarness>,
 }
@@ -140,17 +140,24 @@ pub struct Emit<T> {
 impl<T> Emit<T> {
     /// The inputs that a bolt anchored it to, in the order that they were fed.
     pub fn anchors(&self) -> Vec<Fed> {
-        let roots = (self.roots.iter()).filter(|_| self.harness.spec().role == Role::Bolt);
+        let roots = match self
+            .anchor
+            .root()
+            .filter(|_| self.harness.spec().role == Role::Bolt)
+        {
+            Some(proxy) if proxy.is_proxy() => self.harness.recorder.log().parents[&proxy].clone(),
+            root => Vec::from_iter(root),
+        };
         let fed = |&root| Fed {
             harness: self.harness.clone(),
             root,
         };
-        roots.map(fed).collect()
+        roots.iter().map(fed).collect()
     }
 
     /// Whether it belongs to a tree: a spout gave it an id, or a bolt an anchor.
     pub fn is_tracked(&self) -> bool {
-        !self.roots.is_empty()
+        self.anchor != Anchor::NONE
     }
 
     /// The task that a direct emit named.

@@ -41,6 +41,7 @@ impl TaskHarness {
         let topology = builder.build()?;
         let layout = Layout::embedded(&topology.graph)?;
         let mut setup = TaskSetup::new("test", &topology, &layout, component, 0)?;
+        setup.settings.is_exhaustion_final = true;
         let spec = &topology.components()[component];
         for (stream, routes) in setup.routes.iter_mut().enumerate() {
             // Tuples name their direct targets, and dead letters are made only for a subscriber.

@@ -1,10 +1,10 @@
 //! The transport of a test: it keeps whatever the task sends.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::ack::{AckDeltas, Failure, Root};
+use crate::ack::{AckDeltas, Failure, Root, RootCounts};
 use crate::channel::{Batch, Body, Gate, GateGuard, TaskId};
 use crate::graph::Role;
 use crate::task::{Outgoing, Target, TaskEvent, Transport};
@@ -23,6 +23,9 @@ pub(super) struct Log {
     pub(super) streams: Vec<Unread>,
     /// A bolt's tracked inputs, by the number of their root.
     pub(super) inputs: Vec<Tree>,
+    counts: RootCounts<()>,
+    /// The inputs that each proxy of an emit stands for.
+    pub(super) parents: HashMap<Root, Vec<Root>>,
     pub(super) errors: Vec<String>,
     pub(super) is_ready: bool,
     is_unbounded: bool,
@@ -37,7 +40,6 @@ pub(super) struct Unread {
 
 #[derive(Debug)]
 pub(super) struct Tree {
-    count: i64,
     pub(super) outcome: Option<Result<(), Failure>>,
     pub(super) renewals: usize,
 }
@@ -62,11 +64,12 @@ impl Recorder {
 impl Log {
     pub(super) fn start_tree(&mut self) -> Root {
         self.inputs.push(Tree {
-            count: 1,
             outcome: None,
             renewals: 0,
         });
-        Root::new(self.inputs.len() as u64 - 1)
+        let root = Root::new(self.inputs.len() as u64 - 1);
+        self.counts.insert(root, 1, ());
+        root
     }
 
     pub(super) fn tree(&mut self, root: Root) -> &mut Tree {
@@ -79,12 +82,10 @@ impl Log {
         (self.streams.iter_mut()).for_each(|stream| stream.guard = None);
     }
 
-    fn add(&mut self, root: Root, delta: i64) {
-        let tree = self.tree(root);
-        tree.count = tree.count.wrapping_add(delta);
-        if tree.count == 0 {
-            tree.outcome.get_or_insert(Ok(()));
-        }
+    fn apply(&mut self, deltas: AckDeltas) {
+        self.counts.apply(deltas, |root, (), failure| {
+            self.inputs[root.number() as usize].outcome = Some(failure.map_or(Ok(()), Err));
+        });
     }
 }
 
@@ -117,8 +118,17 @@ impl Transport for Recorder {
         let mut log = self.log();
         if self.role == Role::Bolt {
             // Children are done at once, so a tree ends when the bolt has settled its input.
-            let roots = (0..batch.len()).flat_map(|index| batch.roots(index));
-            roots.for_each(|&root| log.add(root, -1));
+            let mut sent = AckDeltas::default();
+            for (root, run) in batch.runs() {
+                sent.add_to(root.into(), -(run.len() as i64));
+                if let Some(proxy) = root.filter(|root| root.is_proxy())
+                    && !log.parents.contains_key(&proxy)
+                {
+                    let parents = log.counts.parents_of(proxy);
+                    log.parents.insert(proxy, parents);
+                }
+            }
+            log.apply(sent);
         }
         let is_bounded = self.role == Role::Spout && !log.is_unbounded;
         let unread = &mut log.streams[outgoing.stream];
@@ -134,18 +144,18 @@ impl Transport for Recorder {
     }
 
     fn report(&self, deltas: AckDeltas) {
-        let mut log = self.log();
-        for (root, failure) in deltas.failures {
-            log.tree(root).outcome.get_or_insert(Err(failure));
-        }
-        for (root, delta) in deltas.sums {
-            log.add(root, delta);
-        }
+        self.log().apply(deltas);
+    }
+
+    fn proxy(&self, parents: &[Root]) -> Root {
+        self.log().counts.proxy(parents)
     }
 
     fn renew(&self, roots: &[Root]) {
         let mut log = self.log();
-        roots.iter().for_each(|&root| log.tree(root).renewals += 1);
+        for root in log.counts.inputs_of(roots.iter().copied()) {
+            log.tree(root).renewals += 1;
+        }
     }
 
     fn notify(&self, event: TaskEvent<'_>) {

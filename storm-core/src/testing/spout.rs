@@ -87,7 +87,7 @@ impl<S: Spout> SpoutTest<S> {
     /// Completes the tree of `emit`. Nothing happens if it is untracked or has had its outcome.
     pub async fn ack<T>(&mut self, emit: &Emit<T>) {
         let mut deltas = AckDeltas::default();
-        deltas.add_each(&emit.roots, -1);
+        deltas.add_to(emit.anchor, -1);
         self.report(deltas).await;
     }
 
@@ -100,7 +100,7 @@ impl<S: Spout> SpoutTest<S> {
     /// Fails the tree of `emit` for a reason of the test's choice.
     pub async fn fail_with<T>(&mut self, emit: &Emit<T>, failure: Failure) {
         let mut deltas = AckDeltas::default();
-        deltas.fail_each(&emit.roots, &failure);
+        deltas.fail(emit.anchor.root(), &failure);
         self.report(deltas).await;
     }
 

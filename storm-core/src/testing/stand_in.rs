@@ -1,11 +1,10 @@
 //! A source that exists only for the bolt under test to subscribe to.
 
-use std::fmt;
 use std::marker::PhantomData;
 
 use futures_core::Stream;
 
-use crate::api::{Component, MakePort, Port, Spout, SpoutCollector, TaskContext, VisitPort};
+use crate::api::{Spout, SpoutCollector, TaskContext, one_stream_component};
 use crate::builder::{SpoutDeclarer, TopologyBuilder};
 use crate::error::Result;
 use crate::tuple::Tuple;
@@ -22,18 +21,7 @@ pub fn stand_in<T: Tuple>(
 /// Takes the place of any component that has a stream of `T`. See [`stand_in`].
 pub struct StandIn<T>(PhantomData<fn() -> T>);
 
-#[diagnostic::do_not_recommend]
-impl<T: Tuple> Component for StandIn<T> {
-    type Streams<P: Port> = P::Of<T>;
-
-    fn make_streams<P: Port>(maker: &mut impl MakePort<P>) -> P::Of<T> {
-        maker.make("default")
-    }
-
-    fn visit_streams<P: Port>(stream: &mut P::Of<T>, visitor: &mut impl VisitPort<P>) {
-        visitor.visit::<T>(stream);
-    }
-}
+one_stream_component!(StandIn<T: Tuple>, "default": T);
 
 #[diagnostic::do_not_recommend]
 impl<T: Tuple> Spout for StandIn<T> {
@@ -46,11 +34,5 @@ impl<T: Tuple> Spout for StandIn<T> {
 
     async fn next(&mut self, (): (), _: &mut SpoutCollector<Self>) -> Result<()> {
         Ok(())
-    }
-}
-
-impl<T> fmt::Debug for StandIn<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StandIn").finish_non_exhaustive()
     }
 }

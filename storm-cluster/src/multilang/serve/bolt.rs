@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use storm_core::internal::{
-    AckDeltas, BatchWriter, Body, Gate, Mailbox, Message, Outgoing, Root, Roots, TaskEvent,
+    AckDeltas, BatchWriter, Body, Gate, Mailbox, Message, Outgoing, Root, RootCounts, TaskEvent,
     TaskSetup, Transport,
 };
-use storm_core::{Result, Text};
+use storm_core::{Failure, FailureKind, Result, Text};
 use tokio::runtime::Handle;
 
 use super::binding::{BoundInput, ComponentBinding};
@@ -53,16 +52,10 @@ pub(super) struct ShellBoltTransport {
 }
 
 struct UnansweredTuples {
-    open: HashMap<Root, UnansweredTuple>,
+    /// Each with Storm's id of the tuple, as JSON.
+    open: RootCounts<Text>,
     /// When the bolt last moved on, or was given work while it had none.
     progress: Instant,
-}
-
-struct UnansweredTuple {
-    /// Storm's id of the tuple, as JSON.
-    id: Text,
-    /// The input itself, and its children that have not been written.
-    count: i64,
 }
 
 /// Consecutive inputs of one sender and stream, which go to the executor as one batch.
@@ -92,7 +85,7 @@ impl ShellBoltTransport {
             writer,
             runtime: Handle::current(),
             unanswered: Mutex::new(UnansweredTuples {
-                open: HashMap::default(),
+                open: RootCounts::default(),
                 progress: Instant::now(),
             }),
         });
@@ -202,15 +195,13 @@ impl ShellBoltTransport {
                 batch: stream.codec.writer(&stream.fields, 16),
             }
         });
-        partial.batch.push_values(tuple, Roots::One(root))?;
+        partial.batch.push_values(tuple, Some(root))?;
         let mut unanswered = self.unanswered.lock();
         if unanswered.open.is_empty() {
             unanswered.progress = Instant::now();
         }
         let id = input.id.get().into();
-        unanswered
-            .open
-            .insert(root, UnansweredTuple { id, count: 1 });
+        unanswered.open.insert(root, 1, id);
         Ok(())
     }
 
@@ -235,31 +226,19 @@ impl ShellBoltTransport {
 }
 
 impl UnansweredTuples {
-    fn add(&mut self, root: Root, delta: i64, out: &mut Vec<u8>) {
-        if let Some(open) = self.open.get_mut(&root) {
-            open.count = open.count.wrapping_add(delta);
-            if open.count == 0 {
-                self.answer(root, "ack", out);
-            }
-        }
-    }
-
-    fn answer(&mut self, root: Root, command: &str, out: &mut Vec<u8>) {
-        if let Some(open) = self.open.remove(&root) {
-            put_answer(out, command, &open.id);
-        }
+    fn apply(&mut self, deltas: AckDeltas, out: &mut Vec<u8>) {
+        self.open.apply(deltas, |_, id, failure| {
+            put_answer(out, failure.map_or("ack", |_| "fail"), &id)
+        });
     }
 
     /// Storm's worker dies of an anchor that has been settled, so a failed one is left out.
-    fn put_anchors(&self, roots: &[Root], out: &mut Vec<u8>) {
+    fn put_anchors(&self, root: Option<Root>, out: &mut Vec<u8>) {
         out.extend_from_slice(br#""anchors":["#);
-        for (index, open) in roots
-            .iter()
-            .filter_map(|root| self.open.get(root))
-            .enumerate()
-        {
+        let inputs = self.open.inputs_of(root).into_iter();
+        for (index, id) in inputs.filter_map(|input| self.open.get(input)).enumerate() {
             out.extend((index > 0).then_some(b','));
-            out.extend_from_slice(open.id.as_bytes());
+            out.extend_from_slice(id.as_bytes());
         }
         out.extend_from_slice(b"],");
     }
@@ -287,36 +266,34 @@ impl Transport for ShellBoltTransport {
         );
         unanswered.progress = Instant::now();
         for index in 0..batch.len() {
-            let roots = batch.roots(index);
-            let anchors = |out: &mut _| unanswered.put_anchors(roots, out);
+            let (root, mut deltas) = (batch.root(index), AckDeltas::default());
+            let anchors = |out: &mut _| unanswered.put_anchors(root, out);
             match self
                 .encoder
                 .put(&mut out, route, (&*records, index), anchors)
             {
-                Ok(()) => roots
-                    .iter()
-                    .for_each(|&root| unanswered.add(root, -1, &mut out)),
+                Ok(()) => root.into_iter().for_each(|root| deltas.add(root, -1)),
                 Err(problem) => {
                     self.writer.log_and_report(&problem);
-                    (roots.iter()).for_each(|&root| unanswered.answer(root, "fail", &mut out));
+                    deltas.fail(root, &Failure::new(FailureKind::Failed));
                 }
             }
+            unanswered.apply(deltas, &mut out);
         }
         self.writer.put(&out, Some(gate));
     }
 
     fn report(&self, deltas: AckDeltas) {
         let (mut unanswered, mut out) = (self.unanswered.lock(), Vec::new());
-        for (root, _) in deltas.failures {
-            unanswered.answer(root, "fail", &mut out);
-        }
-        for (root, delta) in deltas.sums {
-            unanswered.add(root, delta, &mut out);
-        }
+        unanswered.apply(deltas, &mut out);
         if !out.is_empty() {
             unanswered.progress = Instant::now();
         }
         self.writer.put(&out, None);
+    }
+
+    fn proxy(&self, parents: &[Root]) -> Root {
+        self.unanswered.lock().open.proxy(parents)
     }
 
     /// The protocol cannot reset a timeout, but the request shows that the bolt is not stuck.

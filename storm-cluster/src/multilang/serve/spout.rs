@@ -98,9 +98,9 @@ impl Transport for ShellSpoutTransport {
         for index in 0..batch.len() {
             // With no ackers, Storm would ack an id at once, in the middle of our answer. Records
             // then have no roots, so no id is sent.
-            let roots = batch.roots(index);
+            let root = batch.root(index);
             let id = |out: &mut Vec<u8>| {
-                if let Some(root) = roots.first() {
+                if let Some(root) = root {
                     out.extend(format!(r#""id":"{}","#, root.number()).as_bytes());
                 }
             };
@@ -108,7 +108,7 @@ impl Transport for ShellSpoutTransport {
                 self.writer.log_and_report(&problem);
                 let failure = Failure::new(FailureKind::Failed).with_component(spec.id.clone());
                 let mut deltas = AckDeltas::default();
-                deltas.fail_each(roots, &failure.with_message(problem));
+                deltas.fail(root, &failure.with_message(problem));
                 self.mailbox.report(deltas);
             }
         }
@@ -118,6 +118,10 @@ impl Transport for ShellSpoutTransport {
     }
 
     fn report(&self, _: AckDeltas) {}
+
+    fn proxy(&self, _: &[Root]) -> Root {
+        unreachable!("a spout has no inputs to anchor to")
+    }
 
     fn renew(&self, _: &[Root]) {}
 

@@ -7,7 +7,7 @@ mod sent;
 mod tests;
 
 use storm_core::Failure;
-use storm_core::internal::Root;
+use storm_core::internal::{AckDeltas, Root};
 
 pub(super) use self::limit::SendLimit;
 pub(super) use self::open::OpenTuples;
@@ -21,12 +21,9 @@ pub(super) enum PackSharing {
     Untracked,
     /// Any tracked records.
     Shared,
-    /// Only records of the very same trees, whose fate it shares anyway.
+    /// Only records of the very same tree, whose fate it shares anyway.
     Alone,
 }
-
-/// How many records of a pack are in each tree. A tree may be listed more than once.
-pub(super) type RecordsByRoot = Vec<(Root, i64)>;
 
 pub(super) enum Tracker {
     Bolt(OpenTuples),
@@ -34,12 +31,14 @@ pub(super) enum Tracker {
 }
 
 impl Tracker {
-    /// For a record of these trees, that is about to be sent.
+    /// For a record of this tree, that is about to be sent.
     #[inline]
-    pub(super) fn sharing(&mut self, roots: &[Root], may_be_held: bool) -> PackSharing {
+    pub(super) fn sharing(&mut self, root: Option<Root>, may_be_held: bool) -> PackSharing {
+        let Some(root) = root else {
+            return PackSharing::Untracked;
+        };
         match self {
-            _ if roots.is_empty() => PackSharing::Untracked,
-            Self::Bolt(inputs) => inputs.sharing(roots),
+            Self::Bolt(inputs) => inputs.sharing(root),
             Self::Spout(_) if may_be_held => PackSharing::Alone,
             Self::Spout(pending) => pending.sharing(),
         }
@@ -61,42 +60,40 @@ impl Tracker {
         }
     }
 
-    /// Lets one Storm tuple go. `write` gets its ids and whether it is alone, and appends its
+    /// Lets one Storm tuple go. `records` takes each of its records from the count of its tree.
+    /// `write` gets its ids and whether it is alone, and appends its
     /// frame; the acks that this brings about follow it.
     pub(super) fn dispatch(
         &mut self,
-        records_by_root: &mut RecordsByRoot,
+        records: AckDeltas,
         sharing: PackSharing,
         out: &mut Vec<u8>,
         write: impl FnOnce(&[u64], bool, &mut Vec<u8>),
     ) {
         match self {
-            _ if records_by_root.is_empty() => write(&[], false, out),
+            _ if records.is_empty() => write(&[], false, out),
             Self::Bolt(inputs) => {
                 write(
-                    inputs.anchors(records_by_root),
+                    &inputs.anchors(&records),
                     sharing == PackSharing::Alone,
                     out,
                 );
-                for (root, records) in records_by_root.drain(..) {
-                    inputs.add(root, -records, out);
-                }
+                inputs.apply(records, out);
             }
             Self::Spout(pending) => {
-                // A record without neighbours stays so, and then its outcome is its own.
-                let alone = sharing == PackSharing::Alone || records_by_root.len() == 1;
-                let room = RecordsByRoot::with_capacity(records_by_root.len());
-                let id = pending.insert(std::mem::replace(records_by_root, room), alone);
+                let (id, alone) = pending.insert(records, sharing == PackSharing::Alone);
                 write(&[id], alone, out);
             }
         }
     }
 
-    /// Fails the trees of a record that cannot be sent.
-    pub(super) fn refuse(&mut self, roots: &[Root], failure: &Failure, out: &mut Vec<u8>) {
+    /// Fails the tree of a record that cannot be sent.
+    pub(super) fn refuse(&mut self, root: Option<Root>, failure: &Failure, out: &mut Vec<u8>) {
+        let mut deltas = AckDeltas::default();
+        deltas.fail(root, failure);
         match self {
-            Self::Bolt(inputs) => roots.iter().for_each(|&root| inputs.fail(root, out)),
-            Self::Spout(pending) => pending.refuse(roots, failure),
+            Self::Bolt(inputs) => inputs.apply(deltas, out),
+            Self::Spout(pending) => (pending.tell_spout)(deltas),
         }
     }
 }

@@ -1,23 +1,19 @@
 //! The Storm tuples that a bolt has not answered yet. Each is one root, named by its id.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use storm_core::internal::{AckDeltas, Root};
+use storm_core::internal::{AckDeltas, Root, RootCounts};
 use tokio::time::Instant;
 
-use super::{PackSharing, RecordsByRoot};
+use super::PackSharing;
 use crate::worker::wire::frame::Outbound;
 
 pub(in crate::worker) struct OpenTuples {
-    open: BTreeMap<u64, OpenTuple>,
+    open: RootCounts<OpenTuple>,
     timeout: Duration,
-    anchors: Vec<u64>,
 }
 
 struct OpenTuple {
-    /// Its unfinished records, and their children that have not been written out.
-    count: i64,
     alone: bool,
     /// When it arrived, or its timeout was last reset.
     fresh_at: Instant,
@@ -28,63 +24,51 @@ struct OpenTuple {
 impl OpenTuples {
     pub(in crate::worker) fn new(message_timeout: Duration) -> Self {
         Self {
-            open: BTreeMap::new(),
+            open: RootCounts::default(),
             timeout: message_timeout,
-            anchors: Vec::new(),
         }
     }
 
     pub(in crate::worker) fn insert(&mut self, id: u64, records: usize, alone: bool) {
         let input = OpenTuple {
-            count: records as i64,
             alone,
             fresh_at: Instant::now(),
             advanced: false,
         };
-        self.open.insert(id, input);
+        self.open.insert(Root::new(id), records, input);
     }
 
     pub(in crate::worker) fn apply(&mut self, deltas: AckDeltas, out: &mut Vec<u8>) {
-        for (root, _) in deltas.failures {
-            self.fail(root, out);
-        }
-        for (root, delta) in deltas.sums {
-            self.add(root, delta, out);
-        }
-    }
-
-    pub(super) fn add(&mut self, root: Root, delta: i64, out: &mut Vec<u8>) {
-        let id = root.number();
-        if let Some(input) = self.open.get_mut(&id) {
-            input.count = input.count.wrapping_add(delta);
-            input.advanced |= delta < 0;
-            if input.count == 0 {
-                self.open.remove(&id);
-                Outbound::Ack(id).put(out);
+        let advanced = deltas.sums.iter().filter(|sum| sum.delta < 0);
+        for root in advanced.flat_map(|sum| sum.roots()) {
+            if let Some(input) = self.open.get_mut(root) {
+                input.advanced = true;
             }
         }
+        self.open.apply(deltas, |root, _, failure| match failure {
+            None => Outbound::Ack(root.number()).put(out),
+            Some(_) => Outbound::Fail(root.number()).put(out),
+        });
     }
 
-    pub(super) fn fail(&mut self, root: Root, out: &mut Vec<u8>) {
-        if self.open.remove(&root.number()).is_some() {
-            Outbound::Fail(root.number()).put(out);
-        }
+    pub(in crate::worker) fn proxy(&mut self, parents: &[Root]) -> Root {
+        self.open.proxy(parents)
     }
 
     pub(in crate::worker) fn fail_all(&mut self, out: &mut Vec<u8>) {
-        for id in std::mem::take(&mut self.open).into_keys() {
-            Outbound::Fail(id).put(out);
+        for (root, _) in std::mem::take(&mut self.open).iter_mut() {
+            Outbound::Fail(root.number()).put(out);
         }
     }
 
     /// Many records may ask for one tuple, and each reset costs Storm a message for each root.
     pub(in crate::worker) fn renew(&mut self, roots: &[Root], out: &mut Vec<u8>) {
         let now = Instant::now();
-        for id in roots.iter().map(|root| root.number()) {
-            if let Some(input) = self.open.get_mut(&id)
+        for root in self.open.inputs_of(roots.iter().copied()) {
+            if let Some(input) = self.open.get_mut(root)
                 && now - input.fresh_at >= self.timeout / 50
             {
-                input.reset(id, now, out);
+                input.reset(root.number(), now, out);
             }
         }
     }
@@ -93,9 +77,9 @@ impl OpenTuples {
     /// worked through must not time out.
     pub(in crate::worker) fn renew_advancing(&mut self, out: &mut Vec<u8>) {
         let now = Instant::now();
-        for (&id, input) in &mut self.open {
+        for (root, input) in self.open.iter_mut() {
             if input.advanced && !input.alone && now - input.fresh_at >= self.timeout / 4 {
-                input.reset(id, now, out);
+                input.reset(root.number(), now, out);
             }
         }
     }
@@ -105,30 +89,35 @@ impl OpenTuples {
     }
 
     /// Whether a tuple has been here so long that its trees have timed out for certain.
-    pub(in crate::worker) fn any_overdue(&self) -> bool {
+    pub(in crate::worker) fn any_overdue(&mut self) -> bool {
         let now = Instant::now();
-        (self.open.values()).any(|input| now - input.fresh_at > self.timeout * 2)
+        (self.open.iter_mut()).any(|(_, input)| now - input.fresh_at > self.timeout * 2)
     }
 
-    pub(super) fn sharing(&self, roots: &[Root]) -> PackSharing {
-        let inputs = roots
-            .iter()
-            .filter_map(|root| self.open.get(&root.number()));
-        match inputs.map(|input| input.alone).max() {
+    pub(super) fn sharing(&self, root: Root) -> PackSharing {
+        let is_alone = |root| self.open.get(root).map(|input| input.alone);
+        let alone = match root.is_proxy() {
+            true => self
+                .open
+                .inputs_of([root])
+                .into_iter()
+                .filter_map(is_alone)
+                .max(),
+            false => is_alone(root),
+        };
+        match alone {
             None => PackSharing::Untracked,
             Some(false) => PackSharing::Shared,
             Some(true) => PackSharing::Alone,
         }
     }
 
-    /// The distinct ids of `records_by_root`. Storm would cancel out an anchor that is named twice.
-    pub(super) fn anchors(&mut self, records_by_root: &RecordsByRoot) -> &[u64] {
-        self.anchors.clear();
-        let ids = records_by_root.iter().map(|(root, _)| root.number());
-        (self.anchors).extend(ids.filter(|id| self.open.contains_key(id)));
-        self.anchors.sort_unstable();
-        self.anchors.dedup();
-        &self.anchors
+    /// The distinct ids of a pack's inputs. Storm would cancel out an anchor that is named twice.
+    pub(super) fn anchors(&self, sent: &AckDeltas) -> Vec<u64> {
+        let inputs = self
+            .open
+            .inputs_of(sent.sums.iter().flat_map(|sum| sum.roots()));
+        inputs.into_iter().map(Root::number).collect()
     }
 }
 

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use slab::Slab;
-use storm_core::internal::{AckDeltas, Root};
+use storm_core::internal::AckDeltas;
 use storm_core::{Failure, FailureKind};
 use tokio::time::Instant;
 
-use super::{PackSharing, RecordsByRoot, SendLimit};
+use super::{PackSharing, SendLimit};
 use crate::worker::wire::frame::TupleOutcome;
 
 pub(in crate::worker) struct SentTuples {
@@ -16,11 +16,13 @@ pub(in crate::worker) struct SentTuples {
     limit: SendLimit,
     alone_span: Duration,
     isolation: Option<IsolationPeriod>,
-    tell_spout: Box<dyn Fn(AckDeltas) + Send>,
+    pub(super) tell_spout: Box<dyn Fn(AckDeltas) + Send>,
 }
 
 struct SentTuple {
-    records_by_root: RecordsByRoot,
+    /// What its ack means for the trees of its records.
+    ack: AckDeltas,
+    records: usize,
     alone: bool,
     at: Instant,
 }
@@ -68,38 +70,31 @@ impl SentTuples {
         self.limit.has_room()
     }
 
-    /// Gives the tuple's message id.
-    pub(super) fn insert(&mut self, records_by_root: RecordsByRoot, alone: bool) -> u64 {
-        self.limit.sent(records_by_root.len());
-        let at = Instant::now();
-        self.sent.insert(SentTuple {
-            records_by_root,
+    /// Gives the tuple's message id, and whether it is alone.
+    pub(super) fn insert(&mut self, ack: AckDeltas, alone: bool) -> (u64, bool) {
+        let records = ack.sums.iter().map(|sum| sum.length as usize).sum();
+        // A record without neighbours stays so, and then its outcome is its own.
+        let (alone, at) = (alone || records == 1, Instant::now());
+        self.limit.sent(records);
+        (
+            self.sent.insert(SentTuple {
+                ack,
+                records,
+                alone,
+                at,
+            }) as u64,
             alone,
-            at,
-        }) as u64
-    }
-
-    pub(super) fn refuse(&mut self, roots: &[Root], failure: &Failure) {
-        let mut deltas = AckDeltas::default();
-        deltas.fail_each(roots, failure);
-        (self.tell_spout)(deltas);
+        )
     }
 
     pub(in crate::worker) fn resolve(&mut self, id: u64, outcome: TupleOutcome) {
-        let Some(mut sent) = self.sent.try_remove(id as usize) else {
+        let Some(sent) = self.sent.try_remove(id as usize) else {
             return;
         };
-        let records = sent.records_by_root.len();
+        let records = sent.records;
         self.limit.answered(records, outcome, sent.at);
-        let mut deltas = AckDeltas::default();
         let kind = match outcome {
-            TupleOutcome::Acked => {
-                sent.records_by_root
-                    .iter_mut()
-                    .for_each(|(_, count)| *count *= -1);
-                deltas.sums = sent.records_by_root;
-                return (self.tell_spout)(deltas);
-            }
+            TupleOutcome::Acked => return (self.tell_spout)(sent.ack),
             TupleOutcome::Failed if sent.alone => FailureKind::Unknown,
             TupleOutcome::TimedOut if sent.alone => FailureKind::TimedOut,
             TupleOutcome::Failed | TupleOutcome::TimedOut => {
@@ -111,12 +106,10 @@ impl SentTuples {
                 FailureKind::PackFailed
             }
         };
-        let failure = Failure::new(kind);
-        let failures = sent
-            .records_by_root
-            .iter()
-            .map(|&(root, _)| (root, failure.clone()));
-        deltas.failures.extend(failures);
+        let (failure, mut deltas) = (Failure::new(kind), AckDeltas::default());
+        for root in sent.ack.sums.iter().flat_map(|sum| sum.roots()) {
+            deltas.fail(Some(root), &failure);
+        }
         (self.tell_spout)(deltas);
     }
 }

@@ -18,13 +18,10 @@ fn frames(frames: &[Outbound<'_>]) -> Vec<u8> {
     bytes
 }
 
-fn sums(sums: &[(u64, i64)]) -> RecordsByRoot {
-    (sums.iter().map(|&(id, sum)| (Root::new(id), sum))).collect()
-}
-
 fn deltas(entries: &[(u64, i64)]) -> AckDeltas {
-    let (sums, failures) = (sums(entries), Vec::new());
-    AckDeltas { sums, failures }
+    let mut deltas = AckDeltas::default();
+    (entries.iter()).for_each(|&(id, delta)| deltas.add(Root::new(id), delta));
+    deltas
 }
 
 /// Gives the ids and the mark of the tuple.
@@ -35,7 +32,9 @@ fn dispatch(
 ) -> (Vec<u64>, bool) {
     let mut seen = None;
     tracker.dispatch(
-        &mut sums(records_by_root),
+        deltas(&Vec::from_iter(
+            records_by_root.iter().map(|&(id, records)| (id, -records)),
+        )),
         PackSharing::Shared,
         out,
         |ids, alone, out| {
@@ -69,16 +68,20 @@ fn a_failed_input_is_answered_once_and_anchors_nothing() {
     let (mut inputs, mut out) = (OpenTuples::new(TIMEOUT), Vec::new());
     inputs.insert(1, 2, false);
     inputs.insert(2, 1, true);
-    assert_eq!(
-        inputs.sharing(&[Root::new(1), Root::new(2)]),
-        PackSharing::Alone
+    let both = inputs.proxy(&[Root::new(1), Root::new(2)]);
+    assert_eq!(inputs.sharing(both), PackSharing::Alone);
+    let failures = vec![(Root::new(1), Failure::new(FailureKind::Failed)); 2];
+    inputs.apply(
+        AckDeltas {
+            failures,
+            sums: Vec::new(),
+        },
+        &mut out,
     );
-    inputs.fail(Root::new(1), &mut out);
-    inputs.fail(Root::new(1), &mut out);
     inputs.apply(deltas(&[(1, -2)]), &mut out);
     assert_eq!(out, frames(&[Outbound::Fail(1)]));
-    assert_eq!(inputs.sharing(&[Root::new(1)]), PackSharing::Untracked);
-    assert_eq!(inputs.anchors(&sums(&[(1, 1), (2, 1)])), [2]);
+    assert_eq!(inputs.sharing(Root::new(1)), PackSharing::Untracked);
+    assert_eq!(inputs.anchors(&deltas(&[(1, -1), (2, -1)])), [2]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -117,13 +120,13 @@ fn resolve(tracker: &mut Tracker, id: u64, outcome: TupleOutcome) {
 #[tokio::test(start_paused = true)]
 async fn records_go_alone_after_a_pack_has_failed() {
     let (mut tracker, told) = spout(SendLimit::fixed(100));
-    let sharing = |tracker: &mut Tracker| tracker.sharing(&[Root::new(0)], false);
+    let sharing = |tracker: &mut Tracker| tracker.sharing(Some(Root::new(0)), false);
     let kinds =
         |deltas: AckDeltas| Vec::from_iter(deltas.failures.iter().map(|(_, why)| why.kind()));
     let [good, bad, single] = [2, 2, 1].map(|records| send(&mut tracker, records));
 
     resolve(&mut tracker, good, TupleOutcome::Acked);
-    assert_eq!(told.recv().unwrap().sums, sums(&[(0, -1), (1, -1)]));
+    assert_eq!(told.recv().unwrap().sums, deltas(&[(0, -1), (1, -1)]).sums);
     resolve(&mut tracker, single, TupleOutcome::TimedOut);
     assert_eq!(kinds(told.recv().unwrap()), [FailureKind::TimedOut]);
     assert_eq!(sharing(&mut tracker), PackSharing::Shared);

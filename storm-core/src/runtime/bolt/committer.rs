@@ -1,6 +1,5 @@
 //! Commits a task's state in the background, and acks the inputs that each commit covers.
 
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -8,13 +7,14 @@ use futures_core::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::outputs::BoltOutbox;
-use crate::ack::{AckDeltas, Root};
+use super::pending_inputs::PendingInputs;
+use crate::ack::Anchor;
 use crate::api::State;
 use crate::error::{Error, Result};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::task::{Task, TaskExit, TaskResult};
 use crate::store::{Change, Contents, Kept, Session, StateKey, StateValue};
-use crate::task::TaskShared;
+
 use crate::unwind::catch;
 
 /// A lull this long starts a commit early. The spouts may be waiting at max pending.
@@ -26,7 +26,9 @@ pub(crate) struct StateCommitter<K, V> {
     pub(crate) state: State<K, V>,
     task: Task,
     /// The inputs whose changes are only in memory.
-    held: Held,
+    held: PendingInputs,
+    /// The inputs whose changes are in the commit that is under way.
+    committing: PendingInputs,
     commit: Commit,
     /// Set while anything waits for a commit.
     interval: Deadline,
@@ -37,8 +39,8 @@ pub(crate) struct StateCommitter<K, V> {
 
 enum Commit {
     Idle(Session),
-    Writing(BoxFuture<'static, Result<Session>>, Held),
-    Written(Result<Session>, Held),
+    Writing(BoxFuture<'static, Result<Session>>),
+    Written(Result<Session>),
     Broken,
 }
 
@@ -54,7 +56,8 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
         Ok(Self {
             state: State::loaded(entries),
             task: task.clone(),
-            held: Held::new(task),
+            held: PendingInputs::new(task)?,
+            committing: PendingInputs::new(task)?,
             commit: Commit::Idle(session),
             interval: Deadline::default(),
             lull: Deadline::default(),
@@ -65,24 +68,28 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
 
     /// Leaves an input of the subscription `input` open until the next commit is done.
     #[inline(always)]
-    pub(crate) fn hold(&mut self, roots: &[Root], input: usize) {
-        self.held.acks.add_each(roots, -1);
-        self.held.counts[input] += 1;
+    pub(crate) fn hold(&mut self, anchor: Anchor, input: usize) {
+        self.held.add(anchor, input);
         self.has_new_input = true;
     }
 
     pub(crate) fn is_due(&mut self) -> bool {
-        if let Commit::Writing(commit, _) = &mut self.commit
+        self.is_commit_due()
+            | self.held.is_renewal_due(&self.task)
+            | self.committing.is_renewal_due(&self.task)
+    }
+
+    fn is_commit_due(&mut self) -> bool {
+        if let Commit::Writing(commit) = &mut self.commit
             && let Poll::Ready(result) = commit.as_mut().poll(&mut self.task.poll_context())
-            && let Commit::Writing(_, held) = std::mem::replace(&mut self.commit, Commit::Broken)
         {
-            self.commit = Commit::Written(result, held);
+            self.commit = Commit::Written(result);
         }
         let is_wanted = self.wants_commit();
         match self.commit {
             Commit::Idle(_) => is_wanted,
-            Commit::Written(..) => true,
-            Commit::Writing(..) | Commit::Broken => false,
+            Commit::Written(_) => true,
+            Commit::Writing(_) | Commit::Broken => false,
         }
     }
 
@@ -100,14 +107,16 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
 
     /// Acks what has been committed, or starts a commit. It does nothing unless that is due.
     pub(crate) fn run_due_work(&mut self, outbox: &mut BoltOutbox) -> TaskResult {
-        if !self.is_due() {
+        self.held.renew_if_due();
+        self.committing.renew_if_due();
+        if !self.is_commit_due() {
             return Ok(());
         }
         self.commit = match std::mem::replace(&mut self.commit, Commit::Broken) {
             Commit::Idle(session) => self.start_commit(session).map_err(TaskExit::Fatal)?,
-            Commit::Written(result, held) => {
+            Commit::Written(result) => {
                 let session = result.map_err(TaskExit::Fatal)?;
-                held.ack(&self.task, &mut outbox.sends.deltas);
+                self.committing.release_all(&mut outbox.sends.deltas);
                 Commit::Idle(session)
             }
             other => other,
@@ -117,15 +126,15 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
 
     fn start_commit(&mut self, mut session: Session) -> Result<Commit> {
         let changes = encoded(|| self.state.take_changes())?;
-        let held = std::mem::replace(&mut self.held, Held::new(&self.task));
+        std::mem::swap(&mut self.held, &mut self.committing);
         self.interval.clear();
         self.lull.clear();
         self.is_overdue = false;
         if changes.is_empty() {
-            return Ok(Commit::Written(Ok(session), held));
+            return Ok(Commit::Written(Ok(session)));
         }
         let commit = async move { session.commit(changes).await.map(|()| session) };
-        Ok(Commit::Writing(Box::pin(commit), held))
+        Ok(Commit::Writing(Box::pin(commit)))
     }
 
     /// `false` while the store is a whole interval behind, so that held inputs do not pile up.
@@ -135,10 +144,7 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
 
     /// Whether any input waits for a commit.
     pub(crate) fn is_working(&self) -> bool {
-        match &self.commit {
-            Commit::Writing(_, held) | Commit::Written(_, held) if !held.is_empty() => true,
-            _ => !self.held.is_empty(),
-        }
+        !self.held.is_empty() || !self.committing.is_empty()
     }
 
     /// Commits what was changed without an input, at the task's end. After a halt that left inputs
@@ -149,8 +155,8 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
         }
         let mut session = match std::mem::replace(&mut self.commit, Commit::Broken) {
             Commit::Idle(session) => session,
-            Commit::Writing(commit, _) => commit.await?,
-            Commit::Written(result, _) => result?,
+            Commit::Writing(commit) => commit.await?,
+            Commit::Written(result) => result?,
             Commit::Broken => return Ok(()),
         };
         match encoded(|| self.state.take_changes())? {
@@ -170,53 +176,4 @@ pub(crate) fn encoded<E: std::fmt::Display>(
         Err(panic) => format!("panicked: {}", panic.0),
     };
     Err(Error::from(problem).context("encoding state").fatal())
-}
-
-/// Open inputs, as runs of one root.
-struct Held {
-    shared: Arc<TaskShared>,
-    acks: AckDeltas,
-    /// For each subscription.
-    counts: Vec<u64>,
-}
-
-impl Held {
-    fn new(task: &Task) -> Self {
-        Self {
-            shared: task.shared.clone(),
-            acks: AckDeltas::default(),
-            counts: vec![0; task.setup.spec().inputs.len()],
-        }
-    }
-
-    fn is_empty(&self) -> bool {
-        self.counts.iter().all(|&count| count == 0)
-    }
-
-    fn roots(&self) -> Vec<Root> {
-        self.acks.sums.iter().map(|(root, _)| *root).collect()
-    }
-
-    fn ack(mut self, task: &Task, deltas: &mut AckDeltas) {
-        if task.setup.settings.debug {
-            self.shared.log_settlement(&self.roots(), None);
-        }
-        deltas.append(&mut self.acks);
-        for (input, count) in self.counts.drain(..).enumerate() {
-            self.shared.meter().inputs[input].acked += count;
-        }
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        if self.is_empty() {
-            return;
-        }
-        let failure = self.shared.reason_for_drop();
-        self.shared.fail(&self.roots(), &failure);
-        for (counts, &count) in self.shared.meter().inputs.iter_mut().zip(&self.counts) {
-            (0..count).for_each(|_| counts.fail(failure.kind()));
-        }
-    }
 }

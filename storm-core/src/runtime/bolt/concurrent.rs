@@ -2,18 +2,21 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::anchored::{CallSite, Handler, call_anchored};
 use super::basic::AutoAck;
 use super::inputs::Inputs;
 use super::operator::Operator;
-use super::outputs::{BoltOutbox, anchor_to, take_children};
+use super::outputs::BoltOutbox;
 use super::{outputs, task};
+use crate::ack::Anchor;
 use crate::api::{
     Basic, BasicBolt, Collector, Component, ConcurrentBolt, MakePort, Output, Port, TaskContext,
     VisitPort,
@@ -23,7 +26,6 @@ use crate::runtime::launcher::{Bolt, ConcurrentKind, Factory, Launcher};
 use crate::runtime::task::{Task, TaskExit, TaskResult};
 use crate::task::Ticket;
 use crate::tuple::Tuple;
-use crate::unwind::catch_async;
 
 impl<B: ConcurrentBolt> Bolt<ConcurrentKind> for B {
     type Input = B::Input;
@@ -83,24 +85,18 @@ impl<B: ConcurrentBolt> Operator for Concurrent<B> {
         out: &mut Self::Out,
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
-        let Inputs {
-            records,
-            groups,
-            input,
-            ..
-        } = inputs;
+        let Inputs { records, input, .. } = inputs;
         let task = &outbox.sends.task;
         for (tuple, anchor) in records
             .by_ref()
             .take(limit.min(self.limit - self.calls.len()))
         {
-            let roots = groups.owned_roots(anchor);
-            let mut out = self
+            let out = self
                 .spare_collectors
                 .pop()
                 .unwrap_or_else(|| detach::<B>(out));
-            anchor_to::<B>(&mut out, &roots);
-            let ticket = Ticket::issue(&task.shared, roots, *input);
+
+            let ticket = Ticket::open(&task.shared, anchor, *input);
             let call =
                 call(self.bolt.clone(), tuple, *input, ticket, out, task.clone()).in_current_span();
             if task.setup.spec().blocking {
@@ -153,17 +149,62 @@ async fn call<B: ConcurrentBolt>(
     task: Task,
 ) -> (Collector<B>, TaskResult) {
     let start = Instant::now();
-    let called = catch_async(async { bolt.execute(tuple, &mut out).await }).await;
+    let (inputs, mut site) = (
+        std::iter::once((tuple, ticket.anchor())),
+        OwnTask::default(),
+    );
+    let called = call_anchored(&mut Shared(&*bolt), inputs, &mut out, &mut site).await;
     task.shared.meter().inputs[input].time(start.elapsed(), 1);
-    match task.split_result(called) {
-        Ok(()) => {
-            ticket.ack_with_children(take_children::<B>(&mut out));
-            (out, Ok(()))
-        }
-        Err((failure, step)) => {
-            ticket.fail_as(failure);
-            (out, step)
-        }
+    let Err(failed) = called else {
+        ticket.ack_with_children(site.children);
+        return (out, Ok(()));
+    };
+    let (failure, next) = task.report_failure(failed.cause);
+    ticket.fail_as(failure);
+    (out, next)
+}
+
+struct Shared<'a, B>(&'a B);
+
+impl<B: ConcurrentBolt> Handler<B::Input> for Shared<'_, B> {
+    type Bolt = B;
+    type Port = Basic;
+
+    fn call(
+        &mut self,
+        input: B::Input,
+        _: Anchor,
+        out: &mut Collector<B>,
+    ) -> impl Future<Output = Result<()>> + Send {
+        self.0.execute(input, out)
+    }
+
+    fn settle(&mut self, _: Anchor) -> i64 {
+        0
+    }
+}
+
+/// The site of a call that is a tokio task of its own. Its ticket keeps the tree open.
+#[derive(Default)]
+struct OwnTask {
+    children: i64,
+}
+
+impl CallSite for OwnTask {
+    fn waker(&self) -> Waker {
+        // `finish` polls again at once, with the waker of the call's own task.
+        Waker::noop().clone()
+    }
+
+    fn count(&mut self, _: Anchor, delta: i64) {
+        self.children += delta;
+    }
+
+    fn finish<'a>(
+        &'a mut self,
+        call: Pin<&'a mut (dyn Future<Output = Result<()>> + Send + 'a)>,
+    ) -> impl Future<Output = Result<()>> + Send {
+        call
     }
 }
 

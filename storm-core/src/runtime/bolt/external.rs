@@ -43,8 +43,7 @@ impl<B: ExternalBolt> Operator for External<B> {
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
         for (tuple, anchor) in inputs.records.by_ref().take(limit) {
-            let roots = inputs.groups.owned_roots(anchor);
-            let ticket = Ticket::issue(&outbox.sends.task.shared, roots, inputs.input);
+            let ticket = Ticket::open(&outbox.sends.task.shared, anchor, inputs.input);
             self.0.accept(inputs.input, inputs.sender, tuple, ticket);
             if !self.0.has_room() {
                 break;

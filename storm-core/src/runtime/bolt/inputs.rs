@@ -2,25 +2,47 @@
 
 use std::vec;
 
+use super::anchored::{FailedCall, Handler, Outputs, call_anchored};
 use super::outputs::BoltOutbox;
-use crate::ack::{FailureKind, Groups, Record, Root};
+use crate::ack::{Anchor, Failure, FailureKind, Record};
 use crate::channel::{Batch, TaskId};
 use crate::graph::{Conversion, InputKey};
+use crate::runtime::task::TaskResult;
 
 /// It outlives the bolt, so a panic does not cost the rest of the batch.
 pub(crate) struct Inputs<T> {
     pub(crate) records: vec::IntoIter<Record<T>>,
-    pub(crate) groups: Groups,
     /// The index of the subscription that the batch came by.
     pub(crate) input: usize,
     pub(crate) sender: TaskId,
 }
 
-impl<T: 'static> Inputs<T> {
+/// How the calls of one chunk went.
+pub(crate) struct Executed {
+    pub(crate) succeeded: u64,
+    /// Of the last call. Its tree has been failed with it.
+    pub(crate) failure: Option<(Anchor, Failure)>,
+    pub(crate) next: TaskResult,
+}
+
+impl Executed {
+    /// Counts the failure in the statistics, for a bolt whose inputs have no ticket to do so.
+    pub(crate) fn count_failure(self, input: usize, outbox: &BoltOutbox) -> TaskResult {
+        if let Some((anchor, failure)) = &self.failure {
+            outbox
+                .sends
+                .task
+                .shared
+                .count_failed(*anchor, input, failure);
+        }
+        self.next
+    }
+}
+
+impl<T: Send + 'static> Inputs<T> {
     pub(crate) fn none() -> Self {
         Self {
             records: Vec::new().into_iter(),
-            groups: Groups::default(),
             input: 0,
             sender: TaskId::from(0),
         }
@@ -28,8 +50,7 @@ impl<T: 'static> Inputs<T> {
 
     /// Converts a batch to the bolt's input. A tuple that cannot be converted fails alone.
     pub(crate) fn of(batch: Batch, input: usize, sender: TaskId, outbox: &mut BoltOutbox) -> Self {
-        let (records, groups) = convert(batch, input, outbox, |_| {});
-        Self::current_batch(records, groups, input, sender, outbox)
+        Self::current(convert(batch, input, outbox, |_| {}), input, sender, outbox)
     }
 
     /// The same inputs, all under one key.
@@ -39,31 +60,89 @@ impl<T: 'static> Inputs<T> {
             .map(|(tuple, anchor)| ((key.clone(), tuple), anchor));
         Inputs {
             records: Vec::from_iter(records).into_iter(),
-            groups: self.groups,
             input: self.input,
             sender: self.sender,
         }
     }
 
-    fn current_batch(
-        records: Vec<Record<T>>,
-        groups: Groups,
-        input: usize,
-        sender: TaskId,
-        outbox: &BoltOutbox,
-    ) -> Self {
-        let anchors = records.iter().map(|(_, anchor)| *anchor);
-        outbox.sends.task.shared.set_current_batch(anchors, &groups);
+    fn current(records: Vec<Record<T>>, input: usize, sender: TaskId, outbox: &BoltOutbox) -> Self {
+        let task = &outbox.sends.task;
+        if task.transport.is_searched() {
+            task.shared
+                .set_current_batch(records.iter().map(|(_, anchor)| *anchor));
+        }
         Self {
             records: records.into_iter(),
-            groups,
             input,
             sender,
         }
     }
+
+    pub(crate) fn next_anchor(&self) -> Anchor {
+        (self.records.as_slice().first()).map_or(Anchor::NONE, |(_, anchor)| *anchor)
+    }
+
+    /// Calls `handler` for at least one and at most `limit` inputs.
+    pub(crate) async fn execute<H: Handler<T>>(
+        &mut self,
+        handler: &mut H,
+        limit: usize,
+        out: &mut Outputs<H, T>,
+        outbox: &mut BoltOutbox,
+    ) -> Executed {
+        let waiting = self.records.len();
+        let chunk = Chunk {
+            records: std::mem::take(&mut self.records),
+            rest: waiting.saturating_sub(limit),
+            owner: &mut self.records,
+        };
+        let called = call_anchored(handler, chunk, out, outbox).await;
+        let succeeded = (waiting - self.records.len() - usize::from(called.is_err())) as u64;
+        let Err(FailedCall { anchor, cause }) = called else {
+            return Executed {
+                succeeded,
+                failure: None,
+                next: Ok(()),
+            };
+        };
+        let (failure, next) = outbox.sends.task.report_failure(cause);
+        outbox.sends.deltas.fail(anchor.root(), &failure);
+        Executed {
+            succeeded,
+            failure: Some((anchor, failure)),
+            next,
+        }
+    }
 }
 
-impl<K: InputKey, T: 'static> Inputs<(K, T)> {
+/// All but the last `rest` of the records. Owning them saves the hot loop a load for each, and
+/// what is left goes back to `owner` when the loop ends, panics or is cancelled.
+struct Chunk<'a, T> {
+    records: vec::IntoIter<Record<T>>,
+    rest: usize,
+    owner: &'a mut vec::IntoIter<Record<T>>,
+}
+
+impl<T> Iterator for Chunk<'_, T> {
+    type Item = Record<T>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Record<T>> {
+        if self.records.len() > self.rest {
+            self.records.next()
+        } else {
+            None
+        }
+    }
+}
+
+impl<T> Drop for Chunk<'_, T> {
+    fn drop(&mut self) {
+        std::mem::swap(self.owner, &mut self.records);
+    }
+}
+
+impl<K: InputKey, T: Send + 'static> Inputs<(K, T)> {
     /// Like [`of`](Self::of), with the key that each tuple was grouped by. The bolt's spec must
     /// have been told to `take_keys_from_grouping::<K>`.
     pub(crate) fn keyed(
@@ -79,7 +158,7 @@ impl<K: InputKey, T: 'static> Inputs<(K, T)> {
             task.context.report_error(problem);
         }
         let mut rejected = Vec::new();
-        let (records, groups) = convert::<T>(batch, input, outbox, |index| rejected.push(index));
+        let records = convert::<T>(batch, input, outbox, |index| rejected.push(index));
         for index in rejected.into_iter().rev() {
             drop(keys.remove(index));
         }
@@ -89,11 +168,11 @@ impl<K: InputKey, T: 'static> Inputs<(K, T)> {
                 Ok(key) => keyed.push(((key, tuple), anchor)),
                 Err(error) => {
                     let problem = format!("cannot read the key of an input: {error}");
-                    reject(groups.roots(&anchor), input, problem, outbox);
+                    reject(anchor, input, problem, outbox);
                 }
             }
         }
-        Self::current_batch(keyed, groups, input, sender, outbox)
+        Self::current(keyed, input, sender, outbox)
     }
 }
 
@@ -103,21 +182,21 @@ fn convert<T: 'static>(
     input: usize,
     outbox: &mut BoltOutbox,
     mut rejected: impl FnMut(usize),
-) -> (Vec<Record<T>>, Groups) {
+) -> Vec<Record<T>> {
     let task = outbox.sends.task.clone();
     let conversion = task.setup.spec().inputs[input].conversion.as_ref();
     match conversion.and_then(|typed| typed.downcast_ref::<Conversion<T>>()) {
-        None => batch.into_parts(),
-        Some(conversion) => conversion.apply(batch, &mut |index, roots: &[Root], problem| {
+        None => batch.into_records(),
+        Some(conversion) => conversion.apply(batch, &mut |index, anchor, problem| {
             rejected(index);
             let problem = format!("cannot convert an input: {problem}");
-            reject(roots, input, problem, outbox);
+            reject(anchor, input, problem, outbox);
         }),
     }
 }
 
 #[cold]
-fn reject(roots: &[Root], input: usize, problem: String, outbox: &mut BoltOutbox) {
+pub(crate) fn reject(anchor: Anchor, input: usize, problem: String, outbox: &mut BoltOutbox) {
     outbox.sends.task.shared.meter().inputs[input].fail(FailureKind::Failed);
-    outbox.sends.fail(roots, problem);
+    outbox.sends.fail(anchor, problem);
 }

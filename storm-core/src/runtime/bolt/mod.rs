@@ -1,13 +1,16 @@
 //! Running a bolt. `life` is the loop, and each kind of bolt is an [`Operator`] inside it.
 
-pub(super) mod basic;
+pub(super) mod anchored;
+mod basic;
 pub(super) mod committer;
 mod concurrent;
+mod ending;
 mod external;
 pub(super) mod inputs;
 pub(super) mod operator;
 pub(super) mod outputs;
+pub(super) mod pending_inputs;
 mod rich;
 mod stateful;
 pub(super) mod task;
-mod upstream;
+pub(super) mod upstream;

@@ -59,6 +59,11 @@ pub(crate) trait Operator: Send + Sized + 'static {
         async { Ok(()) }
     }
 
+    /// Whether a spout may be waiting for what [`exhausted`](Self::exhausted) would release.
+    fn is_awaited(&self) -> bool {
+        true
+    }
+
     fn cleanup(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
 
     /// Hears a signal of one sender, in order with that sender's tuples.

@@ -1,11 +1,11 @@
-//! Making a bolt's collector, and telling it which input is current.
+//! Making a bolt's outputs.
 
 use std::any::TypeId;
 
-use crate::ack::{AckDeltas, Anchor, Record, Roots};
-use crate::api::{
-    Basic, Collector, Component, MakePort, Output, Port, Rich, RichOutput, VisitPort,
-};
+use tokio::time::Instant;
+
+use crate::ack::{AckDeltas, Anchor, Record};
+use crate::api::{Basic, Component, MakePort, Output, Port, Rich, RichOutput};
 use crate::runtime::output::{AckTracking, Outbox, StagedOutput, StreamOutput};
 use crate::runtime::task::Task;
 use crate::task::StagingWriter;
@@ -13,19 +13,18 @@ use crate::tuple::{NoOutput, Tuple};
 
 pub(crate) type BoltOutbox = Outbox<BoltTracking>;
 
-/// A bolt's books: it owns no tree, and passes its sums on.
-pub(crate) struct BoltTracking(Task);
+/// A bolt owns no tree, and passes its sums on.
+pub(crate) struct BoltTracking {
+    task: Task,
+    /// When the task last failed a tree, which a spout may be about to replay.
+    pub(crate) last_failure: Option<Instant>,
+}
 
 impl AckTracking for BoltTracking {
     type Tag = Anchor;
 
     fn open(&mut self, deltas: &mut AckDeltas) {
-        self.0.shared.collect_into(deltas);
-    }
-
-    #[inline(always)]
-    fn stamp(&mut self, _: usize, anchor: Anchor) -> Anchor {
-        anchor
+        self.task.shared.collect_into(deltas);
     }
 
     fn stamp_all<T>(&mut self, _: usize, records: Vec<Record<T>>) -> Vec<Record<T>> {
@@ -33,8 +32,11 @@ impl AckTracking for BoltTracking {
     }
 
     fn close(&mut self, deltas: &mut AckDeltas) {
+        if !deltas.failures.is_empty() {
+            self.last_failure = Some(Instant::now());
+        }
         if !deltas.is_empty() {
-            self.0.transport.report(deltas.take());
+            self.task.transport.report(deltas.take());
         }
     }
 }
@@ -89,45 +91,13 @@ where
     let out = (C::make_streams(&mut opener), further(&mut opener));
     (
         out,
-        Outbox::new(task, BoltTracking(task.clone()), opener.streams),
+        Outbox::new(
+            task,
+            BoltTracking {
+                task: task.clone(),
+                last_failure: None,
+            },
+            opener.streams,
+        ),
     )
-}
-
-/// Anchors the emits that follow to `roots`, and starts counting them.
-pub(crate) fn anchor_to<C: Component>(out: &mut Collector<C>, roots: &Roots) {
-    struct Visitor<'a>(&'a Roots);
-    impl VisitPort<Basic> for Visitor<'_> {
-        fn visit<T: Tuple>(&mut self, output: &mut Output<T>) {
-            output.anchor_to(self.0);
-        }
-    }
-    C::visit_streams(out, &mut Visitor(roots));
-}
-
-/// The quick form of [`anchor_to`], for a run of inputs none of which has several roots.
-#[inline(always)]
-pub(crate) fn anchor_to_one<C: Component>(out: &mut Collector<C>, anchor: Anchor) {
-    struct Visitor(Anchor);
-    impl VisitPort<Basic> for Visitor {
-        #[inline(always)]
-        fn visit<T: Tuple>(&mut self, output: &mut Output<T>) {
-            output.anchor_to_one(self.0);
-        }
-    }
-    C::visit_streams(out, &mut Visitor(anchor));
-}
-
-/// The number of anchored emits since it was last asked.
-#[inline(always)]
-pub(crate) fn take_children<C: Component>(out: &mut Collector<C>) -> i64 {
-    struct Visitor(i64);
-    impl VisitPort<Basic> for Visitor {
-        #[inline(always)]
-        fn visit<T: Tuple>(&mut self, output: &mut Output<T>) {
-            self.0 += output.take_children();
-        }
-    }
-    let mut children = Visitor(0);
-    C::visit_streams(out, &mut children);
-    children.0
 }

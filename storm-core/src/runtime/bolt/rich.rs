@@ -1,25 +1,74 @@
 //! Handing out tickets to a [`RichBolt`].
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+
+use super::anchored::Handler;
 use super::inputs::Inputs;
 use super::operator::Operator;
 use super::outputs::BoltOutbox;
 use super::{outputs, task};
+use crate::ack::Anchor;
 use crate::api::{Rich, RichBolt, RichCollector};
 use crate::error::Result;
 use crate::runtime::launcher::{Bolt, Factory, Launcher, RichKind};
 use crate::runtime::task::{Task, TaskResult};
-use crate::task::Ticket;
+use crate::task::TicketIssuer;
 
 impl<B: RichBolt> Bolt<RichKind> for B {
     type Input = B::Input;
     const TICKETS: bool = true;
 
     fn launcher(factory: Factory<Self>) -> Launcher {
-        task::launcher(factory.map(Ticketed))
+        task::launcher(factory.map(|bolt| Ticketed { bolt, issuer: None }))
     }
 }
 
-struct Ticketed<B>(B);
+struct Ticketed<B> {
+    bolt: B,
+    /// There from the first input on.
+    issuer: Option<TicketIssuer>,
+}
+
+/// The calls of one chunk.
+struct Calls<'a, B> {
+    bolt: &'a mut B,
+    issuer: &'a mut TicketIssuer,
+    input: usize,
+    /// The inputs that were acked without their tickets ever being opened.
+    acked: u64,
+}
+
+impl<B: RichBolt> Handler<B::Input> for Calls<'_, B> {
+    type Bolt = B;
+    type Port = Rich;
+
+    #[inline(always)]
+    async fn call(
+        &mut self,
+        input: B::Input,
+        anchor: Anchor,
+        out: &mut RichCollector<B>,
+    ) -> Result<()> {
+        let (bolt, ticket) = (&mut *self.bolt, self.issuer.issue(anchor, self.input));
+        // The block puts all of the user's code inside the first poll.
+        let mut call = pin!(async move { bolt.execute(input, ticket, out).await });
+        let first_poll =
+            poll_fn(|cx| Poll::Ready(self.issuer.first_poll(anchor, || call.as_mut().poll(cx))));
+        match first_poll.await {
+            Poll::Ready(result) => result,
+            Poll::Pending => call.await,
+        }
+    }
+
+    #[inline(always)]
+    fn settle(&mut self, _: Anchor) -> i64 {
+        let children = self.issuer.acked.take();
+        self.acked += u64::from(children.is_some());
+        children.map_or(0, |children| children - 1)
+    }
+}
 
 impl<B: RichBolt> Operator for Ticketed<B> {
     type Input = B::Input;
@@ -30,7 +79,7 @@ impl<B: RichBolt> Operator for Ticketed<B> {
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
-        self.0.prepare(&task.context, out).await
+        self.bolt.prepare(&task.context, out).await
     }
 
     async fn execute(
@@ -40,40 +89,36 @@ impl<B: RichBolt> Operator for Ticketed<B> {
         out: &mut Self::Out,
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
-        let Inputs {
-            records,
-            groups,
+        let (first, input) = (inputs.next_anchor(), inputs.input);
+        let shared = outbox.sends.task.shared.clone();
+        let issuer = self
+            .issuer
+            .get_or_insert_with(|| TicketIssuer::new(&shared));
+        let mut calls = Calls {
+            bolt: &mut self.bolt,
+            issuer,
             input,
-            ..
-        } = inputs;
-        let task = outbox.sends.task.clone();
-        for (tuple, anchor) in records.by_ref().take(limit) {
-            let ticket = Ticket::issue(&task.shared, groups.owned_roots(anchor), *input);
-            let called = outbox
-                .call(async { self.0.execute(tuple, ticket, out).await })
-                .await;
-            if let Err((failure, step)) = task.split_result(called) {
-                // This reaches the spout ahead of the dropped ticket, and says more.
-                outbox
-                    .sends
-                    .deltas
-                    .fail_each(groups.roots(&anchor), &failure);
-                step?;
-            }
+            acked: 0,
+        };
+        // An error reaches the spout ahead of the dropped ticket, and says more.
+        let executed = inputs.execute(&mut calls, limit, out, outbox).await;
+        shared.count_acked(first, input, calls.acked);
+        match calls.issuer.acked.take() {
+            Some(_) => executed.count_failure(input, outbox),
+            None => executed.next,
         }
-        Ok(())
     }
 
     async fn tick(&mut self, out: &mut Self::Out) -> Result<()> {
-        self.0.tick(out).await
+        self.bolt.tick(out).await
     }
 
     async fn exhausted(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-        let called = outbox.call(async { self.0.exhausted(out).await }).await;
+        let called = outbox.call(async { self.bolt.exhausted(out).await }).await;
         outbox.sends.task.check(called)
     }
 
     async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> {
-        self.0.cleanup(out).await
+        self.bolt.cleanup(out).await
     }
 }

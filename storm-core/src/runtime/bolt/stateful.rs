@@ -1,15 +1,12 @@
 //! A [`StatefulBolt`]: anchored like a basic bolt, but acked by its [`StateCommitter`].
 
-use std::pin::pin;
-use std::task::Poll;
-
-use super::basic::fail;
+use super::anchored::Handler;
 use super::committer::StateCommitter;
 use super::inputs::Inputs;
 use super::operator::Operator;
-use super::outputs::{BoltOutbox, anchor_to, anchor_to_one, take_children};
-use super::{outputs, task};
-use crate::ack::{HOLD, Roots};
+use super::outputs::{self, BoltOutbox};
+use super::task;
+use crate::ack::Anchor;
 use crate::api::{Basic, Collector, StatefulBolt, StatefulKind};
 use crate::channel::{Batch, TaskId};
 use crate::error::Result;
@@ -17,7 +14,6 @@ use crate::graph::ComponentSpec;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
 use crate::store::{Contents, keep_second};
-use crate::unwind::{catch, catch_async};
 
 impl<B: StatefulBolt> Bolt<StatefulKind> for B {
     type Input = B::Input;
@@ -84,52 +80,14 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
         out: &mut Self::Out,
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
-        let (bolt, committer) = self.parts();
-        let (groups, input) = (&inputs.groups, inputs.input);
-        let task = outbox.sends.task.clone();
-        let mut step = Ok(());
-        for ((key, tuple), anchor) in inputs.records.by_ref().take(limit) {
-            if groups.is_empty() {
-                anchor_to_one::<B>(out, anchor);
-            } else {
-                anchor_to::<B>(out, &groups.owned_roots(anchor));
-            }
-            let roots = groups.roots(&anchor);
-            let mut hold = 0;
-            let called = {
-                let mut call = pin!(async {
-                    (bolt.execute(tuple, &mut committer.state.entry(key), out)).await
-                });
-                match catch(|| call.as_mut().poll(&mut task.poll_context())) {
-                    Ok(Poll::Ready(result)) => Ok(result),
-                    Ok(Poll::Pending) => {
-                        // The pump lets children go, and they may be done before they are counted.
-                        hold = HOLD;
-                        outbox.sends.deltas.add_each(roots, HOLD);
-                        catch_async(outbox.finish(call)).await
-                    }
-                    Err(panic) => Err(panic),
-                }
-            };
-            let delta = take_children::<B>(out) - hold;
-            match task.split_result(called) {
-                Ok(()) => {
-                    if delta != 0 {
-                        outbox.sends.deltas.add_each(roots, delta);
-                    }
-                    committer.hold(roots, input);
-                }
-                Err((failure, next)) => {
-                    fail(roots, input, &failure, outbox);
-                    step = next;
-                    if step.is_err() {
-                        break;
-                    }
-                }
-            }
-        }
-        anchor_to::<B>(out, &Roots::None);
-        step
+        let ((bolt, committer), input) = (self.parts(), inputs.input);
+        let mut calls = Calls {
+            bolt,
+            committer,
+            input,
+        };
+        let executed = inputs.execute(&mut calls, limit, out, outbox).await;
+        executed.count_failure(input, outbox)
     }
 
     async fn tick(&mut self, out: &mut Self::Out) -> Result<()> {
@@ -138,8 +96,6 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
     }
 
     async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> {
-        // A halt may have cut `execute` short.
-        anchor_to::<B>(out, &Roots::None);
         let (bolt, committer) = self.parts();
         committer.close().await?;
         bolt.cleanup(&committer.state, out).await
@@ -163,5 +119,35 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
         self.committer
             .as_ref()
             .is_some_and(StateCommitter::is_working)
+    }
+}
+
+/// The calls of one chunk.
+struct Calls<'a, B: StatefulBolt> {
+    bolt: &'a mut B,
+    committer: &'a mut StateCommitter<B::Key, B::Value>,
+    input: usize,
+}
+
+impl<B: StatefulBolt> Handler<(B::Key, B::Input)> for Calls<'_, B> {
+    type Bolt = B;
+    type Port = Basic;
+
+    #[inline(always)]
+    async fn call(
+        &mut self,
+        (key, input): (B::Key, B::Input),
+        _: Anchor,
+        out: &mut Collector<B>,
+    ) -> Result<()> {
+        self.bolt
+            .execute(input, &mut self.committer.state.entry(key), out)
+            .await
+    }
+
+    #[inline(always)]
+    fn settle(&mut self, anchor: Anchor) -> i64 {
+        self.committer.hold(anchor, self.input);
+        0
     }
 }

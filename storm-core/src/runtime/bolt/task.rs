@@ -4,11 +4,12 @@ use std::task::Poll;
 
 use tokio::time::Instant;
 
+use super::ending::{EndStep, Ending};
 use super::inputs::Inputs;
 use super::operator::Operator;
 use super::outputs::BoltOutbox;
-use super::upstream::Upstream;
-use crate::ack::{Failure, FailureKind, Groups};
+use super::upstream::{Phase, Upstream};
+use crate::ack::{Anchor, Failure, FailureKind};
 use crate::channel::{Body, Message, Signal};
 use crate::error::Result;
 use crate::runtime::deadline::Deadline;
@@ -31,10 +32,10 @@ pub(crate) async fn run<O: Operator>(task: Task, factory: Factory<O>) -> Result<
         out,
         outbox,
         inputs: Inputs::none(),
-        phase: Phase::Flowing,
-        has_new_input: false,
+        ending: Ending::new(&task),
+        failed_releases: 0,
         tick: Deadline::default(),
-        ticket_wait: Deadline::default(),
+
         restarts: Restarts::default(),
     };
     let mut operator = None;
@@ -48,13 +49,8 @@ pub(crate) async fn run<O: Operator>(task: Task, factory: Factory<O>) -> Result<
     ended.unwrap_or(Ok(()))
 }
 
-#[derive(PartialEq)]
-enum Phase {
-    Flowing,
-    /// The bolt has been told that its input is exhausted, and those downstream have not.
-    Releasing,
-    Exhausted,
-}
+/// A fold whose last windows crash it this often would otherwise restart for ever.
+const MOST_FAILED_RELEASES: u32 = 5;
 
 /// What one round of the loop came to.
 enum Round {
@@ -70,12 +66,9 @@ struct BoltTask<O: Operator> {
     outbox: BoltOutbox,
     inputs: Inputs<O::Input>,
     upstream: Upstream,
-    phase: Phase,
-    /// Whether a batch has come since the bolt last released what it holds.
-    has_new_input: bool,
+    ending: Ending,
+    failed_releases: u32,
     tick: Deadline,
-    /// Bounds the wait for tickets at each phase of the end.
-    ticket_wait: Deadline,
     restarts: Restarts,
 }
 
@@ -113,7 +106,10 @@ impl<O: Operator> BoltTask<O> {
             Ok(operator)
         });
         let mut operator = task.check_start(called.await, self.restarts.is_first_start())?;
-        for &(input, sender) in self.upstream.exhausted() {
+        if task.setup.spec().keeps_state {
+            self.ending.note_input();
+        }
+        for (input, sender) in self.upstream.ended() {
             operator.on_signal(input, sender, &Signal::Exhausted);
         }
         task.transport.notify(TaskEvent::Ready);
@@ -164,6 +160,10 @@ impl<O: Operator> BoltTask<O> {
         }
         let ticked = self.tick_if_due(operator).await?;
         let is_dry = self.inputs.records.len() == 0 && !self.receive(operator);
+        let (upstream, last_failure) = (self.upstream.phase(), self.outbox.tracking.last_failure);
+        if let Some(phase) = self.ending.setback(upstream, last_failure, &self.task) {
+            self.announce(phase).await;
+        }
         if operator.is_due(&self.task) {
             self.outbox.start_chunk();
             operator
@@ -178,7 +178,7 @@ impl<O: Operator> BoltTask<O> {
             self.execute(operator).await?;
             return Ok(Round::Worked);
         }
-        if is_dry && self.upstream.is_exhausted() && !operator.is_working() {
+        if is_dry && upstream > Phase::Flowing && !operator.is_working() {
             match self.advance_end(operator).await? {
                 Round::FoundNothing => {}
                 moved_on => return Ok(moved_on),
@@ -220,7 +220,7 @@ impl<O: Operator> BoltTask<O> {
         {
             match body {
                 Body::Signal(signal) => {
-                    self.upstream.on_signal(input, sender, &signal);
+                    self.upstream.on_signal((input, sender), &signal);
                     operator.on_signal(input, sender, &signal);
                 }
                 Body::Batch(batch) => {
@@ -228,7 +228,12 @@ impl<O: Operator> BoltTask<O> {
                 }
             }
             if self.inputs.records.len() > 0 {
-                self.has_new_input = true;
+                self.ending.note_input();
+                if self.upstream.phase() > Phase::Flowing
+                    && self.inputs.next_anchor() != Anchor::NONE
+                {
+                    self.ending.note_replay();
+                }
                 return true;
             }
         }
@@ -247,7 +252,7 @@ impl<O: Operator> BoltTask<O> {
             self.restarts.note_progress();
         }
         if self.inputs.records.len() == 0 {
-            self.task.shared.set_current_batch([], &Groups::default());
+            self.task.shared.set_current_batch([]);
         }
         let counts = &mut self.task.shared.meter().inputs[self.inputs.input];
         counts.tuples += calls as u64;
@@ -259,35 +264,42 @@ impl<O: Operator> BoltTask<O> {
 
     /// Takes the next step towards the end, once every sender is exhausted and the inbox is dry.
     async fn advance_end(&mut self, operator: &mut O) -> TaskResult<Round> {
-        if std::mem::take(&mut self.has_new_input) || self.phase == Phase::Flowing {
-            if self.phase == Phase::Flowing {
-                self.phase = Phase::Releasing;
-            }
-            self.outbox.start_chunk();
-            operator.exhausted(&mut self.out, &mut self.outbox).await?;
-            self.outbox.end_chunk(0);
-            return Ok(Round::Worked);
+        // The pump finds the failures that have not been reported yet.
+        self.outbox.pump();
+        let (upstream, last_failure) = (self.upstream.phase(), self.outbox.tracking.last_failure);
+        match self
+            .ending
+            .next_step(upstream, last_failure, || operator.is_awaited(), &self.task)
+        {
+            EndStep::Wait => return Ok(Round::FoundNothing),
+            EndStep::Finish => return Ok(Round::Finished),
+            EndStep::Announce(phase) => self.announce(phase).await,
+            EndStep::Release => self.release(operator).await?,
         }
-        // A ticket that is out may still get children from another task or thread. Once the
-        // senders have finished, so have their trees, and only untracked inputs are worth a wait.
-        let (all, untracked) = self.task.shared.tickets_out();
-        let is_finished = self.upstream.is_finished();
-        if !is_finished && self.phase == Phase::Exhausted {
-            return Ok(Round::FoundNothing);
-        }
-        if (if is_finished { untracked } else { all }) > 0 {
-            self.ticket_wait
-                .set_unless_running(self.task.setup.settings.message_timeout / 2);
-            if self.ticket_wait.poll_elapsed(&self.task).is_none() {
-                return Ok(Round::FoundNothing);
-            }
-        }
-        self.ticket_wait.clear();
-        if is_finished {
-            return Ok(Round::Finished);
-        }
-        self.phase = Phase::Exhausted;
-        self.outbox.broadcast(Signal::Exhausted).await;
         Ok(Round::Worked)
+    }
+
+    async fn release(&mut self, operator: &mut O) -> TaskResult {
+        self.outbox.start_chunk();
+        let released = operator.exhausted(&mut self.out, &mut self.outbox).await;
+        self.outbox.end_chunk(0);
+        match released {
+            Err(TaskExit::Restart(cause)) if self.task.setup.spec().keeps_state => {
+                self.ending.note_failed_release();
+                self.failed_releases += 1;
+                Err(match self.failed_releases < MOST_FAILED_RELEASES {
+                    true => TaskExit::Restart(cause),
+                    false => {
+                        TaskExit::Fatal(format!("cannot finish its last windows: {cause}").into())
+                    }
+                })
+            }
+            released => released,
+        }
+    }
+
+    async fn announce(&mut self, phase: Phase) {
+        self.ending.announced = phase;
+        self.outbox.broadcast(phase.signal()).await;
     }
 }

@@ -1,51 +1,75 @@
-//! Which of a bolt's senders have run out, and which have ended.
+//! How far each of a bolt's senders has come towards its end.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use crate::channel::{Signal, TaskId};
+use crate::channel::{SenderId, Signal};
 use crate::runtime::task::Task;
 
-/// A sender is one task, by one of the bolt's inputs.
+/// What a task has last said about its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    Flowing,
+    Replaying,
+    Exhausted,
+    Finished,
+}
+
+impl Phase {
+    const ALL: [Self; 4] = [
+        Self::Flowing,
+        Self::Replaying,
+        Self::Exhausted,
+        Self::Finished,
+    ];
+
+    pub(crate) fn signal(self) -> Signal {
+        match self {
+            Self::Flowing => Signal::Resumed,
+            Self::Replaying => Signal::Replaying,
+            Self::Exhausted => Signal::Exhausted,
+            Self::Finished => Signal::Finished,
+        }
+    }
+}
+
 pub(super) struct Upstream {
-    all: HashSet<(usize, TaskId)>,
-    flowing: HashSet<(usize, TaskId)>,
-    running: HashSet<(usize, TaskId)>,
+    phases: HashMap<SenderId, Phase>,
+    /// How many senders are in each phase.
+    counts: [usize; Phase::ALL.len()],
 }
 
 impl Upstream {
     pub(super) fn of(task: &Task) -> Self {
-        let senders: HashSet<_> = (task.setup.spec().inputs.iter().enumerate())
-            .flat_map(|(input, subscription)| {
-                let senders = task.setup.layout.tasks(subscription.source).iter();
-                senders.map(move |&sender| (input, sender))
-            })
-            .collect();
+        let senders = task.setup.senders(&task.setup.spec().inputs);
+        let phases: HashMap<_, _> = senders.map(|sender| (sender, Phase::Flowing)).collect();
         Self {
-            all: senders.clone(),
-            flowing: senders.clone(),
-            running: senders,
+            counts: [phases.len(), 0, 0, 0],
+            phases,
         }
     }
 
-    pub(super) fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
-        match signal {
-            Signal::Batch(_) | Signal::Watermark(_) => return,
-            Signal::Exhausted => {}
-            Signal::Finished => _ = self.running.remove(&(input, sender)),
+    pub(super) fn on_signal(&mut self, sender: SenderId, signal: &Signal) {
+        let new = Phase::ALL
+            .into_iter()
+            .find(|phase| phase.signal() == *signal);
+        if let (Some(new), Some(phase)) = (new, self.phases.get_mut(&sender)) {
+            self.counts[std::mem::replace(phase, new) as usize] -= 1;
+            self.counts[new as usize] += 1;
         }
-        self.flowing.remove(&(input, sender));
     }
 
-    /// The senders that have run out, for a bolt that starts again and did not hear it.
-    pub(super) fn exhausted(&self) -> impl Iterator<Item = &(usize, TaskId)> {
-        self.all.difference(&self.flowing)
+    /// The phase of the sender that is furthest from its end.
+    pub(super) fn phase(&self) -> Phase {
+        let mut phases = Phase::ALL.into_iter();
+        (phases.find(|phase| self.counts[*phase as usize] > 0)).unwrap_or(Phase::Finished)
     }
 
-    pub(super) fn is_exhausted(&self) -> bool {
-        self.flowing.is_empty()
-    }
-
-    pub(super) fn is_finished(&self) -> bool {
-        self.running.is_empty()
+    /// The senders that have nothing new, for a bolt that starts again and did not hear it.
+    pub(super) fn ended(&self) -> impl Iterator<Item = SenderId> {
+        let ended = self
+            .phases
+            .iter()
+            .filter(|(_, phase)| **phase > Phase::Flowing);
+        ended.map(|(sender, _)| *sender)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::pending_sends::PendingSends;
 use super::router::Router;
 use super::watermark_sender::WatermarkSender;
-use crate::ack::{Groups, Record, Roots};
+use crate::ack::Record;
 use crate::channel::TaskId;
 use crate::runtime::task::Task;
 use crate::task::Target;
@@ -15,28 +15,12 @@ use crate::unwind::catch;
 /// The tuples of one stream in one pump. Each has been counted once.
 pub(crate) struct StagedRecords<T> {
     pub(crate) records: Vec<Record<T>>,
-    pub(super) groups: Vec<Roots>,
+
     /// The targets of direct emits, by the index of their record. It may be shorter.
-    targets: Vec<Option<TaskId>>,
+    pub(crate) targets: Vec<Option<TaskId>>,
 }
 
 impl<T> StagedRecords<T> {
-    pub(crate) fn of(records: Vec<Record<T>>) -> Self {
-        Self {
-            records,
-            groups: Vec::new(),
-            targets: Vec::new(),
-        }
-    }
-
-    pub(crate) fn push(&mut self, record: Record<T>, target: Option<TaskId>) {
-        if target.is_some() {
-            self.targets.resize(self.records.len(), None);
-            self.targets.push(target);
-        }
-        self.records.push(record);
-    }
-
     pub(crate) fn target(&self, index: usize) -> Option<TaskId> {
         self.targets.get(index).copied().flatten()
     }
@@ -87,16 +71,15 @@ impl<T: Tuple> Dispatch<T> {
     fn route(&mut self, load: StagedRecords<T>, sends: &mut PendingSends) {
         let StagedRecords {
             mut records,
-            groups,
             mut targets,
         } = load;
         if records.is_empty() {
             return;
         }
-        let groups = Groups::from(groups);
+
         sends.task.shared.meter().outputs[self.stream].tuples += records.len() as u64;
         if sends.task.setup.settings.debug {
-            self.log(&records, &groups, sends);
+            self.log(&records, sends);
         }
         let is_direct = self.routers.first().is_some_and(Router::is_direct);
         if is_direct || !targets.is_empty() || !self.has_fixed_fields {
@@ -104,22 +87,20 @@ impl<T: Tuple> Dispatch<T> {
             (records, targets) = (records.into_iter().zip(targets))
                 .filter(|((tuple, anchor), target)| {
                     let problem = self.problem_with(tuple, *target, is_direct, sends);
-                    (problem
-                        .map(|problem| sends.reject(self.stream, groups.roots(anchor), problem)))
-                    .is_none()
+                    (problem.map(|problem| sends.reject(self.stream, *anchor, problem))).is_none()
                 })
                 .unzip();
         }
         if is_direct {
-            return self.send_directly(records, &targets, &groups, sends);
+            return self.send_directly(records, &targets, sends);
         }
-        count_copies(&records, &groups, self.routers.len(), sends);
+        count_copies(&records, self.routers.len(), sends);
         if let Some((last, others)) = self.routers.split_last_mut() {
             for router in others {
-                let mut copies = copy(self.stream, &records, &groups, sends);
-                router.route(&mut copies, &groups, sends);
+                let mut copies = copy(self.stream, &records, sends);
+                router.route(&mut copies, sends);
             }
-            last.route(&mut records, &groups, sends);
+            last.route(&mut records, sends);
         }
     }
 
@@ -154,7 +135,6 @@ impl<T: Tuple> Dispatch<T> {
         &self,
         records: Vec<Record<T>>,
         targets: &[Option<TaskId>],
-        groups: &Groups,
         sends: &mut PendingSends,
     ) {
         let mut shares = BTreeMap::<_, Vec<_>>::new();
@@ -163,13 +143,13 @@ impl<T: Tuple> Dispatch<T> {
         }
         for (task, share) in shares {
             if let Some(target) = self.find(task) {
-                sends.add_batch(self.stream, target, share, groups);
+                sends.add_batch(self.stream, target, share);
             }
         }
     }
 
     #[cold]
-    fn log(&self, records: &[Record<T>], groups: &Groups, sends: &PendingSends) {
+    fn log(&self, records: &[Record<T>], sends: &PendingSends) {
         let spec = sends.task.setup.spec();
         let stream = &spec.streams[self.stream];
         for (tuple, anchor) in records {
@@ -178,24 +158,18 @@ impl<T: Tuple> Dispatch<T> {
                 || stream.type_name.to_owned(),
                 |values| crate::tuple::Value::List(values).to_string(),
             );
-            let (component, stream, roots) = (&*spec.id, &*stream.id, groups.roots(anchor));
+            let (component, stream, roots) =
+                (&*spec.id, &*stream.id, Vec::from_iter(anchor.root()));
             tracing::info!(component, stream, tuple = %shown, ?roots, "emit");
         }
     }
 }
 
 /// Each record was counted once, and is now delivered `copies` times.
-pub(super) fn count_copies<T>(
-    records: &[Record<T>],
-    groups: &Groups,
-    copies: usize,
-    sends: &mut PendingSends,
-) {
+pub(super) fn count_copies<T>(records: &[Record<T>], copies: usize, sends: &mut PendingSends) {
     if copies != 1 {
         for (_, anchor) in records {
-            sends
-                .deltas
-                .add_each(groups.roots(anchor), copies as i64 - 1);
+            sends.deltas.add_to(*anchor, copies as i64 - 1);
         }
     }
 }
@@ -203,18 +177,13 @@ pub(super) fn count_copies<T>(
 pub(super) fn copy<T: Clone>(
     stream: usize,
     records: &[Record<T>],
-    groups: &Groups,
     sends: &mut PendingSends,
 ) -> Vec<Record<T>> {
     let mut copies = Vec::with_capacity(records.len());
     for record in records {
         match catch(|| record.clone()) {
             Ok(copy) => copies.push(copy),
-            Err(panic) => sends.reject(
-                stream,
-                groups.roots(&record.1),
-                format!("`clone` panicked: {}", panic.0),
-            ),
+            Err(panic) => sends.reject(stream, record.1, format!("`clone` panicked: {}", panic.0)),
         }
     }
     copies

@@ -31,6 +31,8 @@ pub(crate) struct Outbox<K> {
     waiting_since: Option<Instant>,
     /// Whether the last thing that the task did was to pump.
     pumped: bool,
+    /// Whether a call of the current chunk has returned `Pending`.
+    has_waited: bool,
 }
 
 impl<K: AckTracking> Outbox<K> {
@@ -39,10 +41,11 @@ impl<K: AckTracking> Outbox<K> {
             tracking,
             sends: PendingSends::new(task.clone()),
             streams,
-            budget: TimeBudget::new(),
+            budget: TimeBudget::new(&task.setup),
             activity: Activity::Idle,
             waiting_since: None,
             pumped: false,
+            has_waited: false,
         }
     }
 
@@ -88,10 +91,7 @@ impl<K: AckTracking> Outbox<K> {
     }
 
     /// Sees a call to its end whose first poll, with the task's own waker, was `Pending`.
-    ///
-    /// Loops over tuples make that first poll themselves. The compiler then knows the state of
-    /// the future, and a call that never waits costs what a plain function would.
-    pub(crate) fn finish<'a, T: 'a>(
+    pub(crate) fn finish_call<'a, T: 'a>(
         &'a mut self,
         mut user_code: Pin<&'a mut (dyn Future<Output = T> + Send + 'a)>,
     ) -> impl Future<Output = T> + Send {
@@ -111,6 +111,7 @@ impl<K: AckTracking> Outbox<K> {
     #[inline(never)]
     fn suspend_call(&mut self) {
         let is_blocked = self.room() == 0;
+        self.has_waited = true;
         self.pump();
         let now = Instant::now();
         self.waiting_since = Some(now);
@@ -148,7 +149,15 @@ impl<K: AckTracking> Outbox<K> {
             self.switch_to(Activity::Busy, now);
         }
         self.budget.start_chunk(now);
+        self.has_waited = false;
         self.budget.chunk_size()
+    }
+
+    /// Whether the chunk must end after this call. Its size was chosen for calls that do not wait,
+    /// and ticks, timers and commits are looked at only between chunks.
+    #[inline]
+    pub(crate) fn is_chunk_over(&self) -> bool {
+        self.has_waited
     }
 
     /// Gives the time that the lap's `calls` took.

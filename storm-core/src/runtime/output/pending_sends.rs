@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 
-use crate::ack::{AckDeltas, FailureKind, Groups, Record, Root};
+use crate::ack::{AckDeltas, Anchor, FailureKind, Record};
 use crate::channel::{Batch, Body, Gate};
 use crate::runtime::task::Task;
 use crate::task::{Outgoing, Target};
@@ -50,37 +50,32 @@ impl PendingSends {
         stream: usize,
         target: Target,
         records: Vec<Record<T>>,
-        groups: &Groups,
     ) {
         if !records.is_empty() {
             if let Some(sent) = &mut self.sent {
                 *sent.tuples.entry((stream, target)).or_default() += records.len() as u64;
             }
-            self.add(
-                stream,
-                target,
-                Body::Batch(Batch::new(records, groups.clone())),
-            );
+            self.add(stream, target, Body::Batch(Batch::new(records)));
         }
     }
 
-    /// Fails the trees of a tuple that cannot be sent, and reports why.
+    /// Fails the tree of a tuple that cannot be sent, and reports why.
     #[cold]
-    pub(super) fn reject(&mut self, stream: usize, roots: &[Root], problem: impl Display) {
+    pub(super) fn reject(&mut self, stream: usize, anchor: Anchor, problem: impl Display) {
         if let Some(sent) = &mut self.sent {
             sent.has_lost_any = true;
         }
         let stream = &self.task.setup.spec().streams[stream].id;
         self.fail(
-            roots,
+            anchor,
             format!("cannot emit on stream `{stream}`: {problem}"),
         );
     }
 
-    pub(crate) fn fail(&mut self, roots: &[Root], problem: String) {
+    pub(crate) fn fail(&mut self, anchor: Anchor, problem: String) {
         let failure = self.task.shared.failure(FailureKind::Failed);
         self.deltas
-            .fail_each(roots, &failure.with_message(&problem));
+            .fail(anchor.root(), &failure.with_message(&problem));
         self.task.context.report_error(problem);
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::dispatch::{copy, count_copies};
 use super::pending_sends::PendingSends;
-use crate::ack::{Groups, Record};
+use crate::ack::Record;
 use crate::graph::{CustomGrouping, Grouping, HashKeys, Partitioner};
 use crate::runtime::task::Task;
 use crate::task::{Route, Target};
@@ -94,12 +94,7 @@ impl<T: Tuple> Router<T> {
     }
 
     /// Empties `records`, each of which has been counted as one delivery.
-    pub(super) fn route(
-        &mut self,
-        records: &mut Vec<Record<T>>,
-        groups: &Groups,
-        sends: &mut PendingSends,
-    ) {
+    pub(super) fn route(&mut self, records: &mut Vec<Record<T>>, sends: &mut PendingSends) {
         let (stream, width) = (self.stream, self.targets.len());
         if let Rule::Keyed(keyed) = &self.rule
             && let tuples = records.iter().map(|(tuple, _)| tuple)
@@ -109,30 +104,22 @@ impl<T: Tuple> Router<T> {
         }
         let shares = match &mut self.rule {
             Rule::First | Rule::Direct => {
-                return sends.add_batch(stream, self.targets[0], std::mem::take(records), groups);
+                return sends.add_batch(stream, self.targets[0], std::mem::take(records));
             }
             Rule::All => {
-                count_copies(records, groups, width, sends);
-                let mut shares: Vec<_> = (1..width)
-                    .map(|_| copy(stream, records, groups, sends))
-                    .collect();
+                count_copies(records, width, sends);
+                let mut shares: Vec<_> = (1..width).map(|_| copy(stream, records, sends)).collect();
                 shares.push(std::mem::take(records));
                 shares
             }
             Rule::Shuffle { next } => deal(records, width, next),
             Rule::Keyed(keyed) => keyed.split(records, width, |(_, anchor), problem| {
-                sends.reject(
-                    stream,
-                    groups.roots(anchor),
-                    format!("its key has no hash: {problem}"),
-                );
+                sends.reject(stream, *anchor, format!("its key has no hash: {problem}"));
             }),
-            Rule::Custom(grouping) => {
-                split_by(&mut **grouping, stream, records, width, groups, sends)
-            }
+            Rule::Custom(grouping) => split_by(&mut **grouping, stream, records, width, sends),
         };
         for (target, share) in self.targets.iter().zip(shares) {
-            sends.add_batch(stream, *target, share, groups);
+            sends.add_batch(stream, *target, share);
         }
     }
 }
@@ -205,7 +192,6 @@ fn split_by<T: Tuple>(
     stream: usize,
     records: &mut Vec<Record<T>>,
     width: usize,
-    groups: &Groups,
     sends: &mut PendingSends,
 ) -> Vec<Vec<Record<T>>> {
     let mut shares = vec![Vec::new(); width];
@@ -218,18 +204,14 @@ fn split_by<T: Tuple>(
                 .map(|index| format!("chose index {index} of {width} tasks")),
         };
         if let Some(problem) = problem {
-            sends.reject(
-                stream,
-                groups.roots(&record.1),
-                format!("a custom grouping {problem}"),
-            );
+            sends.reject(stream, record.1, format!("a custom grouping {problem}"));
             continue;
         }
         let original = std::slice::from_ref(&record);
-        count_copies(original, groups, chosen.len(), sends);
+        count_copies(original, chosen.len(), sends);
         if let Some((&last, others)) = chosen.split_last() {
             for &index in others {
-                shares[index].extend(copy(stream, original, groups, sends));
+                shares[index].extend(copy(stream, original, sends));
             }
             shares[last].push(record);
         }

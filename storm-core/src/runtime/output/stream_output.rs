@@ -2,7 +2,7 @@
 
 use super::dispatch::{Dispatch, StagedRecords};
 use super::pending_sends::PendingSends;
-use crate::ack::{AckDeltas, Anchor, Record, Roots};
+use crate::ack::{AckDeltas, Record};
 use crate::runtime::task::Task;
 use crate::task::{StagingReader, StagingWriter, staging};
 use crate::tuple::Tuple;
@@ -25,9 +25,7 @@ pub(crate) trait AckTracking: Send + 'static {
         false
     }
 
-    fn stamp(&mut self, stream: usize, tag: Self::Tag) -> Anchor;
-
-    /// Stamps a ring's worth of tuples.
+    /// Turns each tag into the tuple's anchor.
     fn stamp_all<T>(&mut self, stream: usize, tagged: Vec<(T, Self::Tag)>) -> Vec<Record<T>>;
 
     /// Ends a pump by emptying the ledger. The batches are sent after this.
@@ -69,6 +67,11 @@ impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
         (writer, Self { reader, dispatch })
     }
 
+    /// The most tuples that one pump takes.
+    pub(crate) fn capacity(&self) -> usize {
+        self.reader.ring.capacity()
+    }
+
     /// Takes the tuples that may go now.
     pub(crate) fn take(
         &mut self,
@@ -91,23 +94,25 @@ impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
         let admitted = first_too_many.flatten().unwrap_or(waiting);
         let mut tagged = Vec::new();
         ring.take(admitted, &mut tagged);
-        let mut load = StagedRecords::of(tracking.stamp_all(stream, tagged));
-        let room = if admitted == waiting {
-            tracking.room()
-        } else {
-            0
-        };
-        if admitted == 0 && room == 0 {
+        let mut targets = Vec::new();
+        // The ring's tuples are older than the slow queue's, so all of them go first.
+        let mut slow_room = if admitted == waiting { room } else { 0 };
+        if slow_room < usize::MAX && slow_emits.len() > 0 {
+            let tracked = tagged.iter().filter(|(_, tag)| K::takes_room(tag));
+            slow_room = slow_room.saturating_sub(tracked.count());
+        }
+        if admitted == 0 && slow_room == 0 {
             return None;
         }
-        for emit in slow_emits.take(room) {
-            let anchor = match emit.roots {
-                Roots::None => tracking.stamp(stream, emit.tag),
-                roots => Anchor::of(roots, &mut load.groups),
-            };
-            load.push((emit.tuple, anchor), emit.target);
+        for emit in slow_emits.take(slow_room) {
+            if emit.target.is_some() {
+                targets.resize(tagged.len(), None);
+                targets.push(emit.target);
+            }
+            tagged.push((emit.tuple, emit.tag));
         }
-        (!sends.discarding).then_some(load)
+        let records = tracking.stamp_all(stream, tagged);
+        (!sends.discarding).then_some(StagedRecords { records, targets })
     }
 }
 

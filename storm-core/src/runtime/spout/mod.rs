@@ -2,8 +2,8 @@
 
 mod outputs;
 mod replay;
-mod root_bits;
+mod root_table;
 mod task;
 mod trees;
 
-pub(crate) use root_bits::origin_of;
+pub(crate) use root_table::origin_of;

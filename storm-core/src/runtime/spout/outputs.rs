@@ -18,12 +18,6 @@ pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S:
     let out = S::make_streams(&mut opener);
     let mut trees = Trees::new(task, S::HEARS_OUTCOMES);
     trees.on_attempt = S::ON_ATTEMPT;
-    if let (None, Some(limit)) = (
-        task.setup.settings.max_pending,
-        task.setup.spec().default_max_pending,
-    ) {
-        trees.max_pending = limit;
-    }
     (out, Outbox::new(task, trees, opener.streams))
 }
 

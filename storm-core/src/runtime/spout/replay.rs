@@ -1,14 +1,13 @@
 //! Replaying a stream's failed tuples, and sending its dead letters.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::root_bits::slot_of;
-use super::trees::{Outcome, Trees};
-use crate::ack::{Failure, FailureKind};
+use super::root_table::{BLOCK, RootTable};
+use super::trees::{EndedAttempt, Trees};
+use crate::ack::{Failure, FailureKind, Record, Root};
 use crate::channel::TaskId;
 use crate::graph::{DeadLetter, Retry};
 use crate::runtime::deadline::Deadline;
@@ -19,7 +18,7 @@ use crate::runtime::task::Task;
 use crate::tuple::Tuple;
 use crate::unwind::catch;
 
-/// A pending tuple, kept under its slot.
+/// The copy of a pending tuple.
 struct ReplayCopy<T> {
     tuple: T,
     target: Option<TaskId>,
@@ -34,8 +33,10 @@ pub(super) struct ReplayingOutput<T, Id: Send + 'static> {
     letters: Dispatch<DeadLetter<T>>,
     policy: Retry,
     letter_policy: Retry,
-    kept: Vec<Option<ReplayCopy<T>>>,
-    due: BinaryHeap<Reverse<(Instant, usize)>>,
+    /// Under the roots of their attempts.
+    in_flight: RootTable<(), ReplayCopy<T>>,
+    /// By the time of the next attempt, and the root of the last.
+    waiting: BTreeMap<(Instant, Root), (ReplayCopy<T>, Id)>,
     next_due: Deadline,
 }
 
@@ -55,37 +56,43 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
             letters: Dispatch::new(task, letters),
             policy,
             letter_policy,
-            kept: Vec::new(),
-            due: BinaryHeap::new(),
+            in_flight: RootTable::new(),
+            waiting: BTreeMap::new(),
             next_due: Deadline::default(),
         }
     }
 
-    fn keep(&mut self, load: &StagedRecords<T>) {
-        for (index, (tuple, anchor)) in load.records.iter().enumerate() {
-            let Some(slot) = anchor.root().map(slot_of) else {
-                continue;
-            };
-            if self.kept.len() <= slot {
-                self.kept.resize_with(slot + 1, || None);
-            }
-            self.kept[slot] = catch(|| tuple.clone()).ok().map(|tuple| ReplayCopy {
-                tuple,
-                target: load.target(index),
-                failures: 0,
-                death: None,
-            });
+    /// Files the copy of each tracked record under its root. `copy` gets the record's index.
+    fn keep<R>(
+        &mut self,
+        records: &[Record<R>],
+        mut copy: impl FnMut(usize) -> Option<ReplayCopy<T>>,
+    ) {
+        let roots = records.iter().enumerate();
+        let mut roots = roots
+            .filter_map(|(index, (_, anchor))| Some((index, anchor.root()?)))
+            .peekable();
+        // The roots of one pump are consecutive, and begin with a block.
+        while let Some(&(first_index, first)) = roots.peek() {
+            let mut copies = Vec::with_capacity((records.len() - first_index).min(BLOCK as usize));
+            copies.extend(
+                roots
+                    .by_ref()
+                    .take(BLOCK as usize)
+                    .map(|(index, _)| copy(index)),
+            );
+            self.in_flight.insert(first, (), copies);
         }
     }
 
-    /// Concludes a slot whose attempt has ended, or sets the time of its next one.
-    fn decide(&mut self, slot: usize, outcome: Outcome, trees: &mut Trees<Id>) {
-        let Some(mut kept) = self.kept[slot].take() else {
-            return trees.conclude(slot, outcome);
+    /// Concludes a tuple whose attempt has ended, or sets the time of its next one.
+    fn decide(&mut self, (root, id, outcome): EndedAttempt<Id>, trees: &mut Trees<Id>) {
+        let Some(mut kept) = self.in_flight.remove(root) else {
+            return trees.conclude(id, outcome);
         };
         let Some(failure) = outcome else {
             return trees.conclude(
-                slot,
+                id,
                 kept.death.map(|(failure, _)| failure.into_dead_lettered()),
             );
         };
@@ -101,70 +108,112 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
         };
         if delay.is_none() {
             if kept.death.is_some() || self.letters.widest_route() == 0 {
-                return trees.conclude(slot, Some(kept.death.map_or(failure, |(first, _)| first)));
+                return trees.conclude(id, Some(kept.death.map_or(failure, |(first, _)| first)));
             }
             kept.death = Some((failure, std::mem::take(&mut kept.failures)));
         }
         let delay = delay.unwrap_or_default().min(Self::LONGEST_DELAY);
-        self.due.push(Reverse((Instant::now() + delay, slot)));
-        self.kept[slot] = Some(kept);
+        self.waiting
+            .insert((Instant::now() + delay, root), (kept, id));
+    }
+
+    /// Takes up to `most` tuples whose time has come. If none has, the task is woken when one does.
+    fn take_due(&mut self, most: usize, task: &Task) -> Vec<(ReplayCopy<T>, Id)> {
+        let (now, mut due) = (Instant::now(), Vec::new());
+        while let Some(next) = self.waiting.first_entry() {
+            if next.key().0 > now {
+                self.next_due.set(next.key().0);
+                if self.next_due.poll_elapsed(task).is_none() {
+                    break;
+                }
+            } else if due.len() >= most {
+                task.waker.wake_by_ref();
+                break;
+            }
+            due.push(next.remove());
+        }
+        due
     }
 
     fn replay_due(&mut self, trees: &mut Trees<Id>, sends: &mut PendingSends) {
         let (stream, letter_stream) = (self.fresh.dispatch.stream(), self.letters.stream());
-        if self.due.is_empty() || !sends.is_open(stream) || !sends.is_open(letter_stream) {
+        if self.waiting.is_empty() || !sends.is_open(stream) || !sends.is_open(letter_stream) {
             return;
         }
-        let (mut tuples, mut letters) =
-            (StagedRecords::of(Vec::new()), StagedRecords::of(Vec::new()));
-        let now = Instant::now();
-        while let Some(&Reverse((due, slot))) = self.due.peek() {
-            if due > now {
-                self.next_due.set(due);
-                if self.next_due.poll_elapsed(&sends.task).is_none() {
-                    break;
-                }
-            }
-            self.due.pop();
-            let Some(kept) = &self.kept[slot] else {
-                continue;
-            };
+        let (mut tuples, mut letters, mut copies, mut letter_copies) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (kept, id) in self.take_due(self.fresh.capacity(), &sends.task) {
             match (catch(|| kept.tuple.clone()), kept.death.clone()) {
                 (Ok(tuple), None) => {
-                    tuples.push((tuple, trees.start_tree(slot, stream)), kept.target)
+                    tuples.push((tuple, Some(id)));
+                    copies.push(kept);
                 }
                 (Ok(tuple), Some((failure, attempts))) => {
-                    let letter = DeadLetter {
-                        tuple,
-                        failure,
-                        attempts,
-                    };
-                    letters.push((letter, trees.start_tree(slot, letter_stream)), None);
+                    letters.push((
+                        DeadLetter {
+                            tuple,
+                            failure,
+                            attempts,
+                        },
+                        Some(id),
+                    ));
+                    letter_copies.push(kept);
                 }
                 (Err(panic), _) => {
                     let failure = sends.task.shared.failure(FailureKind::Panicked);
-                    trees.conclude(slot, Some(failure.with_message(panic.0)));
+                    trees.conclude(id, Some(failure.with_message(panic.0)));
                 }
             }
         }
+        let tuples = self.restart(stream, tuples, copies, trees);
         self.fresh.dispatch.send(tuples, sends);
+        let mut letters = self.restart(letter_stream, letters, letter_copies, trees);
+        letters.targets.clear();
         self.letters.send(letters, sends);
+    }
+
+    fn restart<R>(
+        &mut self,
+        stream: usize,
+        tuples: Vec<(R, Option<Id>)>,
+        copies: Vec<ReplayCopy<T>>,
+        trees: &mut Trees<Id>,
+    ) -> StagedRecords<R> {
+        let records = trees.replay(stream, tuples);
+        let targets = copies.iter().map(|copy| copy.target).collect();
+        let mut copies = copies.into_iter();
+        self.keep(&records, |_| copies.next());
+        StagedRecords { records, targets }
     }
 }
 
 impl<T: Tuple, Id: Send + 'static> StreamOutput<Trees<Id>> for ReplayingOutput<T, Id> {
     fn drain(&mut self, trees: &mut Trees<Id>, sends: &mut PendingSends) {
-        if !sends.discarding {
-            for stream in [self.fresh.dispatch.stream(), self.letters.stream()] {
-                for (slot, outcome) in trees.take_ended_attempts(stream) {
-                    self.decide(slot, outcome, trees);
+        for stream in [self.fresh.dispatch.stream(), self.letters.stream()] {
+            for attempt in trees.take_ended_attempts(stream) {
+                match sends.discarding {
+                    false => self.decide(attempt, trees),
+                    true => trees.conclude(attempt.1, Some(Failure::new(FailureKind::Stopped))),
                 }
             }
-            self.replay_due(trees, sends);
         }
-        if let Some(load) = self.fresh.take(trees, sends) {
-            self.keep(&load);
-            self.fresh.dispatch.send(load, sends);
+        if sends.discarding {
+            for (_, id) in std::mem::take(&mut self.waiting).into_values() {
+                trees.conclude(id, Some(Failure::new(FailureKind::Stopped)));
+            }
+        }
+        self.replay_due(trees, sends);
+        if let Some(staged) = self.fresh.take(trees, sends) {
+            self.keep(&staged.records, |index| {
+                let tuple = catch(|| staged.records[index].0.clone()).ok()?;
+                Some(ReplayCopy {
+                    tuple,
+                    target: staged.target(index),
+                    failures: 0,
+                    death: None,
+                })
+            });
+            self.fresh.dispatch.send(staged, sends);
         }
     }
 

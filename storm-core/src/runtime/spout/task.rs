@@ -12,6 +12,7 @@ use super::trees::Trees;
 use crate::api::{Spout, SpoutCollector};
 use crate::channel::Signal;
 use crate::error::Result;
+use crate::runtime::bolt::upstream::Phase;
 use crate::runtime::launcher::{Factory, Launch, Launcher, SpoutKind};
 use crate::runtime::output::Outbox;
 use crate::runtime::restart::Restarts;
@@ -37,6 +38,8 @@ async fn run<S: Spout>(task: Task, factory: Factory<S>) -> Result<()> {
         outbox,
         is_active: false,
         source: Source::Open,
+        announced: Phase::Flowing,
+        leads_to_windows: (task.setup.topology.graph).leads_to_windows(task.setup.component),
         restarts: Restarts::default(),
     };
     let mut spout = None;
@@ -50,9 +53,8 @@ async fn run<S: Spout>(task: Task, factory: Factory<S>) -> Result<()> {
 #[derive(PartialEq)]
 enum Source {
     Open,
-    /// It has ended or is being drained, and those downstream have yet to be told.
+    /// It has ended, or is being drained.
     Ended,
-    Exhausted,
 }
 
 /// All of a spout task that outlives a panic.
@@ -63,12 +65,19 @@ struct SpoutTask<S: Spout> {
     /// What this instance of the spout has been told.
     is_active: bool,
     source: Source,
+    announced: Phase,
+    /// Only windows wait for replays, so only they are told of them.
+    leads_to_windows: bool,
     restarts: Restarts,
 }
 
 impl<S: Spout> SpoutTask<S> {
     /// `slot` holds the spout for as long as it is owed its outcomes and a `close`.
     async fn serve(&mut self, factory: &Factory<S>, slot: &mut Option<S>) -> Result<()> {
+        // On Storm, this task's predecessor may have told the bolts that it was exhausted.
+        if self.leads_to_windows {
+            self.outbox.broadcast(Signal::Resumed).await;
+        }
         loop {
             match self.run_once(factory, slot).await {
                 Ok(()) => break,
@@ -96,16 +105,15 @@ impl<S: Spout> SpoutTask<S> {
         self.is_active = false;
         task.transport.notify(TaskEvent::Ready);
         loop {
+            // This goes before `fail`, which may take its time to emit again.
+            self.announce_end();
             let chunk_size = self.outbox.start_chunk();
             let heard = self.deliver_outcomes(spout, chunk_size).await?;
             let was_commanded = self.apply_command(spout).await?;
             let read = self.read(spout, source.as_mut(), chunk_size).await?;
             self.outbox.end_chunk(heard.max(read));
-            if self.source == Source::Ended && self.outbox.is_flushed() {
-                self.source = Source::Exhausted;
-                self.outbox.broadcast(Signal::Exhausted).await;
-            }
-            if self.source == Source::Exhausted && self.unheard() == 0 {
+            self.announce_end();
+            if self.announced > Phase::Flowing && self.unheard() == 0 && self.outbox.is_flushed() {
                 return Ok(());
             }
             if heard + read > 0 || was_commanded {
@@ -115,6 +123,23 @@ impl<S: Spout> SpoutTask<S> {
             } else {
                 self.outbox.park_or_pump(Activity::Idle).await;
             }
+        }
+    }
+
+    /// Once the source has ended, tells those downstream whether replays are to come.
+    fn announce_end(&mut self) {
+        let may_replay = self.leads_to_windows && self.outbox.tracking.may_replay();
+        let phase = if may_replay {
+            Phase::Replaying
+        } else {
+            Phase::Exhausted
+        };
+        if self.source == Source::Ended
+            && phase != self.announced
+            && (phase < self.announced || self.outbox.is_flushed())
+        {
+            self.announced = phase;
+            self.outbox.signal_each(|_, _, _| Some(phase.signal()));
         }
     }
 
@@ -154,7 +179,7 @@ impl<S: Spout> SpoutTask<S> {
                 let first_poll = call.as_mut().poll(&mut task.poll_context());
                 match first_poll {
                     Poll::Ready(result) => result?,
-                    Poll::Pending => outbox.finish(call).await?,
+                    Poll::Pending => outbox.finish_call(call).await?,
                 }
             }
             Ok(())
@@ -229,9 +254,12 @@ impl<S: Spout> SpoutTask<S> {
             match first_poll {
                 Poll::Ready(result) => result?,
                 Poll::Pending if S::GENERATOR => {
-                    outbox.finish(pin!(under_command(task, call))).await?
+                    outbox.finish_call(pin!(under_command(task, call))).await?
                 }
-                Poll::Pending => outbox.finish(call).await?,
+                Poll::Pending => {
+                    outbox.finish_call(call).await?;
+                    break;
+                }
             }
         }
         Ok(limit - left)

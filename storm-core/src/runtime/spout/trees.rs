@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::root_bits;
-use super::root_bits::{SLOTS, next_generation, slot_of};
+use super::root_table::{BLOCK, RootTable, first_root};
 use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, Record, Root};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::output::AckTracking;
@@ -14,74 +13,57 @@ use crate::runtime::task::Task;
 
 /// A timeout is checked this often, so it fires at most an eighth late.
 const SWEEPS_PER_TIMEOUT: u8 = 8;
+/// The most trees that one task can have pending.
+const MOST_PENDING: usize = 1 << 22;
 
 /// `None` is an ack.
 pub(super) type Outcome = Option<Failure>;
 
-struct Slot<Id> {
-    /// Of the tree in flight, or else of the next one.
-    root: Root,
+struct Tree<Id> {
     count: i64,
-    /// Nanoseconds from the task's start to the tuple's leaving.
-    sent: u64,
-    stream: u16,
     /// The sweep before it was sent or renewed.
     sweep: u8,
-    in_flight: bool,
     id: Option<Id>,
 }
 
-impl<Id> Slot<Id> {
-    #[inline(always)]
-    fn start(&mut self, stream: usize, sent: u64, sweep: u8) -> Anchor {
-        self.count = 1;
-        self.sent = sent;
-        self.stream = stream as u16;
-        self.sweep = sweep;
-        self.in_flight = true;
-        Anchor::one(self.root)
-    }
-
-    /// Ends the tree in flight. Whatever still comes for its root is ignored.
-    #[inline]
-    fn end(&mut self) {
-        self.in_flight = false;
-        self.root = next_generation(self.root);
-    }
+/// What the trees that left in one pump have in common.
+#[derive(Clone, Copy, PartialEq)]
+struct Departure {
+    stream: usize,
+    at: Instant,
 }
 
-/// Trees that were sent together and completed together.
-#[derive(Default)]
-struct Run {
-    stream: u16,
-    sent: u64,
-    trees: u64,
-}
+/// An attempt of a stream with retries that has ended. Its tuple is still pending.
+pub(super) type EndedAttempt<Id> = (Root, Id, Outcome);
 
 pub(super) struct Trees<Id> {
     task: Task,
-    slots: Vec<Slot<Id>>,
-    free: Vec<u32>,
+    table: RootTable<Departure, Tree<Id>>,
+    blocks_used: u64,
+    /// The trees in the table.
+    in_flight: usize,
+    /// The tuples that are between two attempts.
+    waiting: usize,
     pub(super) max_pending: usize,
     /// Outcomes that the spout has yet to hear.
     pub(super) acked: VecDeque<Id>,
     pub(super) failed: VecDeque<(Id, Failure)>,
     /// How many outcomes have been taken from there.
     pub(super) heard: u64,
-    /// For each stream with retries, the attempts that have ended. Their slots are still taken.
-    attempts: Vec<Option<Vec<(usize, Outcome)>>>,
+    /// `Some` for each stream with retries.
+    attempts: Vec<Option<Vec<EndedAttempt<Id>>>>,
     /// The spout's `ON_ATTEMPT`.
     pub(super) on_attempt: Option<fn(&mut Id, Root)>,
     /// `false` for a spout without callbacks. A generator's outcomes would pile up.
     keeps_outcomes: bool,
     /// The outcome of every emit at once, without ackers or after a halt.
     forced_outcome: Option<Outcome>,
-    start: Instant,
-    /// Nanoseconds from the task's start to this pump.
-    now: u64,
+    /// The time of this pump.
+    now: Instant,
     sweep: u8,
     next_sweep: Deadline,
-    completed: Vec<Run>,
+    /// Completed trees that the statistics lack.
+    completed: Vec<(Departure, u64)>,
     reports: Vec<AckDeltas>,
     renewals: Vec<Root>,
 }
@@ -90,7 +72,7 @@ impl<Id: Send + 'static> Trees<Id> {
     pub(super) fn new(task: &Task, keeps_outcomes: bool) -> Self {
         let settings = &task.setup.settings;
         let streams = &task.setup.spec().streams;
-        let mut attempts = vec![None; streams.len()];
+        let mut attempts = Vec::from_iter(streams.iter().map(|_| None));
         for (index, stream) in streams.iter().enumerate() {
             if let Some((_, letters)) = stream.retry {
                 (attempts[index], attempts[letters]) = (Some(Vec::new()), Some(Vec::new()));
@@ -98,10 +80,14 @@ impl<Id: Send + 'static> Trees<Id> {
         }
         Self {
             task: task.clone(),
-            slots: Vec::new(),
-            free: Vec::new(),
-            max_pending: (settings.max_pending.filter(|_| settings.tracks))
-                .map_or(SLOTS, |max| max.min(SLOTS)),
+            table: RootTable::new(),
+            blocks_used: 0,
+            in_flight: 0,
+            waiting: 0,
+            max_pending: settings
+                .pending_limit()
+                .unwrap_or(usize::MAX)
+                .min(MOST_PENDING),
             acked: VecDeque::new(),
             failed: VecDeque::new(),
             heard: 0,
@@ -109,8 +95,7 @@ impl<Id: Send + 'static> Trees<Id> {
             on_attempt: None,
             keeps_outcomes,
             forced_outcome: (!settings.tracks).then_some(None),
-            start: Instant::now(),
-            now: 0,
+            now: Instant::now(),
             sweep: 0,
             next_sweep: Deadline::default(),
             completed: Vec::new(),
@@ -119,29 +104,40 @@ impl<Id: Send + 'static> Trees<Id> {
         }
     }
 
-    pub(super) fn pending(&self) -> usize {
-        self.slots.len() - self.free.len()
+    fn pending(&self) -> usize {
+        self.in_flight + self.waiting
     }
 
-    /// Starts a tree, or another attempt, in a slot that is taken.
-    #[inline(always)]
-    pub(super) fn start_tree(&mut self, index: usize, stream: usize) -> Anchor {
-        let slot = &mut self.slots[index];
-        if let (Some(tell), Some(id)) = (self.on_attempt, &mut slot.id) {
-            tell(id, slot.root);
-        }
-        slot.start(stream, self.now, self.sweep)
+    /// Whether a tuple that has failed may yet be sent again, by a retry or by the spout.
+    pub(super) fn may_replay(&self) -> bool {
+        self.waiting > 0 || !self.failed.is_empty()
     }
 
-    /// Frees a slot, and gives its id the outcome.
+    pub(super) fn take_ended_attempts(&mut self, stream: usize) -> Vec<EndedAttempt<Id>> {
+        self.attempts[stream]
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
+    }
+
+    /// Starts further attempts of tuples whose last ones have ended.
+    pub(super) fn replay<T>(
+        &mut self,
+        stream: usize,
+        tuples: Vec<(T, Option<Id>)>,
+    ) -> Vec<Record<T>> {
+        self.waiting -= tuples.len();
+        self.stamp_all(stream, tuples)
+    }
+
+    /// Gives the spout the outcome of a tuple whose last attempt has ended.
     #[inline]
-    pub(super) fn conclude(&mut self, index: usize, outcome: Outcome) {
-        if let Some(id) = self.slots[index].id.take() {
-            self.tell(id, outcome);
-            self.free.push(index as u32);
-        }
+    pub(super) fn conclude(&mut self, id: Id, outcome: Outcome) {
+        self.waiting -= 1;
+        self.tell(id, outcome);
     }
 
+    #[inline]
     fn tell(&mut self, id: Id, outcome: Outcome) {
         match outcome {
             None => self.acked.push_back(id),
@@ -149,98 +145,72 @@ impl<Id: Send + 'static> Trees<Id> {
         }
     }
 
-    pub(super) fn take_ended_attempts(&mut self, stream: usize) -> Vec<(usize, Outcome)> {
-        self.attempts[stream]
-            .as_mut()
-            .map(std::mem::take)
-            .unwrap_or_default()
-    }
-
-    /// Fails all that is pending, and all that is emitted from now on.
+    /// Fails all that is in flight, and all that is emitted from now on.
     pub(super) fn stop(&mut self) {
         let stopped = Failure::new(FailureKind::Stopped);
-        self.attempts.fill(None);
-        for index in 0..self.slots.len() {
-            self.fail(self.slots[index].root, stopped.clone());
-            self.conclude(index, Some(stopped.clone()));
+        for root in self.table.find(|_| true) {
+            self.fail(root, stopped.clone());
         }
         self.forced_outcome = Some(Some(stopped));
-    }
-
-    #[cold]
-    fn grow(&mut self) -> usize {
-        self.slots.push(Slot {
-            root: root_bits::first(self.task.setup.origin, self.slots.len()),
-            count: 0,
-            sent: 0,
-            stream: 0,
-            sweep: 0,
-            in_flight: false,
-            id: None,
-        });
-        self.slots.len() - 1
-    }
-
-    #[inline]
-    fn in_flight(&mut self, root: Root) -> Option<&mut Slot<Id>> {
-        (self.slots.get_mut(slot_of(root))).filter(|slot| slot.root == root && slot.in_flight)
     }
 
     fn apply(&mut self, deltas: &mut AckDeltas) {
         for (root, failure) in deltas.failures.drain(..) {
             self.fail(root, failure);
         }
-        let is_plain = !self.task.setup.settings.debug && self.attempts.iter().all(Option::is_none);
-        let mut run = Run::default();
-        for &(root, delta) in &deltas.sums {
-            let index = slot_of(root);
-            let Some(slot) = self.slots.get_mut(index).filter(|slot| slot.root == root) else {
-                continue;
-            };
-            slot.count = slot.count.wrapping_add(delta);
-            if slot.count != 0 {
-                continue;
-            }
-            if (slot.stream, slot.sent) != (run.stream, run.sent) {
-                let next = Run {
-                    stream: slot.stream,
-                    sent: slot.sent,
-                    trees: 0,
-                };
-                self.completed.push(std::mem::replace(&mut run, next));
-            }
-            run.trees += 1;
-            if is_plain && let Some(id) = slot.id.take() {
-                slot.end();
-                self.acked.push_back(id);
-                self.free.push(index as u32);
-            } else {
-                self.end_attempt(index, None);
-            }
+        let debug = self.task.setup.settings.debug;
+        for sum in deltas.sums.drain(..) {
+            self.table
+                .update(sum.first, sum.length, |departure, first, trees| {
+                    let (attempts, mut done) = (&mut self.attempts[departure.stream], 0);
+                    for (steps, slot) in (0..).zip(trees) {
+                        let Some(tree) = slot else { continue };
+                        tree.count = tree.count.wrapping_add(sum.delta);
+                        if tree.count == 0
+                            && let Some(id) = slot.take().and_then(|tree| tree.id)
+                        {
+                            done += 1;
+                            match attempts {
+                                None => self.acked.push_back(id),
+                                Some(ended) => ended.push((first.plus(steps), id, None)),
+                            }
+                            if debug {
+                                self.task.shared.log_settlement(&[first.plus(steps)], None);
+                            }
+                        }
+                    }
+                    self.in_flight -= done;
+                    self.waiting += attempts.as_ref().map_or(0, |_| done);
+                    match self.completed.last_mut() {
+                        Some((last, trees)) if last == departure => *trees += done as u64,
+                        _ if done == 0 => {}
+                        _ => self.completed.push((*departure, done as u64)),
+                    }
+                    done
+                });
         }
-        self.completed.push(run);
-        deltas.sums.clear();
     }
 
     fn fail(&mut self, root: Root, failure: Failure) {
-        if let Some(stream) = self.in_flight(root).map(|slot| slot.stream) {
-            self.task.shared.meter().outputs[usize::from(stream)].fail(failure.kind());
-            self.end_attempt(slot_of(root), Some(failure));
-        }
-    }
-
-    #[inline]
-    fn end_attempt(&mut self, index: usize, outcome: Outcome) {
-        let slot = &mut self.slots[index];
+        let stream = self
+            .table
+            .get_mut(root)
+            .map(|(departure, _)| departure.stream);
+        let (Some(stream), Some(id)) = (stream, self.table.remove(root).and_then(|tree| tree.id))
+        else {
+            return;
+        };
+        self.in_flight -= 1;
+        self.task.shared.meter().outputs[stream].fail(failure.kind());
         if self.task.setup.settings.debug {
-            self.task
-                .shared
-                .log_settlement(&[slot.root], outcome.as_ref());
+            self.task.shared.log_settlement(&[root], Some(&failure));
         }
-        slot.end();
-        match &mut self.attempts[usize::from(slot.stream)] {
-            Some(attempts) => attempts.push((index, outcome)),
-            None => self.conclude(index, outcome),
+        match &mut self.attempts[stream] {
+            Some(ended) => {
+                ended.push((root, id, Some(failure)));
+                self.waiting += 1;
+            }
+            None => self.tell(id, Some(failure)),
         }
     }
 
@@ -250,25 +220,20 @@ impl<Id: Send + 'static> Trees<Id> {
         }
         self.next_sweep.clear();
         self.sweep = self.sweep.wrapping_add(1);
-        let overdue: Vec<_> = (self.slots.iter())
-            .filter(|slot| {
-                slot.in_flight && self.sweep.wrapping_sub(slot.sweep) > SWEEPS_PER_TIMEOUT
-            })
-            .map(|slot| slot.root)
-            .collect();
+        let overdue = self
+            .table
+            .find(|tree| self.sweep.wrapping_sub(tree.sweep) > SWEEPS_PER_TIMEOUT);
         if overdue.is_empty() {
             return;
         }
         let mut holders = self.task.transport.locate(&overdue);
         for root in overdue {
             let failure = Failure::new(FailureKind::TimedOut);
-            self.fail(
-                root,
-                match holders.remove(&root) {
-                    Some(holder) => failure.with_component(holder),
-                    None => failure,
-                },
-            );
+            let failure = match holders.remove(&root) {
+                Some(holder) => failure.with_component(holder),
+                None => failure,
+            };
+            self.fail(root, failure);
         }
     }
 
@@ -276,28 +241,20 @@ impl<Id: Send + 'static> Trees<Id> {
         let pending = self.pending() as u64;
         let mut meter = self.task.shared.meter();
         meter.pending = pending;
-        for Run {
-            stream,
-            sent,
-            trees,
-        } in self.completed.drain(..).filter(|run| run.trees > 0)
-        {
-            let counts = &mut meter.outputs[usize::from(stream)];
+        for (departure, trees) in self.completed.drain(..) {
+            let counts = &mut meter.outputs[departure.stream];
             counts.acked += trees;
-            counts.time(Duration::from_nanos(self.now - sent), trees);
+            counts.time(self.now - departure.at, trees);
         }
     }
 
     #[cold]
-    fn force_outcome(&mut self, stream: usize, id: Id, forced_outcome: Outcome) {
-        match (
-            &forced_outcome,
-            &mut self.task.shared.meter().outputs[stream],
-        ) {
+    fn force_outcome(&mut self, stream: usize, id: Id, outcome: Outcome) {
+        match (&outcome, &mut self.task.shared.meter().outputs[stream]) {
             (None, counts) => counts.acked += 1,
             (Some(failure), counts) => counts.fail(failure.kind()),
         }
-        self.tell(id, forced_outcome);
+        self.tell(id, outcome);
     }
 }
 
@@ -305,25 +262,18 @@ impl<Id: Send + 'static> AckTracking for Trees<Id> {
     type Tag = Option<Id>;
 
     fn open(&mut self, _: &mut AckDeltas) {
-        self.now = self.start.elapsed().as_nanos() as u64;
-        let (mut reports, mut renewals) = (
-            std::mem::take(&mut self.reports),
-            std::mem::take(&mut self.renewals),
-        );
-        self.task
-            .setup
-            .mailbox
-            .take_reports(&mut reports, &mut renewals);
+        self.now = Instant::now();
+        let mut reports = std::mem::take(&mut self.reports);
+        (self.task.setup.mailbox).take_reports(&mut reports, &mut self.renewals);
         for mut deltas in reports.drain(..) {
             self.apply(&mut deltas);
         }
-        for root in renewals.drain(..) {
-            let sweep = self.sweep;
-            if let Some(slot) = self.in_flight(root) {
-                slot.sweep = sweep;
+        self.reports = reports;
+        for root in self.renewals.drain(..) {
+            if let Some((_, tree)) = self.table.get_mut(root) {
+                tree.sweep = self.sweep;
             }
         }
-        (self.reports, self.renewals) = (reports, renewals);
         self.time_out();
     }
 
@@ -339,47 +289,48 @@ impl<Id: Send + 'static> AckTracking for Trees<Id> {
     }
 
     fn stamp_all<T>(&mut self, stream: usize, tagged: Vec<(T, Option<Id>)>) -> Vec<Record<T>> {
-        if self.forced_outcome.is_some()
-            || self.on_attempt.is_some()
-            || self.free.len() < tagged.len()
-        {
-            let stamped = tagged
-                .into_iter()
-                .map(|(tuple, id)| (tuple, self.stamp(stream, id)));
-            return stamped.collect();
-        }
-        // With a free slot for each, the loop needs nothing but locals.
-        let (slots, mut free) = (&mut self.slots[..], self.free.iter());
-        let (sent, sweep) = (self.now, self.sweep);
-        let stamped = tagged.into_iter().map(|(tuple, id)| {
-            let slot = id.as_ref().and_then(|_| free.next_back());
-            let anchor = slot.map_or(Anchor::NONE, |&index| {
-                let slot = &mut slots[index as usize];
-                slot.id = id;
-                slot.start(stream, sent, sweep)
+        if let Some(outcome) = self.forced_outcome.clone() {
+            let untracked = tagged.into_iter().map(|(tuple, id)| {
+                id.into_iter()
+                    .for_each(|id| self.force_outcome(stream, id, outcome.clone()));
+                (tuple, Anchor::NONE)
             });
-            (tuple, anchor)
-        });
-        let records = stamped.collect();
-        self.free.truncate(free.len());
-        records
-    }
-
-    #[inline(always)]
-    fn stamp(&mut self, stream: usize, id: Option<Id>) -> Anchor {
-        let Some(id) = id else {
-            return Anchor::NONE;
-        };
-        if let Some(forced_outcome) = &self.forced_outcome {
-            self.force_outcome(stream, id, forced_outcome.clone());
-            return Anchor::NONE;
+            return untracked.collect();
         }
-        let index = self
-            .free
-            .pop()
-            .map_or_else(|| self.grow(), |index| index as usize);
-        self.slots[index].id = Some(id);
-        self.start_tree(index, stream)
+        let (origin, sweep, on_attempt) = (self.task.setup.origin, self.sweep, self.on_attempt);
+        let departure = Departure {
+            stream,
+            at: self.now,
+        };
+        let mut left = tagged.iter().filter(|(_, id)| id.is_some()).count();
+        self.in_flight += left;
+        let (mut first, mut trees) = (Root::new(0), Vec::new());
+        let stamped = tagged.into_iter().map(|(tuple, id)| {
+            let Some(mut id) = id else {
+                return (tuple, Anchor::NONE);
+            };
+            if trees.is_empty() {
+                first = first_root(origin, self.blocks_used);
+                self.blocks_used += 1;
+                trees = Vec::with_capacity(left.min(BLOCK as usize));
+            }
+            let root = first.plus(trees.len() as u64);
+            if let Some(tell) = on_attempt {
+                tell(&mut id, root);
+            }
+            trees.push(Some(Tree {
+                count: 1,
+                sweep,
+                id: Some(id),
+            }));
+            left -= 1;
+            if left == 0 || trees.len() == BLOCK as usize {
+                self.table
+                    .insert(first, departure, std::mem::take(&mut trees));
+            }
+            (tuple, Anchor::one(root))
+        });
+        stamped.collect()
     }
 
     fn close(&mut self, deltas: &mut AckDeltas) {
@@ -394,9 +345,9 @@ impl<Id: Send + 'static> AckTracking for Trees<Id> {
             self.heard += (self.acked.drain(..).len() + self.failed.drain(..).len()) as u64;
         }
         let settings = &self.task.setup.settings;
-        if settings.times_out && self.pending() > 0 {
-            self.next_sweep
-                .set_unless_running(settings.message_timeout / SWEEPS_PER_TIMEOUT.into());
+        if settings.times_out && self.in_flight > 0 {
+            let period: Duration = settings.message_timeout / SWEEPS_PER_TIMEOUT.into();
+            self.next_sweep.set_unless_running(period);
             if self.next_sweep.poll_elapsed(&self.task).is_some() {
                 self.task.waker.wake_by_ref();
             }

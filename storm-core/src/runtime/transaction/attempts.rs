@@ -2,22 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use crate::ack::{Failure, FailureKind, Roots};
-use crate::channel::{Attempt, Mark, Order, Phase, TaskId};
+use crate::ack::{Failure, FailureKind};
+use crate::channel::{Attempt, Mark, Order, Phase, SenderId};
 use crate::runtime::task::Task;
 use crate::task::Ticket;
-
-/// A subscription, by its index, and one of the tasks that send on it.
-pub(super) type Sender = (usize, TaskId);
 
 /// An order that the task has yet to carry out.
 pub(super) struct PendingOrder {
     pub(super) phase: Phase,
     pub(super) plan: Option<Vec<u8>>,
     pub(super) ticket: Ticket,
-    pub(super) roots: Roots,
-    /// Emits that were anchored to the order.
-    pub(super) children: i64,
 }
 
 /// `I` is what the component takes, and `W` what it makes for each attempt.
@@ -28,7 +22,7 @@ pub(super) struct AttemptState<I, W> {
     /// Tuples that came before their order, which their children must be anchored to.
     pub(super) early: VecDeque<I>,
     /// Each sender that is not done: the phase in which it will be, and its tuples so far.
-    senders: HashMap<Sender, (Phase, u64)>,
+    senders: HashMap<SenderId, (Phase, u64)>,
     is_processed: bool,
     failure: Option<Failure>,
 }
@@ -42,7 +36,7 @@ impl<I, W> AttemptState<I, W> {
 
     pub(super) fn ack(&mut self) {
         if let Some(pending) = self.pending.take() {
-            pending.ticket.ack_with_children(pending.children);
+            pending.ticket.ack();
             self.is_processed = true;
         }
     }
@@ -74,9 +68,9 @@ impl<I, W> AttemptState<I, W> {
 pub(super) struct AttemptStates<I, W> {
     task: Task,
     /// Every sender, with the phase in which it finishes.
-    senders: Vec<(Sender, Phase)>,
+    senders: Vec<(SenderId, Phase)>,
     /// Each sender's last mark.
-    marks: HashMap<Sender, Mark>,
+    marks: HashMap<SenderId, Mark>,
     era: u64,
     committed: u64,
     /// The latest attempt at each batch that is not committed, finished or not.
@@ -85,13 +79,15 @@ pub(super) struct AttemptStates<I, W> {
 
 impl<I, W> AttemptStates<I, W> {
     pub(super) fn new(task: &Task) -> Self {
-        let (setup, mut senders) = (&task.setup, Vec::new());
-        for (input, subscription) in setup.spec().data_inputs().iter().enumerate() {
-            let source = &setup.topology.components()[subscription.source];
-            let phase = last_phase(source.batch.is_some_and(|batch| batch.commits));
-            let tasks = setup.layout.tasks(subscription.source).iter();
-            senders.extend(tasks.map(|&sender| ((input, sender), phase)));
-        }
+        let (setup, inputs) = (&task.setup, task.setup.spec().data_inputs());
+        let senders = setup.senders(inputs).map(|sender| {
+            let source = &setup.topology.components()[inputs[sender.0].source];
+            (
+                sender,
+                last_phase(source.batch.is_some_and(|batch| batch.commits)),
+            )
+        });
+        let senders = senders.collect();
         Self {
             task: task.clone(),
             senders,
@@ -113,7 +109,7 @@ impl<I, W> AttemptStates<I, W> {
         })
     }
 
-    pub(super) fn take_order(&mut self, order: Order, ticket: Ticket, roots: Roots) {
+    pub(super) fn take_order(&mut self, order: Order, ticket: Ticket) {
         let task = self.task.clone();
         let Some(share) = self.admit(order.attempt) else {
             return ticket.fail_as(superseded(&task));
@@ -122,15 +118,13 @@ impl<I, W> AttemptStates<I, W> {
             phase: order.phase,
             plan: order.plan,
             ticket,
-            roots,
-            children: 0,
         };
         share.assign(pending, &task);
         self.committed = self.committed.max(order.committed);
         self.give_up(|attempt| attempt.txid <= order.committed);
     }
 
-    pub(super) fn hear(&mut self, sender: Sender, mark: Mark) {
+    pub(super) fn hear(&mut self, sender: SenderId, mark: Mark) {
         let task = self.task.clone();
         match self.marks.insert(sender, mark) {
             Some(last) if last == mark => return,
@@ -155,7 +149,7 @@ impl<I, W> AttemptStates<I, W> {
     }
 
     /// The share that the sender's tuples now belong to, unless they are of no use.
-    pub(super) fn fed_by(&mut self, sender: Sender) -> Option<&mut AttemptState<I, W>> {
+    pub(super) fn fed_by(&mut self, sender: SenderId) -> Option<&mut AttemptState<I, W>> {
         let mark = self
             .marks
             .get(&sender)
@@ -163,7 +157,7 @@ impl<I, W> AttemptStates<I, W> {
         self.share_of(mark.attempt)
     }
 
-    pub(super) fn count(&mut self, sender: Sender, tuples: usize) {
+    pub(super) fn count(&mut self, sender: SenderId, tuples: usize) {
         let share = self.fed_by(sender);
         if let Some((_, taken)) = share.and_then(|share| share.senders.get_mut(&sender)) {
             *taken += tuples as u64;

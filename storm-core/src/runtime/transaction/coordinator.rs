@@ -14,6 +14,7 @@ use crate::api::{
     BatchSpout, Component, MakePort, NextBatch, Port, Spout, SpoutCollector, SpoutOutput,
     TaskContext, VisitPort,
 };
+use crate::backoff::Backoff;
 use crate::channel::{Attempt, Order, Phase, encode_plan};
 use crate::error::{Error, Result};
 use crate::graph::MAX_BATCHES;
@@ -21,8 +22,7 @@ use crate::store::{Contents, Session, format, keep_second};
 
 const DEFAULT_MAX_BATCHES: usize = 4;
 
-const FIRST_DELAY: Duration = Duration::from_millis(10);
-const LONGEST_DELAY: Duration = Duration::from_secs(5);
+const BACKOFF: Backoff = Backoff::millis(10, 5_000);
 const SHORTEST_WAIT: Duration = Duration::from_millis(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -85,7 +85,7 @@ pub(crate) struct Coordinator<S: BatchSpout> {
     max_batches: usize,
     has_ended: bool,
     not_before: Instant,
-    delay: Duration,
+    failures: u32,
     wake: watch::Sender<Wake>,
 }
 
@@ -104,7 +104,7 @@ impl<S: BatchSpout> Coordinator<S> {
             max_batches: max_batches.map_or(DEFAULT_MAX_BATCHES, Into::into),
             has_ended: false,
             not_before: Instant::now(),
-            delay: FIRST_DELAY,
+            failures: 0,
             wake: watch::Sender::new(Wake::At(Instant::now())),
         })
     }
@@ -125,8 +125,8 @@ impl<S: BatchSpout> Coordinator<S> {
     }
 
     fn back_off(&mut self) {
-        self.not_before = Instant::now() + self.delay;
-        self.delay = LONGEST_DELAY.min(self.delay * 2);
+        self.failures = self.failures.saturating_add(1);
+        self.not_before = Instant::now() + BACKOFF.after(self.failures);
     }
 
     async fn begin_attempt(&mut self, out: &mut Orders) -> Result<()> {
@@ -196,7 +196,7 @@ impl<S: BatchSpout> Coordinator<S> {
         if plan.is_some() {
             self.position.last.clone_from(&plan);
         }
-        self.delay = FIRST_DELAY;
+        self.failures = 0;
         self.store_position().await?;
         Ok(plan.map(|(plan,)| plan))
     }

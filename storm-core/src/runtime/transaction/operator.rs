@@ -2,16 +2,17 @@
 
 use super::attempts::{AttemptState, AttemptStates, failure, last_phase};
 use super::mark_sender::MarkSender;
-use crate::ack::Roots;
+use crate::ack::{AckDeltas, Anchor};
 use crate::api::{Basic, Collector, Component, TaskContext};
 use crate::channel::{Attempt, Batch, Order, Phase, Signal, TaskId};
 use crate::error::Result;
+use crate::runtime::bolt::anchored::{FailedCall, Handler, call_anchored};
 use crate::runtime::bolt::inputs::Inputs;
 use crate::runtime::bolt::operator::Operator;
-use crate::runtime::bolt::outputs::{BoltOutbox, anchor_to, take_children};
+use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::bolt::{outputs, task};
 use crate::runtime::launcher::{Factory, Launcher};
-use crate::runtime::task::{CallResult, Task, TaskResult};
+use crate::runtime::task::{Task, TaskResult};
 use crate::task::Ticket;
 
 /// The most early tuples that are executed in one round of the task's loop.
@@ -114,42 +115,37 @@ impl<W: BatchRole> BatchRunner<W> {
     async fn begin_attempt(
         &mut self,
         share: &mut AttemptStateOf<W>,
-        out: &mut Collector<W::Component>,
         outbox: &mut BoltOutbox,
     ) -> TaskResult<Option<W::Worker>> {
         if let Some(mark_sender) = &mut self.mark_sender {
             mark_sender.switch_to(share.attempt, outbox).await;
         }
-        let anchor = share.pending.as_ref().filter(|_| self.anchors);
-        anchor_to::<W::Component>(out, anchor.map_or(&Roots::None, |pending| &pending.roots));
         if let Some(worker) = share.worker.take() {
             return Ok(Some(worker));
         }
         let begun = outbox.call(self.role.begin(share.attempt, &self.task.context));
-        let begun = begun.await;
-        self.split_result(share, begun, out)
-    }
-
-    /// Counts the children of the calls that ended with `called`, or fails the share.
-    fn split_result<T>(
-        &self,
-        share: &mut AttemptStateOf<W>,
-        called: CallResult<T>,
-        out: &mut Collector<W::Component>,
-    ) -> TaskResult<Option<T>> {
-        let children = take_children::<W::Component>(out);
-        if let Some(pending) = share.pending.as_mut().filter(|_| self.anchors) {
-            pending.children += children;
-        }
-        self.task
-            .split_result(called)
-            .map(Some)
-            .or_else(|(failure, step)| {
+        match self.task.split_result(begun.await) {
+            Ok(worker) => Ok(Some(worker)),
+            Err((failure, next)) => {
                 share.fail(failure);
-                step.map(|()| None)
-            })
+                next.map(|()| None)
+            }
+        }
     }
 
+    /// What the emits of an attempt are anchored to.
+    fn anchor_of(&self, share: &AttemptStateOf<W>) -> Anchor {
+        let order = share.pending.as_ref().filter(|_| self.anchors);
+        order.map_or(Anchor::NONE, |order| order.ticket.anchor())
+    }
+
+    fn fail(&self, share: &mut AttemptStateOf<W>, failed: FailedCall) -> TaskResult {
+        let (failure, next) = self.task.report_failure(failed.cause);
+        share.fail(failure);
+        next
+    }
+
+    /// Executes `tuples`, up to the first call that waits.
     async fn execute(
         &mut self,
         share: &mut AttemptStateOf<W>,
@@ -157,18 +153,15 @@ impl<W: BatchRole> BatchRunner<W> {
         out: &mut Collector<W::Component>,
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
-        let Some(mut worker) = self.begin_attempt(share, out, outbox).await? else {
+        let Some(worker) = self.begin_attempt(share, outbox).await? else {
             return Ok(());
         };
-        // One failure ends the attempt, so the tuples need no calls of their own.
-        let calls = outbox.call(async {
-            for tuple in tuples {
-                W::execute(&mut worker, tuple, out).await?;
-            }
-            Ok(worker)
-        });
-        let called = calls.await;
-        share.worker = self.split_result(share, called, out)?;
+        let inputs = tuples.zip(std::iter::repeat(self.anchor_of(share)));
+        let mut calls = Execute::<W>(worker);
+        if let Err(failed) = call_anchored(&mut calls, inputs, out, outbox).await {
+            return self.fail(share, failed);
+        }
+        share.worker = Some(calls.0);
         Ok(())
     }
 
@@ -188,13 +181,12 @@ impl<W: BatchRole> BatchRunner<W> {
             return Ok(());
         };
         let plan = pending.plan.take();
-        let Some(worker) = self.begin_attempt(share, out, outbox).await? else {
+        let Some(worker) = self.begin_attempt(share, outbox).await? else {
             return Ok(());
         };
-        let finished = outbox.call(self.role.finish(worker, share.attempt, plan, out));
-        let finished = finished.await;
-        if self.split_result(share, finished, out)?.is_none() {
-            return Ok(());
+        let inputs = std::iter::once(((worker, share.attempt, plan), self.anchor_of(share)));
+        if let Err(failed) = call_anchored(&mut Finish(&mut self.role), inputs, out, outbox).await {
+            return self.fail(share, failed);
         }
         if let Some(mark_sender) = &mut self.mark_sender
             && !mark_sender.finish(outbox).await
@@ -203,6 +195,48 @@ impl<W: BatchRole> BatchRunner<W> {
         }
         share.ack();
         Ok(())
+    }
+}
+
+/// Calls that are anchored to an order, which its ticket keeps open.
+struct Execute<W: BatchRole>(W::Worker);
+
+impl<W: BatchRole> Handler<W::Input> for Execute<W> {
+    type Bolt = W::Component;
+    type Port = Basic;
+
+    #[inline(always)]
+    fn call(
+        &mut self,
+        input: W::Input,
+        _: Anchor,
+        out: &mut Collector<W::Component>,
+    ) -> impl Future<Output = Result<()>> + Send {
+        W::execute(&mut self.0, input, out)
+    }
+
+    fn settle(&mut self, _: Anchor) -> i64 {
+        0
+    }
+}
+
+struct Finish<'a, W>(&'a mut W);
+
+impl<W: BatchRole> Handler<(W::Worker, Attempt, Option<Vec<u8>>)> for Finish<'_, W> {
+    type Bolt = W::Component;
+    type Port = Basic;
+
+    fn call(
+        &mut self,
+        (worker, attempt, plan): (W::Worker, Attempt, Option<Vec<u8>>),
+        _: Anchor,
+        out: &mut Collector<W::Component>,
+    ) -> impl Future<Output = Result<()>> + Send {
+        self.0.finish(worker, attempt, plan, out)
+    }
+
+    fn settle(&mut self, _: Anchor) -> i64 {
+        0
     }
 }
 
@@ -239,12 +273,11 @@ impl<W: BatchRole> Operator for Coordinated<W> {
             shares.count((input, sender), inputs.records.len());
             return inputs;
         }
-        let (orders, groups) = batch.into_parts::<Order>();
+        let orders = batch.into_records::<Order>();
         runner.task.shared.meter().inputs[input].tuples += orders.len() as u64;
         for (order, anchor) in orders {
-            let roots = groups.owned_roots(anchor);
-            let ticket = Ticket::issue(&runner.task.shared, roots.clone(), input);
-            shares.take_order(order, ticket, roots);
+            let ticket = Ticket::open(&runner.task.shared, anchor, input);
+            shares.take_order(order, ticket);
         }
         if let Some(mark_sender) = &mut runner.mark_sender {
             mark_sender.forget_unless(|attempt| shares.is_open(attempt));
@@ -260,26 +293,24 @@ impl<W: BatchRole> Operator for Coordinated<W> {
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
         let (shares, runner) = self.parts();
+        let (waiting, mut done) = (inputs.records.len(), AckDeltas::default());
         // A tuple's only tree is an order's, which this task's own copy of the order keeps open.
-        let taken = limit.min(inputs.records.len());
-        for (_, anchor) in &inputs.records.as_slice()[..taken] {
-            outbox
-                .sends
-                .deltas
-                .add_each(inputs.groups.roots(anchor), -1);
-        }
-        runner.task.shared.meter().inputs[inputs.input].acked += taken as u64;
-        let mut tuples = inputs.records.by_ref().take(taken).map(|(tuple, _)| tuple);
-        let mut step = Ok(());
+        let tuples = inputs.records.by_ref().take(limit).map(|(tuple, anchor)| {
+            done.add_to(anchor, -1);
+            tuple
+        });
+        let mut next = Ok(());
         match shares.fed_by((inputs.input, inputs.sender)) {
             Some(share) if share.pending.is_some() && share.early.is_empty() => {
-                step = runner.execute(share, &mut tuples, out, outbox).await;
+                next = runner.execute(share, tuples, out, outbox).await;
             }
-            Some(share) => share.early.extend(&mut tuples),
-            None => {}
+            Some(share) => share.early.extend(tuples),
+            None => tuples.for_each(drop),
         }
-        tuples.for_each(drop);
-        step
+        outbox.sends.deltas.append(&mut done);
+        runner.task.shared.meter().inputs[inputs.input].acked +=
+            (waiting - inputs.records.len()) as u64;
+        next
     }
 
     fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
@@ -298,9 +329,14 @@ impl<W: BatchRole> Operator for Coordinated<W> {
             None => Ok(()),
             Some(share) if share.early.is_empty() => runner.conclude(share, out, outbox).await,
             Some(share) => {
-                let count = share.early.len().min(EARLY_PER_ROUND);
-                let tuples: Vec<_> = share.early.drain(..count).collect();
-                runner.execute(share, tuples.into_iter(), out, outbox).await
+                let mut early = std::mem::take(&mut share.early);
+                let tuples = std::iter::from_fn(|| early.pop_front()).take(EARLY_PER_ROUND);
+                let next = runner.execute(share, tuples, out, outbox).await;
+                // An attempt that has failed has no worker, and no use for the rest.
+                if share.worker.is_some() {
+                    share.early = early;
+                }
+                next
             }
         }
     }

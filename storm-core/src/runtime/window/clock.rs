@@ -6,8 +6,8 @@ use tokio::time::Instant;
 
 use super::operator::windows_of;
 use super::rules::{WindowRules, millis};
-use super::watermark::{SenderCursor, SenderId, Watermark};
-use crate::channel::Signal;
+use super::watermark::{SenderCursor, Watermark};
+use crate::channel::{SenderId, Signal};
 use crate::graph::{EventTime, Timestamp};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::task::Task;
@@ -63,11 +63,7 @@ impl<T: 'static> Clock<T> {
                 WindowRules::in_processing_time(shape, origin),
             );
         };
-        let inputs = task.setup.spec().inputs.iter().enumerate();
-        let senders = inputs.flat_map(|(input, subscription)| {
-            let tasks = task.setup.layout.tasks(subscription.source).iter();
-            tasks.map(move |&sender| (input, sender))
-        });
+        let senders = task.setup.senders(&task.setup.spec().inputs);
         let rules = WindowRules::in_event_time(shape, windows.includes_start);
         let clock = EventClock {
             timestamp: timestamp.clone(),
@@ -140,7 +136,10 @@ impl<T: 'static> Clock<T> {
         let Self::Event(clock) = self else { return };
         match *signal {
             Signal::Watermark(highest) => clock.watermark.hear(sender, Some(highest + clock.shift)),
-            Signal::Exhausted | Signal::Finished => clock.watermark.exhaust(sender),
+            Signal::Replaying | Signal::Exhausted | Signal::Finished => {
+                clock.watermark.exhaust(sender)
+            }
+            Signal::Resumed => clock.watermark.resume(sender),
             Signal::Batch(_) => {}
         }
     }
@@ -158,6 +157,11 @@ impl<T: 'static> Clock<T> {
             }
             Self::Event(_) => {}
         }
+    }
+
+    /// Whether no sender can move event time any more.
+    pub(super) fn has_input_ended(&self) -> bool {
+        matches!(self, Self::Event(clock) if clock.watermark.is_exhausted())
     }
 
     pub(super) fn start_over(&mut self) {

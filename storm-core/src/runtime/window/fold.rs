@@ -10,7 +10,6 @@ use super::timer_queue::TimerQueue;
 use crate::api::{Collector, FoldBolt, FoldKind};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, Purpose};
-use crate::runtime::bolt::basic::fail;
 use crate::runtime::bolt::committer::StateCommitter;
 use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
@@ -177,7 +176,7 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
     #[inline]
     fn add(
         &mut self,
-        arrival: Arrival<'_, B::Key, B::Input>,
+        arrival: Arrival<B::Key, B::Input>,
         _: i64,
         context: &mut WindowContext<'_, B>,
     ) -> TaskResult {
@@ -192,12 +191,13 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
             true => Ok(Ok(())),
             false => catch(|| self.fold(key, &tuple, time)),
         };
-        let roots = arrival.groups.roots(&arrival.anchor);
+        let anchor = arrival.anchor;
         if let Err((failure, step)) = context.outbox.sends.task.split_result(folded) {
-            fail(roots, input, &failure, context.outbox);
+            context.outbox.sends.deltas.fail(anchor.root(), &failure);
+            (context.outbox.sends.task.shared).count_failed(anchor, input, &failure);
             return step;
         }
-        self.committer.as_mut().expect(PREPARED).hold(roots, input);
+        self.committer.as_mut().expect(PREPARED).hold(anchor, input);
         Ok(())
     }
 

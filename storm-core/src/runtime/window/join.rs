@@ -3,9 +3,11 @@
 use super::open::WindowContext;
 use super::operator::{describe, launcher, windows_of};
 use super::tuples::{Tuples, WindowHandler};
+use crate::ack::Anchor;
 use crate::api::{Join, JoinInput, JoinKind, Output, Window};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, KeyBytes, Purpose};
+use crate::runtime::bolt::anchored::{Emit, FailedCall, call_anchored};
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
 use crate::tuple::Tuple;
@@ -64,7 +66,7 @@ impl<Sides: 'static, Row: Tuple> Matcher<Sides, Row> {
         &mut self,
         row: &[Choice],
         window: &Window<'_, JoinInput, KeyBytes>,
-        WindowContext { out, outbox, holds }: &mut WindowContext<'_, Join<Sides, Row>>,
+        context: &mut WindowContext<'_, Join<Sides, Row>>,
     ) -> TaskResult {
         let entry = |index: usize| &window.entries[index];
         let held = || row.iter().flatten().map(|&index| entry(index).hold);
@@ -75,17 +77,18 @@ impl<Sides: 'static, Row: Tuple> Matcher<Sides, Row> {
         let row = match catch(|| (self.join.select)(&inputs)) {
             Ok(row) => row,
             Err(panic) => {
-                // The function has no state that a panic could have spoilt.
-                let (failure, _restart) = outbox.sends.task.report_failure(Err(panic));
-                holds.fail(held(), &failure, &mut outbox.sends.deltas);
+                let failed = FailedCall {
+                    anchor: Anchor::NONE,
+                    cause: Err(panic),
+                };
+                // The function has no state that a panic could have spoilt, so nothing restarts.
+                let _restart = context.fail(held(), failed);
                 return Ok(());
             }
         };
-        let roots = holds.roots(held());
-        outbox.sends.deltas.add_each(&roots, 1);
-        out.anchor_to(&roots);
-        let emitted = outbox.call(out.emit(row)).await;
-        outbox.sends.task.check(emitted.map(Ok))
+        let rows = std::iter::once((row, context.anchor_for(held())));
+        let called = call_anchored(&mut Emit, rows, context.out, context.outbox).await;
+        called.or_else(|failed| context.fail(held(), failed))
     }
 }
 

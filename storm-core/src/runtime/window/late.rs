@@ -4,24 +4,37 @@ use std::any::Any;
 
 use futures_core::future::BoxFuture;
 
-use crate::ack::Roots;
+use crate::ack::{Anchor, Record};
 use crate::api::{Basic, MakePort, Output};
+use crate::runtime::bolt::anchored::{Emit, FailedCall, call_anchored};
 use crate::runtime::bolt::outputs::{BoltOutbox, Opener};
 use crate::runtime::task::{Task, TaskResult};
 use crate::tuple::Tuple;
+use crate::unwind::catch;
 
 trait LateOutput<Input>: Send {
-    fn emit(&mut self, input: Input, roots: &Roots) -> BoxFuture<'_, ()>;
+    fn emit<'a>(
+        &'a mut self,
+        input: Record<Input>,
+        outbox: &'a mut BoltOutbox,
+    ) -> BoxFuture<'a, Result<(), FailedCall>>;
 }
 
-impl<Input: Send, T: Tuple> LateOutput<Input> for (Output<T>, fn(Input) -> T)
-where
-    Input: 'static,
-{
-    fn emit(&mut self, input: Input, roots: &Roots) -> BoxFuture<'_, ()> {
-        let (output, convert) = self;
-        output.anchor_to(roots);
-        Box::pin(async move { output.emit(convert(input)).await })
+impl<Input: Send + 'static, T: Tuple> LateOutput<Input> for (Output<T>, fn(Input) -> T) {
+    fn emit<'a>(
+        &'a mut self,
+        input: Record<Input>,
+        outbox: &'a mut BoltOutbox,
+    ) -> BoxFuture<'a, Result<(), FailedCall>> {
+        Box::pin(async move {
+            let (output, convert) = self;
+            let (input, anchor) = input;
+            let tuple = catch(|| convert(input)).map_err(|panic| FailedCall {
+                anchor,
+                cause: Err(panic),
+            })?;
+            call_anchored(&mut Emit, std::iter::once((tuple, anchor)), output, outbox).await
+        })
     }
 }
 
@@ -77,22 +90,21 @@ impl<Input: 'static> Late<Input> {
     pub(super) async fn pass_on(
         &mut self,
         tuple: Input,
-        roots: Roots,
+        anchor: Anchor,
         input: usize,
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
         let task = outbox.sends.task.clone();
         let mut outputs = self.outputs.iter_mut();
         if let Some((_, output)) = outputs.find(|(own, _)| own.is_none_or(|own| own == input)) {
-            // One in and one out leaves the counts of the trees as they are.
-            let emitted = outbox.call(output.emit(tuple, &roots)).await;
-            if let Err((failure, step)) = task.split_result(emitted.map(Ok)) {
-                outbox.sends.deltas.fail_each(&roots, &failure);
-                task.shared.meter().inputs[input].fail(failure.kind());
-                return step;
+            if let Err(failed) = output.emit((tuple, anchor), outbox).await {
+                let (failure, next) = task.report_failure(failed.cause);
+                outbox.sends.deltas.fail(anchor.root(), &failure);
+                task.shared.count_failed(anchor, input, &failure);
+                return next;
             }
         } else {
-            outbox.sends.deltas.add_each(&roots, -1);
+            outbox.sends.deltas.add_to(anchor, -1);
             self.dropped += 1;
             if self.dropped.is_power_of_two() {
                 tracing::warn!(

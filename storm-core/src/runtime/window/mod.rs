@@ -8,7 +8,7 @@ mod buffer;
 mod clock;
 mod execute;
 mod fold;
-mod holds;
+
 mod join;
 mod late;
 mod merged_panes;

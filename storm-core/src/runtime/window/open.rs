@@ -1,27 +1,59 @@
 //! What differs between the kinds of bolt with windows.
 
-use super::holds::Holds;
-use crate::ack::{Anchor, Groups};
+use crate::ack::Anchor;
 use crate::api::{Collector, Component};
 use crate::error::Result;
 use crate::graph::InputKey;
+use crate::runtime::bolt::anchored::FailedCall;
 use crate::runtime::bolt::outputs::BoltOutbox;
+use crate::runtime::bolt::pending_inputs::PendingInputs;
 use crate::runtime::task::{Task, TaskResult};
 
 /// What it takes to call a bolt and settle its inputs.
 pub(super) struct WindowContext<'a, B: Component> {
     pub(super) out: &'a mut Collector<B>,
     pub(super) outbox: &'a mut BoltOutbox,
-    pub(super) holds: &'a mut Holds,
+    pub(super) pending: &'a mut PendingInputs,
+}
+
+impl<B: Component> WindowContext<'_, B> {
+    /// Makes the anchor for the results of the pending inputs at `keys`. It counts as one more
+    /// input, which the call that it is given to acks.
+    pub(super) fn anchor_for(&mut self, keys: impl IntoIterator<Item = usize>) -> Anchor {
+        let (parents, sends) = (self.pending.roots(keys), &mut self.outbox.sends);
+        parents
+            .iter()
+            .for_each(|&parent| sends.deltas.add(parent, 1));
+        match *parents {
+            [] => Anchor::NONE,
+            [only] => Anchor::one(only),
+            _ => Anchor::one(sends.task.transport.proxy(&parents)),
+        }
+    }
+
+    /// Reports a call that has failed, and fails the pending inputs at `keys`, which it was for.
+    #[cold]
+    pub(super) fn fail(
+        &mut self,
+        keys: impl IntoIterator<Item = usize>,
+        failed: FailedCall,
+    ) -> TaskResult {
+        let sends = &mut self.outbox.sends;
+        let (failure, next) = sends.task.report_failure(failed.cause);
+        self.pending.fail(keys, &failure, &mut sends.deltas);
+        // A proxy would otherwise stay open for good.
+        sends.deltas.fail(failed.anchor.root(), &failure);
+        next
+    }
 }
 
 /// An input that is not late.
-pub(super) struct Arrival<'a, K, T> {
+pub(super) struct Arrival<K, T> {
     pub(super) key: K,
     pub(super) tuple: T,
     pub(super) time: i64,
     pub(super) anchor: Anchor,
-    pub(super) groups: &'a Groups,
+
     pub(super) input: usize,
 }
 
@@ -41,7 +73,7 @@ pub(super) trait OpenWindows: Send + 'static {
     /// [behind](Self::is_behind), it gets to catch up before the next.
     fn add(
         &mut self,
-        arrival: Arrival<'_, Self::Key, Self::Input>,
+        arrival: Arrival<Self::Key, Self::Input>,
         now: i64,
         context: &mut WindowContext<'_, Self::Bolt>,
     ) -> TaskResult;

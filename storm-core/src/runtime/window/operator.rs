@@ -3,21 +3,19 @@
 use std::any::Any;
 
 use super::clock::Clock;
-use super::holds::Holds;
 use super::late::Late;
 use super::open::{Arrival, OpenWindows, WindowContext};
 use super::rules::WindowRules;
 use super::starvation::Starvation;
-use crate::ack::FailureKind;
 use crate::api::{Basic, Collector, TaskContext};
 use crate::channel::{Batch, Signal, TaskId};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, InputKey, Purpose, Spouts, WindowSpec};
-use crate::runtime::bolt::inputs::Inputs;
+use crate::runtime::bolt::inputs::{Inputs, reject};
 use crate::runtime::bolt::operator::Operator;
 use crate::runtime::bolt::outputs::BoltOutbox;
+use crate::runtime::bolt::pending_inputs::PendingInputs;
 use crate::runtime::bolt::{outputs, task};
-use crate::runtime::deadline::Deadline;
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
 
@@ -56,8 +54,8 @@ pub(super) fn launcher<B: 'static, W: OpenWindows>(
 struct Windowing<W: OpenWindows> {
     windows: W,
     clock: Clock<W::Input>,
-    holds: Holds,
-    renewal: Deadline,
+    pending: PendingInputs,
+
     starvation: Starvation,
 }
 
@@ -69,8 +67,7 @@ impl<W: OpenWindows> Windowing<W> {
         Ok(Self {
             windows: open(bolt, rules),
             clock,
-            holds: Holds::new(task, spouts.shortest_timeout),
-            renewal: Deadline::default(),
+            pending: PendingInputs::new(task)?,
             starvation: Starvation::new(task, &spouts),
         })
     }
@@ -112,30 +109,37 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         let Self {
             windows,
             clock,
-            holds,
+            pending,
             ..
         } = self;
-        let (groups, input) = (&inputs.groups, inputs.input);
-        holds.start_batch();
+        let input = inputs.input;
         clock.open_cursor((input, inputs.sender));
-        let context = &mut WindowContext { out, outbox, holds };
+        let context = &mut WindowContext {
+            out,
+            outbox,
+            pending,
+        };
         for ((key, tuple), anchor) in inputs.records.by_ref().take(limit) {
             let time = match clock.stamp(&tuple) {
                 Ok(time) => time,
                 Err(problem) => {
-                    let sends = &mut context.outbox.sends;
-                    sends.task.shared.meter().inputs[input].fail(FailureKind::Failed);
-                    sends.fail(
-                        groups.roots(&anchor),
+                    reject(
+                        anchor,
+                        input,
                         format!("cannot place an input: {problem}"),
+                        context.outbox,
                     );
                     continue;
                 }
             };
+            if time < clock.now() && clock.has_input_ended() {
+                // No later tuple will move the clock, so this one gets windows of its own.
+                Box::pin(windows.flush(context)).await?;
+                clock.start_over();
+            }
             let now = clock.now();
             if time < now {
-                let roots = groups.owned_roots(anchor);
-                Box::pin(late.pass_on(tuple, roots, input, context.outbox)).await?;
+                Box::pin(late.pass_on(tuple, anchor, input, context.outbox)).await?;
                 continue;
             }
             let arrival = Arrival {
@@ -143,16 +147,18 @@ impl<W: OpenWindows> Operator for Windowing<W> {
                 tuple,
                 time,
                 anchor,
-                groups,
                 input,
             };
             windows.add(arrival, now, context)?;
             if windows.is_behind(now) {
                 windows.catch_up(now, context).await?;
+                if context.outbox.is_chunk_over() {
+                    break;
+                }
             }
         }
         clock.close_cursor();
-        holds.publish_counts();
+        pending.publish_counts();
         self.starvation.note_input();
         Ok(())
     }
@@ -161,14 +167,14 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         self.clock.on_signal((input, sender), signal);
     }
 
+    fn is_awaited(&self) -> bool {
+        self.pending.has_tracked()
+    }
+
     fn is_due(&mut self, task: &Task) -> bool {
         self.clock.poll(self.windows.earliest(), task);
-        match self.holds.next_renewal() {
-            Some(deadline) => self.renewal.set(deadline),
-            None => self.renewal.clear(),
-        }
         self.windows.is_commit_due()
-            || self.renewal.poll_elapsed(task).is_some()
+            || self.pending.is_renewal_due(task)
             || self.windows.is_behind(self.clock.now())
     }
 
@@ -177,22 +183,30 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         (out, _): &mut Self::Out,
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
-        let holds = &mut self.holds;
-        let context = &mut WindowContext { out, outbox, holds };
+        let pending = &mut self.pending;
+        let context = &mut WindowContext {
+            out,
+            outbox,
+            pending,
+        };
         self.windows.catch_up(self.clock.now(), context).await?;
-        holds.publish_counts();
+        pending.publish_counts();
         self.windows.commit(outbox)?;
-        match holds.renew_if_due() {
+        match pending.renew_if_due() {
             Some(trees) => self.starvation.check(trees, &outbox.sends.task),
             None => Ok(()),
         }
     }
 
     async fn exhausted(&mut self, (out, _): &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-        let holds = &mut self.holds;
-        let context = &mut WindowContext { out, outbox, holds };
+        let pending = &mut self.pending;
+        let context = &mut WindowContext {
+            out,
+            outbox,
+            pending,
+        };
         self.windows.flush(context).await?;
-        holds.publish_counts();
+        pending.publish_counts();
         self.clock.start_over();
         Ok(())
     }

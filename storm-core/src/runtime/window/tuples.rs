@@ -126,7 +126,7 @@ impl<V: WindowHandler> Tuples<V> {
                 entries: &own.value.entries,
                 cut: cut.clone(),
             };
-            context.holds.renew_if_due();
+            context.pending.renew_if_due();
             self.handler.view(window, context).await?;
         }
         own.value.slide_on(&cut, &self.rules, releaser(context));
@@ -158,7 +158,7 @@ impl<V: WindowHandler> Tuples<V> {
 fn releaser<B: Component>(context: &mut WindowContext<'_, B>) -> impl FnMut(usize) {
     |hold| {
         context
-            .holds
+            .pending
             .release(hold, &mut context.outbox.sends.deltas)
     }
 }
@@ -175,14 +175,14 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
     #[inline]
     fn add(
         &mut self,
-        arrival: Arrival<'_, V::Key, V::Input>,
+        arrival: Arrival<V::Key, V::Input>,
         now: i64,
         context: &mut WindowContext<'_, V::Bolt>,
     ) -> TaskResult {
         let Arrival {
             key, tuple, time, ..
         } = arrival;
-        let hold = (context.holds).take(arrival.anchor, arrival.groups, arrival.input);
+        let hold = (context.pending).add(arrival.anchor, arrival.input);
         let entry = WindowItem { tuple, time, hold };
         if self.rules.skips(time) {
             releaser(context)(hold);

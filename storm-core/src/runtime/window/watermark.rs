@@ -5,10 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::channel::TaskId;
-
-/// One upstream task, by one of the bolt's inputs.
-pub(super) type SenderId = (usize, TaskId);
+use crate::channel::{SenderId, TaskId};
 
 /// Below every timestamp, with room to subtract a lag.
 const NEVER: i64 = i64::MIN / 4 * 3;
@@ -118,6 +115,19 @@ impl Watermark {
             sender.state = State::Exhausted;
             self.advance();
         }
+    }
+
+    pub(super) fn resume(&mut self, id: SenderId) {
+        let sender = self.senders.get_mut(&id);
+        if let Some(sender) = sender.filter(|sender| sender.state == State::Exhausted) {
+            (sender.state, sender.heard) = (State::Active, Instant::now());
+        }
+    }
+
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.senders
+            .values()
+            .all(|sender| sender.state == State::Exhausted)
     }
 
     /// When the next sender will have been silent for `timeout`.

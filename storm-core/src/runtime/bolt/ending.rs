@@ -1,0 +1,169 @@
+//! When a bolt whose senders have nothing new releases what it holds, and what it tells those
+//! after it. A window must fire whole, so it waits for replays and totals where it can.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::upstream::Phase;
+use crate::runtime::deadline::Deadline;
+use crate::runtime::task::Task;
+
+/// How long a failure may take to reach its spouts, and their `Replaying` to come back.
+const QUIET: Duration = Duration::from_millis(200);
+/// A record that always fails is replayed without end, so the wait for replays is bounded, by
+/// this part of the message timeout.
+const REPLAY_WAITS_PER_TIMEOUT: u32 = 6;
+
+/// The next thing to do.
+pub(super) enum EndStep {
+    Wait,
+    /// Call the operator's `exhausted`.
+    Release,
+    Announce(Phase),
+    Finish,
+}
+
+/// It outlives the bolt, so a restart does not lose its place.
+pub(super) struct Ending {
+    pub(super) announced: Phase,
+    /// Whether the operator may hold something that it has not been told to release.
+    has_unreleased: bool,
+    has_released: bool,
+    waits_for_replays: bool,
+    /// Whether the first release cannot wait for `Finished`, even if no spout waits for it.
+    releases_early: bool,
+    last_replay: Option<Instant>,
+    quiet: Deadline,
+    replay_wait: Deadline,
+    ticket_wait: Deadline,
+}
+
+impl Ending {
+    pub(super) fn new(task: &Task) -> Self {
+        let (graph, own) = (&task.setup.topology.graph, task.setup.component);
+        let is_final = task.setup.settings.is_exhaustion_final;
+        // A later bolt may hold tuples from elsewhere until it has had this one's results.
+        let after = graph.downstream_of(own);
+        let mut inputs = after
+            .iter()
+            .flat_map(|&bolt| &graph.components()[bolt].inputs);
+        let is_merged = inputs.any(|input| input.source != own && !after.contains(&input.source));
+        Self {
+            announced: Phase::Flowing,
+            has_unreleased: true,
+            has_released: false,
+            waits_for_replays: graph.leads_to_windows(own) && !is_final,
+            releases_early: is_merged || is_final,
+            last_replay: None,
+            quiet: Deadline::default(),
+            replay_wait: Deadline::default(),
+            ticket_wait: Deadline::default(),
+        }
+    }
+
+    /// The operator has taken input, or has loaded state.
+    pub(super) fn note_input(&mut self) {
+        self.has_unreleased = true;
+    }
+
+    /// The operator has crashed while it released, and its successor must do so again.
+    pub(super) fn note_failed_release(&mut self) {
+        self.has_released = false;
+    }
+
+    /// A tracked batch has come although its senders had nothing new.
+    pub(super) fn note_replay(&mut self) {
+        self.last_replay = Some(Instant::now());
+    }
+
+    /// What those downstream must hear at once, because the task is further from its end than it
+    /// has said.
+    pub(super) fn setback(
+        &mut self,
+        upstream: Phase,
+        last_failure: Option<Instant>,
+        task: &Task,
+    ) -> Option<Phase> {
+        if self.announced == Phase::Flowing {
+            return None;
+        }
+        let phase = match upstream {
+            Phase::Flowing => Phase::Flowing,
+            _ if self.expects_replays(upstream, last_failure, task) => Phase::Replaying,
+            _ => return None,
+        };
+        (phase < self.announced).then_some(phase)
+    }
+
+    fn expects_replays(
+        &mut self,
+        upstream: Phase,
+        last_failure: Option<Instant>,
+        task: &Task,
+    ) -> bool {
+        if !self.waits_for_replays || upstream != Phase::Exhausted {
+            return self.waits_for_replays && upstream == Phase::Replaying;
+        }
+        let Some(latest) = self.last_replay.max(last_failure) else {
+            return false;
+        };
+        self.quiet.set(latest + QUIET);
+        self.quiet.poll_elapsed(task).is_none()
+    }
+
+    /// For a task that has nothing to do, and whose senders have nothing new. `is_awaited` says
+    /// whether a spout may be waiting for what the operator holds.
+    pub(super) fn next_step(
+        &mut self,
+        upstream: Phase,
+        last_failure: Option<Instant>,
+        is_awaited: impl FnOnce() -> bool,
+        task: &Task,
+    ) -> EndStep {
+        let timeout = task.setup.settings.message_timeout;
+        let (is_finished, expects_replays) = (
+            upstream == Phase::Finished,
+            self.expects_replays(upstream, last_failure, task),
+        );
+        let is_wanted = self.has_unreleased
+            && (is_finished
+                || !self.has_released && (self.releases_early || expects_replays)
+                || is_awaited());
+        if is_wanted && expects_replays {
+            self.replay_wait
+                .set_unless_running(timeout / REPLAY_WAITS_PER_TIMEOUT);
+        }
+        if is_wanted && (!expects_replays || self.replay_wait.poll_elapsed(task).is_some()) {
+            (self.has_unreleased, self.has_released) = (false, true);
+            self.replay_wait.clear();
+            return EndStep::Release;
+        }
+        let phase = if expects_replays {
+            Phase::Replaying
+        } else {
+            upstream.max(Phase::Exhausted)
+        };
+        if phase == self.announced {
+            return EndStep::Wait;
+        }
+        // A ticket that is out may still get children from another task or thread. Once the
+        // senders have finished, so have their trees, and only untracked inputs are worth a wait.
+        let has_tickets_out = match phase {
+            Phase::Finished => task.shared.has_untracked_tickets_out(),
+            _ => self.announced == Phase::Flowing && task.shared.has_tickets_out(),
+        };
+        if has_tickets_out {
+            self.ticket_wait.set_unless_running(timeout / 2);
+            if self.ticket_wait.poll_elapsed(task).is_none() {
+                return EndStep::Wait;
+            }
+        }
+        self.ticket_wait.clear();
+        if is_finished {
+            EndStep::Finish
+        } else {
+            EndStep::Announce(phase)
+        }
+    }
+}
