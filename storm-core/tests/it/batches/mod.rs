@@ -89,3 +89,44 @@ impl<const OPAQUE: bool> TransactionalBolt for Total<OPAQUE> {
         Ok(())
     }
 }
+
+/// Notes the era and the id of each batch that it is given.
+#[bolt]
+struct NoteEras {
+    #[shared]
+    commits: tokio::sync::mpsc::UnboundedSender<(u64, u64)>,
+}
+
+impl BatchBolt for NoteEras {
+    type Input = Word;
+
+    const COMMITTER: bool = true;
+
+    async fn prepare(&mut self, attempt: Attempt, _: &TaskContext) -> Result<()> {
+        Ok(self.commits.send((attempt.era(), attempt.txid()))?)
+    }
+
+    async fn execute(&mut self, _: Word, _: &mut Collector<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_era_changes_only_when_transaction_ids_start_over() -> Result<()> {
+    let (commits, mut noted) = tokio::sync::mpsc::unbounded_channel();
+    let store = Store::memory();
+    for (store, batches) in [(store.clone(), 1), (store, 2), (Store::memory(), 1)] {
+        let mut t = TopologyBuilder::new();
+        t.store(store);
+        let batches = vec!["word".to_owned(); batches];
+        let words = t.batch_spout("words", Script::<false> { batches }).output();
+        let commits = commits.clone();
+        t.bolt("note", NoteEras { commits }).shuffle(&words);
+        t.build()?.run().await?;
+    }
+    let (first, resumed, afresh) = (noted.try_recv()?, noted.try_recv()?, noted.try_recv()?);
+    assert_eq!((first.1, resumed.1, afresh.1), (1, 2, 1));
+    assert_eq!(first.0, resumed.0);
+    assert_ne!(first.0, afresh.0);
+    Ok(())
+}
