@@ -71,8 +71,8 @@ impl ShellSpoutTransport {
         let root = id.as_str().and_then(|id| id.parse().ok()).map(Root::new);
         let mut deltas = AckDeltas::default();
         match command {
-            "ack" => deltas.add_each(root.as_slice(), -1),
-            "fail" => deltas.fail_each(root.as_slice(), &Failure::new(FailureKind::Unknown)),
+            "ack" => root.into_iter().for_each(|root| deltas.add(root, -1)),
+            "fail" => deltas.fail(root, &Failure::new(FailureKind::Unknown)),
             "activate" | "deactivate" => self.mailbox.set_active(command == "activate"),
             _ => {}
         }
