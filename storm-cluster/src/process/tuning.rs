@@ -57,7 +57,7 @@ impl Tuning {
         let alone_millis = number(Self::ALONE_MILLIS, 2000, 0..=3_600_000)?;
         Ok(Self {
             pack_records: if packing { pack_records } else { 1 },
-            max_record_bytes: number(Self::MAX_RECORD_BYTES, 1 << 20, 1..=32 << 20)?,
+            max_record_bytes: number(Self::MAX_RECORD_BYTES, 32 << 20, 1..=32 << 20)?,
             alone_span: Duration::from_millis(alone_millis as u64),
             plain_inputs: config.get(Self::PLAIN_INPUTS)?.unwrap_or(false),
             threads: number(Self::THREADS, 1, 1..=1024)?,

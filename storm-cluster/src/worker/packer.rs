@@ -287,7 +287,7 @@ impl PackOutput {
     fn refuse(&mut self, stream: &str, root: Option<Root>, cause: &str) {
         let message = format!("a tuple on stream `{stream}` cannot be sent: {cause}");
         let failure = Failure::new(FailureKind::Failed).with_component(self.component.clone());
-        let failure = failure.with_message(&message);
+        let failure = failure.with_message(&message).into_final();
         self.tracker.refuse(root, &failure, &mut self.out);
         self.refusal = Some(message);
     }

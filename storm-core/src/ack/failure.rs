@@ -62,6 +62,9 @@ struct Reason {
     component: Option<Arc<str>>,
     message: Option<String>,
     dead_lettered: bool,
+    /// Only the task that made the failure reads this, so it is no part of the serialized form.
+    #[serde(skip)]
+    is_final: bool,
 }
 
 impl Failure {
@@ -72,6 +75,7 @@ impl Failure {
             component: None,
             message: None,
             dead_lettered: false,
+            is_final: false,
         }))
     }
 
@@ -87,6 +91,18 @@ impl Failure {
     pub fn with_message(mut self, message: impl fmt::Display) -> Self {
         Arc::make_mut(&mut self.0).message = Some(message.to_string());
         self
+    }
+
+    /// Marks a failure that every replay would meet again, so that none is made.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn into_final(mut self) -> Self {
+        Arc::make_mut(&mut self.0).is_final = true;
+        self
+    }
+
+    pub(crate) fn is_final(&self) -> bool {
+        self.0.is_final
     }
 
     pub(crate) fn into_dead_lettered(mut self) -> Self {

@@ -86,7 +86,11 @@ fn topology(journal: &Journal) -> Result<Topology> {
 
     let sizes = t.spout("sizes", Numbers::new(journal, 200)).output();
     t.retry(&sizes, quick_retries(0));
-    let blobs = t.bolt("inflate", inflate()).shuffle(&sizes).output();
+    let blobs = t
+        .bolt("inflate", inflate())
+        .config("rust.record.max.bytes", 1 << 20)
+        .shuffle(&sizes)
+        .output();
     t.bolt("discard", discard()).shuffle(&blobs);
 
     let held = t

@@ -72,6 +72,10 @@ struct SpoutFixture {
 
 impl SpoutFixture {
     async fn start(configure: impl FnOnce(&mut Config)) -> Self {
+        Self::start_with(|t, _| configure(t.config_mut())).await
+    }
+
+    async fn start_with(build: impl FnOnce(&mut TopologyBuilder, &StreamRef<Word>)) -> Self {
         let (lines, receiver) = mpsc::channel(8);
         let (tell, heard) = mpsc::unbounded_channel();
         let spout = Lines {
@@ -79,8 +83,8 @@ impl SpoutFixture {
             heard: tell,
         };
         let mut t = TopologyBuilder::new();
-        configure(t.config_mut());
         let source = t.spout("source", spout).output();
+        build(&mut t, &source);
         t.bolt("sink", Discard).shuffle(&source);
         let mut bridge = FakeBridge::start(&t.build().unwrap(), "source").await;
         bridge.set_active(true).await;
@@ -174,6 +178,24 @@ async fn an_oversized_record_fails_alone() {
     let frames = [spout.bridge.next().await, spout.bridge.next().await];
     assert_error(&frames, "`rust.record.max.bytes` is 8");
     assert_eq!(words_in(&packs_in(&frames)), words("a"));
+    assert_eq!(
+        spout.heard().await,
+        Heard::Failed("far-too-long".into(), FailureKind::Failed)
+    );
+}
+
+#[bolt]
+async fn bury(_: DeadLetter<Word>) {}
+
+#[tokio::test]
+async fn neither_an_oversized_record_nor_its_dead_letter_is_replayed() {
+    let mut spout = SpoutFixture::start_with(|t, source| {
+        t.config_mut().set("rust.record.max.bytes", 8);
+        let letters = t.retry(source, Retry::times(1_000));
+        t.bolt("bury", bury()).shuffle(&letters);
+    })
+    .await;
+    spout.feed("far-too-long").await;
     assert_eq!(
         spout.heard().await,
         Heard::Failed("far-too-long".into(), FailureKind::Failed)

@@ -102,6 +102,7 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
         } else {
             kept.failures = kept.failures.saturating_add(1);
             match kept.death {
+                _ if failure.is_final() => None,
                 None => self.policy.delay_after(kept.failures),
                 Some(_) => self.letter_policy.delay_after(kept.failures),
             }
