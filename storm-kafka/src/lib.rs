@@ -28,6 +28,7 @@ mod options;
 mod raw;
 mod record;
 mod reporter;
+mod send_check;
 mod source;
 mod spout;
 

@@ -48,7 +48,8 @@ impl<K, V> Default for Record<K, V> {
     }
 }
 
-/// The dead letter of a record whose key or value did not decode.
+/// The dead letter of a record whose key or value did not decode, or that is too large to be sent
+/// on Storm. The letter of one that is too large has no key, value or headers.
 ///
 /// `Message::from` makes it ready for a topic of dead letters.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Tuple)]
@@ -68,7 +69,7 @@ pub struct Undecodable {
     pub timestamp: Option<i64>,
     /// In the producer's order.
     pub headers: Vec<Header>,
-    /// Which part did not decode, and why.
+    /// What went wrong.
     pub error: String,
 }
 

@@ -104,6 +104,7 @@ impl Assignment {
         setup.settings.times_out = false;
         setup.routes = self.routes();
         setup.nearby.clone_from(&self.nearby);
+        setup.max_record_bytes = Some(self.tuning.max_record_bytes);
         Ok(setup)
     }
 

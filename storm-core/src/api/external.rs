@@ -74,15 +74,18 @@ pub struct TaskInternals {
     pub graph: Graph,
     /// The index of the task's component.
     pub component: usize,
+    /// The largest encoded tuple that the transport can send, if it encodes tuples.
+    pub max_record_bytes: Option<usize>,
     is_flushing: AtomicBool,
     receivers: Mutex<Vec<TaskId>>,
 }
 
 impl TaskInternals {
-    pub(crate) fn new(graph: Graph, component: usize) -> Self {
+    pub(crate) fn new(graph: Graph, component: usize, max_record_bytes: Option<usize>) -> Self {
         Self {
             graph,
             component,
+            max_record_bytes,
             is_flushing: AtomicBool::new(false),
             receivers: Mutex::default(),
         }

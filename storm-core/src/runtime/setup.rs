@@ -37,6 +37,8 @@ pub struct TaskSetup {
     pub nearby: Vec<TaskId>,
     /// Marks a spout's roots, for a transport that mixes those of several tasks. Below 4096.
     pub origin: u16,
+    /// The largest encoded tuple that the transport can send. It starts as no limit.
+    pub max_record_bytes: Option<usize>,
 }
 
 impl TaskSetup {
@@ -76,6 +78,7 @@ impl TaskSetup {
             routes,
             nearby: Vec::new(),
             origin: 0,
+            max_record_bytes: None,
         })
     }
 

@@ -88,7 +88,11 @@ impl Task {
             component: setup.component,
             task_index: setup.task_index,
             config: setup.settings.config.clone(),
-            internals: TaskInternals::new(setup.topology.graph.clone(), setup.component),
+            internals: TaskInternals::new(
+                setup.topology.graph.clone(),
+                setup.component,
+                setup.max_record_bytes,
+            ),
             store: setup.spec().store.clone().unwrap_or_else(Store::memory),
         };
         Self(Arc::new(TaskInner {

@@ -27,6 +27,7 @@ use crate::options::{Source, impl_common_options};
 use crate::raw::Decoders;
 use crate::record::{Record, Undecodable};
 use crate::reporter::ErrorReporter;
+use crate::send_check::SendCheck;
 use crate::source::{ANSWER_TIMEOUT, Topics};
 
 /// Reads topics in batches that have the same records in every attempt, so that each record
@@ -194,9 +195,11 @@ where
         let client = self.connection.as_ref().ok_or(NOT_OPEN)?.client.clone();
         let (sender, mut chunks) = mpsc::channel(2);
         let fetching = spawn_blocking(move || fetch::fetch(&client, &share, &sender));
+        let mut send_check = SendCheck::new(cx);
         while let Some(chunk) = chunks.recv().await {
             for (partition, raw) in chunk.records {
-                match (self.decoders).decode((&chunk.topic, partition), raw, &chunk.buffer) {
+                let decoded = (self.decoders).decode((&chunk.topic, partition), raw, &chunk.buffer);
+                match send_check.apply(decoded) {
                     Ok(record) => out.records.emit(record).await,
                     Err(letter) => {
                         cx.report_error(letter.to_error());

@@ -27,6 +27,7 @@ use crate::config::KafkaConfig;
 use crate::options::{Source, impl_common_options};
 use crate::raw::Decoders;
 use crate::record::{Record, Undecodable, place};
+use crate::send_check::SendCheck;
 use crate::source::Topics;
 
 /// Reads topics as a member of a consumer group, and commits a record only once it and all before
@@ -154,6 +155,7 @@ where
             chunks,
             reader,
             self.decoders.clone(),
+            SendCheck::new(cx),
             tracks,
         ))
     }
@@ -199,7 +201,7 @@ where
         if failure.is_dead_lettered() {
             return Ok(());
         }
-        let reason = "it is past its retries and no bolt takes dead letters";
+        let reason = "it is not retried further and no bolt has taken its dead letter";
         Err(format!("skipped {place}, as {reason}: {failure}").into())
     }
 

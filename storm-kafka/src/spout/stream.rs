@@ -8,13 +8,14 @@ use std::thread::Thread;
 use std::vec;
 
 use rdkafka::message::BorrowedMessage;
-use storm_core::Stream;
+use storm_core::{Stream, Tuple};
 use tokio::sync::mpsc;
 
 use super::partition::{OwnedPartition, Receipt};
 use crate::budget::Reservation;
 use crate::raw::{Decoders, RawRecord};
-use crate::record::{Record, Undecodable};
+use crate::record::Record;
+use crate::send_check::{Decoded, SendCheck};
 
 /// Records that cross to the task together.
 #[derive(Default)]
@@ -100,7 +101,7 @@ pub(super) struct ReaderFlags {
 /// One item of the spout's stream.
 #[derive(Debug)]
 pub struct Fetched<K, V> {
-    pub(super) decoded: Result<Record<K, V>, Box<Undecodable>>,
+    pub(super) decoded: Decoded<K, V>,
     /// `None` for an at-most-once spout, which has committed the record already.
     pub(super) receipt: Option<Receipt>,
 }
@@ -116,6 +117,8 @@ pub(super) struct RecordStream<K, V> {
     reader: Thread,
     flags: Arc<ReaderFlags>,
     decoders: Decoders<K, V>,
+    send_check: SendCheck,
+    needs_check: bool,
     tracks: bool,
     buffer: Vec<u8>,
     reservation: Option<Reservation>,
@@ -123,11 +126,15 @@ pub(super) struct RecordStream<K, V> {
     run: Option<(Arc<OwnedPartition>, vec::IntoIter<RawRecord>)>,
 }
 
-impl<K, V> RecordStream<K, V> {
+impl<K, V> RecordStream<K, V>
+where
+    Record<K, V>: Tuple,
+{
     pub(super) fn new(
         chunks: mpsc::Receiver<Chunk>,
         reader: &super::reader::ReaderHandle,
         decoders: Decoders<K, V>,
+        send_check: SendCheck,
         tracks: bool,
     ) -> Self {
         Self {
@@ -135,6 +142,8 @@ impl<K, V> RecordStream<K, V> {
             reader: reader.thread.clone(),
             flags: reader.flags.clone(),
             decoders,
+            send_check,
+            needs_check: false,
             tracks,
             buffer: Vec::new(),
             reservation: None,
@@ -152,8 +161,15 @@ impl<K, V> RecordStream<K, V> {
         if self.tracks && !owned.tracker.lock().begin(offset) {
             return None;
         }
+        // The check encodes the record, so only chunks that could hold a large one pay for it. Any
+        // other record that cannot be sent ends in a final failure, which is reported too.
+        let mut decoded =
+            (self.decoders).decode((&owned.topic, owned.partition), raw, &self.buffer);
+        if self.needs_check {
+            decoded = self.send_check.apply(decoded);
+        }
         Some(Fetched {
-            decoded: (self.decoders).decode((&owned.topic, owned.partition), raw, &self.buffer),
+            decoded,
             receipt: self.tracks.then(|| Receipt {
                 owned: owned.clone(),
                 offset,
@@ -162,7 +178,10 @@ impl<K, V> RecordStream<K, V> {
     }
 }
 
-impl<K, V> Stream for RecordStream<K, V> {
+impl<K, V> Stream for RecordStream<K, V>
+where
+    Record<K, V>: Tuple,
+{
     type Item = Fetched<K, V>;
 
     #[inline]
@@ -184,6 +203,7 @@ impl<K, V> Stream for RecordStream<K, V> {
             self.reader.unpark();
             // The reader ends only after the spout, unless it has a bug. Then the task restarts.
             let chunk = ready!(polled).expect("the thread that reads from Kafka has died");
+            self.needs_check = self.send_check.is_near_limit(chunk.bytes());
             (self.runs, self.buffer) = (chunk.runs.into_iter(), chunk.buffer);
             self.reservation = chunk.reservation;
         }

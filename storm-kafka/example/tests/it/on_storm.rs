@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::env;
 
 use rdkafka::Message;
-use rdkafka::message::OwnedMessage;
+use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
 use serde_json::Value as Json;
 
-use crate::broker::{Topic, text};
+use crate::broker::{Topic, client, text};
 use crate::{program, topic_arguments};
 
 fn storm(line: &str, arguments: &[String]) -> String {
@@ -26,16 +26,25 @@ fn storm(line: &str, arguments: &[String]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// Writes 10,000 lines of five words and one that is not text, and gives the count of each word.
-fn write_lines(from: &Topic) -> HashMap<String, String> {
+/// Writes a line that is too large for Storm, 10,000 of five words of which the first is huge, and
+/// one that is not text. Gives the count of each word.
+fn write_lines(from: &mut Topic) -> HashMap<String, String> {
+    // A broker limits only the compressed size.
+    from.producer = (client().set("compression.type", "zstd"))
+        .set("message.max.bytes", "100000000")
+        .set("enable.idempotence", "true")
+        .create()
+        .unwrap();
+    from.send(from.record().partition(0).payload(&vec![b'x'; 33 << 20]));
+    from.flush();
     for number in 0..10_000 {
         let line = format!("line {} of the storm\r\n", number % 10);
-        from.send(
-            from.record()
-                .partition(number % 4)
-                .key(b"\xff")
-                .payload(line.as_bytes()),
-        );
+        let mut record = from.record().partition(number % 4).key(b"\xff");
+        if number == 0 {
+            let (key, value) = ("padding", Some(&vec![0_u8; 30 << 20]));
+            record = record.headers(OwnedHeaders::new().insert(Header { key, value }));
+        }
+        from.send(record.payload(line.as_bytes()));
     }
     from.send(from.record().payload(b"not \xff text"));
     from.flush();
@@ -49,36 +58,43 @@ fn entry(count: &OwnedMessage) -> (String, String) {
     (text(count.key()).into(), text(count.payload()).into())
 }
 
+fn assert_skips_are_reported(topology: &str, topic: &str) {
+    let status = storm(&format!("status {topology} --json"), &[]);
+    let status: Json = serde_json::from_str(&status).unwrap();
+    let errors = status["components"]["lines"]["errors"].to_string();
+    assert!(errors.contains("the value does not decode"), "{status}");
+    let too_large = format!("offset 0 of {topic} partition 0: the record cannot be sent");
+    assert!(errors.contains(&too_large), "{status}");
+}
+
 /// JVMs that start on a busy machine must not make the first lines time out.
 const OPTIONS: &str = "-c topology.workers=2 -c topology.message.timeout.secs=180";
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs scripts/with-storm scripts/with-kafka scripts/with-redis; scripts/test runs it"]
 async fn words_are_counted_and_their_lines_committed_by_either_spout() {
-    let (from, mut to) = (Topic::new("lines", 4).await, Topic::new("counts", 2).await);
-    let expected = write_lines(&from);
+    let (mut from, mut to) = (Topic::new("lines", 4).await, Topic::new("counts", 2).await);
+    let expected = write_lines(&mut from);
     storm(
         &format!("submit kafka {OPTIONS}"),
         &topic_arguments(&from, &to),
     );
     let counts: HashMap<_, _> = to.read(50_000).iter().map(entry).collect();
     assert_eq!(counts, expected);
-    from.await_commit(10_001).await;
-    let status: Json = serde_json::from_str(&storm("status kafka --json", &[])).unwrap();
-    let errors = status["components"]["lines"]["errors"].to_string();
-    assert!(errors.contains("the value does not decode"), "{status}");
+    from.await_commit(10_002).await;
+    assert_skips_are_reported("kafka", from.name);
     storm("kill kafka --wait 0", &[]);
 
-    let (from, mut to) = (
+    let (mut from, mut to) = (
         Topic::new("batches", 4).await,
         Topic::new("totals", 1).await,
     );
-    write_lines(&from);
+    write_lines(&mut from);
     let mut arguments = topic_arguments(&from, &to);
     let redis = env::var("REDIS_URL").expect("this test runs under scripts/with-redis");
     arguments.push(format!("--state={redis}"));
     storm(&format!("submit kafka-exact {OPTIONS}"), &arguments);
-    from.await_commit(10_001).await;
+    from.await_commit(10_002).await;
     from.send(from.record().payload(b"end"));
     from.flush();
     let mut totals = HashMap::new();
@@ -87,5 +103,6 @@ async fn words_are_counted_and_their_lines_committed_by_either_spout() {
         totals.remove("end").is_some()
     });
     assert_eq!(totals, expected);
+    assert_skips_are_reported("kafka-exact", from.name);
     storm("kill kafka-exact --wait 0", &[]);
 }
