@@ -4,8 +4,8 @@
 //! the exact version, and may change in any release.
 //!
 //! A transport makes a [`TaskSetup`] for a task, and runs the future of [`TaskSetup::launch`].
-//! Batches, signals, commands and a spout's ledgers go in through its [`Mailbox`]. Emits and each
-//! input's completion come out through the [`Transport`].
+//! Batches, signals, commands and a spout's [`AckDeltas`] go in through its [`Mailbox`]. Emits and
+//! each input's completion come out through the [`Transport`].
 
 pub use crate::ack::{AckDeltas, Root, RootCounts, Sum};
 pub use crate::api::{AnyTuple, ExternalBolt, TaskInternals};

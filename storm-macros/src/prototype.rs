@@ -65,7 +65,8 @@ pub(crate) fn derive(item: &ItemStruct) -> TokenStream {
             Travel::Shared => ("Shared", quote!(::core::clone::Clone::clone(&self.#member))),
             Travel::Transient => ("Transient", quote!(::core::default::Default::default())),
         };
-        // The binder puts the check off until the impl is used, which a factory never does.
+        // `for<'__late>` defers the check until the impl is used, so a component that comes from a
+        // factory may have any fields.
         let needs = Ident::new(needs, span);
         let late = quote!('__late);
         let core_here = core.at(span);
@@ -103,7 +104,8 @@ pub(crate) fn derive(item: &ItemStruct) -> TokenStream {
             #result::Ok(())
         }
     };
-    // This must not look derived, or a failed bound would advise writing it by hand.
+    // The impl has the user's span: if it looked derived, a failed bound would make the compiler
+    // advise writing it by hand.
     let core_here = core.at(ident.span());
     quote_spanned! {ident.span()=>
         #errors

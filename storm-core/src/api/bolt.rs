@@ -1,4 +1,4 @@
-//! The three kinds of bolt.
+//! The basic, concurrent and rich bolts.
 
 #![expect(unused_variables, reason = "users copy the names of parameters")]
 

@@ -67,7 +67,7 @@ impl<T: Tuple> From<T> for AnyTuple {
     }
 }
 
-/// What a task's guest needs to know beyond its [`TaskContext`].
+/// What a component that runs external code needs to know beyond its [`TaskContext`].
 #[derive(Debug)]
 pub struct TaskInternals {
     /// The whole topology.

@@ -33,7 +33,7 @@ pub struct Output<T> {
     writer: StagingWriter<T, Anchor>,
     /// The root of the input that is being executed.
     anchor: Anchor,
-    /// Emits anchored to the current input.
+    /// The emits since the last [`swap_anchor`](Self::swap_anchor), which alone resets this.
     children: i64,
 }
 

@@ -74,7 +74,8 @@ pub trait Spout: Component {
     /// with no bolt to take its dead letter, or that was [stopped](crate::FailureKind::Stopped).
     const REPLAYS: bool = false;
 
-    /// One call of `next` is the spout's whole life: it is paused and cancelled from outside.
+    /// Whether the spout does all its work in one call of `next`, which the task must therefore
+    /// pause and cancel from outside.
     #[doc(hidden)]
     const GENERATOR: bool = false;
 

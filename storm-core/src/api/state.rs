@@ -19,7 +19,7 @@ pub struct State<K, V> {
     changed: Vec<usize>,
 }
 
-/// An empty slot stays until the next commit, so that indices hold.
+/// An empty slot stays until the next commit, so that the indices of changed slots stay valid.
 struct Slot<V> {
     value: Option<V>,
     is_changed: bool,
@@ -71,7 +71,7 @@ impl<K: StateKey, V: StateValue> State<K, V> {
         self.entry_at(index)
     }
 
-    /// It counts as changed, so that the next commit clears it away if it stays empty.
+    /// The new slot counts as changed, so that the next commit removes it if it stays empty.
     fn add_empty(&mut self, key: K) -> usize {
         let slot = Slot {
             value: None,
@@ -101,7 +101,7 @@ impl<K: StateKey, V: StateValue> State<K, V> {
     /// Encodes what has changed since this was last called.
     pub(crate) fn take_changes(&mut self) -> Result<Vec<Change>, ValueError> {
         let mut changes = Vec::with_capacity(self.changed.len());
-        // From the back, so that a removal moves no slot that is still to come.
+        // Slots are taken from the back, so that a removal moves none that is still to come.
         self.changed.sort_unstable();
         while let Some(index) = self.changed.pop() {
             let (key, slot) = (self.slots.get_index_mut(index)).expect("the index is a slot's");

@@ -13,7 +13,7 @@ use crate::store::{StateKey, StateValue};
 /// with [`fields`](crate::BoltDeclarer::fields), so only one task ever writes it. Write each
 /// method as an `async fn`.
 ///
-/// An input is acked once its change is committed to the topology's [`Store`](super::Store), many
+/// An input is acked once its change is committed to the topology's [`Store`](crate::state::Store), many
 /// to a commit. After a crash it may be replayed although it was committed, so updates happen at
 /// least once.
 ///

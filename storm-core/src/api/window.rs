@@ -38,7 +38,7 @@ impl Bounds {
 pub(crate) struct WindowItem<T> {
     pub(crate) tuple: T,
     pub(crate) time: i64,
-    /// Names what keeps the tuple's trees open.
+    /// The key of the input in the task's `PendingInputs`, which keeps its trees open.
     pub(crate) hold: usize,
 }
 

@@ -27,7 +27,7 @@ impl TopologyBuilder {
         let tuples = Mutex::new(tuples);
         self.spout_stream(id, move |cx| {
             let mut all = tuples.lock().clone().into_iter();
-            // Cheaper for each tuple than `skip` and `step_by`.
+            // Counting the gap is cheaper for each tuple than `skip` and `step_by`.
             let (mut gap, others) = (cx.task_index(), cx.task_count() - 1);
             source::iter(std::iter::from_fn(move || {
                 match std::mem::replace(&mut gap, others) {
