@@ -21,7 +21,7 @@ pub struct BatchSpec {
 }
 
 impl ComponentSpec {
-    /// Makes it a batch bolt.
+    /// Marks the component as a batch bolt. `build` finds its coordinator.
     pub(crate) fn join_batches(&mut self, commits: bool, is_opaque: bool) {
         self.batch = Some(BatchSpec {
             coordinator: None,
@@ -42,7 +42,7 @@ pub(super) fn wire(components: &mut [ComponentSpec]) -> Result<(), BuildError> {
         .map(|index| part_of(index, components))
         .collect::<Result<_, _>>()?;
     for (index, part) in parts.into_iter().enumerate() {
-        // Without a coordinator it has no input or is in a cycle, which is reported later.
+        // A bolt without a coordinator has no input or is in a cycle, which is reported later.
         let Some(coordinator) = part.and_then(|part| part.coordinator) else {
             continue;
         };
@@ -109,7 +109,7 @@ fn part_of(index: usize, components: &[ComponentSpec]) -> Result<Option<BatchSpe
     Ok(Some(part))
 }
 
-/// The user has set up the emitters, and means the coordinator too.
+/// Derives the coordinator's settings from the emitters', since the user sees one batch spout.
 fn configure_coordinator(coordinator: usize, emitters: usize, components: &mut [ComponentSpec]) {
     let max_batches = components[emitters]
         .config

@@ -8,9 +8,9 @@ use crate::unwind::catch;
 /// The grouping of one subscription.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Grouping {
-    /// In turns.
+    /// Round robin.
     Shuffle,
-    /// In turns, among the tasks of the sender's worker if there are any.
+    /// Round robin, among the tasks of the sender's worker if there are any.
     LocalOrShuffle,
     /// As the runtime likes.
     None,

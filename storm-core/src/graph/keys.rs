@@ -23,7 +23,7 @@ pub(crate) trait InputKey: Sized + Send + 'static {
     /// The keys of a batch that came by `input` to one of `tasks` tasks, before any conversion.
     fn read(input: &InputSpec, batch: &Batch, tasks: usize) -> EachKey<Self>;
 
-    /// Gives the error if such keys show that equal ones do not meet.
+    /// Samples the batch's keys. Gives an error if two are equal but would be kept apart.
     fn sample(
         bolt: &ComponentSpec,
         input: usize,
@@ -93,7 +93,8 @@ fn dynamic_key<K: StateKey>(
     };
     let routed_by = canonical(&value)?;
     let key: K = value.into_serde()?;
-    // Or tuples that went to different tasks could come to one key, which both would write.
+    // The key must have the bytes that routed its tuple. Otherwise two tasks could get the same
+    // key, and both would write it.
     if canonical(&key)? == routed_by {
         return Ok(key);
     }
@@ -120,7 +121,7 @@ impl InputKey for KeyBytes {
         None
     }
 
-    /// Bytes part equal keys even within one task.
+    /// Samples with one task too: keys are compared as bytes, so two forms of one never meet.
     fn sample(
         bolt: &ComponentSpec,
         input: usize,
@@ -218,13 +219,14 @@ impl ComponentSpec {
         self.samples_keys = !is_plain::<K>();
     }
 
-    /// Within one task, state and windows compare keys by their own `==`.
+    /// Whether equal keys could be kept apart. That takes several tasks, because within one, state
+    /// and windows compare keys by their own `==`.
     fn can_part_keys(&self, tasks: usize) -> bool {
         self.samples_keys && tasks > 1
     }
 
     /// Adds the keys that a task has loaded to the sample, as another form of one may be sent to
-    /// another task. Gives the error if it shows that already.
+    /// another task. Gives an error if the sample has such a pair already.
     pub(crate) fn sample_stored_keys<'a, K: StateKey>(
         &self,
         keys: impl Iterator<Item = &'a K>,

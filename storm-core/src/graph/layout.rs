@@ -13,7 +13,7 @@ use crate::channel::TaskId;
 pub struct Layout(Arc<[Arc<[TaskId]>]>);
 
 impl Layout {
-    /// As many as a root has room to name.
+    /// The bits of a root that name its spout task allow no more.
     pub(crate) const MAX_SPOUT_TASKS: usize = 1 << 12;
     const MAX_TASKS: usize = 1 << 16;
 

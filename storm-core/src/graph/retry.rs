@@ -44,7 +44,7 @@ use crate::tuple::{Fields, Tuple, Value, ValueError, codec};
 /// # t.build().unwrap();
 /// ```
 ///
-/// [`TopologyBuilder::retry`]: super::TopologyBuilder::retry
+/// [`TopologyBuilder::retry`]: crate::TopologyBuilder::retry
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Retry {
     limit: Option<u32>,
@@ -117,7 +117,7 @@ fn without_own_fields(fields: &Fields) -> Fields {
     )
 }
 
-/// The fields of a stream of `DynTuple`s may have been declared after its retries.
+/// Runs in `build`, because a stream of `DynTuple`s may get its fields after its retries.
 pub(super) fn name_fields_of_dead_letters(component: &mut ComponentSpec) {
     for retried in 0..component.streams.len() {
         if let Some((_, letters)) = component.streams[retried].retry {

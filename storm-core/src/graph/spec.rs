@@ -53,7 +53,7 @@ pub struct ComponentSpec {
     pub keeps_state: bool,
     /// Set for the emitters of a batch spout and for batch bolts, which need every [`Signal`].
     ///
-    /// [`Signal`]: crate::seam::Signal
+    /// [`Signal`]: crate::internal::Signal
     pub batch: Option<BatchSpec>,
     pub(crate) can_be_concurrent: bool,
     /// Set for a bolt that takes its keys from the groupings of its inputs.
@@ -174,7 +174,7 @@ pub struct InputSpec {
     pub stream: usize,
     /// How the stream is shared among the bolt's tasks.
     pub grouping: Grouping,
-    /// Whether the bolt takes the stream through [`StreamRef::map`](super::StreamRef::map).
+    /// Whether the bolt takes the stream through [`StreamRef::map`](crate::StreamRef::map).
     pub(crate) is_mapped: bool,
     /// A `Partitioner` of the stream's type, for groupings that look at tuples.
     pub(crate) partitioner: Option<Box<dyn Any + Send + Sync>>,

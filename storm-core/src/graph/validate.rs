@@ -134,7 +134,8 @@ fn check_inputs(bolt: &ComponentSpec, components: &[ComponentSpec]) -> Result<()
 }
 
 fn check_for_cycles(components: &[ComponentSpec]) -> Result<(), BuildError> {
-    // Peel off components whose sources are all gone. Whatever stays has a source that stays.
+    // Removes each component whose sources have all been removed. Any that stays has a source that
+    // stays, so following those leads into a cycle.
     let mut stays = vec![true; components.len()];
     let staying_source = |stays: &[bool], index: usize| {
         let mut sources = components[index].inputs.iter().map(|input| input.source);

@@ -94,7 +94,8 @@ fn check_options(windows: &WindowSpec) -> Result<(), String> {
     }
 }
 
-/// What no count can settle, the bolt's tasks watch for as they run.
+/// Checks that max pending lets a window by count fill. Where that depends on the data, the bolt's
+/// tasks watch for starvation as they run.
 fn check_fit(windows: &WindowSpec, sharers: usize, spouts: &Spouts) -> Result<(), String> {
     let (Some(Shape::Sliding { length, slide }), Some(limit)) = (windows.shape, spouts.total_limit)
     else {
@@ -145,7 +146,7 @@ impl Spouts {
                 let settings = Settings::of(graph, component)?;
                 spouts.add(&settings, layout.tasks(index).len());
             } else if index != bolt && component.is_fold() {
-                // Its results are in no tree, so nothing limits them.
+                // A fold's results are in no tree, so max pending does not limit them.
                 spouts.total_limit = None;
             }
         }
