@@ -2,7 +2,8 @@
 
 use super::{Anchor, Failure, Root};
 
-/// Keeps a count away from zero, however many children finish before their parent does.
+/// Added to a count while children may be sent that have not been counted yet. However many of them
+/// finish first, the count cannot reach zero.
 pub(crate) const HOLD: i64 = 1 << 38;
 
 /// Changes to the counts of trees, and the trees that failed.

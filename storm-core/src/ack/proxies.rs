@@ -17,7 +17,7 @@ pub(crate) struct Proxies {
 #[derive(Debug)]
 struct Proxy {
     count: i64,
-    /// What its completion takes from its parents.
+    /// The sums that its completion causes: -1 for each parent.
     parents: Box<[Sum]>,
 }
 

@@ -40,7 +40,7 @@ impl Root {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Anchor(Root);
 
-/// A tuple on its way.
+/// A tuple in transit, with the tree that it is in.
 pub(crate) type Record<T> = (T, Anchor);
 
 impl Anchor {

@@ -23,7 +23,7 @@ struct Cell<R>(UnsafeCell<MaybeUninit<R>>);
 unsafe impl<R: Send> Sync for Cell<R> {}
 
 struct Shared<R> {
-    /// Their number is a power of two, and at least `capacity`.
+    /// The number of cells is a power of two, and at least `capacity`.
     cells: Arc<[Cell<R>]>,
     capacity: usize,
     written: AtomicUsize,
@@ -73,7 +73,7 @@ pub(crate) fn new<R>(capacity: usize) -> (Producer<R>, Consumer<R>) {
 
 pub(crate) struct Producer<R> {
     shared: Arc<Shared<R>>,
-    /// Those of `shared`, one load nearer.
+    /// The same cells as in `shared`. This reference saves each push a load.
     cells: Arc<[Cell<R>]>,
     written: usize,
     /// The cells at `written..limit` are known to be the producer's.

@@ -31,7 +31,7 @@ impl Mailboxes {
     }
 }
 
-/// One task's way into the mesh.
+/// One task's transport, which reaches every mailbox of the topology.
 pub(super) struct LocalTransport {
     pub(super) task: TaskId,
     pub(super) mailboxes: Arc<Mailboxes>,
@@ -99,7 +99,7 @@ impl Transport for LocalTransport {
         let mut holders = HashMap::new();
         let tasks = || self.mailboxes.tasks.iter();
         let waiting = tasks().map(|task| (task, task.waiting_roots()));
-        // A task may be done with a part of its current batch, so these are asked last.
+        // Current batches are searched last, because a task may be done with a part of one.
         let current = tasks().map(|task| (task, task.shared().current_roots()));
         for (task, held) in waiting.chain(current) {
             for root in self.mailboxes.expand(held) {

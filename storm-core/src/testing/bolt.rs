@@ -29,7 +29,7 @@ pub struct BoltTest<B: Bolt<Kind>, Kind = BasicKind> {
     /// What the bolt has emitted, with the same fields as its collector.
     pub out: Outputs<B>,
     pub(super) harness: Arc<TaskHarness>,
-    /// Those that a batch bolt has been fed.
+    /// The attempts that a batch bolt has been fed.
     pub(super) attempts: Vec<Attempt>,
     kind: PhantomData<fn() -> Kind>,
 }

@@ -44,7 +44,8 @@ impl TaskHarness {
         setup.settings.is_exhaustion_final = true;
         let spec = &topology.components()[component];
         for (stream, routes) in setup.routes.iter_mut().enumerate() {
-            // Tuples name their direct targets, and dead letters are made only for a subscriber.
+            // The recorder takes each stream whole, with two exceptions: a direct emit needs its
+            // subscribers' tasks, and a route would turn on dead letters that nobody takes.
             let is_unwanted = routes.is_empty() && is_of_dead_letters(spec, stream);
             if !is_unwanted && !routes.iter().any(|route| is_direct(&topology, *route)) {
                 *routes = vec![Route::Delegated];

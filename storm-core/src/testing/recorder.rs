@@ -100,7 +100,7 @@ impl Unread {
         Some((batch, task))
     }
 
-    /// Follows each `pop`, with the part of the batch that was not read.
+    /// Puts back the part of a batch that was not read. It must follow each `pop`.
     pub(super) fn unpop(&mut self, batch: Batch, task: Option<TaskId>) {
         if !batch.is_empty() {
             self.tuples += batch.len();
@@ -117,7 +117,7 @@ impl Transport for Recorder {
         };
         let mut log = self.log();
         if self.role == Role::Bolt {
-            // Children are done at once, so a tree ends when the bolt has settled its input.
+            // Each child counts as acked at once, so a tree ends when the bolt settles its input.
             let mut sent = AckDeltas::default();
             for (root, run) in batch.runs() {
                 sent.add_to(root.into(), -(run.len() as i64));
