@@ -7,7 +7,7 @@ pub use crate::api::{Basic, CurrentInput, Defaults, MakePort, Port, Rich, Tracki
 pub use crate::builder::AsStreamRef;
 use crate::tuple::ValueError;
 pub use crate::tuple::codec::{
-    Codec, Portable, Probe, ViaPostcard, ViaValue, all_or_nothing, one_per_field, refuse_local,
+    Codec, Portable, TypeOf, ViaPostcard, ViaValue, all_or_nothing, one_per_field, refuse_local,
 };
 pub use crate::tuple::heap::{SizeByBytes, SizeByParts, SizeBySerde, SizeByType};
 

@@ -35,7 +35,7 @@ impl Core {
         let core = self.at(span);
         let function = Ident::new(function, span);
         quote_spanned! {span=>
-            #core::__private::Codec::<#ty>::new((&#core::__private::Probe::<#ty>::NEW).choose(), #name)
+            #core::__private::Codec::<#ty>::new((&#core::__private::TypeOf::<#ty>::NEW).choose(), #name)
                 .#function(#arguments)
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! postcard does not describe itself, so it cannot read back untagged enums, flattened
 //! structs and the like. It serves the types listed as [`Exact`]; all others travel as a
-//! [`Value`]. `(&Probe::<T>::NEW).choose()` chooses: method lookup finds [`ViaPostcard`]
+//! [`Value`]. `(&TypeOf::<T>::NEW).choose()` chooses: method lookup finds [`ViaPostcard`]
 //! if it applies, and only otherwise borrows once more to find [`ViaValue`].
 
 use std::any::{Any, type_name};
@@ -61,9 +61,9 @@ impl<A: Exact, B: Exact, C: Exact, D: Exact> Exact for (A, B, C, D) {}
 
 /// Chooses the codec of `T`.
 #[derive(Debug)]
-pub struct Probe<T>(PhantomData<T>);
+pub struct TypeOf<T>(PhantomData<T>);
 
-impl<T> Probe<T> {
+impl<T> TypeOf<T> {
     /// The probe.
     pub const NEW: Self = Self(PhantomData);
 }
@@ -81,7 +81,7 @@ pub trait ViaPostcard {
     }
 }
 
-impl<T: Exact> ViaPostcard for Probe<T> {}
+impl<T: Exact> ViaPostcard for TypeOf<T> {}
 
 /// The choice for all other types.
 pub trait ViaValue {
@@ -92,7 +92,7 @@ pub trait ViaValue {
     }
 }
 
-impl<T> ViaValue for &Probe<T> {}
+impl<T> ViaValue for &TypeOf<T> {}
 
 /// The codec of one field, whose errors name it.
 ///

@@ -82,7 +82,7 @@ fn constant(
         true => quote!(::core::option::Option::None),
         false => quote!({
             use #core::__private::comparisons::*;
-            (&&&&&#core::__private::Probe::<#ty>::NEW).compare()
+            (&&&&&#core::__private::TypeOf::<#ty>::NEW).compare()
         }),
     };
     quote! {
@@ -93,7 +93,7 @@ fn constant(
 
 fn heap_size(fields: &[Field<'_>], core: &Core) -> TokenStream {
     let sizes = fields.iter().map(|Field { ident, ty, .. }| {
-        quote!((&&&&#core::__private::Probe::<#ty>::NEW).heap_size(&self.#ident))
+        quote!((&&&&#core::__private::TypeOf::<#ty>::NEW).heap_size(&self.#ident))
     });
     quote! {
         #[inline]

@@ -1,6 +1,6 @@
 //! How generated code estimates the heap memory of one field of a tuple.
 //!
-//! A field may have any type, so `(&&&&Probe::<T>::NEW).heap_size(field)` takes the best way that
+//! A field may have any type, so `(&&&&TypeOf::<T>::NEW).heap_size(field)` takes the best way that
 //! `T` allows: method lookup tries the traits below in order, with one borrow less each time.
 
 mod walk;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::codec::Probe;
+use super::codec::TypeOf;
 use super::{Text, Tuple};
 
 /// A tuple and its replay copy may own one payload. More owners mean a table that all tuples
@@ -24,28 +24,28 @@ pub trait SizeByParts<T> {
     fn heap_size(&self, field: &T) -> usize;
 }
 
-impl<T: Tuple> SizeByParts<T> for &&&Probe<T> {
+impl<T: Tuple> SizeByParts<T> for &&&TypeOf<T> {
     #[inline]
     fn heap_size(&self, field: &T) -> usize {
         field.heap_size()
     }
 }
 
-impl<T: Tuple> SizeByParts<Option<T>> for &&&Probe<Option<T>> {
+impl<T: Tuple> SizeByParts<Option<T>> for &&&TypeOf<Option<T>> {
     #[inline]
     fn heap_size(&self, field: &Option<T>) -> usize {
         field.as_ref().map_or(0, T::heap_size)
     }
 }
 
-impl<T: Tuple> SizeByParts<Vec<T>> for &&&Probe<Vec<T>> {
+impl<T: Tuple> SizeByParts<Vec<T>> for &&&TypeOf<Vec<T>> {
     #[inline]
     fn heap_size(&self, field: &Vec<T>) -> usize {
         of_vec(field, T::heap_size)
     }
 }
 
-impl<T: Serialize + ?Sized> SizeByParts<Arc<T>> for &&&Probe<Arc<T>> {
+impl<T: Serialize + ?Sized> SizeByParts<Arc<T>> for &&&TypeOf<Arc<T>> {
     #[inline]
     fn heap_size(&self, field: &Arc<T>) -> usize {
         match Arc::strong_count(field) {
@@ -61,7 +61,7 @@ pub trait SizeBySerde<T> {
     fn heap_size(&self, field: &T) -> usize;
 }
 
-impl<T: Serialize + 'static> SizeBySerde<T> for &&Probe<T> {
+impl<T: Serialize + 'static> SizeBySerde<T> for &&TypeOf<T> {
     #[inline]
     fn heap_size(&self, field: &T) -> usize {
         of_common(field).unwrap_or_else(|| walk::size(field))
@@ -74,7 +74,7 @@ pub trait SizeByBytes<T> {
     fn heap_size(&self, field: &T) -> usize;
 }
 
-impl<T: AsRef<[u8]> + 'static> SizeByBytes<T> for &Probe<T> {
+impl<T: AsRef<[u8]> + 'static> SizeByBytes<T> for &TypeOf<T> {
     #[inline]
     fn heap_size(&self, field: &T) -> usize {
         of_common(field).unwrap_or_else(|| field.as_ref().len())
@@ -87,7 +87,7 @@ pub trait SizeByType<T> {
     fn heap_size(&self, field: &T) -> usize;
 }
 
-impl<T: 'static> SizeByType<T> for Probe<T> {
+impl<T: 'static> SizeByType<T> for TypeOf<T> {
     #[inline]
     fn heap_size(&self, field: &T) -> usize {
         of_common(field).unwrap_or(0)

@@ -1,6 +1,6 @@
 //! Compares a key's values by their own `==`, which a [`Key`](super::Key) does not demand.
 //!
-//! Generated code calls `(&&&&&Probe::<V>::NEW).compare()`. Method lookup drops one `&` at a
+//! Generated code calls `(&&&&&TypeOf::<V>::NEW).compare()`. Method lookup drops one `&` at a
 //! time, so it finds the first of the traits below whose bounds `V` meets.
 
 use std::any::{Any, type_name};
@@ -10,7 +10,7 @@ use foldhash::quality::FixedState;
 use serde::Serialize;
 
 use super::write_bytes_of;
-use crate::tuple::codec::Probe;
+use crate::tuple::codec::TypeOf;
 use crate::tuple::{Value, ValueError};
 
 /// Whether equal values of `V` surely have the same canonical bytes, since it is made only of
@@ -107,15 +107,15 @@ pub mod choices {
 
     // An `Option` is opened, since a join compares `V` with `Option<V>`.
     choices! {
-        ByHashOfSome[AnyValue + Hash] for &&&&Probe<Option<V>> => Option<V>:
+        ByHashOfSome[AnyValue + Hash] for &&&&TypeOf<Option<V>> => Option<V>:
             Some(|value| value.as_ref().map(Comparable::hashed));
-        ByHash[AnyValue + Hash] for &&&Probe<V> => V:
+        ByHash[AnyValue + Hash] for &&&TypeOf<V> => V:
             Some(|value| Some(Comparable::hashed(value)));
-        ByEqOfSome[AnyValue] for &&Probe<Option<V>> => Option<V>:
+        ByEqOfSome[AnyValue] for &&TypeOf<Option<V>> => Option<V>:
             Some(|value| value.as_ref().map(Comparable::unhashed));
-        ByEq[AnyValue] for &Probe<V> => V:
+        ByEq[AnyValue] for &TypeOf<V> => V:
             Some(|value| Some(Comparable::unhashed(value)));
-        ByNothing[Sized] for Probe<V> => V: None;
+        ByNothing[Sized] for TypeOf<V> => V: None;
     }
 }
 

@@ -14,7 +14,7 @@ use serde::Serialize;
 pub(super) use walk::{in_order_of_bytes, is_hash_set};
 
 use self::compare::Compare;
-use self::parts::{HasSet, Hasher, Mark, Sink};
+use self::parts::{HasSet, Hasher, Marker, Sink};
 use super::{DynField, DynTuple, Value, ValueError, codec};
 
 /// One field of the tuple `T`, holding a `V`. [`#[derive(Tuple)]`](derive@crate::Tuple) makes
@@ -181,9 +181,9 @@ macro_rules! compound_key {
         impl<T, $($key: Key<T>),*> sealed::Parts<T> for ($($key,)*) {
             #[inline]
             fn feed(&self, tuple: &T, sink: &mut impl Sink, depth: usize) -> Result<(), ValueError> {
-                sink.mark(Mark::List)?;
+                sink.mark(Marker::List)?;
                 $(self.$index.feed(tuple, sink, depth + 1)?;)*
-                sink.mark(Mark::End)
+                sink.mark(Marker::End)
             }
 
             fn fields_to_sample(&self) -> Vec<CompareField<T>> {
@@ -264,6 +264,6 @@ mod tests {
         for length in 0..bytes.len() {
             assert!(hash_of_bytes(&bytes[..length]).is_err());
         }
-        assert!(hash_of_bytes(&[Mark::List as u8; 100_000]).is_err());
+        assert!(hash_of_bytes(&[Marker::List as u8; 100_000]).is_err());
     }
 }

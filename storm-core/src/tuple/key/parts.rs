@@ -14,7 +14,7 @@ type Result<T = ()> = std::result::Result<T, ValueError>;
 
 /// The tags of parts without content.
 #[derive(Clone, Copy, Debug)]
-pub enum Mark {
+pub enum Marker {
     End = 0,
     Null = 1,
     False = 2,
@@ -41,7 +41,7 @@ pub trait Sink: Default {
     /// The entries of a map, each of which was fed to a sink of its own.
     type Entries: Default;
 
-    fn mark(&mut self, mark: Mark) -> Result;
+    fn mark(&mut self, mark: Marker) -> Result;
     fn number(&mut self, kind: Number, bits: u64) -> Result;
     fn text(&mut self, text: &[u8]) -> Result;
     fn add_entry(entries: &mut Self::Entries, entry: Self);
@@ -58,7 +58,7 @@ pub(super) struct HasSet(pub(super) bool);
 impl Sink for HasSet {
     type Entries = bool;
 
-    fn mark(&mut self, _: Mark) -> Result {
+    fn mark(&mut self, _: Marker) -> Result {
         Ok(())
     }
 
@@ -88,7 +88,7 @@ impl Sink for Vec<u8> {
     type Entries = Vec<Self>;
 
     #[inline]
-    fn mark(&mut self, mark: Mark) -> Result {
+    fn mark(&mut self, mark: Marker) -> Result {
         self.push(mark as u8);
         Ok(())
     }
@@ -139,7 +139,7 @@ impl Sink for Hasher {
     type Entries = u64;
 
     #[inline]
-    fn mark(&mut self, mark: Mark) -> Result {
+    fn mark(&mut self, mark: Marker) -> Result {
         self.part(mark as u8, &[])
     }
 
@@ -177,10 +177,10 @@ pub(crate) fn hash_of_bytes(mut bytes: &[u8]) -> Result<u64> {
 
 /// Hashes the parts of the next value in `input`.
 fn replay(input: &mut &[u8], hasher: &mut Hasher, depth: usize) -> Result {
-    const END: u8 = Mark::End as u8;
-    const NULL: u8 = Mark::Null as u8;
-    const TRUE: u8 = Mark::True as u8;
-    const LIST: u8 = Mark::List as u8;
+    const END: u8 = Marker::End as u8;
+    const NULL: u8 = Marker::Null as u8;
+    const TRUE: u8 = Marker::True as u8;
+    const LIST: u8 = Marker::List as u8;
     const NATURAL: u8 = Number::Natural as u8;
     const NEGATIVE: u8 = Number::Negative as u8;
     const HIGH: u8 = Number::High as u8;
@@ -197,12 +197,12 @@ fn replay(input: &mut &[u8], hasher: &mut Hasher, depth: usize) -> Result {
         TEXT => hasher.text(wire::take(input)?),
         LIST => {
             let depth = deeper(depth)?;
-            hasher.mark(Mark::List)?;
+            hasher.mark(Marker::List)?;
             while input.first() != Some(&END) {
                 replay(input, hasher, depth)?;
             }
             *input = &input[1..];
-            hasher.mark(Mark::End)
+            hasher.mark(Marker::End)
         }
         MAP => {
             let depth = deeper(depth)?;

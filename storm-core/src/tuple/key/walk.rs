@@ -5,7 +5,7 @@ use std::mem;
 
 use serde::ser::{self, Serialize, Serializer};
 
-use super::parts::{Mark, Number, Sink};
+use super::parts::{Marker, Number, Sink};
 use crate::tuple::ValueError;
 use crate::tuple::value::deeper;
 
@@ -50,7 +50,7 @@ impl<'a, S: Sink> Walk<'a, S> {
     fn list(self, variant: Option<&str>) -> Result<List<'a, S>> {
         let mut target = self.target(variant)?;
         target.depth = deeper(target.depth)?;
-        target.sink().mark(Mark::List)?;
+        target.sink().mark(Marker::List)?;
         Ok(List(target))
     }
 
@@ -147,7 +147,8 @@ impl<'a, S: Sink> Serializer for Walk<'a, S> {
 
     #[inline]
     fn serialize_bool(self, value: bool) -> Result {
-        self.sink.mark(if value { Mark::True } else { Mark::False })
+        self.sink
+            .mark(if value { Marker::True } else { Marker::False })
     }
 
     #[inline]
@@ -177,7 +178,7 @@ impl<'a, S: Sink> Serializer for Walk<'a, S> {
 
     #[inline]
     fn serialize_unit(self) -> Result {
-        self.sink.mark(Mark::Null)
+        self.sink.mark(Marker::Null)
     }
 
     fn serialize_unit_struct(self, _: &'static str) -> Result {
@@ -299,7 +300,7 @@ macro_rules! lists {
 
             #[inline]
             fn end(mut self) -> Result {
-                self.0.sink().mark(Mark::End)?;
+                self.0.sink().mark(Marker::End)?;
                 self.0.finish()
             }
         }
