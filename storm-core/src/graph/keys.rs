@@ -74,7 +74,7 @@ impl<K: StateKey> InputKey for K {
         keys: &EachKey<K>,
         tasks: usize,
     ) -> Option<String> {
-        let is_wanted = bolt.can_part_keys(tasks) && bolt.key_sample.wants(keys.len());
+        let is_wanted = bolt.can_separate_equal_keys(tasks) && bolt.key_sample.wants(keys.len());
         is_wanted.then(|| (bolt.key_sample).check(keys.iter().flatten().map(Comparable::hashed)))?
     }
 }
@@ -221,7 +221,7 @@ impl ComponentSpec {
 
     /// Whether equal keys could be kept apart. That takes several tasks, because within one, state
     /// and windows compare keys by their own `==`.
-    fn can_part_keys(&self, tasks: usize) -> bool {
+    fn can_separate_equal_keys(&self, tasks: usize) -> bool {
         self.samples_keys && tasks > 1
     }
 
@@ -232,7 +232,8 @@ impl ComponentSpec {
         keys: impl Iterator<Item = &'a K>,
         tasks: usize,
     ) -> Option<String> {
-        (self.can_part_keys(tasks)).then(|| self.key_sample.check(keys.map(Comparable::hashed)))?
+        (self.can_separate_equal_keys(tasks))
+            .then(|| self.key_sample.check(keys.map(Comparable::hashed)))?
     }
 }
 

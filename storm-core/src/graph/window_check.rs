@@ -22,14 +22,14 @@ pub(crate) fn check(graph: &Graph, layout: &Layout) -> Result<(), BuildError> {
         let spouts = Spouts::above(graph, layout, index)?;
         let is_dealt = (bolt.inputs.iter())
             .all(|input| matches!(input.grouping, Grouping::Shuffle | Grouping::None));
-        let sharers = if is_dealt {
+        let splitting_tasks = if is_dealt {
             layout.tasks(index).len()
         } else {
             1
         };
         check_spans(windows)
             .and_then(|()| check_options(windows))
-            .and_then(|()| check_fit(windows, sharers, &spouts))
+            .and_then(|()| check_fit(windows, splitting_tasks, &spouts))
             .map_err(|problem| BuildError::at(InvalidSetting, &bolt.id, problem))?;
     }
     Ok(())
@@ -96,7 +96,7 @@ fn check_options(windows: &WindowSpec) -> Result<(), String> {
 
 /// Checks that max pending lets a window by count fill. Where that depends on the data, the bolt's
 /// tasks watch for starvation as they run.
-fn check_fit(windows: &WindowSpec, sharers: usize, spouts: &Spouts) -> Result<(), String> {
+fn check_fit(windows: &WindowSpec, splitting_tasks: usize, spouts: &Spouts) -> Result<(), String> {
     let (Some(Shape::Sliding { length, slide }), Some(limit)) = (windows.shape, spouts.total_limit)
     else {
         return Ok(());
@@ -107,7 +107,7 @@ fn check_fit(windows: &WindowSpec, sharers: usize, spouts: &Spouts) -> Result<()
         (Span::Count(length), Span::Time(_)) => length,
         (Span::Time(_), _) => return Ok(()),
     };
-    let needed = u64::from(held) * sharers as u64 + 1;
+    let needed = u64::from(held) * splitting_tasks as u64 + 1;
     if needed <= limit {
         return Ok(());
     }

@@ -20,8 +20,8 @@ use crate::graph::Role;
 use crate::tuple::Tuple;
 
 /// Where a tree's outcome goes. A `Sink` gives no receipts.
-type Notice = Option<oneshot::Sender<Result<(), Failure>>>;
-type Submission<T> = (T, Notice);
+type OutcomeSender = Option<oneshot::Sender<Result<(), Failure>>>;
+type Submission<T> = (T, OutcomeSender);
 type Reserving<T> = Pin<Box<dyn Future<Output = Places<Submission<T>>> + Send + Sync>>;
 
 impl TopologyBuilder {
@@ -94,8 +94,9 @@ impl<T: Tuple> Inlet<T> {
         let Some(places) = self.writer.queue.try_reserve(tuples.len()) else {
             return Err(TrySendError::Full(tuples));
         };
-        let (notices, receipts): (Vec<_>, _) = tuples.iter().map(|_| Receipt::new()).unzip();
-        let filled = places.fill(tuples, |tuples| tuples.into_iter().zip(notices));
+        let (outcome_senders, receipts): (Vec<_>, _) =
+            tuples.iter().map(|_| Receipt::new()).unzip();
+        let filled = places.fill(tuples, |tuples| tuples.into_iter().zip(outcome_senders));
         filled.map(|()| receipts).map_err(TrySendError::Closed)
     }
 
@@ -116,8 +117,8 @@ impl<T: Tuple> Inlet<T> {
 }
 
 fn hand_over<T>(place: Places<Submission<T>>, tuple: T) -> Result<Receipt, T> {
-    let (notice, receipt) = Receipt::new();
-    place.fill(tuple, |tuple| [(tuple, notice)])?;
+    let (outcome_sender, receipt) = Receipt::new();
+    place.fill(tuple, |tuple| [(tuple, outcome_sender)])?;
     Ok(receipt)
 }
 
@@ -175,7 +176,7 @@ impl<T> fmt::Debug for Inlet<T> {
 pub struct Receipt(oneshot::Receiver<Result<(), Failure>>);
 
 impl Receipt {
-    fn new() -> (Notice, Self) {
+    fn new() -> (OutcomeSender, Self) {
         let (sender, receiver) = oneshot::channel();
         (Some(sender), Self(receiver))
     }
@@ -198,7 +199,7 @@ one_stream_component!(InletSpout<T: Tuple>, "default": T);
 #[diagnostic::do_not_recommend]
 impl<T: Tuple> Spout for InletSpout<T> {
     type Item = Submission<T>;
-    type Id = Notice;
+    type Id = OutcomeSender;
 
     async fn open(
         &mut self,
@@ -212,24 +213,28 @@ impl<T: Tuple> Spout for InletSpout<T> {
         Ok(())
     }
 
-    async fn ack(&mut self, notice: Notice, _: &mut SpoutCollector<Self>) -> Result<()> {
-        tell(notice, Ok(()));
+    async fn ack(
+        &mut self,
+        outcome_sender: OutcomeSender,
+        _: &mut SpoutCollector<Self>,
+    ) -> Result<()> {
+        tell(outcome_sender, Ok(()));
         Ok(())
     }
 
     async fn fail(
         &mut self,
-        notice: Notice,
+        outcome_sender: OutcomeSender,
         failure: Failure,
         _: &mut SpoutCollector<Self>,
     ) -> Result<()> {
-        tell(notice, Err(failure));
+        tell(outcome_sender, Err(failure));
         Ok(())
     }
 }
 
-fn tell(notice: Notice, outcome: Result<(), Failure>) {
-    if let Some(sender) = notice {
+fn tell(outcome_sender: OutcomeSender, outcome: Result<(), Failure>) {
+    if let Some(sender) = outcome_sender {
         // The receipt may have been dropped.
         let _ = sender.send(outcome);
     }

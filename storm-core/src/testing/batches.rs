@@ -32,12 +32,12 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
                 total,
             })
         };
-        self.post_signal(first, mark(2 * id, None));
+        self.deliver_signal(first, mark(2 * id, None));
         self.deliver(first, records);
         for input in 0..self.harness.spec().data_inputs().len() {
             for &task in self.tasks_of(input) {
                 let total = if (input, task) == first { count } else { 0 };
-                self.post_signal((input, task), mark(2 * id + 1, Some(total)));
+                self.deliver_signal((input, task), mark(2 * id + 1, Some(total)));
             }
         }
         self.settle().await;

@@ -181,7 +181,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         task_index: usize,
         signal: Signal,
     ) {
-        self.post_signal(self.sender(stream, task_index), signal);
+        self.deliver_signal(self.sender(stream, task_index), signal);
         self.settle().await;
     }
 
@@ -266,7 +266,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
 
     pub(super) fn deliver<T: Send + 'static>(&self, sender: SenderId, records: Vec<(T, Anchor)>) {
         match self.harness.driver.end() {
-            None => self.post(sender, Body::Batch(Batch::new(records))),
+            None => self.deliver_message(sender, Body::Batch(Batch::new(records))),
             Some(Ok(())) => panic!("the bolt was fed after its end"),
             Some(Err(error)) => panic!("the bolt was fed after its end: {error}"),
         }
@@ -275,16 +275,16 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     fn broadcast(&self, signal: &Signal) {
         for input in 0..self.harness.spec().inputs.len() {
             for &task in self.tasks_of(input) {
-                self.post_signal((input, task), signal.clone());
+                self.deliver_signal((input, task), signal.clone());
             }
         }
     }
 
-    pub(super) fn post_signal(&self, sender: SenderId, signal: Signal) {
-        self.post(sender, Body::Signal(signal));
+    pub(super) fn deliver_signal(&self, sender: SenderId, signal: Signal) {
+        self.deliver_message(sender, Body::Signal(signal));
     }
 
-    fn post(&self, (input, sender): SenderId, body: Body) {
+    fn deliver_message(&self, (input, sender): SenderId, body: Body) {
         let message = Message {
             sender,
             input,

@@ -115,7 +115,7 @@ impl<T: Tuple> Emits<T> {
                 task,
                 harness: self.harness.clone(),
             }));
-            unread.unpop(Batch::new(records), task);
+            unread.put_back(Batch::new(records), task);
         }
         emits
     }

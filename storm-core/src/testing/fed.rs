@@ -32,7 +32,7 @@ impl Fed {
 
     /// How often the bolt has reset its timeout.
     pub fn timeout_resets(&self) -> usize {
-        self.harness.recorder.log().tree(self.root).renewals
+        self.harness.recorder.log().input(self.root).renewals
     }
 
     /// Waits until it is acked or failed. A paused clock moves on meanwhile.
@@ -49,7 +49,7 @@ impl Fed {
     }
 
     fn state(&self) -> Option<Result<(), Failure>> {
-        self.harness.recorder.log().tree(self.root).outcome.clone()
+        self.harness.recorder.log().input(self.root).outcome.clone()
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) struct Recorder {
 pub(super) struct Log {
     pub(super) streams: Vec<Unread>,
     /// A bolt's tracked inputs, by the number of their root.
-    pub(super) inputs: Vec<Tree>,
+    pub(super) inputs: Vec<InputStatus>,
     counts: RootCounts<()>,
     /// The inputs that each proxy of an emit stands for.
     pub(super) parents: HashMap<Root, Vec<Root>>,
@@ -39,7 +39,7 @@ pub(super) struct Unread {
 }
 
 #[derive(Debug)]
-pub(super) struct Tree {
+pub(super) struct InputStatus {
     pub(super) outcome: Option<Result<(), Failure>>,
     pub(super) renewals: usize,
 }
@@ -63,7 +63,7 @@ impl Recorder {
 
 impl Log {
     pub(super) fn start_tree(&mut self) -> Root {
-        self.inputs.push(Tree {
+        self.inputs.push(InputStatus {
             outcome: None,
             renewals: 0,
         });
@@ -72,7 +72,7 @@ impl Log {
         root
     }
 
-    pub(super) fn tree(&mut self, root: Root) -> &mut Tree {
+    pub(super) fn input(&mut self, root: Root) -> &mut InputStatus {
         &mut self.inputs[root.number() as usize]
     }
 
@@ -101,7 +101,7 @@ impl Unread {
     }
 
     /// Puts back the part of a batch that was not read. It must follow each `pop`.
-    pub(super) fn unpop(&mut self, batch: Batch, task: Option<TaskId>) {
+    pub(super) fn put_back(&mut self, batch: Batch, task: Option<TaskId>) {
         if !batch.is_empty() {
             self.tuples += batch.len();
             self.batches.push_front((batch, task));
@@ -154,7 +154,7 @@ impl Transport for Recorder {
     fn renew(&self, roots: &[Root]) {
         let mut log = self.log();
         for root in log.counts.inputs_of(roots.iter().copied()) {
-            log.tree(root).renewals += 1;
+            log.input(root).renewals += 1;
         }
     }
 
