@@ -1,4 +1,4 @@
-//! One task's shares of the open batches: which attempt is current, and what it still waits for.
+//! One task's state for each open batch: which attempt is current, and what it still waits for.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
@@ -102,7 +102,7 @@ impl<I, W> AttemptStates<I, W> {
         (self.open.get(&attempt.txid)).is_some_and(|share| share.attempt == attempt)
     }
 
-    /// The earliest share that has tuples to execute or an order to finish.
+    /// The earliest attempt that has tuples to execute or an order to finish.
     pub(super) fn next_due(&mut self) -> Option<&mut AttemptState<I, W>> {
         (self.open.values_mut()).find(|share| {
             share.pending.is_some() && (!share.early.is_empty() || share.is_complete())
@@ -148,7 +148,7 @@ impl<I, W> AttemptStates<I, W> {
         }
     }
 
-    /// The share that the sender's tuples now belong to, unless they are of no use.
+    /// The attempt that the sender's tuples now belong to, unless it has failed or been replaced.
     pub(super) fn fed_by(&mut self, sender: SenderId) -> Option<&mut AttemptState<I, W>> {
         let mark = self
             .marks
@@ -207,7 +207,7 @@ impl<I, W> AttemptStates<I, W> {
     }
 }
 
-/// The phase in which a component finishes its share.
+/// The phase in which a component finishes its part of a batch.
 pub(super) fn last_phase(commits: bool) -> Phase {
     match commits {
         true => Phase::Commit,

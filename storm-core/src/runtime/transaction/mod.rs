@@ -1,4 +1,4 @@
-//! Running the components of a batch. `crate::batch::protocol` says how they keep in step.
+//! Running the components of a batch. `channel::batch_protocol` says how they keep in step.
 
 mod attempts;
 mod coordinator;

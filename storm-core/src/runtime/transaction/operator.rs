@@ -18,7 +18,7 @@ use crate::task::Ticket;
 /// The most early tuples that are executed in one round of the task's loop.
 const EARLY_PER_ROUND: usize = 256;
 
-/// What one task does with its shares.
+/// What one kind of component does with its part of each attempt.
 pub(super) trait BatchRole: Send + Sized + 'static {
     type Component: Component;
     type Input: Send + 'static;
@@ -78,7 +78,7 @@ struct Coordinated<W: BatchRole> {
     prepared: Option<(AttemptStatesOf<W>, BatchRunner<W>)>,
 }
 
-/// Works on one share at a time.
+/// Calls the role for one attempt at a time.
 struct BatchRunner<W> {
     role: W,
     task: Task,
@@ -111,7 +111,8 @@ impl<W: BatchRole> BatchRunner<W> {
         }
     }
 
-    /// Gives the share's worker, with the outputs set to its attempt. `None` if it has failed.
+    /// Gives the attempt's worker, and makes the emits that follow belong to that attempt. `None`
+    /// if the attempt has failed.
     async fn begin_attempt(
         &mut self,
         share: &mut AttemptStateOf<W>,
@@ -165,7 +166,7 @@ impl<W: BatchRole> BatchRunner<W> {
         Ok(())
     }
 
-    /// Carries out the order of a share that is complete.
+    /// Carries out the order of an attempt whose tuples have all come.
     async fn conclude(
         &mut self,
         share: &mut AttemptStateOf<W>,

@@ -13,7 +13,7 @@ pub(super) struct Buffer<T> {
     /// How many entries made up the previous window.
     previous: usize,
     previous_end: i64,
-    /// How many entries have been let go. They stay to be shown as expired.
+    /// How many entries have been released. They stay in the buffer to be shown as expired.
     released: usize,
 }
 

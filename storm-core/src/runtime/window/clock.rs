@@ -38,8 +38,8 @@ pub(super) struct EventClock<T> {
 struct Idleness {
     timeout: Duration,
     timer: Deadline,
-    /// When the alarm rang, and how many of the tuples that were then in the inbox are still there.
-    /// A sender whose tuples wait for this task is not silent.
+    /// When the timer elapsed, and how many of the tuples that were then in the inbox are still
+    /// there. Those are read first, since a sender whose tuples wait for this task is not silent.
     elapsed: Option<(Instant, usize)>,
 }
 

@@ -78,7 +78,7 @@ impl<'w, B: WindowedBolt> Handler<Window<'w, B::Input, B::Key>> for Execute<B> {
         _: Anchor,
         out: &mut Collector<B>,
     ) -> Result<()> {
-        // Many keys can be due at once.
+        // Many keys can be due at once, and must not keep other tasks from running.
         consume_budget().await;
         match window.is_empty() {
             false => self.bolt.execute(window, out).await,

@@ -47,7 +47,7 @@ struct Fold<B: FoldBolt> {
     rules: WindowRules,
     /// There from `prepare` on.
     committer: Option<Committer<B>>,
-    /// An item whose time is not what its key is `scheduled` for has been superseded.
+    /// Timers are never removed: one whose time is not its key's `scheduled` is ignored.
     timers: TimerQueue<B::Key>,
     /// The key that has just completed a slide by count.
     full: Option<B::Key>,
@@ -63,7 +63,7 @@ impl<B: FoldBolt> Accumulate<B::Accumulator> for (&mut B, &B::Input) {
     }
 }
 
-/// Puts a key on the agenda, unless it will come up soon enough.
+/// Sets a timer for the key's next window, unless an earlier one is set.
 fn schedule<K: Clone, A: Default>(
     key: &K,
     panes: &mut Panes<A>,
@@ -96,7 +96,8 @@ impl<B: FoldBolt> Fold<B> {
         added.map(drop)
     }
 
-    /// Fires the key's next window: at once, or if that is what it was scheduled for `at`.
+    /// Fires the key's next window, if the key is still scheduled for `at`. That is `None` for a
+    /// window by count, which has no timer.
     async fn fire(
         &mut self,
         key: B::Key,
@@ -123,7 +124,7 @@ impl<B: FoldBolt> Fold<B> {
             if panes.is_blank() {
                 entry.remove();
             }
-            // Many keys can be due at once.
+            // Many keys can be due at once, and must not keep other tasks from running.
             consume_budget().await;
             match window.flatten() {
                 Some((bounds, value)) => bolt.finish(key, bounds, value, context.out).await,

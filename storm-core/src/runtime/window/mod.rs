@@ -1,7 +1,7 @@
 //! Running a bolt with windows.
 //!
-//! One [`Operator`](super::Operator), in `windowing`, gives each input its time and moves the clock.
-//! What a window keeps is up to its [`OpenWindows`]: `tuples`, for a windowed bolt or a join,
+//! The one operator, in `operator`, gives each input its time and moves the clock. What a window
+//! keeps is up to its [`OpenWindows`](open::OpenWindows): `tuples` for a windowed bolt or a join,
 //! or `fold`.
 
 mod buffer;

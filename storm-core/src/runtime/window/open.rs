@@ -17,8 +17,8 @@ pub(super) struct WindowContext<'a, B: Component> {
 }
 
 impl<B: Component> WindowContext<'_, B> {
-    /// Makes the anchor for the results of the pending inputs at `keys`. It counts as one more
-    /// input, which the call that it is given to acks.
+    /// Makes the anchor for the results of the pending inputs at `keys`: their tree, or a proxy of
+    /// their trees. It adds 1 to each tree, and the call that gets the anchor subtracts that again.
     pub(super) fn anchor_for(&mut self, keys: impl IntoIterator<Item = usize>) -> Anchor {
         let (parents, sends) = (self.pending.roots(keys), &mut self.outbox.sends);
         parents
@@ -69,8 +69,8 @@ pub(super) trait OpenWindows: Send + 'static {
         out: &mut Collector<Self::Bolt>,
     ) -> impl Future<Output = Result<()>> + Send;
 
-    /// Takes an input, and sees to its being settled. If that leaves it
-    /// [behind](Self::is_behind), it gets to catch up before the next.
+    /// Takes an input, and becomes responsible for settling it. If the windows are then
+    /// [behind](Self::is_behind), [`catch_up`](Self::catch_up) runs before the next input.
     fn add(
         &mut self,
         arrival: Arrival<Self::Key, Self::Input>,

@@ -22,10 +22,10 @@ pub(super) struct Panes<A> {
     /// The end of the latest window that has fired.
     fired: Option<i64>,
     counted: i64,
-    /// When the key is on the agenda for.
+    /// The time of the key's timer.
     #[serde(skip)]
     pub(super) scheduled: Option<i64>,
-    /// Only a window of many panes has them.
+    /// Cached merges of panes, which only a window of many panes keeps.
     #[serde(skip, default = "Option::default")]
     merged: Option<Box<MergedPanes<A>>>,
 }
@@ -80,7 +80,7 @@ impl<A: Default> Panes<A> {
         matches!(self.form, ResolvedShape::Sliding { slide: Count(slide), .. } if self.counted % slide as i64 != 0)
     }
 
-    /// The quick way for a tuple: into the latest pane of a window of time, if it surely belongs.
+    /// The fast path: gives the latest pane of a window of time, if the tuple surely belongs in it.
     #[inline]
     pub(super) fn latest_for(&mut self, time: i64) -> Option<&mut A> {
         let ResolvedShape::Sliding {

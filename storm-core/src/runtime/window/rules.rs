@@ -92,7 +92,7 @@ pub(super) fn round_up(value: i64, step: i64, origin: i64) -> i64 {
     value + (origin - value).rem_euclid(step)
 }
 
-/// `build` has made sure that it fits.
+/// The cast is safe, because `build` has refused longer times.
 pub(super) fn millis(time: Duration) -> i64 {
     time.as_millis() as i64
 }

@@ -31,14 +31,15 @@ impl Starvation {
         }
     }
 
-    /// Follows the work on inputs, since a slow call is no silence.
+    /// Call it after the inputs have been executed, so that a slow call does not count as silence.
     pub(super) fn note_input(&mut self) {
         if self.lowest_limit.is_some() {
             self.last_input = Some(Instant::now());
         }
     }
 
-    /// If the bolt's tasks hold all that the spouts may send, one of them holds its share of that.
+    /// Reports starvation if this task's `trees`, times the bolt's tasks, reach max pending. If the
+    /// tasks together hold all that the spouts may send, at least one holds that many.
     pub(super) fn check(&mut self, trees: usize, task: &Task) -> TaskResult {
         let patience = self.patience;
         let is_silent =

@@ -34,7 +34,7 @@ pub(super) struct Watermark {
 pub(super) struct SenderCursor {
     id: SenderId,
     highest: i64,
-    /// How far the others let time go.
+    /// How far the other senders let the watermark go.
     ceiling: i64,
 }
 
@@ -97,7 +97,7 @@ impl Watermark {
         }
     }
 
-    /// Notes a sign of life, and the highest timestamp that the sender has sent to any task.
+    /// Notes that the sender is not idle, and the highest timestamp that it has sent to any task.
     pub(super) fn hear(&mut self, id: SenderId, highest: Option<i64>) {
         let sender = self.senders.get_mut(&id);
         if let Some(sender) = sender.filter(|sender| sender.state != State::Exhausted) {
