@@ -20,8 +20,8 @@ pub(crate) struct TaskShared {
 }
 
 struct State {
-    /// The holds of tickets. Another thread can settle a ticket before the task has opened it, so
-    /// these are kept apart and reported first.
+    /// The `HOLD` of each ticket that was opened. Another thread can settle a ticket before the
+    /// task has opened it, so these are kept apart and reported first.
     opened: AckDeltas,
     settled: AckDeltas,
     /// How many tickets each tree has out. It is negative for one that is settled and not opened.
@@ -30,7 +30,7 @@ struct State {
     current_batch: Vec<Anchor>,
     /// Set while a crashed bolt is dropped, so that its tickets give the true reason.
     drop_reason: Option<Failure>,
-    /// There while the task runs.
+    /// `None` before the task's launch and after its end.
     transport: Option<Arc<dyn Transport>>,
     debug: bool,
     meter: Meter,
@@ -157,7 +157,8 @@ impl TaskShared {
         }
     }
 
-    /// Likewise for inputs that were acked. While debugging, a chunk has one input, `first`.
+    /// Notes in the statistics and the log that inputs without tickets were acked. While debugging,
+    /// a chunk has only one input, `first`.
     pub(crate) fn count_acked(&self, first: Anchor, input: usize, acked: u64) {
         let mut state = self.state.lock();
         state.meter.inputs[input].acked += acked;

@@ -86,7 +86,7 @@ impl<T, Tag> SlowEmitQueue<T, Tag> {
         self.state.lock().wake_on_room(waker);
     }
 
-    /// Takes up to `most` parcels, and wakes every emit that waits for room.
+    /// Takes up to `most` emits, and wakes every emit that waits for room.
     pub(crate) fn take(&self, most: usize) -> Vec<SlowEmit<T, Tag>> {
         let mut state = self.state.lock();
         let count = most.min(state.queue.len());

@@ -1,8 +1,8 @@
 //! Where emitted tuples wait until the executor routes them.
 //!
-//! User code borrows the [`StagingWriter`] for as long as it runs, and the executor must be able to flush
-//! whenever that code waits. So the two hold the ends of a ring. What the ring cannot say or do
-//! (a direct target, another thread) goes through a slower queue.
+//! User code borrows the [`StagingWriter`] for as long as it runs, and the executor must be able to
+//! pump whenever that code waits. So the two hold the ends of a ring. A direct emit, or one from
+//! another task or thread, goes through a slower queue.
 
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -24,7 +24,7 @@ pub(crate) fn open<T, Tag>(
     )
 }
 
-/// The executor's end. It takes the ring's tuples before the parcels, which keeps their order.
+/// The executor's end. It empties the ring before the slow queue, which keeps the tuples in order.
 pub(crate) struct StagingReader<T, Tag> {
     pub(crate) ring: ring::Consumer<(T, Tag)>,
     pub(crate) slow_emits: Arc<SlowEmitQueue<T, Tag>>,
@@ -40,7 +40,8 @@ impl<T, Tag> Drop for StagingReader<T, Tag> {
 pub(crate) struct StagingWriter<T, Tag> {
     ring: ring::Producer<(T, Tag)>,
     pub(crate) slow_emits: Arc<SlowEmitQueue<T, Tag>>,
-    /// Own parcels may be waiting, and a tuple in the ring would overtake them.
+    /// Set while this writer may have emits in the slow queue, which one in the ring would
+    /// overtake.
     diverted: bool,
     has_yielded: bool,
 }
@@ -61,7 +62,7 @@ impl<T, Tag> StagingWriter<T, Tag> {
         }
     }
 
-    /// A writer for another tokio task, which sends parcels only.
+    /// A writer for another tokio task. It has no ring, and uses only the slow queue.
     pub(crate) fn detached(&self) -> Self {
         Self::new(ring::new(0).0, self.slow_emits.clone())
     }
@@ -78,7 +79,7 @@ impl<T, Tag> StagingWriter<T, Tag> {
         self.ring.push((tuple, tag));
     }
 
-    /// Waits for room in the ring, unless the tuple must go as a parcel.
+    /// Waits for room in the ring, unless the tuple must take the slow queue.
     pub(crate) fn poll_path(&mut self, cx: &mut Context<'_>) -> Poll<EmitPath> {
         if self.ring.capacity() == 0 || (self.diverted && self.slow_emits.len() > 0) {
             return Poll::Ready(EmitPath::SlowQueue);
@@ -106,7 +107,8 @@ impl<T, Tag> StagingWriter<T, Tag> {
     ) -> Poll<()> {
         self.diverted = true;
         self.ring.forget_room();
-        // Only a call that is being cancelled outlives its task.
+        // `TaskEnded` is ignored: once the task has ended, only a call that is being cancelled can
+        // still emit.
         self.slow_emits.poll_send(cx, emit).map(drop)
     }
 

@@ -1,4 +1,4 @@
-//! The right, and the duty, to settle one input.
+//! Tickets, by which a bolt settles an input at any time and from any thread.
 
 use std::cell::Cell;
 use std::fmt;
@@ -167,10 +167,12 @@ impl fmt::Debug for Ticket {
 /// Issues tickets that take no lock if they are acked during the first poll of their own call.
 pub(crate) struct TicketIssuer {
     shared: Arc<TaskShared>,
-    /// The reference of the last ticket that was acked so, which saves the next one a clone.
+    /// The `Arc` of the last ticket that was acked in its first poll. It saves the next one a
+    /// clone.
     spare: Option<Arc<TaskShared>>,
     latest: TicketId,
-    /// The children of the latest ticket, if it was acked so. The task has to count that ack.
+    /// The children of the latest ticket, if it was acked in its first poll. The task has to count
+    /// that ack.
     pub(crate) acked: Option<i64>,
 }
 

@@ -47,7 +47,7 @@ pub trait Transport: Send + Sync + 'static {
     fn notify(&self, event: TaskEvent<'_>);
 }
 
-/// A change in a task's life. Errors have already been logged through `tracing`.
+/// Something that has happened to a task. Errors have already been logged through `tracing`.
 #[derive(Clone, Copy, Debug)]
 pub enum TaskEvent<'a> {
     /// `open` or `prepare` has succeeded, at the start or after a restart.
