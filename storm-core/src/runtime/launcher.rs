@@ -46,7 +46,7 @@ pub enum RichKind {}
 #[derive(Debug)]
 pub enum ConcurrentKind {}
 
-/// The kind of a [`ExternalBolt`](crate::internal::ExternalBolt).
+/// The kind of an [`ExternalBolt`](crate::internal::ExternalBolt).
 #[derive(Debug)]
 pub enum ExternalKind {}
 

@@ -16,8 +16,8 @@ use crate::graph::{BuildError, ComponentSpec, InputSpec, Layout, Settings};
 use crate::stats::Meter;
 use crate::task::{Mailbox, Route, TaskShared, Transport};
 
-/// A task's whole life. It gives `Ok` once the task has finished or was halted, and an error if it
-/// could not start, met a fatal error or passed its restart limit.
+/// Runs a task from start to end. It gives `Ok` once the task has finished or was halted, and an
+/// error if it could not start, met a fatal error or passed its restart limit.
 pub type TaskFuture = BoxFuture<'static, Result<()>>;
 
 /// One task, about to be launched. A transport may change the public fields first.
@@ -123,7 +123,7 @@ impl TaskSetup {
             let mailbox = mailbox;
             let mut run = pin!(run.instrument(span));
             poll_fn(|cx| {
-                // Everything that the task waits for wakes it through its desk.
+                // Everything that the task waits for wakes it through its `TaskShared`.
                 mailbox.0.shared().register(cx.waker());
                 run.as_mut().poll(cx)
             })

@@ -31,7 +31,7 @@ pub(crate) enum TaskExit {
 
 pub(crate) type TaskResult<T = ()> = Result<T, TaskExit>;
 
-/// A cheap handle on a running task's surroundings.
+/// A cheap handle on a running task's setup, transport and context.
 #[derive(Clone)]
 pub(crate) struct Task(Arc<TaskInner>);
 
@@ -142,7 +142,8 @@ impl Task {
         }
     }
 
-    /// Splits a call's result into its value and its mishap.
+    /// Gives a call's value, or reports its error or panic as
+    /// [`report_failure`](Self::report_failure) does.
     #[inline(always)]
     pub(crate) fn split_result<T>(
         &self,
@@ -161,7 +162,8 @@ impl Task {
         self.split_result(called).or_else(|(_, step)| step)
     }
 
-    /// For `open` and `prepare`: a mishap ends the first start, and a later one is tried again.
+    /// For `open` and `prepare`. An error or panic is fatal at the first start, and causes another
+    /// restart at a later one.
     pub(crate) fn check_start<T>(&self, called: CallResult<T>, is_first: bool) -> TaskResult<T> {
         match called {
             Ok(Err(error)) if is_first => Err(TaskExit::Fatal(error)),

@@ -1,7 +1,7 @@
 //! Keeps a busy task fair without reading the clock for each tuple.
 //!
-//! A task works in laps of up to `chunk_size` calls, and reads the clock between laps. The stride
-//! follows the cost of a call, so that a lap takes about one slice.
+//! A task works in chunks of up to `chunk_size` calls, and reads the clock between chunks. That
+//! size follows the cost of a call, so that a chunk takes about one slice.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use super::TaskSetup;
 
 /// How long a task works before it flushes its output and lets other tasks run.
 const SLICE: Duration = Duration::from_micros(100);
-/// Ends a slice on a paused clock too.
+/// A paused clock never ends a slice, so this many calls do.
 const CALLS_PER_SLICE: usize = 16 * 1024;
 const LARGEST_CHUNK: usize = 1024;
 /// A call that blocks its thread cannot end its chunk early, as one that awaits does.
@@ -46,7 +46,7 @@ impl TimeBudget {
         self.chunk_size
     }
 
-    /// Other tasks have had their turn.
+    /// Call it whenever other tasks have had a chance to run.
     pub(super) fn start_slice(&mut self, now: Instant) {
         self.slice_start = now;
         self.calls_in_slice = 0;
@@ -56,12 +56,12 @@ impl TimeBudget {
         self.chunk_start = now;
     }
 
-    /// Leaves a wait that was not the component's doing out of the lap.
+    /// Leaves a wait for room downstream out of the chunk's time, since no call caused it.
     pub(super) fn exclude(&mut self, wait: Duration) {
         self.chunk_start += wait;
     }
 
-    /// Ends a lap of `calls` calls, and gives the time that they took.
+    /// Ends a chunk of `calls` calls, and gives the time that they took.
     pub(super) fn end_chunk(&mut self, calls: usize) -> Duration {
         let now = Instant::now();
         let took = now.saturating_duration_since(std::mem::replace(&mut self.chunk_start, now));

@@ -6,7 +6,8 @@ use super::Launcher;
 use crate::config::Config;
 use crate::graph::{ComponentSpec, Graph};
 
-/// A checked graph of spouts and bolts with its configuration, from [`TopologyBuilder::build`].
+/// A checked graph of spouts and bolts with its configuration, from
+/// [`TopologyBuilder::build`](crate::TopologyBuilder::build).
 ///
 /// [`run`](Self::run) it to its end, [`start`](Self::start) it beside other work, or submit it to
 /// Storm with `storm-cluster`. It is cheap to clone, and each run gets fresh components.

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 /// The work for which one poll is counted, so that 61 of them take about a millisecond.
 const TURN: Duration = Duration::from_micros(20);
-/// A call that has blocked for long is past making up for.
+/// Bounds the delay after a very long poll: the timers are late by then, whatever follows.
 const MOST_EMPTY_POLLS: u32 = 8;
 
 /// Lets other tasks run.

@@ -117,7 +117,8 @@ async fn call_each<Input: Send, H: Handler<Input>>(
             if let Poll::Ready(result) = first_poll {
                 result.map(|()| 0)?
             } else {
-                // A pump will send children, which may be done before they have been counted.
+                // The wait pumps, which sends children that are counted only below. Without `HOLD`
+                // their acks could complete the tree.
                 site.count(*current, HOLD);
                 site.finish(call).await.map(|()| HOLD)?
             }

@@ -24,7 +24,7 @@ pub(super) enum EndStep {
     Finish,
 }
 
-/// It outlives the bolt, so a restart does not lose its place.
+/// A task's progress towards its end. It outlives the bolt, so a restart does not lose it.
 pub(super) struct Ending {
     pub(super) announced: Phase,
     /// Whether the operator may hold something that it has not been told to release.

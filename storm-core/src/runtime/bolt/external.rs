@@ -1,4 +1,4 @@
-//! Driving a [`ExternalBolt`].
+//! Driving an [`ExternalBolt`].
 
 use super::inputs::Inputs;
 use super::operator::Operator;

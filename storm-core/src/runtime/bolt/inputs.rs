@@ -9,7 +9,8 @@ use crate::channel::{Batch, TaskId};
 use crate::graph::{Conversion, InputKey};
 use crate::runtime::task::TaskResult;
 
-/// It outlives the bolt, so a panic does not cost the rest of the batch.
+/// The inputs of one batch that are not executed yet. They outlive the bolt, so a panic does not
+/// cost the rest of the batch.
 pub(crate) struct Inputs<T> {
     pub(crate) records: vec::IntoIter<Record<T>>,
     /// The index of the subscription that the batch came by.
@@ -20,7 +21,7 @@ pub(crate) struct Inputs<T> {
 /// How the calls of one chunk went.
 pub(crate) struct Executed {
     pub(crate) succeeded: u64,
-    /// Of the last call. Its tree has been failed with it.
+    /// The failure of the last call, with which its tree has been failed.
     pub(crate) failure: Option<(Anchor, Failure)>,
     pub(crate) next: TaskResult,
 }

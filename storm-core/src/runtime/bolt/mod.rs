@@ -1,4 +1,5 @@
-//! Running a bolt. `life` is the loop, and each kind of bolt is an [`Operator`] inside it.
+//! Running a bolt. `task` is the loop, and each kind of bolt is an [`Operator`](operator::Operator)
+//! inside it.
 
 pub(super) mod anchored;
 mod basic;

@@ -39,7 +39,7 @@ pub(crate) trait Operator: Send + Sized + 'static {
     }
 
     /// Takes at least one and at most `limit` of `inputs`. Each has been counted once, and is
-    /// settled through the outbox's ledger or a ticket.
+    /// settled through the outbox's `AckDeltas` or a ticket.
     fn execute(
         &mut self,
         inputs: &mut Inputs<Self::Input>,
@@ -69,10 +69,11 @@ pub(crate) trait Operator: Send + Sized + 'static {
     /// Hears a signal of one sender, in order with that sender's tuples.
     fn on_signal(&mut self, _input: usize, _sender: TaskId, _signal: &Signal) {}
 
-    /// Whether [`run_due_work`](Self::run_due_work) has something to do: a timer, or what a signal has set off.
-    /// It is asked in every round. Whatever makes it true later must wake [`Task::waker`].
+    /// Whether [`run_due_work`](Self::run_due_work) has something to do: a timer, or what a signal
+    /// has set off. It is asked in every round. Whatever makes it true later must wake
+    /// [`Task::waker`].
     ///
-    /// [`Task::waker`]: crate::executor::task::Surroundings::waker
+    /// [`Task::waker`]: crate::runtime::task::TaskInner::waker
     fn is_due(&mut self, _task: &Task) -> bool {
         false
     }

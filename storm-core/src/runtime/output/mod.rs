@@ -1,8 +1,8 @@
 //! From a component's emits to the transport.
 //!
 //! An emit only pushes onto its stream's ring. A pump of the [`Outbox`] empties each ring in bulk
-//! (`output`), splits the tuples among tasks (`dispatch`, `router`), reports the ledger, and then
-//! sends the batches (`sends`).
+//! (`stream_output`), splits the tuples among tasks (`dispatch`, `router`), reports the sums, and
+//! then sends the batches (`pending_sends`).
 
 mod dispatch;
 mod outbox;

@@ -49,7 +49,8 @@ impl<K: AckTracking> Outbox<K> {
         }
     }
 
-    /// Reports the ledger, then sends whatever the gates allow.
+    /// Routes what the gates allow, reports the sums, and only then sends the batches: a child's
+    /// ack must not reach the spout before the sum that adds the child.
     pub(crate) fn pump(&mut self) {
         self.tracking.open(&mut self.sends.deltas);
         for output in &mut self.streams {
@@ -141,7 +142,7 @@ impl<K: AckTracking> Outbox<K> {
         }
     }
 
-    /// Starts a lap, and gives the most calls that it should have.
+    /// Starts a chunk, and gives the most calls that it should have.
     pub(crate) fn start_chunk(&mut self) -> usize {
         let now = Instant::now();
         if self.activity != Activity::Busy {
@@ -160,7 +161,7 @@ impl<K: AckTracking> Outbox<K> {
         self.has_waited
     }
 
-    /// Gives the time that the lap's `calls` took.
+    /// Gives the time that the chunk's `calls` took.
     pub(crate) fn end_chunk(&mut self, calls: usize) -> Duration {
         self.budget.end_chunk(calls)
     }

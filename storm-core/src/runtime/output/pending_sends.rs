@@ -79,7 +79,7 @@ impl PendingSends {
         self.task.context.report_error(problem);
     }
 
-    /// Tells a guest that waits for a flush who is about to get tuples.
+    /// Tells an external component that waits in `flush` which tasks are about to get tuples.
     #[cold]
     pub(super) fn note_receivers(&self, is_all: bool) {
         let receivers = self.outgoing.iter().filter_map(|sent| match sent.target {

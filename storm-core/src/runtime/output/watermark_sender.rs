@@ -1,6 +1,6 @@
 //! Telling every task of an event-time bolt how far a stream has come.
 //!
-//! A task gets only a share of the stream, perhaps none, so its own tuples would not do.
+//! A task gets only a part of the stream, perhaps none, so it cannot tell from its own tuples.
 
 use super::pending_sends::PendingSends;
 use crate::ack::Record;

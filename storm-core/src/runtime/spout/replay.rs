@@ -22,7 +22,7 @@ use crate::unwind::catch;
 struct ReplayCopy<T> {
     tuple: T,
     target: Option<TaskId>,
-    /// Of the tuple, or of its dead letter once there is one.
+    /// The failures of the tuple, or of its dead letter once there is one.
     failures: u32,
     /// The last failure and the number of attempts, once the retries are used up.
     death: Option<(Failure, u32)>,
