@@ -1,6 +1,9 @@
 //! Trees, their outcomes and their timeouts.
 
+use std::sync::{Arc, Mutex};
+
 use storm_core::prelude::*;
+use storm_core::service::{Inlet, Outlet};
 use tokio::time::{Instant, sleep};
 
 use crate::support::*;
@@ -344,4 +347,140 @@ async fn other_tasks_and_threads_can_emit_and_ack() {
         (heard.acked().len(), heard.failed()),
         (1_999, reasons(&[(7, "failed by last")]))
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rich_call_that_goes_wrong_after_its_ack_fails_its_input() {
+    #[bolt]
+    struct Regret;
+    impl RichBolt for Regret {
+        type Input = N;
+        async fn execute(
+            &mut self,
+            input: N,
+            ticket: Ticket,
+            _: &mut RichCollector<Self>,
+        ) -> Result<()> {
+            match input.n {
+                0 => {
+                    ticket.ack();
+                    return Err("at once".into());
+                }
+                1 | 4 | 5 => ticket.ack(),
+                2 => tokio::spawn(async { ticket.ack() }).await?,
+                _ => {
+                    sleep(secs(1)).await;
+                    ticket.ack();
+                }
+            }
+            sleep(secs(1)).await;
+            match input.n {
+                4 => crash(),
+                5 => Ok(()),
+                _ => Err("later".into()),
+            }
+        }
+    }
+    let (mut t, numbers, heard) = numbers(6);
+    t.bolt("regret", Regret).shuffle(&numbers);
+    run(t).await;
+    let expected = [
+        (0, "failed by regret: at once"),
+        (1, "failed by regret: later"),
+        (2, "failed by regret: later"),
+        (3, "failed by regret: later"),
+        (4, "panicked in regret: boom"),
+    ];
+    assert_eq!(
+        (heard.acked(), heard.failed()),
+        (vec![5], reasons(&expected))
+    );
+}
+
+/// Anchors a child to a ticket of another topology, and fails its own input a second later.
+#[bolt(output = N)]
+struct Borrow {
+    as_list: bool,
+    #[shared]
+    foreign: Arc<Mutex<Option<Ticket>>>,
+}
+
+impl RichBolt for Borrow {
+    type Input = N;
+
+    async fn execute(
+        &mut self,
+        input: N,
+        own: Ticket,
+        out: &mut RichCollector<Self>,
+    ) -> Result<()> {
+        let foreign = self.foreign.lock().unwrap().take().unwrap();
+        match self.as_list {
+            true => out.emit([&foreign], input).await,
+            false => out.emit(&foreign, input).await,
+        }
+        foreign.ack();
+        tokio::spawn(async {
+            sleep(secs(1)).await;
+            own.fail_with("its own reason");
+        });
+        Ok(())
+    }
+}
+
+/// The lender's tree has the same number as the borrower's, or comes from a spout that the
+/// borrower lacks.
+#[tokio::test(start_paused = true)]
+async fn a_ticket_of_another_topology_fails_its_own_tree_and_touches_no_other() {
+    for (as_list, idle_spouts) in [(false, 0), (true, 0), (false, 5), (true, 5)] {
+        for child_fails in [false, true] {
+            let (mut lender, inlet, outlet) =
+                (TopologyBuilder::new(), Inlet::new(1), Outlet::new(1));
+            for index in 0..idle_spouts {
+                lender.spout_iter(format!("idle{index}"), Vec::<N>::new());
+            }
+            let lent = lender.inlet("in", &inlet).output();
+            lender.outlet::<N>("out", &outlet).shuffle(&lent);
+            let _lender = lender.build().unwrap().start().await.unwrap();
+            let receipt = inlet.send(N { n: 9 }).await.unwrap();
+            let mut outlet = outlet.with_tickets();
+            let foreign = Arc::new(Mutex::new(Some(outlet.recv().await.unwrap().1)));
+
+            let (mut t, numbers, heard) = numbers(1);
+            let borrow = t.bolt("borrow", Borrow { as_list, foreign });
+            let child = borrow.shuffle(&numbers).output();
+            match child_fails {
+                true => _ = t.bolt("child", refuse()).shuffle(&child),
+                false => _ = t.bolt("child", record(Log::default())).shuffle(&child),
+            }
+            run(t).await;
+            let expected = reasons(&[(0, "failed by borrow: its own reason")]);
+            assert_eq!(heard.failed(), expected);
+            let failure = receipt.await.unwrap_err().to_string();
+            assert!(failure.contains("that it was not given to"), "{failure}");
+        }
+    }
+}
+
+/// Reading a channel that is never empty uses up tokio's budget for the task, and a timer that is
+/// polled without budget seems not to be due.
+#[tokio::test(start_paused = true)]
+async fn a_tree_times_out_on_time_while_its_spout_is_saturated() {
+    let (sender, receiver) = tokio::sync::mpsc::channel(2_000);
+    let receiver = Mutex::new(Some(receiver));
+    let open = move |_: &_| source::channel(receiver.lock().unwrap().take().unwrap());
+    let mut t = TopologyBuilder::new();
+    t.config_mut().set_message_timeout(secs(2));
+    let numbers: StreamRef<N> = t.spout_stream("numbers", open).output();
+    t.bolt("keep", mishandle(0, "keep")).shuffle(&numbers);
+    let handle = t.build().unwrap().start().await.unwrap();
+    sender.try_send(N { n: 0 }).unwrap();
+    for _ in 0..250 {
+        while sender.try_send(N { n: 1 }).is_ok() {}
+        tokio::time::advance(millis(10)).await;
+    }
+    let stats = handle.stats();
+    let spout = stats.component("numbers").unwrap();
+    assert!(spout.acked() > 10_000, "{}", spout.acked());
+    assert_eq!(spout.failed(), 1);
 }

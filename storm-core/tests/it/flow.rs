@@ -280,3 +280,151 @@ async fn a_blocking_bolt_leaves_the_runtime_free() {
     tokio::join!(run(t), host);
     assert_eq!(heard.acked(), [0, 1, 2]);
 }
+
+/// How many calls of [`look_up`] are quick.
+const HITS: u64 = 2_500;
+
+/// Takes no time at first, and then 50 ms for each number.
+async fn look_up(input: &N) -> Result<()> {
+    if input.n >= HITS {
+        sleep(millis(50)).await;
+    }
+    Ok(())
+}
+
+fn note_tick(ticks: &Log<Instant>) -> Result<()> {
+    ticks.push(Instant::now());
+    Ok(())
+}
+
+/// Runs a bolt that calls [`look_up`] for ten seconds. Its ticks, and the acks of its quick
+/// calls, must not wait for the slow ones.
+async fn check_calls_that_turn_slow(
+    add: impl FnOnce(&mut TopologyBuilder, &StreamRef<N>, Log<Instant>),
+) {
+    let (mut t, numbers, heard) = numbers(HITS + 200);
+    let (ticks, start) = (Log::default(), Instant::now());
+    ticks.push(start);
+    add(&mut t, &numbers, ticks.clone());
+    run(t).await;
+    ticks.push(Instant::now());
+    let ticks = ticks.all();
+    let longest_gap = ticks.windows(2).map(|pair| pair[1] - pair[0]).max();
+    assert!(longest_gap <= Some(millis(1_100)), "{longest_gap:?}");
+
+    assert_eq!(heard.acked().len() as u64, HITS + 200);
+    let hits = heard.all().into_iter().filter(|heard| heard.id < HITS);
+    let last_ack = hits.map(|heard| heard.at - start).max();
+    assert!(last_ack <= Some(millis(1_500)), "{last_ack:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_basic_bolt_keeps_time_when_quick_calls_turn_slow() {
+    #[bolt(tick = "1s")]
+    struct Cache(#[shared] Log<Instant>);
+    impl BasicBolt for Cache {
+        type Input = N;
+        async fn execute(&mut self, input: N, _: &mut Collector<Self>) -> Result<()> {
+            look_up(&input).await
+        }
+        async fn tick(&mut self, _: &mut Collector<Self>) -> Result<()> {
+            note_tick(&self.0)
+        }
+    }
+    check_calls_that_turn_slow(|t, numbers, ticks| {
+        t.bolt("cache", Cache(ticks)).global(numbers);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_concurrent_bolt_keeps_time_when_quick_calls_turn_slow() {
+    #[bolt(tick = "1s")]
+    struct Cache(#[shared] Log<Instant>);
+    impl ConcurrentBolt for Cache {
+        type Input = N;
+        async fn execute(&self, input: N, _: &mut Collector<Self>) -> Result<()> {
+            look_up(&input).await
+        }
+        async fn tick(&self, _: &mut Collector<Self>) -> Result<()> {
+            note_tick(&self.0)
+        }
+    }
+    check_calls_that_turn_slow(|t, numbers, ticks| {
+        t.bolt("cache", Cache(ticks)).global(numbers);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rich_bolt_keeps_time_when_quick_calls_turn_slow() {
+    #[bolt(tick = "1s")]
+    struct Cache(#[shared] Log<Instant>);
+    impl RichBolt for Cache {
+        type Input = N;
+        async fn execute(
+            &mut self,
+            input: N,
+            ticket: Ticket,
+            _: &mut RichCollector<Self>,
+        ) -> Result<()> {
+            look_up(&input).await.map(|()| ticket.ack())
+        }
+        async fn tick(&mut self, _: &mut RichCollector<Self>) -> Result<()> {
+            note_tick(&self.0)
+        }
+    }
+    check_calls_that_turn_slow(|t, numbers, ticks| {
+        t.bolt("cache", Cache(ticks)).global(numbers);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stateful_bolt_keeps_time_when_quick_calls_turn_slow() {
+    #[bolt(tick = "1s")]
+    struct Cache(#[shared] Log<Instant>);
+    impl StatefulBolt for Cache {
+        type Input = N;
+        type Key = ();
+        type Value = u64;
+        async fn execute(
+            &mut self,
+            input: N,
+            count: &mut Entry<'_, (), u64>,
+            _: &mut Collector<Self>,
+        ) -> Result<()> {
+            *count.or_default() += 1;
+            look_up(&input).await
+        }
+        async fn tick(&mut self, _: &mut State<(), u64>, _: &mut Collector<Self>) -> Result<()> {
+            note_tick(&self.0)
+        }
+    }
+    check_calls_that_turn_slow(|t, numbers, ticks| {
+        t.bolt("cache", Cache(ticks)).global(numbers);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_windowed_bolt_keeps_time_when_quick_calls_turn_slow() {
+    #[bolt(tick = "1s")]
+    struct Cache(#[shared] Log<Instant>);
+    impl WindowedBolt for Cache {
+        type Input = N;
+        type Key = ();
+        async fn execute(&mut self, window: Window<'_, N>, _: &mut Collector<Self>) -> Result<()> {
+            look_up(window.iter().next().unwrap()).await
+        }
+        async fn tick(&mut self, _: &mut Collector<Self>) -> Result<()> {
+            note_tick(&self.0)
+        }
+    }
+    check_calls_that_turn_slow(|t, numbers, ticks| {
+        t.bolt("cache", Cache(ticks))
+            .tumbling_window(Span::Count(1))
+            .global(numbers);
+    })
+    .await;
+}

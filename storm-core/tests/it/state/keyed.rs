@@ -237,3 +237,74 @@ async fn a_dynamic_key_that_would_lose_a_part_fails_its_input() {
     let failure = fed.failure().unwrap().to_string();
     assert!(failure.contains("it would change as a"), "{failure}");
 }
+
+/// Counts its inputs, and emits outside `execute`: from `prepare` if told to, and from each tick.
+#[bolt(output = N)]
+struct Report {
+    emits_in_prepare: bool,
+}
+
+impl StatefulBolt for Report {
+    type Input = N;
+    type Key = ();
+    type Value = u64;
+
+    async fn prepare(
+        &mut self,
+        _: &TaskContext,
+        _: &State<(), u64>,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
+        if self.emits_in_prepare {
+            out.emit(N { n: 0 }).await;
+        }
+        Ok(())
+    }
+
+    async fn execute(
+        &mut self,
+        _: N,
+        count: &mut Entry<'_, (), u64>,
+        _: &mut Collector<Self>,
+    ) -> Result<()> {
+        *count.or_default() += 1;
+        Ok(())
+    }
+
+    async fn tick(&mut self, state: &mut State<(), u64>, out: &mut Collector<Self>) -> Result<()> {
+        let n = state.get(&()).copied().unwrap_or(0);
+        out.emit(N { n }).await;
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn emits_from_ticks_make_no_input_count_twice() {
+    #[spout]
+    async fn trickle(out: &mut SpoutOutput<N>) {
+        for n in 0..100 {
+            tokio::time::sleep(millis(100)).await;
+            out.emit_tracked(N { n }, ()).await;
+        }
+    }
+    let (mut t, store) = (TopologyBuilder::new(), Store::memory());
+    t.store(store.clone());
+    let numbers = t.spout("numbers", trickle()).output();
+    t.retry(&numbers, Retry::times(3));
+    let emits_in_prepare = false;
+    let report = t.bolt("report", Report { emits_in_prepare });
+    report.tick(secs(1)).global(&numbers);
+    let summary = run(t).await;
+    assert_eq!(store.read::<(), u64>("report").await.unwrap()[&()], 100);
+    assert_eq!(summary.stats().component("numbers").unwrap().failed(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_emit_from_prepare_is_no_child_of_the_first_input() {
+    let (mut t, numbers, heard) = numbers(3);
+    let emits_in_prepare = true;
+    t.bolt("report", Report { emits_in_prepare })
+        .global(&numbers);
+    run(t).await;
+    assert_eq!((heard.acked(), heard.failed()), (vec![0, 1, 2], vec![]));
+}

@@ -2,6 +2,7 @@
 
 mod cost;
 mod declaring;
+mod ending;
 mod fold;
 mod joins;
 mod model;

@@ -5,7 +5,7 @@ use storm_core::prelude::*;
 use storm_core::testing::BoltTest;
 
 use super::*;
-use crate::support::{Log, millis, secs};
+use crate::support::{Log, millis, run, secs};
 
 fn kinds(fed: &[Fed]) -> Vec<Option<FailureKind>> {
     fed.iter().map(|fed| Some(fed.failure()?.kind())).collect()
@@ -191,4 +191,103 @@ async fn a_slow_window_is_not_taken_for_a_starved_one() {
         .global(&events);
     let summary = t.build().unwrap().run().await.unwrap();
     assert_eq!(summary.stats().component("slow").unwrap().executed(), 30);
+}
+
+/// The bytes that a run allocates, in which one window of `TREES` tuples has `results` results.
+fn bytes_for(results: i64, subscribe: fn(&mut TopologyBuilder, &StreamRef<Event>)) -> u64 {
+    const TREES: i64 = 4_000;
+
+    #[bolt(output = Event)]
+    struct Many(i64);
+
+    impl WindowedBolt for Many {
+        type Input = Event;
+        type Key = ();
+
+        async fn execute(&mut self, _: Window<'_, Event>, out: &mut Collector<Self>) -> Result<()> {
+            for result in 0..self.0 {
+                out.emit(at(result)).await;
+            }
+            Ok(())
+        }
+    }
+
+    let mut t = TopologyBuilder::new();
+    let events = t.spout_iter("events", (0..TREES).map(at)).output();
+    let window = t.bolt("many", Many(results)).tumbling_window(secs(60));
+    let results = window.shuffle(&events).output();
+    subscribe(&mut t, &results);
+    // Only this thread's allocations are counted, so every task runs on it.
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+    let allocated = allocation_counter::measure(|| {
+        let summary = runtime.block_on(run(t));
+        let spout = summary.stats().component("events").unwrap();
+        assert_eq!((spout.acked(), spout.failed()), (TREES as u64, 0));
+    });
+    allocated.bytes_total
+}
+
+/// A result that named each tree of its window would take at least 32 KB.
+fn assert_results_are_cheap(subscribe: fn(&mut TopologyBuilder, &StreamRef<Event>)) {
+    let (few, many) = (bytes_for(10, subscribe), bytes_for(510, subscribe));
+    let each = many.saturating_sub(few) / 500;
+    assert!(each < 2_000, "each result took {each} bytes");
+}
+
+#[bolt]
+async fn pass_on(event: Event, out: &mut Output<Event>) {
+    out.emit(event).await;
+}
+
+#[test]
+fn the_results_of_a_large_window_are_cheap_with_no_subscriber() {
+    assert_results_are_cheap(|_, _| {});
+}
+
+#[test]
+fn the_results_of_a_large_window_are_cheap_with_one_subscriber() {
+    assert_results_are_cheap(|t, results| _ = t.bolt("one", pass_on()).shuffle(results));
+}
+
+#[test]
+fn the_results_of_a_large_window_are_cheap_with_two_subscribers() {
+    assert_results_are_cheap(|t, results| {
+        t.bolt("one", pass_on()).shuffle(results);
+        t.bolt("two", pass_on()).parallelism(2).shuffle(results);
+    });
+}
+
+#[test]
+fn the_results_of_a_large_window_are_cheap_for_a_stateful_bolt() {
+    #[bolt(output = Event)]
+    struct Count;
+
+    impl StatefulBolt for Count {
+        type Input = Event;
+        type Key = u8;
+        type Value = i64;
+
+        async fn execute(
+            &mut self,
+            _: Event,
+            count: &mut Entry<'_, u8, i64>,
+            out: &mut Collector<Self>,
+        ) -> Result<()> {
+            let count = count.or_default();
+            *count += 1;
+            out.emit(at(*count)).await;
+            Ok(())
+        }
+    }
+
+    assert_results_are_cheap(|t, results| _ = t.bolt("count", Count).fields(results, Event::KEY));
+}
+
+#[test]
+fn the_results_of_a_large_window_are_cheap_for_another_window() {
+    assert_results_are_cheap(|t, results| {
+        let window = t.bolt("show", Show).tumbling_window(Span::Count(2));
+        window.shuffle(results);
+    });
 }
