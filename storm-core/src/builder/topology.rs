@@ -254,6 +254,7 @@ impl TopologyBuilder {
             keeps_state: false,
             batch: None,
             can_be_concurrent: false,
+            is_rich: false,
             key_check: None,
             samples_keys: false,
             key_sample,

@@ -80,10 +80,14 @@ impl Graph {
         reached.split_off(1)
     }
 
-    /// Whether the component at `index`, or a bolt after it, has windows.
-    pub(crate) fn leads_to_windows(&self, index: usize) -> bool {
+    /// Whether the component at `index`, or a bolt after it, may hold inputs until their end: one
+    /// with windows, or a user's rich bolt.
+    pub(crate) fn leads_to_holder(&self, index: usize) -> bool {
         let mut reached = self.downstream_of(index).into_iter().chain([index]);
-        reached.any(|bolt| self.components[bolt].windows.is_some())
+        reached.any(|bolt| {
+            let spec = &self.components[bolt];
+            spec.windows.is_some() || (spec.is_rich && spec.endpoint.is_none())
+        })
     }
 
     /// The components in the order of declaration.

@@ -56,6 +56,7 @@ pub struct ComponentSpec {
     /// [`Signal`]: crate::internal::Signal
     pub batch: Option<BatchSpec>,
     pub(crate) can_be_concurrent: bool,
+    pub(crate) is_rich: bool,
     /// Set for a bolt that takes its keys from the groupings of its inputs.
     pub(crate) key_check: Option<KeyCheck>,
     /// Whether those keys are of a type whose equal values could differ in their bytes.

@@ -12,8 +12,9 @@ use crate::runtime::task::Task;
 /// How long a failure may take to reach its spouts, and their `Replaying` to come back.
 const QUIET: Duration = Duration::from_millis(200);
 /// A record that always fails is replayed without end, so the wait for replays is bounded, by
-/// this part of the message timeout.
-const REPLAY_WAITS_PER_TIMEOUT: u32 = 6;
+/// these parts of the message timeout. The first is short, as a shutdown may be waiting for it.
+const FIRST_REPLAY_WAITS_PER_TIMEOUT: u32 = 6;
+const LATER_REPLAY_WAITS_PER_TIMEOUT: u32 = 2;
 
 /// The next thing to do.
 pub(super) enum EndStep {
@@ -53,7 +54,7 @@ impl Ending {
             announced: Phase::Flowing,
             has_unreleased: true,
             has_released: false,
-            waits_for_replays: graph.leads_to_windows(own) && !is_final,
+            waits_for_replays: graph.leads_to_holder(own) && !is_final,
             releases_early: is_merged || is_final,
             last_replay: None,
             quiet: Deadline::default(),
@@ -131,8 +132,11 @@ impl Ending {
                 || !self.has_released && (self.releases_early || expects_replays)
                 || is_awaited());
         if is_wanted && expects_replays {
-            self.replay_wait
-                .set_unless_running(timeout / REPLAY_WAITS_PER_TIMEOUT);
+            let waits = match self.has_released {
+                false => FIRST_REPLAY_WAITS_PER_TIMEOUT,
+                true => LATER_REPLAY_WAITS_PER_TIMEOUT,
+            };
+            self.replay_wait.set_unless_running(timeout / waits);
         }
         if is_wanted && (!expects_replays || self.replay_wait.poll_elapsed(task).is_some()) {
             (self.has_unreleased, self.has_released) = (false, true);

@@ -12,6 +12,7 @@ use super::{outputs, task};
 use crate::ack::Anchor;
 use crate::api::{Rich, RichBolt, RichCollector};
 use crate::error::Result;
+use crate::graph::ComponentSpec;
 use crate::runtime::launcher::{Bolt, Factory, Launcher, RichKind};
 use crate::runtime::task::{Task, TaskResult};
 use crate::task::TicketIssuer;
@@ -20,8 +21,16 @@ impl<B: RichBolt> Bolt<RichKind> for B {
     type Input = B::Input;
     const TICKETS: bool = true;
 
+    fn describe(spec: &mut ComponentSpec) {
+        spec.is_rich = true;
+    }
+
     fn launcher(factory: Factory<Self>) -> Launcher {
-        task::launcher(factory.map(|bolt| Ticketed { bolt, issuer: None }))
+        task::launcher(factory.map(|bolt| Ticketed {
+            bolt,
+            issuer: None,
+            is_awaited: true,
+        }))
     }
 }
 
@@ -29,6 +38,8 @@ struct Ticketed<B> {
     bolt: B,
     /// There from the first input on.
     issuer: Option<TicketIssuer>,
+    /// `false` while nothing tracked has come since `exhausted`.
+    is_awaited: bool,
 }
 
 /// The calls of one chunk.
@@ -90,6 +101,8 @@ impl<B: RichBolt> Operator for Ticketed<B> {
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
         let (first, input) = (inputs.next_anchor(), inputs.input);
+        let mut chunk = inputs.records.as_slice().iter().take(limit);
+        self.is_awaited = self.is_awaited || chunk.any(|(_, anchor)| *anchor != Anchor::NONE);
         let shared = outbox.sends.task.shared.clone();
         let issuer = self
             .issuer
@@ -114,8 +127,13 @@ impl<B: RichBolt> Operator for Ticketed<B> {
     }
 
     async fn exhausted(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        self.is_awaited = false;
         let called = outbox.call(async { self.bolt.exhausted(out).await }).await;
         outbox.sends.task.check(called)
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.is_awaited
     }
 
     async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> {

@@ -39,7 +39,7 @@ async fn run<S: Spout>(task: Task, factory: Factory<S>) -> Result<()> {
         is_active: false,
         source: Source::Open,
         announced: Phase::Flowing,
-        leads_to_windows: (task.setup.topology.graph).leads_to_windows(task.setup.component),
+        leads_to_holder: (task.setup.topology.graph).leads_to_holder(task.setup.component),
         restarts: Restarts::default(),
     };
     let mut spout = None;
@@ -66,8 +66,8 @@ struct SpoutTask<S: Spout> {
     is_active: bool,
     source: Source,
     announced: Phase,
-    /// Only windows wait for replays, so only they are told of them.
-    leads_to_windows: bool,
+    /// Only bolts that hold inputs wait for replays, so others are not told of them.
+    leads_to_holder: bool,
     restarts: Restarts,
 }
 
@@ -75,7 +75,7 @@ impl<S: Spout> SpoutTask<S> {
     /// `slot` holds the spout for as long as it is owed its outcomes and a `close`.
     async fn serve(&mut self, factory: &Factory<S>, slot: &mut Option<S>) -> Result<()> {
         // On Storm, this task's predecessor may have told the bolts that it was exhausted.
-        if self.leads_to_windows {
+        if self.leads_to_holder {
             self.outbox.broadcast(Signal::Resumed).await;
         }
         loop {
@@ -128,7 +128,7 @@ impl<S: Spout> SpoutTask<S> {
 
     /// Once the source has ended, tells those downstream whether replays are to come.
     fn announce_end(&mut self) {
-        let may_replay = self.leads_to_windows && self.outbox.tracking.may_replay();
+        let may_replay = self.leads_to_holder && self.outbox.tracking.may_replay();
         let phase = if may_replay {
             Phase::Replaying
         } else {
