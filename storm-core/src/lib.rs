@@ -82,7 +82,7 @@ pub use graph::{BuildError, BuildErrorKind, CustomGrouping, DeadLetter, Retry};
 pub use local::{Health, LocalCluster, ReportedError, RunError, Summary, TopologyHandle};
 pub use macros::{bolt, spout};
 pub use runtime::{BasicKind, Bolt, ConcurrentKind, RichKind, Topology};
-pub use task::{Anchors, TaskEnded, Ticket};
+pub use task::{Anchors, TaskEnded, Ticket, Warning, WarningKind};
 pub use tuple::{DynTuple, Field, Fields, Key, NoOutput, Text, Tuple, Value, ValueError};
 
 /// What nearly every topology needs: `use storm_core::prelude::*;`.

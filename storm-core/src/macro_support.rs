@@ -1,6 +1,5 @@
 //! What generated code refers to. None of it is part of the stable API.
 
-pub use crate::tuple::key::compare::choices as comparisons;
 pub use storm_macros::Prototype;
 
 pub use crate::api::{Basic, CurrentInput, Defaults, MakePort, Port, Rich, Tracking, VisitPort};
@@ -10,6 +9,7 @@ pub use crate::tuple::codec::{
     Codec, Portable, TypeOf, ViaPostcard, ViaValue, all_or_nothing, one_per_field, refuse_local,
 };
 pub use crate::tuple::heap::{SizeByBytes, SizeByParts, SizeBySerde, SizeByType};
+pub use crate::tuple::key::compare::choices as comparisons;
 
 /// A component's field that is neither `#[transient]` nor `#[shared]`.
 #[diagnostic::on_unimplemented(

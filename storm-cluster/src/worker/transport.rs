@@ -233,6 +233,8 @@ impl Transport for BridgeTransport {
         let refusal = self.update(|state| {
             let batch = match outgoing.body {
                 Body::Batch(batch) => batch,
+                // This transport does not set `most_queued`, so no spout sends one.
+                Body::Probe(_) => return None,
                 Body::Signal(signal) => {
                     state.packer.signal(key, signal);
                     return None;

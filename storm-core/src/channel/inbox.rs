@@ -56,7 +56,7 @@ impl Inbox {
             .iter()
             .filter_map(|message| match &message.body {
                 Body::Batch(batch) => Some(batch),
-                Body::Signal(_) => None,
+                Body::Signal(_) | Body::Probe(_) => None,
             })
     }
 }
@@ -64,6 +64,6 @@ impl Inbox {
 fn weight(message: &Message) -> u64 {
     match &message.body {
         Body::Batch(batch) => batch.len() as u64,
-        Body::Signal(_) => 1,
+        Body::Signal(_) | Body::Probe(_) => 1,
     }
 }

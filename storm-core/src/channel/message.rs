@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Batch, Mark};
+use crate::ack::Root;
 
 /// Names one task of a topology. Ids count from 1 over the components in the order of their names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -47,6 +48,18 @@ pub enum Body {
     Batch(Batch),
     /// Control, in order with the tuples.
     Signal(Signal),
+    /// A spout's question whether the tuples before it have been executed.
+    Probe(Probe),
+}
+
+/// It is counted in its tree like a tuple. A bolt acks it as soon as it has executed all that came
+/// before, and passes it on behind what that has emitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Probe {
+    /// The spout task that asks.
+    pub origin: TaskId,
+    /// Its tree, which no tuple is in.
+    pub root: Root,
 }
 
 /// Goes to every downstream task, whatever the grouping. Hearing one twice does no harm.

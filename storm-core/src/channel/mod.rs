@@ -16,4 +16,4 @@ pub use codec::{BatchReader, BatchWriter, Codec, EncodeError};
 pub use gate::{Gate, GateGuard};
 pub(crate) use inbox::Inbox;
 pub(crate) use message::SenderId;
-pub use message::{Body, Message, Signal, TaskId};
+pub use message::{Body, Message, Probe, Signal, TaskId};

@@ -94,8 +94,13 @@ impl<R> Producer<R> {
         self.limit = self.written;
     }
 
-    pub(crate) fn look_for_room(&mut self) -> bool {
-        self.limit = (self.shared.taken.load(Ordering::Acquire)).wrapping_add(self.shared.capacity);
+    /// Whether fewer than `most` values wait, and there is room for another.
+    pub(crate) fn look_for_room(&mut self, most: usize) -> bool {
+        let waiting = self
+            .written
+            .wrapping_sub(self.shared.taken.load(Ordering::Acquire));
+        let room = most.min(self.shared.capacity).saturating_sub(waiting);
+        self.limit = self.written.wrapping_add(room);
         self.has_known_room()
     }
 
@@ -173,7 +178,7 @@ mod tests {
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 for number in 0..103 {
-                    while !producer.look_for_room() {
+                    while !producer.look_for_room(usize::MAX) {
                         std::thread::yield_now();
                     }
                     producer.push((number, witness.clone()));

@@ -13,6 +13,9 @@ pub(crate) trait EndpointQueue: Send + Sync {
     fn run(&self) -> &OnceLock<u64>;
     /// How many items wait.
     fn waiting(&self) -> usize;
+    /// Whether anyone has asked for an item yet.
+    fn has_reader(&self) -> bool;
+
     /// Refuses further items.
     fn close(&self);
     /// Drops the items that wait.

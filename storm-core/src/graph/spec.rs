@@ -82,6 +82,11 @@ impl ComponentSpec {
         self.windows.is_some() && !self.is_fold()
     }
 
+    /// Whether it is the spout that orders the phases of a batch spout's batches.
+    pub(crate) fn is_coordinator(&self) -> bool {
+        self.role == Role::Spout && self.keeps_state
+    }
+
     pub(crate) fn is_fold(&self) -> bool {
         (self.windows.as_ref()).is_some_and(|windows| windows.purpose == Purpose::Fold)
     }

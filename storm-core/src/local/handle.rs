@@ -7,7 +7,7 @@ use super::supervisor::{Running, Status};
 use super::{ReportedError, RunError, Summary};
 use crate::runtime::Topology;
 use crate::stats::Stats;
-use crate::task::{Command, Mailbox};
+use crate::task::{Command, Mailbox, Warning};
 
 impl Topology {
     /// Runs a finite topology to its end, on the current tokio runtime. Dropping the future stops
@@ -151,6 +151,12 @@ impl TopologyHandle {
     /// The latest errors and panics, oldest first: up to ten for each component.
     pub fn errors(&self) -> Vec<ReportedError> {
         self.running().watch.errors.lock().clone()
+    }
+
+    /// Trouble that has stopped no task, oldest first: the timeouts and repeated replays of the last
+    /// two minutes, and the bolts that make no progress. [`health`](Self::health) does not show it.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.running().watch.warnings.current()
     }
 
     /// How the topology is doing.

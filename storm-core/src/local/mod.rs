@@ -6,6 +6,7 @@ mod handle;
 mod summary;
 mod supervisor;
 mod transport;
+mod warnings;
 
 pub use cluster::LocalCluster;
 pub use error::RunError;

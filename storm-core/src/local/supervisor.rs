@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::transport::{LocalTransport, Mailboxes};
+use super::warnings::RecentWarnings;
 use super::{ReportedError, RunError, Summary};
 use crate::channel::TaskId;
 use crate::error::Error;
@@ -19,6 +20,8 @@ use crate::stats::Stats;
 use crate::task::{Mailbox, TaskEvent};
 
 const ERRORS_KEPT_PER_COMPONENT: usize = 10;
+/// Far more than inboxes hold, so that a quick topology needs few probes.
+const MOST_QUEUED: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Status {
@@ -36,6 +39,7 @@ pub(super) struct Status {
 pub(super) struct TaskEvents {
     pub(super) status: watch::Sender<Status>,
     pub(super) errors: Mutex<Vec<ReportedError>>,
+    pub(super) warnings: RecentWarnings,
     #[cfg(feature = "metrics")]
     pub(super) metrics: crate::stats::Publisher,
 }
@@ -49,6 +53,7 @@ impl TaskEvents {
             TaskEvent::Restarting => self
                 .status
                 .send_modify(|status| _ = status.unready.insert(task)),
+            TaskEvent::Warning(warning) => self.warnings.add(warning.clone()),
             TaskEvent::Error(message) => {
                 let mut errors = self.errors.lock();
                 let mut own =
@@ -82,10 +87,14 @@ impl Running {
     pub(super) fn launch(name: &str, topology: Topology) -> Result<Arc<Self>, RunError> {
         let layout = Layout::embedded(&topology.graph)?;
         let (mut setups, mut spouts) = (Vec::new(), Vec::new());
+        let (abandoned, mut timeout) = (Arc::default(), Duration::MAX);
         for (component, spec) in topology.components().iter().enumerate() {
             for task_index in 0..layout.tasks(component).len() {
                 let mut setup = TaskSetup::new(name, &topology, &layout, component, task_index)?;
+                setup.abandoned = Arc::clone(&abandoned);
                 if spec.role == Role::Spout {
+                    setup.most_queued = Some(MOST_QUEUED);
+                    timeout = timeout.min(setup.settings.message_timeout);
                     setup.origin = spouts.len() as u16;
                     spouts.push(setup.mailbox().clone());
                 }
@@ -109,6 +118,7 @@ impl Running {
             watch: Arc::new(TaskEvents {
                 status: watch::Sender::new(status),
                 errors: Mutex::default(),
+                warnings: RecentWarnings::default(),
                 #[cfg(feature = "metrics")]
                 metrics: crate::stats::Publisher::new(name),
             }),
@@ -127,7 +137,7 @@ impl Running {
             };
             ids.insert(tasks.spawn(setup.launch(Arc::new(transport))).id(), task);
         }
-        tokio::spawn(Supervisor(running.clone()).watch(tasks, ids));
+        tokio::spawn(Supervisor(running.clone()).watch(tasks, ids, timeout));
         Ok(running)
     }
 
@@ -221,6 +231,7 @@ impl Supervisor {
         self,
         mut tasks: JoinSet<Result<(), Error>>,
         ids: HashMap<tokio::task::Id, TaskId>,
+        message_timeout: Duration,
     ) {
         let running = &self.0;
         let mut first_error = None;
@@ -242,6 +253,7 @@ impl Supervisor {
             biased;
             () = join_all => {}
             () = running.keep_metrics_fresh() => {}
+            () = running.watch.warnings.watch_progress(message_timeout, || running.stats()) => {}
             () = give_up => tracing::warn!(topology = running.name, "some tasks did not stop"),
         }
         running.topology.graph.end_endpoints();

@@ -117,9 +117,10 @@ impl Transport for LocalTransport {
         true
     }
 
-    #[cfg(feature = "metrics")]
     fn note_activity(&self) {
-        self.watch.metrics.mark_stale();
+        self.watch.warnings.activity.raise();
+        #[cfg(feature = "metrics")]
+        self.watch.metrics.activity.raise();
     }
 
     fn notify(&self, event: TaskEvent<'_>) {

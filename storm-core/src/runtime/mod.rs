@@ -1,5 +1,6 @@
 //! The one loop that drives a spout or a bolt, whatever the transport.
 
+mod adaptive_limit;
 mod bolt;
 mod deadline;
 mod launcher;

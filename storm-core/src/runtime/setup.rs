@@ -14,7 +14,7 @@ use crate::channel::{SenderId, TaskId};
 use crate::error::{Error, Result};
 use crate::graph::{BuildError, ComponentSpec, InputSpec, Layout, Settings};
 use crate::stats::Meter;
-use crate::task::{Mailbox, Route, TaskShared, Transport};
+use crate::task::{AbandonedTrees, Mailbox, Route, Target, TaskShared, Transport};
 
 /// Runs a task from start to end. It gives `Ok` once the task has finished or was halted, and an
 /// error if it could not start, met a fatal error or passed its restart limit.
@@ -39,6 +39,11 @@ pub struct TaskSetup {
     pub origin: u16,
     /// The largest encoded tuple that the transport can send. It starts as no limit.
     pub max_record_bytes: Option<usize>,
+    /// The ceiling of a spout's adaptive limit, for a transport that carries probes. It starts as
+    /// `None`, which leaves the spout without that limit.
+    pub most_queued: Option<usize>,
+    /// A transport that keeps all tasks in one process gives them the same.
+    pub(crate) abandoned: Arc<AbandonedTrees>,
 }
 
 impl TaskSetup {
@@ -79,6 +84,8 @@ impl TaskSetup {
             nearby: Vec::new(),
             origin: 0,
             max_record_bytes: None,
+            most_queued: None,
+            abandoned: Arc::default(),
         })
     }
 
@@ -94,6 +101,28 @@ impl TaskSetup {
 
     pub(super) fn spec(&self) -> &ComponentSpec {
         &self.topology.components()[self.component]
+    }
+
+    /// Whether it is a spout that has no max pending of its own, and can send probes.
+    pub(super) fn has_adaptive_limit(&self) -> bool {
+        let settings = &self.settings;
+        self.spec().inputs.is_empty()
+            && self.most_queued.is_some()
+            && settings.tracks
+            && settings.max_pending.is_none()
+    }
+
+    /// Whether the tuples that wait for `target` count as queued. A program may fill an outlet
+    /// before it begins to read, and until then the outlet holds them on purpose.
+    pub(super) fn takes_probes(&self, target: Target) -> bool {
+        let Target::Task { task, .. } = target else {
+            return false;
+        };
+        let mut components = self.topology.components().iter().enumerate();
+        !components.any(|(index, spec)| {
+            (spec.endpoint.as_ref()).is_some_and(|endpoint| !endpoint.queue.has_reader())
+                && self.layout.tasks(index).contains(&task)
+        })
     }
 
     /// Each task that sends to this one by any of `inputs`.

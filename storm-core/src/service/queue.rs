@@ -25,6 +25,7 @@ pub(super) struct Queue<T> {
 struct State<T> {
     items: VecDeque<T>,
     is_closed: bool,
+    has_reader: bool,
     readers: Vec<Waker>,
 }
 
@@ -34,6 +35,7 @@ impl<T> Queue<T> {
         let state = State {
             items: VecDeque::new(),
             is_closed: false,
+            has_reader: false,
             readers: Vec::new(),
         };
         Arc::new(Self {
@@ -75,6 +77,7 @@ impl<T> Queue<T> {
     /// `None` once the queue is closed and empty.
     pub(super) fn poll_pop(&self, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let mut state = self.state.lock();
+        state.has_reader = true;
         let Some(item) = state.items.pop_front() else {
             if state.is_closed {
                 return Poll::Ready(None);
@@ -129,6 +132,10 @@ impl<T: Send> EndpointQueue for Queue<T> {
 
     fn waiting(&self) -> usize {
         self.state.lock().items.len()
+    }
+
+    fn has_reader(&self) -> bool {
+        self.state.lock().has_reader
     }
 
     fn close(&self) {

@@ -3,14 +3,12 @@
 //! A publication adds the difference to the one before. So runs that share a name add up, and a
 //! counter goes on rising when a topology is started again.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 
-use super::{ComponentStats, Latency, Outcomes, Stats};
+use super::{ActivityFlag, ComponentStats, Latency, Outcomes, Stats};
 
 /// How long the metrics lag behind a topology at work.
 const DELAY: Duration = Duration::from_secs(1);
@@ -23,8 +21,7 @@ const BUCKETS: [f64; 16] = [
 #[derive(Debug)]
 pub(crate) struct Publisher {
     topology: String,
-    is_stale: AtomicBool,
-    went_stale: Notify,
+    pub(crate) activity: ActivityFlag,
     /// The value of each series, in the order of publication.
     published: Mutex<Vec<f64>>,
 }
@@ -33,24 +30,17 @@ impl Publisher {
     pub(crate) fn new(topology: &str) -> Self {
         Self {
             topology: topology.to_owned(),
-            is_stale: AtomicBool::new(false),
-            went_stale: Notify::new(),
+            activity: ActivityFlag::default(),
             published: Mutex::default(),
-        }
-    }
-
-    pub(crate) fn mark_stale(&self) {
-        if !self.is_stale.load(Ordering::SeqCst) && !self.is_stale.swap(true, Ordering::SeqCst) {
-            self.went_stale.notify_one();
         }
     }
 
     /// Publishes a while after each change. No timer runs while nothing changes.
     pub(crate) async fn keep_up(&self, stats: impl Fn() -> Stats) {
         loop {
-            self.went_stale.notified().await;
+            self.activity.raised().await;
             tokio::time::sleep(DELAY).await;
-            self.is_stale.store(false, Ordering::SeqCst);
+            self.activity.lower();
             self.publish(&stats);
         }
     }

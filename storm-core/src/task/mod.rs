@@ -1,12 +1,15 @@
 //! The parts of a task that others reach: its mailbox, tickets, staged emits and transport.
 
+mod abandoned;
 mod mailbox;
 mod shared;
 mod slow_emits;
 pub(crate) mod staging;
 mod ticket;
 mod transport;
+mod warning;
 
+pub(crate) use abandoned::AbandonedTrees;
 pub(crate) use mailbox::Command;
 pub use mailbox::Mailbox;
 pub(crate) use shared::TaskShared;
@@ -17,3 +20,5 @@ pub(crate) use ticket::TicketIssuer;
 pub(crate) use ticket::sealed::Parent;
 pub use ticket::{Anchors, Ticket};
 pub use transport::{Outgoing, Route, Target, TaskEvent, Transport};
+pub(crate) use warning::WARNING_PERIOD;
+pub use warning::{Warning, WarningKind};

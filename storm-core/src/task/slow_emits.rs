@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
@@ -26,6 +27,8 @@ pub(crate) struct SlowEmit<T, Tag> {
 pub(crate) struct SlowEmitQueue<T, Tag> {
     pub(crate) shared: Arc<TaskShared>,
     capacity: usize,
+    /// How much of the capacity may be used just now, here and in the ring.
+    limit: AtomicUsize,
     state: Mutex<State<T, Tag>>,
 }
 
@@ -54,8 +57,19 @@ impl<T, Tag> SlowEmitQueue<T, Tag> {
         Self {
             shared,
             capacity,
+            limit: AtomicUsize::new(capacity),
             state: Mutex::new(state),
         }
+    }
+
+    pub(crate) fn limit(&self) -> usize {
+        self.limit.load(Ordering::Relaxed)
+    }
+
+    /// Only a spout lowers it, and a spout's emits run in the task that calls this.
+    pub(crate) fn set_limit(&self, tuples: usize) {
+        self.limit
+            .store(tuples.clamp(1, self.capacity), Ordering::Relaxed);
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -72,7 +86,7 @@ impl<T, Tag> SlowEmitQueue<T, Tag> {
         if state.is_closed {
             return Poll::Ready(Err(TaskEnded));
         }
-        if state.queue.len() >= self.capacity {
+        if state.queue.len() >= self.limit() {
             state.wake_on_room(cx.waker());
             return Poll::Pending;
         }

@@ -85,7 +85,7 @@ impl<T, Tag> StagingWriter<T, Tag> {
             return Poll::Ready(EmitPath::SlowQueue);
         }
         self.diverted = false;
-        if self.ring.look_for_room() {
+        if self.ring.look_for_room(self.slow_emits.limit()) {
             self.has_yielded = false;
             return Poll::Ready(EmitPath::Ring);
         }

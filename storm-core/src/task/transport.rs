@@ -56,6 +56,8 @@ pub enum TaskEvent<'a> {
     Error(&'a str),
     /// The task has crashed, and waits before it starts again.
     Restarting,
+    /// A spout has seen trouble downstream. It has been logged.
+    Warning(&'a super::Warning),
 }
 
 /// One way that a stream's tuples go.

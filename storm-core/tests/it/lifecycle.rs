@@ -228,7 +228,9 @@ async fn restarts_back_off_up_to_their_limit() {
         crash();
     }
     let (mut t, numbers, heard) = numbers(10);
-    t.config_mut().set_restart_limit(3);
+    t.config_mut()
+        .set_restart_limit(3)
+        .set_max_spout_pending(10);
     t.bolt("hopeless", hopeless()).shuffle(&numbers);
     let start = Instant::now();
     let handle = t.build().unwrap().start().await.unwrap();

@@ -10,6 +10,7 @@ mod heap_size;
 mod inlets;
 mod lifecycle;
 mod macros;
+mod overload;
 mod random_graphs;
 mod requests;
 mod retries;

@@ -14,11 +14,12 @@ use crate::error::{Error, Result};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::task::{Task, TaskExit, TaskResult};
 use crate::store::{Change, Contents, Kept, Session, StateKey, StateValue};
-
 use crate::unwind::catch;
 
 /// A lull this long starts a commit early. The spouts may be waiting at max pending.
 const LULL: Duration = Duration::from_millis(5);
+/// Bounds what waits for a store that is away, behind a spout that probes do not stop.
+const MOST_HELD_TREES: usize = 1 << 21;
 
 /// An operator changes `state`, passes each input to [`hold`](Self::hold), and forwards `is_due`,
 /// `run_due_work`, `has_room` and `is_working`. Dropping it fails the inputs that are not committed.
@@ -137,9 +138,15 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
         Ok(Commit::Writing(Box::pin(commit)))
     }
 
-    /// `false` while the store is a whole interval behind, so that held inputs do not pile up.
+    /// While the store is behind, tracked inputs are still taken: here they cannot time out, as they
+    /// would in the inbox, and their spouts stop by themselves. Others have only this to stop them.
     pub(crate) fn has_room(&self) -> bool {
-        !self.is_overdue
+        !self.is_overdue || (self.held.is_latest_tracked() && self.held.trees() < MOST_HELD_TREES)
+    }
+
+    /// Whether the store is a whole interval behind.
+    pub(crate) fn waits_for_store(&self) -> bool {
+        self.is_overdue
     }
 
     /// Whether any input waits for a commit.

@@ -35,6 +35,9 @@ pub(super) struct Ending {
     /// Whether the first release cannot wait for `Finished`, even if no spout waits for it.
     releases_early: bool,
     last_replay: Option<Instant>,
+    /// With one spout task upstream, its `Replaying` answers every failure up to this time.
+    answered: Option<Instant>,
+    has_one_source: bool,
     quiet: Deadline,
     replay_wait: Deadline,
     ticket_wait: Deadline,
@@ -50,6 +53,10 @@ impl Ending {
             .iter()
             .flat_map(|&bolt| &graph.components()[bolt].inputs);
         let is_merged = inputs.any(|input| input.source != own && !after.contains(&input.source));
+        let spouts = (0..graph.components().len()).filter(|&index| {
+            graph.components()[index].inputs.is_empty() && graph.downstream_of(index).contains(&own)
+        });
+        let sources = spouts.map(|spout| task.setup.layout.tasks(spout).len());
         Self {
             announced: Phase::Flowing,
             has_unreleased: true,
@@ -57,6 +64,8 @@ impl Ending {
             waits_for_replays: graph.leads_to_holder(own) && !is_final,
             releases_early: is_merged || is_final,
             last_replay: None,
+            answered: None,
+            has_one_source: sources.sum::<usize>() == 1,
             quiet: Deadline::default(),
             replay_wait: Deadline::default(),
             ticket_wait: Deadline::default(),
@@ -103,10 +112,14 @@ impl Ending {
         last_failure: Option<Instant>,
         task: &Task,
     ) -> bool {
+        if upstream == Phase::Replaying && self.has_one_source {
+            self.answered = self.last_replay.max(last_failure);
+        }
         if !self.waits_for_replays || upstream != Phase::Exhausted {
             return self.waits_for_replays && upstream == Phase::Replaying;
         }
-        let Some(latest) = self.last_replay.max(last_failure) else {
+        let latest = self.last_replay.max(last_failure);
+        let Some(latest) = latest.filter(|_| latest > self.answered) else {
             return false;
         };
         self.quiet.set(latest + QUIET);

@@ -8,6 +8,7 @@ use crate::ack::{Anchor, Failure, FailureKind, Record};
 use crate::channel::{Batch, TaskId};
 use crate::graph::{Conversion, InputKey};
 use crate::runtime::task::TaskResult;
+use crate::unwind::catch;
 
 /// The inputs of one batch that are not executed yet. They outlive the bolt, so a panic does not
 /// cost the rest of the batch.
@@ -77,6 +78,18 @@ impl<T: Send + 'static> Inputs<T> {
             input,
             sender,
         }
+    }
+
+    /// Drops the next inputs if their trees have timed out and will be replayed. Gives how many
+    /// of those that follow, up to `limit`, can be executed without another look.
+    pub(crate) fn skip_abandoned(&mut self, limit: usize, outbox: &mut BoltOutbox) -> usize {
+        let task = &outbox.sends.task;
+        let (skipped, limit) = task.setup.abandoned.split(self.records.as_slice(), limit);
+        for (tuple, _) in self.records.by_ref().take(skipped) {
+            let _ = catch(|| drop(tuple));
+            task.shared.meter().inputs[self.input].fail(FailureKind::TimedOut);
+        }
+        limit
     }
 
     pub(crate) fn next_anchor(&self) -> Anchor {

@@ -96,6 +96,11 @@ pub(crate) trait Operator: Send + Sized + 'static {
         true
     }
 
+    /// Whether its store is a whole commit interval behind. Probes then wait, which stops the spouts.
+    fn waits_for_store(&self) -> bool {
+        false
+    }
+
     /// Whether work in the background may still emit. The end of input waits for it.
     fn is_working(&self) -> bool {
         false

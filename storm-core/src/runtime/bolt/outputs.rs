@@ -6,7 +6,8 @@ use tokio::time::Instant;
 
 use crate::ack::{AckDeltas, Anchor, Record};
 use crate::api::{Basic, Component, MakePort, Output, Port, Rich, RichOutput};
-use crate::runtime::output::{AckTracking, Outbox, StagedOutput, StreamOutput};
+use crate::channel::Probe;
+use crate::runtime::output::{AckTracking, Outbox, PendingSends, StagedOutput, StreamOutput};
 use crate::runtime::task::Task;
 use crate::task::StagingWriter;
 use crate::tuple::{NoOutput, Tuple};
@@ -18,6 +19,8 @@ pub(crate) struct BoltTracking {
     task: Task,
     /// When the task last failed a tree, which a spout may be about to replay.
     pub(crate) last_failure: Option<Instant>,
+    /// The probes whose inputs have been executed, and that wait for their emits to leave.
+    pub(crate) probes: Vec<Probe>,
 }
 
 impl AckTracking for BoltTracking {
@@ -29,6 +32,14 @@ impl AckTracking for BoltTracking {
 
     fn stamp_all<T>(&mut self, _: usize, records: Vec<Record<T>>) -> Vec<Record<T>> {
         records
+    }
+
+    fn add_probes(&mut self, sends: &mut PendingSends, is_flushed: impl FnOnce() -> bool) {
+        if !self.probes.is_empty() && is_flushed() {
+            self.probes
+                .drain(..)
+                .for_each(|probe| sends.add_probe(probe));
+        }
     }
 
     fn close(&mut self, deltas: &mut AckDeltas) {
@@ -96,6 +107,7 @@ where
             BoltTracking {
                 task: task.clone(),
                 last_failure: None,
+                probes: Vec::new(),
             },
             opener.streams,
         ),

@@ -58,6 +58,16 @@ impl PendingInputs {
         self.groups.is_empty()
     }
 
+    /// About how many trees they are in.
+    pub(crate) fn trees(&self) -> usize {
+        self.groups.len()
+    }
+
+    pub(crate) fn is_latest_tracked(&self) -> bool {
+        self.latest
+            .is_some_and(|((anchor, _), _)| anchor != Anchor::NONE)
+    }
+
     /// Whether a spout waits for any of them.
     pub(crate) fn has_tracked(&self) -> bool {
         self.groups

@@ -101,8 +101,9 @@ impl<B: RichBolt> Operator for Ticketed<B> {
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
         let (first, input) = (inputs.next_anchor(), inputs.input);
-        let mut chunk = inputs.records.as_slice().iter().take(limit);
-        self.is_awaited = self.is_awaited || chunk.any(|(_, anchor)| *anchor != Anchor::NONE);
+        self.is_awaited = self.is_awaited
+            || (inputs.records.as_slice().iter().take(limit))
+                .any(|(_, anchor)| *anchor != Anchor::NONE);
         let shared = outbox.sends.task.shared.clone();
         let issuer = self
             .issuer

@@ -115,6 +115,12 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
             .is_some_and(StateCommitter::has_room)
     }
 
+    fn waits_for_store(&self) -> bool {
+        self.committer
+            .as_ref()
+            .is_some_and(StateCommitter::waits_for_store)
+    }
+
     fn is_working(&self) -> bool {
         self.committer
             .as_ref()

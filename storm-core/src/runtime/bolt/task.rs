@@ -10,7 +10,7 @@ use super::operator::Operator;
 use super::outputs::BoltOutbox;
 use super::upstream::{Phase, Upstream};
 use crate::ack::{Anchor, Failure, FailureKind};
-use crate::channel::{Body, Message, Signal};
+use crate::channel::{Body, Message, Probe, Signal};
 use crate::error::Result;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::launcher::{Factory, Launcher};
@@ -34,6 +34,7 @@ pub(crate) async fn run<O: Operator>(task: Task, factory: Factory<O>) -> Result<
         inputs: Inputs::none(),
         ending: Ending::new(&task),
         failed_releases: 0,
+        probes: Vec::new(),
         tick: Deadline::default(),
 
         restarts: Restarts::default(),
@@ -68,6 +69,8 @@ struct BoltTask<O: Operator> {
     upstream: Upstream,
     ending: Ending,
     failed_releases: u32,
+    /// The probes that wait for the operator's store.
+    probes: Vec<Probe>,
     tick: Deadline,
     restarts: Restarts,
 }
@@ -160,6 +163,11 @@ impl<O: Operator> BoltTask<O> {
         }
         let ticked = self.tick_if_due(operator).await?;
         let is_dry = self.inputs.records.len() == 0 && !self.receive(operator);
+        if !self.probes.is_empty() && !operator.waits_for_store() {
+            self.outbox.tracking.probes.append(&mut self.probes);
+            // A call that blocks would otherwise keep the probes waiting too.
+            self.outbox.pump();
+        }
         let (upstream, last_failure) = (self.upstream.phase(), self.outbox.tracking.last_failure);
         if let Some(phase) = self.ending.setback(upstream, last_failure, &self.task) {
             self.announce(phase).await;
@@ -223,6 +231,7 @@ impl<O: Operator> BoltTask<O> {
                     self.upstream.on_signal((input, sender), &signal);
                     operator.on_signal(input, sender, &signal);
                 }
+                Body::Probe(probe) => self.probes.push(probe),
                 Body::Batch(batch) => {
                     self.inputs = operator.receive(batch, input, sender, &mut self.outbox)
                 }
@@ -242,6 +251,11 @@ impl<O: Operator> BoltTask<O> {
 
     async fn execute(&mut self, operator: &mut O) -> TaskResult {
         let limit = self.outbox.start_chunk();
+        let limit = self.inputs.skip_abandoned(limit, &mut self.outbox);
+        if limit == 0 {
+            self.task.shared.set_current_batch([]);
+            return Ok(());
+        }
         let waiting = self.inputs.records.len();
         let step = operator
             .execute(&mut self.inputs, limit, &mut self.out, &mut self.outbox)

@@ -56,6 +56,8 @@ impl<K: AckTracking> Outbox<K> {
         for output in &mut self.streams {
             output.drain(&mut self.tracking, &mut self.sends);
         }
+        let is_flushed = || self.streams.iter().all(|output| output.backlog().is_empty);
+        self.tracking.add_probes(&mut self.sends, is_flushed);
         self.tracking.close(&mut self.sends.deltas);
         if self.sends.task.context.internals().is_flushing() {
             self.sends.note_receivers(self.is_flushed());

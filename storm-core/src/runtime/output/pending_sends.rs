@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
 use crate::ack::{AckDeltas, Anchor, FailureKind, Record};
-use crate::channel::{Batch, Body, Gate};
+use crate::channel::{Batch, Body, Gate, Probe, TaskId};
 use crate::runtime::task::Task;
 use crate::task::{Outgoing, Target};
 
@@ -18,6 +21,11 @@ pub(crate) struct PendingSends {
     /// Held back until the ledger that describes them has been reported.
     outgoing: Vec<Outgoing>,
     gates: Vec<Gate>,
+    /// Counts the batches of tracked tuples. The maps say what it was at each target's last such
+    /// batch, and at each spout task's last probe.
+    tracked_batches: u64,
+    last_batch: IndexMap<(usize, Target), u64, RandomState>,
+    last_probe: HashMap<TaskId, u64>,
 }
 
 impl PendingSends {
@@ -29,6 +37,9 @@ impl PendingSends {
             discarding: false,
             sent: None,
             outgoing: Vec::new(),
+            tracked_batches: 0,
+            last_batch: IndexMap::default(),
+            last_probe: HashMap::new(),
         }
     }
 
@@ -52,11 +63,35 @@ impl PendingSends {
         records: Vec<Record<T>>,
     ) {
         if !records.is_empty() {
+            if records.iter().any(|(_, anchor)| *anchor != Anchor::NONE) {
+                self.tracked_batches += 1;
+                self.last_batch
+                    .insert((stream, target), self.tracked_batches);
+            }
             if let Some(sent) = &mut self.sent {
                 *sent.tuples.entry((stream, target)).or_default() += records.len() as u64;
             }
             self.add(stream, target, Body::Batch(Batch::new(records)));
         }
+    }
+
+    /// Passes a probe, which has been counted once, to each task that has had tracked tuples since
+    /// the last probe of its origin.
+    pub(crate) fn add_probe(&mut self, probe: Probe) {
+        let since = self.last_probe.insert(probe.origin, self.tracked_batches);
+        let (setup, mut copies) = (&self.task.setup, 0);
+        for (&(stream, target), &last) in &self.last_batch {
+            if Some(last) > since && setup.takes_probes(target) {
+                let body = Body::Probe(probe);
+                self.outgoing.push(Outgoing {
+                    stream,
+                    target,
+                    body,
+                });
+                copies += 1;
+            }
+        }
+        self.deltas.add_to(Anchor::one(probe.root), copies - 1);
     }
 
     /// Fails the tree of a tuple that cannot be sent, and reports why.

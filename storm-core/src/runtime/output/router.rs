@@ -9,8 +9,7 @@ use crate::graph::{CustomGrouping, Grouping, HashKeys, Partitioner};
 use crate::runtime::task::Task;
 use crate::task::{Route, Target};
 use crate::tuple::Tuple;
-use crate::tuple::key::task_of_hash;
-use crate::tuple::key::{CompareField, KeySample};
+use crate::tuple::key::{CompareField, KeySample, task_of_hash};
 use crate::unwind::catch;
 
 pub(super) struct Router<T> {

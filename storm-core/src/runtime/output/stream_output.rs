@@ -28,6 +28,15 @@ pub(crate) trait AckTracking: Send + 'static {
     /// Turns each tag into the tuple's anchor.
     fn stamp_all<T>(&mut self, stream: usize, tagged: Vec<(T, Self::Tag)>) -> Vec<Record<T>>;
 
+    /// The most tuples that should wait in a stream's staging, now that `tagged` have left it and
+    /// `current` were allowed.
+    fn staging_limit<T>(&self, _tagged: &[(T, Self::Tag)], _current: usize) -> usize {
+        usize::MAX
+    }
+
+    /// Adds the probes that follow this pump's tuples. `is_flushed` says whether those were all.
+    fn add_probes(&mut self, sends: &mut PendingSends, is_flushed: impl FnOnce() -> bool);
+
     /// Ends a pump by emptying the ledger. The batches are sent after this.
     fn close(&mut self, deltas: &mut AckDeltas);
 }
@@ -64,6 +73,9 @@ impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
             .min(Self::LARGEST_RING)
             .min(task.setup.settings.queue_size);
         let (writer, reader) = staging::open(capacity, &task.shared);
+        if task.setup.has_adaptive_limit() {
+            reader.slow_emits.set_limit(1);
+        }
         (writer, Self { reader, dispatch })
     }
 
@@ -111,6 +123,7 @@ impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
             }
             tagged.push((emit.tuple, emit.tag));
         }
+        slow_emits.set_limit(tracking.staging_limit(&tagged, slow_emits.limit()));
         let records = tracking.stamp_all(stream, tagged);
         (!sends.discarding).then_some(StagedRecords { records, targets })
     }
@@ -130,7 +143,7 @@ impl<T: Tuple, K: AckTracking> StreamOutput<K> for StagedOutput<T, K> {
         let waiting = ring.len().max(slow_emits.len());
         Backlog {
             is_empty: waiting == 0,
-            room: ring.capacity().saturating_sub(waiting),
+            room: slow_emits.limit().saturating_sub(waiting),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Running a spout, which owns the trees that it starts.
 
 mod outputs;
+mod probes;
 mod replay;
 mod root_table;
 mod task;
 mod trees;
+mod warnings;
 
 pub(crate) use root_table::origin_of;

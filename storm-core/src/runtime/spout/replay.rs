@@ -41,6 +41,7 @@ pub(super) struct ReplayingOutput<T, Id: Send + 'static> {
 }
 
 impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
+    const FAILURES_BEFORE_WARNING: u32 = 3;
     /// Keeps a deadline from overflowing.
     const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -86,7 +87,12 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
     }
 
     /// Concludes a tuple whose attempt has ended, or sets the time of its next one.
-    fn decide(&mut self, (root, id, outcome): EndedAttempt<Id>, trees: &mut Trees<Id>) {
+    fn decide(
+        &mut self,
+        (root, id, outcome): EndedAttempt<Id>,
+        trees: &mut Trees<Id>,
+        task: &Task,
+    ) {
         let Some(mut kept) = self.in_flight.remove(root) else {
             return trees.conclude(id, outcome);
         };
@@ -107,6 +113,12 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
                 Some(_) => self.letter_policy.delay_after(kept.failures),
             }
         };
+        if delay.is_some() && failure.kind() == FailureKind::TimedOut {
+            trees.abandon(root);
+        }
+        if delay.is_some() && kept.failures >= Self::FAILURES_BEFORE_WARNING {
+            trees.warnings.replayed(kept.failures, &failure, task);
+        }
         if delay.is_none() {
             if kept.death.is_some() || self.letters.widest_route() == 0 {
                 return trees.conclude(id, Some(kept.death.map_or(failure, |(first, _)| first)));
@@ -127,11 +139,15 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
                 if self.next_due.poll_elapsed(task).is_none() {
                     break;
                 }
-            } else if due.len() >= most {
-                task.waker.wake_by_ref();
+            }
+            if due.len() >= most {
                 break;
             }
             due.push(next.remove());
+        }
+        // More may be due than one batch takes.
+        if due.len() == self.fresh.capacity() {
+            task.waker.wake_by_ref();
         }
         due
     }
@@ -143,7 +159,10 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
         }
         let (mut tuples, mut letters, mut copies, mut letter_copies) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (kept, id) in self.take_due(self.fresh.capacity(), &sends.task) {
+        for (kept, id) in self.take_due(
+            self.fresh.capacity().min(trees.room_in_queues()),
+            &sends.task,
+        ) {
             match (catch(|| kept.tuple.clone()), kept.death.clone()) {
                 (Ok(tuple), None) => {
                     tuples.push((tuple, Some(id)));
@@ -193,7 +212,7 @@ impl<T: Tuple, Id: Send + 'static> StreamOutput<Trees<Id>> for ReplayingOutput<T
         for stream in [self.fresh.dispatch.stream(), self.letters.stream()] {
             for attempt in trees.take_ended_attempts(stream) {
                 match sends.discarding {
-                    false => self.decide(attempt, trees),
+                    false => self.decide(attempt, trees, &sends.task),
                     true => trees.conclude(attempt.1, Some(Failure::new(FailureKind::Stopped))),
                 }
             }

@@ -118,7 +118,7 @@ impl<S: Spout> SpoutTask<S> {
             }
             if heard + read > 0 || was_commanded {
                 self.outbox.yield_if_due().await;
-            } else if self.source == Source::Open && !self.is_below_max_pending() {
+            } else if self.source == Source::Open && !self.may_read() {
                 self.outbox.park_or_pump(Activity::Blocked).await;
             } else {
                 self.outbox.park_or_pump(Activity::Idle).await;
@@ -150,8 +150,8 @@ impl<S: Spout> SpoutTask<S> {
     }
 
     #[inline(always)]
-    fn is_below_max_pending(&mut self) -> bool {
-        self.unheard() < self.outbox.tracking.max_pending as u64
+    fn may_read(&mut self) -> bool {
+        tracked_emits::<S>(&mut self.out) < self.outbox.tracking.most_emits()
     }
 
     async fn deliver_outcomes(&mut self, spout: &mut S, limit: usize) -> TaskResult<usize> {
@@ -236,7 +236,7 @@ impl<S: Spout> SpoutTask<S> {
         let Self {
             task, out, outbox, ..
         } = self;
-        let most_tracked = outbox.tracking.heard + outbox.tracking.max_pending as u64;
+        let most_tracked = outbox.tracking.most_emits();
         let (mut left, waker) = (limit, task.waker.clone());
         while left > 0 && tracked_emits::<S>(out) < most_tracked {
             let item = match source.as_mut().poll_next(&mut Context::from_waker(&waker)) {

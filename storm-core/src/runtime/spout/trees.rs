@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::probes::Probes;
 use super::root_table::{BLOCK, RootTable, first_root};
+use super::warnings::Warnings;
 use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, Record, Root};
+use crate::channel::Probe;
 use crate::runtime::deadline::Deadline;
-use crate::runtime::output::AckTracking;
+use crate::runtime::output::{AckTracking, PendingSends};
 use crate::runtime::task::Task;
 
 /// A timeout is checked this often, so it fires at most an eighth late.
@@ -23,13 +26,15 @@ struct Tree<Id> {
     count: i64,
     /// The sweep before it was sent or renewed.
     sweep: u8,
+    /// `None` for a probe.
     id: Option<Id>,
 }
 
 /// What the trees that left in one pump have in common.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 struct Departure {
-    stream: usize,
+    /// `None` for a probe.
+    stream: Option<usize>,
     at: Instant,
 }
 
@@ -44,7 +49,13 @@ pub(super) struct Trees<Id> {
     in_flight: usize,
     /// The tuples that are between two attempts.
     waiting: usize,
-    pub(super) max_pending: usize,
+    max_pending: usize,
+    /// How many tracked emits have left staging.
+    admitted: u64,
+    probes: Option<Probes>,
+    /// The trees that bolts skip, each with the sweep at which it timed out.
+    abandoned: Vec<(Root, u8)>,
+    pub(super) warnings: Warnings,
     /// Outcomes that the spout has yet to hear.
     pub(super) acked: VecDeque<Id>,
     pub(super) failed: VecDeque<(Id, Failure)>,
@@ -63,7 +74,7 @@ pub(super) struct Trees<Id> {
     sweep: u8,
     next_sweep: Deadline,
     /// Completed trees that the statistics lack.
-    completed: Vec<(Departure, u64)>,
+    completed: Vec<((usize, Instant), u64)>,
     reports: Vec<AckDeltas>,
     renewals: Vec<Root>,
 }
@@ -84,6 +95,10 @@ impl<Id: Send + 'static> Trees<Id> {
             blocks_used: 0,
             in_flight: 0,
             waiting: 0,
+            admitted: 0,
+            probes: Probes::of(task),
+            abandoned: Vec::new(),
+            warnings: Warnings::default(),
             max_pending: settings
                 .pending_limit()
                 .unwrap_or(usize::MAX)
@@ -108,6 +123,42 @@ impl<Id: Send + 'static> Trees<Id> {
         self.in_flight + self.waiting
     }
 
+    /// How many more attempts the adaptive limit lets go now.
+    pub(super) fn room_in_queues(&self) -> usize {
+        (self.probes.as_ref()).map_or(usize::MAX, |probes| probes.room(self.in_flight))
+    }
+
+    /// The total of tracked emits up to which the spout may read its source.
+    pub(super) fn most_emits(&self) -> u64 {
+        let by_queues = self.admitted.saturating_add(self.room_in_queues() as u64);
+        by_queues.min(self.heard + self.max_pending as u64)
+    }
+
+    /// Lets bolts skip what is left of a tree that has timed out, because it will be replayed.
+    pub(super) fn abandon(&mut self, root: Root) {
+        if self.task.setup.settings.times_out {
+            self.abandoned.push((root, self.sweep));
+            self.task
+                .setup
+                .abandoned
+                .change(|roots| _ = roots.insert(root));
+        }
+    }
+
+    /// Forgets the abandoned trees that are a timeout old, unless a bolt still has their tuples.
+    fn forget_abandoned(&mut self) {
+        let (sweep, roots) = (
+            self.sweep,
+            Vec::from_iter(self.abandoned.iter().map(|(root, _)| *root)),
+        );
+        let holders = self.task.transport.locate(&roots);
+        let gone = self.abandoned.extract_if(.., |(root, since)| {
+            sweep.wrapping_sub(*since) > SWEEPS_PER_TIMEOUT && !holders.contains_key(root)
+        });
+        (self.task.setup.abandoned)
+            .change(|roots| gone.for_each(|(root, _)| _ = roots.remove(&root)));
+    }
+
     /// Whether a tuple that has failed may yet be sent again, by a retry or by the spout.
     pub(super) fn may_replay(&self) -> bool {
         self.waiting > 0 || !self.failed.is_empty()
@@ -127,6 +178,7 @@ impl<Id: Send + 'static> Trees<Id> {
         tuples: Vec<(T, Option<Id>)>,
     ) -> Vec<Record<T>> {
         self.waiting -= tuples.len();
+        self.admitted = self.admitted.wrapping_sub(tuples.len() as u64);
         self.stamp_all(stream, tuples)
     }
 
@@ -162,7 +214,20 @@ impl<Id: Send + 'static> Trees<Id> {
         for sum in deltas.sums.drain(..) {
             self.table
                 .update(sum.first, sum.length, |departure, first, trees| {
-                    let (attempts, mut done) = (&mut self.attempts[departure.stream], 0);
+                    let Some(stream) = departure.stream else {
+                        let Some(slot) = trees.first_mut() else {
+                            return 0;
+                        };
+                        let probe = slot.take_if(|probe| {
+                            probe.count += sum.delta;
+                            probe.count == 0
+                        });
+                        if let (Some(_), Some(probes)) = (&probe, &mut self.probes) {
+                            probes.end(first, true, self.now);
+                        }
+                        return probe.is_some().into();
+                    };
+                    let (attempts, mut done) = (&mut self.attempts[stream], 0);
                     for (steps, slot) in (0..).zip(trees) {
                         let Some(tree) = slot else { continue };
                         tree.count = tree.count.wrapping_add(sum.delta);
@@ -182,9 +247,11 @@ impl<Id: Send + 'static> Trees<Id> {
                     self.in_flight -= done;
                     self.waiting += attempts.as_ref().map_or(0, |_| done);
                     match self.completed.last_mut() {
-                        Some((last, trees)) if last == departure => *trees += done as u64,
+                        Some((last, trees)) if *last == (stream, departure.at) => {
+                            *trees += done as u64
+                        }
                         _ if done == 0 => {}
-                        _ => self.completed.push((*departure, done as u64)),
+                        _ => self.completed.push(((stream, departure.at), done as u64)),
                     }
                     done
                 });
@@ -195,12 +262,18 @@ impl<Id: Send + 'static> Trees<Id> {
         let stream = self
             .table
             .get_mut(root)
-            .map(|(departure, _)| departure.stream);
+            .and_then(|(departure, _)| departure.stream);
         let (Some(stream), Some(id)) = (stream, self.table.remove(root).and_then(|tree| tree.id))
         else {
+            self.probes
+                .iter_mut()
+                .for_each(|probes| probes.end(root, false, self.now));
             return;
         };
         self.in_flight -= 1;
+        if failure.kind() == FailureKind::TimedOut {
+            self.warnings.timed_out(&failure, &self.task);
+        }
         self.task.shared.meter().outputs[stream].fail(failure.kind());
         if self.task.setup.settings.debug {
             self.task.shared.log_settlement(&[root], Some(&failure));
@@ -220,6 +293,9 @@ impl<Id: Send + 'static> Trees<Id> {
         }
         self.next_sweep.clear();
         self.sweep = self.sweep.wrapping_add(1);
+        if !self.abandoned.is_empty() {
+            self.forget_abandoned();
+        }
         let overdue = self
             .table
             .find(|tree| self.sweep.wrapping_sub(tree.sweep) > SWEEPS_PER_TIMEOUT);
@@ -241,10 +317,10 @@ impl<Id: Send + 'static> Trees<Id> {
         let pending = self.pending() as u64;
         let mut meter = self.task.shared.meter();
         meter.pending = pending;
-        for (departure, trees) in self.completed.drain(..) {
-            let counts = &mut meter.outputs[departure.stream];
+        for ((stream, sent), trees) in self.completed.drain(..) {
+            let counts = &mut meter.outputs[stream];
             counts.acked += trees;
-            counts.time(self.now - departure.at, trees);
+            counts.time(self.now - sent, trees);
         }
     }
 
@@ -265,6 +341,13 @@ impl<Id: Send + 'static> AckTracking for Trees<Id> {
         self.now = Instant::now();
         let mut reports = std::mem::take(&mut self.reports);
         (self.task.setup.mailbox).take_reports(&mut reports, &mut self.renewals);
+        // A coordinator's trees are whole batches, which wait for each other. They may take any
+        // time as long as one of them moves.
+        let has_moved =
+            !self.renewals.is_empty() || reports.iter().any(|deltas| !deltas.sums.is_empty());
+        if has_moved && self.task.setup.spec().is_coordinator() {
+            self.renewals = self.table.find(|_| true);
+        }
         for mut deltas in reports.drain(..) {
             self.apply(&mut deltas);
         }
@@ -279,7 +362,7 @@ impl<Id: Send + 'static> AckTracking for Trees<Id> {
 
     fn room(&self) -> usize {
         match self.forced_outcome {
-            None => self.max_pending - self.pending(),
+            None => (self.max_pending - self.pending()).min(self.room_in_queues()),
             Some(_) => usize::MAX,
         }
     }
@@ -299,11 +382,15 @@ impl<Id: Send + 'static> AckTracking for Trees<Id> {
         }
         let (origin, sweep, on_attempt) = (self.task.setup.origin, self.sweep, self.on_attempt);
         let departure = Departure {
-            stream,
+            stream: Some(stream),
             at: self.now,
         };
         let mut left = tagged.iter().filter(|(_, id)| id.is_some()).count();
         self.in_flight += left;
+        self.admitted = self.admitted.wrapping_add(left as u64);
+        self.probes
+            .iter_mut()
+            .for_each(|probes| probes.note_sent(left));
         let (mut first, mut trees) = (Root::new(0), Vec::new());
         let stamped = tagged.into_iter().map(|(tuple, id)| {
             let Some(mut id) = id else {
@@ -333,19 +420,57 @@ impl<Id: Send + 'static> AckTracking for Trees<Id> {
         stamped.collect()
     }
 
+    /// A shutdown has to send what is staged too, so that is only a part of what may be queued.
+    fn staging_limit<T>(&self, tagged: &[(T, Option<Id>)], current: usize) -> usize {
+        match &self.probes {
+            Some(probes) if tagged.iter().any(|(_, id)| id.is_some()) => probes.records_per_probe(),
+            _ => current.saturating_mul(2),
+        }
+    }
+
+    fn add_probes(&mut self, sends: &mut PendingSends, _: impl FnOnce() -> bool) {
+        let Some(probes) = self
+            .probes
+            .as_mut()
+            .filter(|probes| probes.is_due(self.in_flight))
+        else {
+            return;
+        };
+        let root = first_root(self.task.setup.origin, self.blocks_used);
+        self.blocks_used += 1;
+        let tree = Tree {
+            count: 1,
+            sweep: self.sweep,
+            id: None,
+        };
+        self.table.insert(
+            root,
+            Departure {
+                stream: None,
+                at: self.now,
+            },
+            vec![Some(tree)],
+        );
+        probes.start(root, self.in_flight, self.now);
+        sends.add_probe(Probe {
+            origin: self.task.setup.task_id(),
+            root,
+        });
+    }
+
     fn close(&mut self, deltas: &mut AckDeltas) {
-        let pending = self.pending();
+        let room = self.room();
         self.apply(deltas);
         let mut attempts = self.attempts.iter().flatten();
         // Trees that ended this late have made work for another pump.
-        if self.pending() < pending || attempts.any(|ended| !ended.is_empty()) {
+        if self.room() > room || attempts.any(|ended| !ended.is_empty()) {
             self.task.waker.wake_by_ref();
         }
         if !self.keeps_outcomes {
             self.heard += (self.acked.drain(..).len() + self.failed.drain(..).len()) as u64;
         }
         let settings = &self.task.setup.settings;
-        if settings.times_out && self.in_flight > 0 {
+        if settings.times_out && (self.in_flight > 0 || !self.abandoned.is_empty()) {
             let period: Duration = settings.message_timeout / SWEEPS_PER_TIMEOUT.into();
             self.next_sweep.set_unless_running(period);
             if self.next_sweep.poll_elapsed(&self.task).is_some() {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
+use tokio::time::Instant;
+
 use crate::ack::{Failure, FailureKind};
 use crate::channel::{Attempt, Mark, Order, Phase, SenderId};
 use crate::runtime::task::Task;
@@ -73,6 +75,7 @@ pub(super) struct AttemptStates<I, W> {
     marks: HashMap<SenderId, Mark>,
     era: u64,
     committed: u64,
+    renewed: Instant,
     /// The latest attempt at each batch that is not committed, finished or not.
     open: BTreeMap<u64, AttemptState<I, W>>,
 }
@@ -94,7 +97,20 @@ impl<I, W> AttemptStates<I, W> {
             marks: HashMap::new(),
             era: 0,
             committed: 0,
+            renewed: Instant::now(),
             open: BTreeMap::new(),
+        }
+    }
+
+    /// Follows work on a batch. All orders here wait for that work, so none of them should time out.
+    pub(super) fn note_progress(&mut self) {
+        if self.renewed.elapsed() >= self.task.setup.settings.message_timeout / 8 {
+            self.renewed = Instant::now();
+            let orders = self
+                .open
+                .values()
+                .filter_map(|share| share.pending.as_ref());
+            orders.for_each(|order| order.ticket.reset_timeout());
         }
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::ack::Failure;
+use crate::ack::{Failure, FailureKind};
 use crate::api::{
     BatchSpout, Component, MakePort, NextBatch, Port, Spout, SpoutCollector, SpoutOutput,
     TaskContext, VisitPort,
@@ -17,7 +17,8 @@ use crate::api::{
 use crate::backoff::Backoff;
 use crate::channel::{Attempt, Order, Phase, encode_plan};
 use crate::error::{Error, Result};
-use crate::graph::MAX_BATCHES;
+use crate::graph::{MAX_BATCHES, Settings};
+use crate::runtime::adaptive_limit::AdaptiveLimit;
 use crate::store::{Contents, Session, format, keep_second};
 
 const DEFAULT_MAX_BATCHES: usize = 4;
@@ -63,7 +64,8 @@ impl<Plan> Position<Plan> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Progress {
-    Processing,
+    /// Since when, and as one of how many batches.
+    Processing(Instant, usize),
     Processed,
     Committing,
 }
@@ -82,7 +84,9 @@ pub(crate) struct Coordinator<S: BatchSpout> {
     position: Position<S::Plan>,
     /// The attempts at the first of the open batches. The others wait for their replay.
     running: VecDeque<(Attempt, Progress)>,
-    max_batches: usize,
+    /// The user's max pending, or else a limit that follows the time that batches take.
+    max_batches: Option<usize>,
+    limit: AdaptiveLimit,
     has_ended: bool,
     not_before: Instant,
     failures: u32,
@@ -92,6 +96,12 @@ pub(crate) struct Coordinator<S: BatchSpout> {
 impl<S: BatchSpout> Coordinator<S> {
     pub(crate) async fn new(spout: S, cx: &TaskContext) -> Result<Self> {
         let max_batches = cx.config().get::<std::num::NonZeroUsize>(MAX_BATCHES)?;
+        let internals = cx.internals();
+        let message_timeout = Settings::of(
+            &internals.graph,
+            &internals.graph.components()[internals.component],
+        )?
+        .message_timeout;
         let (session, mut stored) =
             Session::open::<(), _>(cx.as_owner(), Contents::Position, keep_second).await?;
         let mut position = stored.pop().map_or_else(Position::first, |((), own)| own);
@@ -101,7 +111,8 @@ impl<S: BatchSpout> Coordinator<S> {
             session,
             position,
             running: VecDeque::new(),
-            max_batches: max_batches.map_or(DEFAULT_MAX_BATCHES, Into::into),
+            max_batches: max_batches.map(Into::into),
+            limit: AdaptiveLimit::new(DEFAULT_MAX_BATCHES, DEFAULT_MAX_BATCHES, 1, message_timeout),
             has_ended: false,
             not_before: Instant::now(),
             failures: 0,
@@ -113,7 +124,9 @@ impl<S: BatchSpout> Coordinator<S> {
         let owes_replays = self.running.len() < self.position.open.len();
         if self.has_ended && self.position.open.is_empty() {
             Wake::Never
-        } else if self.running.len() >= self.max_batches || (self.has_ended && !owes_replays) {
+        } else if self.running.len() >= self.max_batches.unwrap_or(self.limit.size())
+            || (self.has_ended && !owes_replays)
+        {
             Wake::AfterAnOutcome
         } else {
             Wake::At(self.not_before)
@@ -161,7 +174,8 @@ impl<S: BatchSpout> Coordinator<S> {
         };
         let plan = self.position.open[index].as_ref();
         let plan = plan.map(|(plan,)| encode_plan(plan)).transpose()?;
-        self.running.push_back((attempt, Progress::Processing));
+        self.running
+            .push_back((attempt, Progress::Processing(Instant::now(), index + 1)));
         self.order(attempt, Phase::Process, plan, out).await;
         Ok(())
     }
@@ -233,7 +247,13 @@ impl<S: BatchSpout> Spout for Coordinator<S> {
         };
         let mut committed = None;
         match phase {
-            Phase::Process => self.running[index].1 = Progress::Processed,
+            Phase::Process => {
+                let progress = std::mem::replace(&mut self.running[index].1, Progress::Processed);
+                if let Progress::Processing(since, batches) = progress {
+                    self.limit
+                        .adjust(DEFAULT_MAX_BATCHES, batches, since.elapsed());
+                }
+            }
             Phase::Commit => committed = self.note_commit().await?,
         }
         if let Some((attempt, stage @ Progress::Processed)) = self.running.front_mut() {
@@ -256,6 +276,9 @@ impl<S: BatchSpout> Spout for Coordinator<S> {
     ) -> Result<()> {
         if let Some(index) = self.index_of(attempt) {
             tracing::warn!("{attempt} {failure}");
+            if failure.kind() == FailureKind::TimedOut {
+                self.limit.shrink();
+            }
             self.running.truncate(index);
             self.position.attempt += 1;
             self.has_ended = false;

@@ -308,6 +308,7 @@ impl<W: BatchRole> Operator for Coordinated<W> {
             Some(share) => share.early.extend(tuples),
             None => tuples.for_each(drop),
         }
+        shares.note_progress();
         outbox.sends.deltas.append(&mut done);
         runner.task.shared.meter().inputs[inputs.input].acked +=
             (waiting - inputs.records.len()) as u64;
@@ -337,6 +338,7 @@ impl<W: BatchRole> Operator for Coordinated<W> {
                 if share.worker.is_some() {
                     share.early = early;
                 }
+                shares.note_progress();
                 next
             }
         }

@@ -259,6 +259,12 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
             .is_some_and(StateCommitter::has_room)
     }
 
+    fn waits_for_store(&self) -> bool {
+        self.committer
+            .as_ref()
+            .is_some_and(StateCommitter::waits_for_store)
+    }
+
     fn is_working(&self) -> bool {
         self.committer
             .as_ref()

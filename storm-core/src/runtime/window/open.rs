@@ -116,6 +116,10 @@ pub(super) trait OpenWindows: Send + 'static {
         true
     }
 
+    fn waits_for_store(&self) -> bool {
+        false
+    }
+
     fn is_working(&self) -> bool {
         false
     }

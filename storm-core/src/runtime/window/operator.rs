@@ -215,6 +215,10 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         self.windows.has_room()
     }
 
+    fn waits_for_store(&self) -> bool {
+        self.windows.waits_for_store()
+    }
+
     fn is_working(&self) -> bool {
         self.windows.is_working()
     }

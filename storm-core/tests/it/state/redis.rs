@@ -108,6 +108,34 @@ async fn nothing_is_acked_while_redis_is_down() {
 
 #[tokio::test]
 #[ignore = "needs Redis; scripts/test runs it"]
+async fn inputs_are_counted_once_although_redis_is_away_for_longer_than_the_timeout() {
+    let server = Server::take().await;
+    let (mut t, store) = (TopologyBuilder::new(), server.store("test"));
+    t.store(store.clone());
+    t.config_mut().set_message_timeout(millis(1_500));
+    let endless = (0_u64..).map(|n| word(&(n % 100).to_string()));
+    let words = t.spout_iter("words", endless).output();
+    t.retry(&words, Retry::forever());
+    t.bolt("count", Count)
+        .parallelism(2)
+        .fields(&words, Word::TEXT);
+    let handle = t.build().unwrap().start().await.unwrap();
+    let acked = || handle.stats().component("words").unwrap().acked();
+    for _ in 0..2 {
+        let goal = acked() + 10_000;
+        until(async || acked() >= goal).await;
+        server.control("--stop").await;
+        tokio::time::sleep(millis(3_000)).await;
+        server.control("--start").await;
+    }
+    let summary = handle.shutdown(millis(60_000)).await.unwrap();
+    let counts = store.read::<Text, u64>("count").await.unwrap();
+    assert_eq!(counts.values().sum::<u64>(), acked());
+    assert_eq!(summary.stats().component("words").unwrap().failed(), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
 async fn transactional_counts_stay_exact_while_redis_is_killed() {
     let server = Server::take().await;
     let (store, faults) = (server.store("test"), Faults::none());

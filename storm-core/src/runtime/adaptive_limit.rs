@@ -1,0 +1,67 @@
+//! How many records a spout may have queued, from the time that they take to get through.
+
+use std::time::Duration;
+
+/// The queues hold this much work, so that even a bolt that turns a hundred times slower finishes
+/// it within the default timeout.
+const USUAL_DELAY: Duration = Duration::from_millis(250);
+/// Slow tasks get this many records each, so that an uneven grouping leaves none of them idle.
+const RECORDS_PER_SLOW_TASK: usize = 16;
+
+pub(super) struct AdaptiveLimit {
+    size: usize,
+    most: usize,
+    /// How many records the tasks downstream can work on at once.
+    width: usize,
+    usual_delay: Duration,
+    /// The delay up to which slow tasks get their records.
+    longest_delay: Duration,
+    /// The time of a record that had no other before it.
+    service_time: Duration,
+}
+
+impl AdaptiveLimit {
+    pub(super) fn new(first: usize, most: usize, width: usize, message_timeout: Duration) -> Self {
+        Self {
+            size: first.min(most),
+            most,
+            width,
+            usual_delay: USUAL_DELAY.min(message_timeout / 8),
+            longest_delay: message_timeout / 3,
+            service_time: Duration::ZERO,
+        }
+    }
+
+    #[inline]
+    pub(super) fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Hears that `passed` more records have got through. The last of them `took` this long, and
+    /// was one of `queued` when it left.
+    pub(super) fn adjust(&mut self, passed: usize, queued: usize, took: Duration) {
+        self.service_time = if queued == 1 {
+            took
+        } else {
+            self.service_time.min(took)
+        };
+        let rate = queued as f64 / took.as_secs_f64().max(1e-9);
+        let within = |delay: Duration| rate * delay.as_secs_f64();
+        let for_slow_tasks =
+            (within(self.longest_delay) as usize).min(RECORDS_PER_SLOW_TASK * self.width);
+        // Where one call takes longer than any delay above, the tasks can still work side by side.
+        let for_long_calls = ((within(self.service_time) * 1.5).ceil() as usize).min(self.width);
+        let wanted = (within(self.usual_delay) as usize)
+            .max(for_slow_tasks)
+            .max(for_long_calls);
+        // A few quick records say little, so the limit at most doubles while as many pass.
+        self.size = wanted
+            .clamp(1, self.size + passed.min(self.size))
+            .min(self.most);
+    }
+
+    /// Hears that records have timed out, so that their time is not known.
+    pub(super) fn shrink(&mut self) {
+        self.size = (self.size / 4).clamp(1, RECORDS_PER_SLOW_TASK * self.width);
+    }
+}

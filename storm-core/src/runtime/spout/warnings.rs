@@ -1,0 +1,59 @@
+//! Telling of timeouts and repeated replays, without flooding the log.
+
+use std::collections::HashMap;
+
+use tokio::time::Instant;
+
+use crate::ack::Failure;
+use crate::config::Config;
+use crate::runtime::task::Task;
+use crate::task::{TaskEvent, WARNING_PERIOD, Warning, WarningKind};
+
+#[derive(Default)]
+pub(super) struct Warnings {
+    last_told: HashMap<(WarningKind, String), Instant>,
+}
+
+impl Warnings {
+    pub(super) fn timed_out(&mut self, failure: &Failure, task: &Task) {
+        self.tell(WarningKind::Timeouts, failure, task, || {
+            format!(
+                "a tuple {failure} after {:?}: give the bolt more `parallelism` or `concurrency`, \
+                 call `reset_timeout` in long calls, or raise `{}`",
+                task.setup.settings.message_timeout,
+                Config::MESSAGE_TIMEOUT,
+            )
+        });
+    }
+
+    pub(super) fn replayed(&mut self, failures: u32, failure: &Failure, task: &Task) {
+        self.tell(WarningKind::Replays, failure, task, || {
+            format!(
+                "a tuple is replayed after {failures} attempts, the last of which {failure}: mend \
+                 the cause, or let `Retry::times` send such tuples to a bolt for dead letters"
+            )
+        });
+    }
+
+    fn tell(
+        &mut self,
+        kind: WarningKind,
+        failure: &Failure,
+        task: &Task,
+        message: impl FnOnce() -> String,
+    ) {
+        let component = failure.component().unwrap_or(task.context.component_id());
+        let key = (kind, component.to_owned());
+        if (self.last_told.get(&key)).is_some_and(|told| told.elapsed() < WARNING_PERIOD) {
+            return;
+        }
+        self.last_told.insert(key.clone(), Instant::now());
+        let warning = Warning {
+            kind,
+            component: key.1,
+            message: message(),
+        };
+        tracing::warn!("{warning}");
+        task.transport.notify(TaskEvent::Warning(&warning));
+    }
+}

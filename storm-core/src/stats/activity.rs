@@ -1,0 +1,28 @@
+//! Waking someone who looks at the statistics, only if they may have changed.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::sync::Notify;
+
+/// Raising it costs one load while it is up, so tasks can do so at each pump.
+#[derive(Debug, Default)]
+pub(crate) struct ActivityFlag {
+    is_up: AtomicBool,
+    went_up: Notify,
+}
+
+impl ActivityFlag {
+    pub(crate) fn raise(&self) {
+        if !self.is_up.load(Ordering::SeqCst) && !self.is_up.swap(true, Ordering::SeqCst) {
+            self.went_up.notify_one();
+        }
+    }
+
+    pub(crate) async fn raised(&self) {
+        self.went_up.notified().await;
+    }
+
+    pub(crate) fn lower(&self) {
+        self.is_up.store(false, Ordering::SeqCst);
+    }
+}
