@@ -2,6 +2,7 @@
 
 pub mod book;
 pub mod harness;
+pub mod overload;
 pub mod word_count;
 
 use std::num::NonZero;

@@ -9,9 +9,11 @@ mod soak;
 mod timely_peer;
 mod word_count;
 
+use std::path::Path;
 use std::process::ExitCode;
 
-use storm_benches::harness;
+use storm_benches::{harness, on_tokio, overload};
+use storm_core::{Result, TopologyBuilder};
 
 fn main() -> ExitCode {
     harness::main(|name| match name {
@@ -25,7 +27,18 @@ fn main() -> ExitCode {
         "neighbour" => Ok(delays::neighbour()),
         "idle" => Ok(footprint::idle()),
         "memory" => footprint::memory(),
+        "overload" => Ok(overload::workload(run_overload)),
         "soak" => Ok(soak::workload()),
         _ => Err(format!("no workload is called `{name}`").into()),
+    })
+}
+
+fn run_overload(folder: &Path) -> Result<()> {
+    on_tokio(async {
+        let _running = overload::topology(TopologyBuilder::new(), folder)?
+            .start()
+            .await?;
+        // This is the thread that blocks on the runtime, and none of its workers.
+        overload::wait(folder)
     })
 }

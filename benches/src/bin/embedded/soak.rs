@@ -1,4 +1,4 @@
-//! Ten minutes of random failures, panics, lost tickets and a slow sink.
+//! Ten minutes of random failures, panics, lost tickets, slow bolts and large tuples.
 //!
 //! It fails if a tracked tuple has no outcome or two, or if memory grows.
 
@@ -126,12 +126,27 @@ async fn slow_sink(_: Number) -> Result<()> {
     at_random()
 }
 
+#[derive(Clone, Tuple)]
+struct Large {
+    bytes: Vec<u8>,
+}
+
+/// Takes 20 ms, and now and then longer than the timeout.
+#[bolt]
+async fn slow_store(_: Large) -> Result<()> {
+    let millis = if fastrand::u16(..2_000) == 0 {
+        7_000
+    } else {
+        20
+    };
+    tokio::time::sleep(Duration::from_millis(millis)).await;
+    at_random()
+}
+
 async fn soak() -> Result<Run> {
     let pending = Arc::<Mutex<HashSet<u64>>>::default();
     let mut t = TopologyBuilder::new();
-    t.config_mut()
-        .set_message_timeout(Duration::from_secs(5))
-        .set_max_spout_pending(10_000);
+    t.config_mut().set_message_timeout(Duration::from_secs(5));
     let numbers = t
         .spout(
             "numbers",
@@ -152,6 +167,12 @@ async fn soak() -> Result<Run> {
         .fields(&more, Number::VALUE)
         .output();
     t.bolt("sink", slow_sink()).parallelism(2).shuffle(&fewer);
+    let large = std::iter::repeat_with(|| Large {
+        bytes: vec![1; 1 << 20],
+    });
+    let large = t.spout_iter("large", large).output();
+    t.retry(&large, Retry::forever());
+    t.bolt("store", slow_store()).shuffle(&large);
     let handle = t.build()?.start().await?;
 
     let mut resident = Vec::new();
@@ -161,7 +182,11 @@ async fn soak() -> Result<Run> {
     }
     let summary = handle.shutdown(MINUTE).await?;
     let (first, peak) = (resident[0], resident.iter().copied().fold(0.0, f64::max));
-    let lost = pending.lock().unwrap().len();
+    let large = summary
+        .stats()
+        .component("large")
+        .ok_or("no large tuples")?;
+    let lost = pending.lock().unwrap().len() + large.pending as usize;
     if lost > 0 || !summary.is_drained() || peak > first * MOST_GROWTH {
         let drained = summary.is_drained();
         return Err(format!(
@@ -175,6 +200,7 @@ async fn soak() -> Result<Run> {
         .failures()
         .filter(|(_, count)| *count > 0);
     let run = Run::new(components[0].emitted() as f64, lost)
+        .note("tuples of 1 MiB", large.acked() as f64)
         .note("KiB after a minute", first)
         .note("KiB at most", peak)
         .note(
