@@ -37,6 +37,7 @@ impl RecentWarnings {
         let (mut before, mut logged) = (stats(), None::<Instant>);
         loop {
             tokio::time::sleep(period).await;
+            self.activity.lower();
             let now = stats();
             (self.warnings.lock()).retain(|(_, warning)| warning.kind != WarningKind::NoProgress);
             let may_log = logged.is_none_or(|logged| logged.elapsed() >= WARNING_PERIOD);
@@ -65,7 +66,6 @@ impl RecentWarnings {
             before = now;
             if is_idle {
                 self.activity.raised().await;
-                self.activity.lower();
             }
         }
     }

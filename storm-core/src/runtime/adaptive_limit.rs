@@ -11,8 +11,10 @@ const RECORDS_PER_SLOW_TASK: usize = 16;
 pub(super) struct AdaptiveLimit {
     size: usize,
     most: usize,
-    /// How many records the tasks downstream can work on at once.
+    /// The tasks of the widest bolt downstream, and of all of them.
     width: usize,
+    tasks: usize,
+    message_timeout: Duration,
     usual_delay: Duration,
     /// The delay up to which slow tasks get their records.
     longest_delay: Duration,
@@ -21,11 +23,18 @@ pub(super) struct AdaptiveLimit {
 }
 
 impl AdaptiveLimit {
-    pub(super) fn new(first: usize, most: usize, width: usize, message_timeout: Duration) -> Self {
+    pub(super) fn new(
+        first: usize,
+        most: usize,
+        [width, tasks]: [usize; 2],
+        message_timeout: Duration,
+    ) -> Self {
         Self {
             size: first.min(most),
             most,
             width,
+            tasks,
+            message_timeout,
             usual_delay: USUAL_DELAY.min(message_timeout / 8),
             longest_delay: message_timeout / 3,
             service_time: Duration::ZERO,
@@ -47,10 +56,18 @@ impl AdaptiveLimit {
         };
         let rate = queued as f64 / took.as_secs_f64().max(1e-9);
         let within = |delay: Duration| rate * delay.as_secs_f64();
-        let for_slow_tasks =
-            (within(self.longest_delay) as usize).min(RECORDS_PER_SLOW_TASK * self.width);
-        // Where one call takes longer than any delay above, the tasks can still work side by side.
-        let for_long_calls = ((within(self.service_time) * 1.5).ceil() as usize).min(self.width);
+        let one_more = usize::from(took < self.longest_delay);
+        let for_slow_tasks = (within(self.longest_delay) as usize)
+            .saturating_add(one_more)
+            .min(RECORDS_PER_SLOW_TASK * self.width);
+        // Where a lone record takes longer than any delay above, the tasks can still work side by
+        // side. Several bolts can too, if a record that had to wait for another would be in time.
+        let side_by_side = if self.service_time * 2 < self.message_timeout {
+            self.tasks
+        } else {
+            self.width
+        };
+        let for_long_calls = ((within(self.service_time) * 1.5).ceil() as usize).min(side_by_side);
         let wanted = (within(self.usual_delay) as usize)
             .max(for_slow_tasks)
             .max(for_long_calls);

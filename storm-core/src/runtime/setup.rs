@@ -113,14 +113,21 @@ impl TaskSetup {
     }
 
     /// Whether the tuples that wait for `target` count as queued. A program may fill an outlet
-    /// before it begins to read, and until then the outlet holds them on purpose.
+    /// before it reads, so one holds its tuples on purpose if it has never been read, or if the
+    /// same program feeds an inlet.
     pub(super) fn takes_probes(&self, target: Target) -> bool {
         let Target::Task { task, .. } = target else {
             return false;
         };
-        let mut components = self.topology.components().iter().enumerate();
-        !components.any(|(index, spec)| {
-            (spec.endpoint.as_ref()).is_some_and(|endpoint| !endpoint.queue.has_reader())
+        let specs = self.topology.components();
+        let has_inlet = || {
+            specs
+                .iter()
+                .any(|spec| spec.endpoint.is_some() && spec.inputs.is_empty())
+        };
+        !specs.iter().enumerate().any(|(index, spec)| {
+            (spec.endpoint.as_ref())
+                .is_some_and(|endpoint| !endpoint.queue.has_reader() || has_inlet())
                 && self.layout.tasks(index).contains(&task)
         })
     }

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures_util::FutureExt;
 use tokio::sync::Notify;
 
 /// Raising it costs one load while it is up, so tasks can do so at each pump.
@@ -23,6 +24,8 @@ impl ActivityFlag {
     }
 
     pub(crate) fn lower(&self) {
+        // This takes a wake-up that nobody was waiting for.
+        let _ = self.went_up.notified().now_or_never();
         self.is_up.store(false, Ordering::SeqCst);
     }
 }

@@ -144,6 +144,18 @@ async fn a_backlog_makes_no_dead_letters_and_is_counted_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn slow_bolts_in_a_row_work_side_by_side() {
+    let (mut t, mut stream, heard) = numbers(200);
+    for id in ["a", "b", "c"] {
+        stream = t.bolt(id, slow(secs(3))).shuffle(&stream).output();
+    }
+    let start = Instant::now();
+    run(t).await;
+    assert_eq!(heard.acked().len(), 200);
+    assert!(start.elapsed() < secs(640), "{:?}", start.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_function_spout_is_drained_in_time() {
     #[spout]
     async fn endless(out: &mut SpoutOutput<N>) {
@@ -232,11 +244,13 @@ async fn an_outlet_can_be_filled_before_it_is_read() {
     t.outlet("out", &outlet).shuffle(&numbers);
     let _handle = t.build().unwrap().start().await.unwrap();
     let start = Instant::now();
-    for n in 0..3_000 {
-        drop(inlet.send(N { n }).await.unwrap());
-    }
-    for n in 0..3_000 {
-        assert_eq!(outlet.recv().await, Some(N { n }));
+    for count in [1, 3_000] {
+        for n in 0..count {
+            drop(inlet.send(N { n }).await.unwrap());
+        }
+        for n in 0..count {
+            assert_eq!(outlet.recv().await, Some(N { n }));
+        }
     }
     assert_eq!(start.elapsed(), Duration::ZERO);
 }

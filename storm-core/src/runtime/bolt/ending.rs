@@ -31,6 +31,9 @@ pub(super) struct Ending {
     /// Whether the operator may hold something that it has not been told to release.
     has_unreleased: bool,
     has_released: bool,
+    can_hold: bool,
+    /// Since when no replay has been expected, while `replay_wait` runs.
+    calm_since: Option<Instant>,
     waits_for_replays: bool,
     /// Whether the first release cannot wait for `Finished`, even if no spout waits for it.
     releases_early: bool,
@@ -47,12 +50,15 @@ impl Ending {
     pub(super) fn new(task: &Task) -> Self {
         let (graph, own) = (&task.setup.topology.graph, task.setup.component);
         let is_final = task.setup.settings.is_exhaustion_final;
-        // A later bolt may hold tuples from elsewhere until it has had this one's results.
-        let after = graph.downstream_of(own);
-        let mut inputs = after
-            .iter()
-            .flat_map(|&bolt| &graph.components()[bolt].inputs);
-        let is_merged = inputs.any(|input| input.source != own && !after.contains(&input.source));
+        // A later bolt may release at `Exhausted`, and needs this one's results by then: a rich bolt,
+        // or one that holds tracked tuples from another input.
+        let mut after = graph
+            .downstream_of(own)
+            .into_iter()
+            .map(|bolt| &graph.components()[bolt]);
+        let is_needed_early =
+            after.any(|bolt| bolt.inputs.len() > 1 || (bolt.is_rich && bolt.endpoint.is_none()));
+        let spec = task.setup.spec();
         let spouts = (0..graph.components().len()).filter(|&index| {
             graph.components()[index].inputs.is_empty() && graph.downstream_of(index).contains(&own)
         });
@@ -62,7 +68,9 @@ impl Ending {
             has_unreleased: true,
             has_released: false,
             waits_for_replays: graph.leads_to_holder(own) && !is_final,
-            releases_early: is_merged || is_final,
+            releases_early: is_needed_early || is_final,
+            can_hold: spec.windows.is_some() || spec.is_rich,
+            calm_since: None,
             last_replay: None,
             answered: None,
             has_one_source: sources.sum::<usize>() == 1,
@@ -140,21 +148,36 @@ impl Ending {
             upstream == Phase::Finished,
             self.expects_replays(upstream, last_failure, task),
         );
-        let is_wanted = self.has_unreleased
+        let is_wanted = self.can_hold
+            && self.has_unreleased
             && (is_finished
                 || !self.has_released && (self.releases_early || expects_replays)
                 || is_awaited());
+        let waits = match self.has_released {
+            false => FIRST_REPLAY_WAITS_PER_TIMEOUT,
+            true => LATER_REPLAY_WAITS_PER_TIMEOUT,
+        };
+        if !expects_replays {
+            self.calm_since.get_or_insert_with(Instant::now);
+        } else if self
+            .calm_since
+            .take()
+            .is_some_and(|since| since.elapsed() > timeout / waits)
+        {
+            // These replays have nothing to do with those that started the wait.
+            self.replay_wait.clear();
+        }
         if is_wanted && expects_replays {
-            let waits = match self.has_released {
-                false => FIRST_REPLAY_WAITS_PER_TIMEOUT,
-                true => LATER_REPLAY_WAITS_PER_TIMEOUT,
-            };
             self.replay_wait.set_unless_running(timeout / waits);
         }
         if is_wanted && (!expects_replays || self.replay_wait.poll_elapsed(task).is_some()) {
             (self.has_unreleased, self.has_released) = (false, true);
             self.replay_wait.clear();
             return EndStep::Release;
+        }
+        // Those downstream would start to wait too, and give up before this task's results came.
+        if is_wanted && self.announced == Phase::Flowing {
+            return EndStep::Wait;
         }
         let phase = if expects_replays {
             Phase::Replaying
@@ -168,7 +191,7 @@ impl Ending {
         // senders have finished, so have their trees, and only untracked inputs are worth a wait.
         let has_tickets_out = match phase {
             Phase::Finished => task.shared.has_untracked_tickets_out(),
-            _ => self.announced == Phase::Flowing && task.shared.has_tickets_out(),
+            _ => phase > self.announced && task.shared.has_tickets_out(),
         };
         if has_tickets_out {
             self.ticket_wait.set_unless_running(timeout / 2);

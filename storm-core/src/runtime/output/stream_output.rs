@@ -143,7 +143,11 @@ impl<T: Tuple, K: AckTracking> StreamOutput<K> for StagedOutput<T, K> {
         let waiting = ring.len().max(slow_emits.len());
         Backlog {
             is_empty: waiting == 0,
-            room: slow_emits.limit().saturating_sub(waiting),
+            // A stream that is not in use keeps its first limit, and must not slow the others.
+            room: match waiting {
+                0 => ring.capacity(),
+                _ => slow_emits.limit().saturating_sub(waiting),
+            },
         }
     }
 }

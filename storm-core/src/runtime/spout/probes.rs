@@ -43,15 +43,17 @@ impl Probes {
         let (setup, settings) = (&task.setup, &task.setup.settings);
         let most = setup.most_queued.filter(|_| setup.has_adaptive_limit())?;
         let bolts = setup.topology.graph.downstream_of(setup.component);
-        let widest = bolts
-            .iter()
-            .map(|&bolt| setup.layout.tasks(bolt).len())
-            .max()
-            .unwrap_or(1);
+        let tasks = || bolts.iter().map(|&bolt| setup.layout.tasks(bolt).len());
+        let widest = tasks().max().unwrap_or(1);
         let share = |records: usize| records.div_ceil(task.context.task_count());
         let first = share(LARGEST_FIRST_LIMIT.min(FIRST_RECORDS_PER_TASK * widest));
         Some(Self {
-            limit: AdaptiveLimit::new(first, most, share(widest), settings.message_timeout),
+            limit: AdaptiveLimit::new(
+                first,
+                most,
+                [widest, tasks().sum()].map(share),
+                settings.message_timeout,
+            ),
             sent: 0,
             probed: 0,
             passed: 0,

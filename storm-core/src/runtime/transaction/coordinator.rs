@@ -112,7 +112,12 @@ impl<S: BatchSpout> Coordinator<S> {
             position,
             running: VecDeque::new(),
             max_batches: max_batches.map(Into::into),
-            limit: AdaptiveLimit::new(DEFAULT_MAX_BATCHES, DEFAULT_MAX_BATCHES, 1, message_timeout),
+            limit: AdaptiveLimit::new(
+                DEFAULT_MAX_BATCHES,
+                DEFAULT_MAX_BATCHES,
+                [1, DEFAULT_MAX_BATCHES],
+                message_timeout,
+            ),
             has_ended: false,
             not_before: Instant::now(),
             failures: 0,

@@ -37,7 +37,13 @@ impl<T> Buffer<T> {
         rules: &WindowRules,
         release: impl FnMut(usize),
     ) -> bool {
-        self.entries.push_back(entry);
+        match self.entries.back() {
+            // Only a replay into an open tumbling window comes out of order.
+            Some(last) if last.time > entry.time => {
+                self.entries.insert(self.count_up_to(entry.time), entry)
+            }
+            _ => self.entries.push_back(entry),
+        }
         match rules.form {
             ResolvedShape::Sliding {
                 slide: Count(slide),

@@ -57,6 +57,7 @@ struct Windowing<W: OpenWindows> {
     pending: PendingInputs,
 
     starvation: Starvation,
+    rules: WindowRules,
 }
 
 impl<W: OpenWindows> Windowing<W> {
@@ -66,6 +67,7 @@ impl<W: OpenWindows> Windowing<W> {
         let (clock, rules) = Clock::start(task);
         Ok(Self {
             windows: open(bolt, rules),
+            rules,
             clock,
             pending: PendingInputs::new(task)?,
             starvation: Starvation::new(task, &spouts),
@@ -110,6 +112,7 @@ impl<W: OpenWindows> Operator for Windowing<W> {
             windows,
             clock,
             pending,
+            rules,
             ..
         } = self;
         let input = inputs.input;
@@ -132,13 +135,17 @@ impl<W: OpenWindows> Operator for Windowing<W> {
                     continue;
                 }
             };
-            if time < clock.now() && clock.has_input_ended() {
-                // No later tuple will move the clock, so this one gets windows of its own.
+            // No later tuple will move the clock, so a replay is not late. It joins its window if
+            // that is still open, and otherwise gets windows of its own.
+            let is_replay = time < clock.now() && clock.has_input_ended();
+            let joins_open_window =
+                is_replay && rules.is_in_open_tumbling_window(time, clock.now());
+            if is_replay && !joins_open_window {
                 Box::pin(windows.flush(context)).await?;
                 clock.start_over();
             }
             let now = clock.now();
-            if time < now {
+            if time < now && !joins_open_window {
                 Box::pin(late.pass_on(tuple, anchor, input, context.outbox)).await?;
                 continue;
             }

@@ -73,6 +73,12 @@ impl WindowRules {
         }
     }
 
+    /// Whether `time` is in one window only, a tumbling one of time that is not due at `now`.
+    pub(super) fn is_in_open_tumbling_window(&self, time: i64, now: i64) -> bool {
+        matches!(self.form, ResolvedShape::Sliding { length: Extent::Millis(length), slide: Extent::Millis(slide) }
+if length == slide && round_up(time, slide, self.origin) >= now)
+    }
+
     /// Whether `time` lies between two windows, as it can if the slide is above the length.
     #[inline]
     pub(super) fn skips(&self, time: i64) -> bool {

@@ -410,3 +410,49 @@ async fn a_panic_in_the_last_flush_of_a_fold_loses_no_window() {
     windows.dedup();
     assert_eq!(windows, Vec::from_iter((0..10).map(|key| vec![key, 5])));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rich_bolt_after_a_fold_is_exhausted_once() {
+    #[bolt]
+    async fn first(seen: Seen, out: &mut Output<Event>) {
+        out.emit(event(seen.all[0] as u8)).await;
+    }
+    let mut t = TopologyBuilder::new();
+    let events = t.spout_iter("events", (0..10).map(event)).output();
+    let fold = t.bolt("gather", Gather).tumbling_window(HOUR);
+    let windows = fold.fields(&events, Event::KEY).output();
+    let firsts = t.bolt("first", first()).shuffle(&windows).output();
+    let hold = t.bolt("hold", Hold::default()).shuffle(&firsts);
+    let seen = hold.shuffle(&events).output();
+    assert_eq!(results(t, &seen).await, [ten_rows().concat()]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_behind_the_watermark_joins_the_last_window() {
+    #[bolt]
+    async fn refuse_once(
+        event: Event,
+        out: &mut Output<Event>,
+        #[shared] refused: &Log<()>,
+    ) -> Result<()> {
+        if event.key == 5 && refused.len() == 0 {
+            refused.push(());
+            return Err("not yet".into());
+        }
+        out.emit(event).await;
+        Ok(())
+    }
+    let mut t = TopologyBuilder::new();
+    let events = t.spout_iter("events", (1..10).map(event)).output();
+    t.retry(&events, Retry::forever());
+    let passed = t
+        .bolt("refuse", refuse_once(Log::default()))
+        .shuffle(&events)
+        .output();
+    let window = t.bolt("show", Show).tumbling_window(HOUR);
+    let seen = window
+        .event_time(|event| event.key.into())
+        .shuffle(&passed)
+        .output();
+    assert_eq!(results(t, &seen).await, [Vec::from_iter(1..10)]);
+}
