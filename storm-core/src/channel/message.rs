@@ -52,8 +52,8 @@ pub enum Body {
     Probe(Probe),
 }
 
-/// It is counted in its tree like a tuple. A bolt acks it as soon as it has executed all that came
-/// before, and passes it on behind what that has emitted.
+/// A probe is counted in its tree like a tuple. A bolt acks it as soon as it has executed all that
+/// came before, and passes it on behind what that has emitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Probe {
     /// The spout task that asks.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::FutureExt;
 use tokio::sync::Notify;
 
-/// Raising it costs one load while it is up, so tasks can do so at each pump.
+/// A flag that costs one load to raise while it is up, so tasks can raise it at each pump.
 #[derive(Debug, Default)]
 pub(crate) struct ActivityFlag {
     is_up: AtomicBool,

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 
 use crate::ack::{Record, Root};
 
-/// The tasks of one process share it.
+/// Spouts add to the set and bolts read it, so all tasks of one process share one.
 #[derive(Debug, Default)]
 pub(crate) struct AbandonedTrees {
     roots: RwLock<HashSet<Root>>,

@@ -50,8 +50,8 @@ impl Ending {
     pub(super) fn new(task: &Task) -> Self {
         let (graph, own) = (&task.setup.topology.graph, task.setup.component);
         let is_final = task.setup.settings.is_exhaustion_final;
-        // A later bolt may release at `Exhausted`, and needs this one's results by then: a rich bolt,
-        // or one that holds tracked tuples from another input.
+        // A later bolt may release at `Exhausted`, and needs this one's results by then: a rich
+        // bolt, or one that holds tracked tuples from another input.
         let mut after = graph
             .downstream_of(own)
             .into_iter()

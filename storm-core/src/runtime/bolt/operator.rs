@@ -96,7 +96,8 @@ pub(crate) trait Operator: Send + Sized + 'static {
         true
     }
 
-    /// Whether its store is a whole commit interval behind. Probes then wait, which stops the spouts.
+    /// Whether its store is a whole commit interval behind. Probes then wait, which stops the
+    /// spouts.
     fn waits_for_store(&self) -> bool {
         false
     }

@@ -18,7 +18,7 @@ pub(crate) struct PendingSends {
     pub(crate) discarding: bool,
     /// Kept only for a component of a batch, which takes it from time to time.
     pub(crate) sent: Option<SentCounts>,
-    /// Held back until the ledger that describes them has been reported.
+    /// Held back until the sums that count their tuples have been reported.
     outgoing: Vec<Outgoing>,
     gates: Vec<Gate>,
     /// Counts the batches of tracked tuples. The maps say what it was at each target's last such

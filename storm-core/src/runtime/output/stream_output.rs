@@ -37,7 +37,7 @@ pub(crate) trait AckTracking: Send + 'static {
     /// Adds the probes that follow this pump's tuples. `is_flushed` says whether those were all.
     fn add_probes(&mut self, sends: &mut PendingSends, is_flushed: impl FnOnce() -> bool);
 
-    /// Ends a pump by emptying the ledger. The batches are sent after this.
+    /// Ends a pump by reporting or applying the sums. The batches are sent after this.
     fn close(&mut self, deltas: &mut AckDeltas);
 }
 

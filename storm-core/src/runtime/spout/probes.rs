@@ -12,10 +12,11 @@ use crate::ack::Root;
 use crate::runtime::adaptive_limit::AdaptiveLimit;
 use crate::runtime::task::Task;
 
-/// The first limit of a whole spout. Bolts of a second get through it in half the default timeout.
+/// The first limit of a whole spout. A bolt that takes a second for each record gets through it in
+/// about half the default timeout.
 const LARGEST_FIRST_LIMIT: usize = 16;
 const FIRST_RECORDS_PER_TASK: usize = 4;
-/// So many are out at once, so that the queues never run dry while one is on its way back.
+/// Several probes are out at once, so that the queues never run dry while one is on its way back.
 const PROBES_PER_LIMIT: usize = 4;
 
 struct SentProbe {
@@ -38,7 +39,8 @@ pub(super) struct Probes {
 }
 
 impl Probes {
-    /// `None` for a spout that has a max pending of its own, or whose trees say nothing.
+    /// `None` for a spout with a max pending of its own, without ackers, or on a transport that
+    /// carries no probes.
     pub(super) fn of(task: &Task) -> Option<Self> {
         let (setup, settings) = (&task.setup, &task.setup.settings);
         let most = setup.most_queued.filter(|_| setup.has_adaptive_limit())?;
@@ -98,7 +100,8 @@ impl Probes {
         });
     }
 
-    /// A probe goes only where tuples went since the last one, so it counts after that one.
+    /// Takes probes in the order of sending. Each goes only where tuples went since the one before,
+    /// so it proves nothing about earlier records until that one has ended too.
     pub(super) fn end(&mut self, root: Root, came_back: bool, now: Instant) {
         if let Some(probe) = self.out.iter_mut().find(|probe| probe.root == root) {
             probe.came_back = Some(came_back);

@@ -24,7 +24,7 @@ pub(super) type Outcome = Option<Failure>;
 
 struct Tree<Id> {
     count: i64,
-    /// The sweep before it was sent or renewed.
+    /// The number of the last sweep before the tree was sent or renewed.
     sweep: u8,
     /// `None` for a probe.
     id: Option<Id>,
@@ -59,7 +59,7 @@ pub(super) struct Trees<Id> {
     /// Outcomes that the spout has yet to hear.
     pub(super) acked: VecDeque<Id>,
     pub(super) failed: VecDeque<(Id, Failure)>,
-    /// How many outcomes have been taken from there.
+    /// How many outcomes the spout has heard.
     pub(super) heard: u64,
     /// `Some` for each stream with retries.
     attempts: Vec<Option<Vec<EndedAttempt<Id>>>>,

@@ -6,8 +6,8 @@ use super::rules::Extent::{Count, Millis};
 use super::rules::{ResolvedShape, WindowRules, round_up};
 use crate::api::{Bounds, WindowItem, WindowRange};
 
-/// Tuples come in order of time, and only after every earlier window has fired. So a window
-/// always reaches to the last entry.
+/// The entries are in order of time, and each comes only after every earlier window has fired. So a
+/// window always reaches to the last entry.
 pub(super) struct Buffer<T> {
     pub(super) entries: VecDeque<WindowItem<T>>,
     /// How many entries made up the previous window.
