@@ -153,7 +153,7 @@ impl TaskSetup {
             task = u32::from(self.task_id())
         );
         let mailbox = CloseOnDrop(self.mailbox.clone());
-        let halt = spec.blocking.then(|| HaltOnDrop(self.mailbox.clone()));
+        let halt = spec.blocking.then(|| HaltTaskOnDrop(self.mailbox.clone()));
         let run = (topology.launchers[self.component].start)(Task::new(self, transport));
         let run = async move {
             let mailbox = mailbox;
@@ -176,7 +176,7 @@ impl TaskSetup {
 /// runtime's timers and sockets.
 async fn on_own_thread(
     run: impl Future<Output = Result<()>> + Send + 'static,
-    _halt: HaltOnDrop,
+    _halt: HaltTaskOnDrop,
 ) -> Result<()> {
     let runtime = tokio::runtime::Handle::current();
     let (sender, ended) = tokio::sync::oneshot::channel();
@@ -199,9 +199,9 @@ impl Drop for CloseOnDrop {
     }
 }
 
-struct HaltOnDrop(Mailbox);
+struct HaltTaskOnDrop(Mailbox);
 
-impl Drop for HaltOnDrop {
+impl Drop for HaltTaskOnDrop {
     fn drop(&mut self) {
         self.0.halt();
     }

@@ -111,11 +111,8 @@ impl Task {
 
     /// Reports a call that did not succeed. Gives the failure of its input, and whether to go on.
     #[cold]
-    pub(crate) fn report_failure(
-        &self,
-        report_failure: Result<Error, Panic>,
-    ) -> (Failure, TaskResult) {
-        match report_failure {
+    pub(crate) fn report_failure(&self, cause: Result<Error, Panic>) -> (Failure, TaskResult) {
+        match cause {
             Ok(error) => {
                 let failure = self
                     .shared
@@ -124,12 +121,12 @@ impl Task {
                 if error.is_fatal() {
                     return (failure, Err(TaskExit::Fatal(error)));
                 }
-                let step = match error.restarts() {
+                let next = match error.restarts() {
                     true => Err(TaskExit::Restart(failure.clone())),
                     false => Ok(()),
                 };
                 self.context.report_error(error);
-                (failure, step)
+                (failure, next)
             }
             Err(Panic(message)) => {
                 self.context.report_error(format!("panicked: {message}"));
@@ -159,7 +156,7 @@ impl Task {
     /// For a call that has no input to fail.
     #[inline(always)]
     pub(crate) fn check(&self, called: CallResult) -> TaskResult {
-        self.split_result(called).or_else(|(_, step)| step)
+        self.split_result(called).or_else(|(_, next)| next)
     }
 
     /// For `open` and `prepare`. An error or panic is fatal at the first start, and causes another
@@ -171,7 +168,7 @@ impl Task {
                 Err(TaskExit::Fatal(format!("panicked: {message}").into()))
             }
             later => (self.split_result(later))
-                .map_err(|(failure, step)| step.err().unwrap_or(TaskExit::Restart(failure))),
+                .map_err(|(failure, next)| next.err().unwrap_or(TaskExit::Restart(failure))),
         }
     }
 

@@ -173,10 +173,10 @@ impl Anchoring for Rich {
 }
 
 /// Emits its input, for tuples that the executor makes itself.
-pub(crate) struct Emit;
+pub(crate) struct EmitInput;
 
-impl<T: Tuple> Handler<T> for Emit {
-    type Bolt = Emitting<T>;
+impl<T: Tuple> Handler<T> for EmitInput {
+    type Bolt = OneStream<T>;
     type Port = Basic;
 
     async fn call(&mut self, tuple: T, _: Anchor, out: &mut Output<T>) -> Result<()> {
@@ -185,6 +185,6 @@ impl<T: Tuple> Handler<T> for Emit {
     }
 }
 
-pub(crate) struct Emitting<T>(std::marker::PhantomData<fn() -> T>);
+pub(crate) struct OneStream<T>(std::marker::PhantomData<fn() -> T>);
 
-crate::api::one_stream_component!(Emitting<T: Tuple>, "default": T);
+crate::api::one_stream_component!(OneStream<T: Tuple>, "default": T);

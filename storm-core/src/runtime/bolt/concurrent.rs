@@ -153,7 +153,7 @@ async fn call<B: ConcurrentBolt>(
         std::iter::once((tuple, ticket.anchor())),
         OwnTask::default(),
     );
-    let called = call_anchored(&mut Shared(&*bolt), inputs, &mut out, &mut site).await;
+    let called = call_anchored(&mut SharedBolt(&*bolt), inputs, &mut out, &mut site).await;
     task.shared.meter().inputs[input].time(start.elapsed(), 1);
     let Err(failed) = called else {
         ticket.ack_with_children(site.children);
@@ -164,9 +164,9 @@ async fn call<B: ConcurrentBolt>(
     (out, next)
 }
 
-struct Shared<'a, B>(&'a B);
+struct SharedBolt<'a, B>(&'a B);
 
-impl<B: ConcurrentBolt> Handler<B::Input> for Shared<'_, B> {
+impl<B: ConcurrentBolt> Handler<B::Input> for SharedBolt<'_, B> {
     type Bolt = B;
     type Port = Basic;
 
@@ -210,19 +210,19 @@ impl CallSite for OwnTask {
 
 /// A collector on the same streams as `out`, for one call.
 fn detach<C: Component>(out: &mut Collector<C>) -> Collector<C> {
-    struct Outputs(VecDeque<Box<dyn Any>>);
-    impl VisitPort<Basic> for Outputs {
+    struct DetachedOutputs(VecDeque<Box<dyn Any>>);
+    impl VisitPort<Basic> for DetachedOutputs {
         fn visit<T: Tuple>(&mut self, output: &mut Output<T>) {
             self.0.push_back(Box::new(output.detached()));
         }
     }
-    impl MakePort<Basic> for Outputs {
+    impl MakePort<Basic> for DetachedOutputs {
         fn make<T: Tuple>(&mut self, _: &'static str) -> Output<T> {
             let output = self.0.pop_front().and_then(|output| output.downcast().ok());
             *output.expect("streams are visited and made in one order")
         }
     }
-    let mut outputs = Outputs(VecDeque::new());
+    let mut outputs = DetachedOutputs(VecDeque::new());
     C::visit_streams(out, &mut outputs);
     C::make_streams(&mut outputs)
 }

@@ -43,7 +43,7 @@ struct Ticketed<B> {
 }
 
 /// The calls of one chunk.
-struct Calls<'a, B> {
+struct RichCalls<'a, B> {
     bolt: &'a mut B,
     issuer: &'a mut TicketIssuer,
     input: usize,
@@ -51,7 +51,7 @@ struct Calls<'a, B> {
     acked: u64,
 }
 
-impl<B: RichBolt> Handler<B::Input> for Calls<'_, B> {
+impl<B: RichBolt> Handler<B::Input> for RichCalls<'_, B> {
     type Bolt = B;
     type Port = Rich;
 
@@ -108,7 +108,7 @@ impl<B: RichBolt> Operator for Ticketed<B> {
         let issuer = self
             .issuer
             .get_or_insert_with(|| TicketIssuer::new(&shared));
-        let mut calls = Calls {
+        let mut calls = RichCalls {
             bolt: &mut self.bolt,
             issuer,
             input,

@@ -81,7 +81,7 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
         let ((bolt, committer), input) = (self.parts(), inputs.input);
-        let mut calls = Calls {
+        let mut calls = StatefulCalls {
             bolt,
             committer,
             input,
@@ -129,13 +129,13 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
 }
 
 /// The calls of one chunk.
-struct Calls<'a, B: StatefulBolt> {
+struct StatefulCalls<'a, B: StatefulBolt> {
     bolt: &'a mut B,
     committer: &'a mut StateCommitter<B::Key, B::Value>,
     input: usize,
 }
 
-impl<B: StatefulBolt> Handler<(B::Key, B::Input)> for Calls<'_, B> {
+impl<B: StatefulBolt> Handler<(B::Key, B::Input)> for StatefulCalls<'_, B> {
     type Bolt = B;
     type Port = Basic;
 

@@ -81,7 +81,7 @@ impl<O: Operator> BoltTask<O> {
         loop {
             let step = match self.start(factory).await {
                 Ok(operator) => self.work(slot.insert(operator)).await,
-                Err(crash) => Err(crash),
+                Err(exit) => Err(exit),
             };
             match step {
                 Ok(()) => break,

@@ -10,7 +10,7 @@ use crate::runtime::task::Task;
 use crate::tuple::{NoOutput, Tuple};
 
 pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S::Id>>) {
-    let mut opener = Opener {
+    let mut opener = SpoutOpener {
         task,
         streams: Vec::new(),
         replays: S::REPLAYS,
@@ -21,13 +21,13 @@ pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S:
     (out, Outbox::new(task, trees, opener.streams))
 }
 
-struct Opener<'a, Id> {
+struct SpoutOpener<'a, Id> {
     task: &'a Task,
     streams: Vec<Box<dyn StreamOutput<Trees<Id>>>>,
     replays: bool,
 }
 
-impl<Id: Send + 'static> MakePort<Tracking<Id>> for Opener<'_, Id> {
+impl<Id: Send + 'static> MakePort<Tracking<Id>> for SpoutOpener<'_, Id> {
     fn make<T: Tuple>(&mut self, _: &'static str) -> SpoutOutput<T, Id> {
         let stream = self.streams.len();
         let (writer, output) = StagedOutput::open(self.task, stream);

@@ -7,7 +7,7 @@ use crate::ack::Anchor;
 use crate::api::{Join, JoinInput, JoinKind, Output, Window};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, KeyBytes, Purpose};
-use crate::runtime::bolt::anchored::{Emit, FailedCall, call_anchored};
+use crate::runtime::bolt::anchored::{EmitInput, FailedCall, call_anchored};
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
 use crate::tuple::Tuple;
@@ -87,7 +87,7 @@ impl<Sides: 'static, Row: Tuple> Matcher<Sides, Row> {
             }
         };
         let rows = std::iter::once((row, context.anchor_for(held())));
-        let called = call_anchored(&mut Emit, rows, context.out, context.outbox).await;
+        let called = call_anchored(&mut EmitInput, rows, context.out, context.outbox).await;
         called.or_else(|failed| context.fail(held(), failed))
     }
 }

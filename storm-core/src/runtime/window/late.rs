@@ -6,7 +6,7 @@ use futures_core::future::BoxFuture;
 
 use crate::ack::{Anchor, Record};
 use crate::api::{Basic, MakePort, Output};
-use crate::runtime::bolt::anchored::{Emit, FailedCall, call_anchored};
+use crate::runtime::bolt::anchored::{EmitInput, FailedCall, call_anchored};
 use crate::runtime::bolt::outputs::{BoltOutbox, Opener};
 use crate::runtime::task::{Task, TaskResult};
 use crate::tuple::Tuple;
@@ -33,7 +33,13 @@ impl<Input: Send + 'static, T: Tuple> LateOutput<Input> for (Output<T>, fn(Input
                 anchor,
                 cause: Err(panic),
             })?;
-            call_anchored(&mut Emit, std::iter::once((tuple, anchor)), output, outbox).await
+            call_anchored(
+                &mut EmitInput,
+                std::iter::once((tuple, anchor)),
+                output,
+                outbox,
+            )
+            .await
         })
     }
 }
