@@ -58,21 +58,21 @@ impl<T: Tuple> Dispatch<T> {
         widths.max().unwrap_or(0)
     }
 
-    pub(crate) fn send(&mut self, load: StagedRecords<T>, sends: &mut PendingSends) {
+    pub(crate) fn send(&mut self, staged: StagedRecords<T>, sends: &mut PendingSends) {
         for sender in &mut self.watermark_senders {
-            sender.note(&load.records, &sends.task);
+            sender.note(&staged.records, &sends.task);
         }
-        self.route(load, sends);
+        self.route(staged, sends);
         for sender in &mut self.watermark_senders {
             sender.announce(self.stream, sends);
         }
     }
 
-    fn route(&mut self, load: StagedRecords<T>, sends: &mut PendingSends) {
+    fn route(&mut self, staged: StagedRecords<T>, sends: &mut PendingSends) {
         let StagedRecords {
             mut records,
             mut targets,
-        } = load;
+        } = staged;
         if records.is_empty() {
             return;
         }

@@ -131,8 +131,8 @@ impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
 
 impl<T: Tuple, K: AckTracking> StreamOutput<K> for StagedOutput<T, K> {
     fn drain(&mut self, tracking: &mut K, sends: &mut PendingSends) {
-        if let Some(load) = self.take(tracking, sends) {
-            self.dispatch.send(load, sends);
+        if let Some(staged) = self.take(tracking, sends) {
+            self.dispatch.send(staged, sends);
         }
     }
 

@@ -25,7 +25,7 @@ struct ReplayCopy<T> {
     /// The failures of the tuple, or of its dead letter once there is one.
     failures: u32,
     /// The last failure and the number of attempts, once the retries are used up.
-    death: Option<(Failure, u32)>,
+    final_failure: Option<(Failure, u32)>,
 }
 
 pub(super) struct ReplayingOutput<T, Id: Send + 'static> {
@@ -99,7 +99,8 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
         let Some(failure) = outcome else {
             return trees.conclude(
                 id,
-                kept.death.map(|(failure, _)| failure.into_dead_lettered()),
+                kept.final_failure
+                    .map(|(failure, _)| failure.into_dead_lettered()),
             );
         };
         // The culprit of a pack is not known yet, so its records are not charged.
@@ -107,7 +108,7 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
             Some(Duration::ZERO)
         } else {
             kept.failures = kept.failures.saturating_add(1);
-            match kept.death {
+            match kept.final_failure {
                 _ if failure.is_final() => None,
                 None => self.policy.delay_after(kept.failures),
                 Some(_) => self.letter_policy.delay_after(kept.failures),
@@ -120,10 +121,13 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
             trees.warnings.replayed(kept.failures, &failure, task);
         }
         if delay.is_none() {
-            if kept.death.is_some() || self.letters.widest_route() == 0 {
-                return trees.conclude(id, Some(kept.death.map_or(failure, |(first, _)| first)));
+            if kept.final_failure.is_some() || self.letters.widest_route() == 0 {
+                return trees.conclude(
+                    id,
+                    Some(kept.final_failure.map_or(failure, |(first, _)| first)),
+                );
             }
-            kept.death = Some((failure, std::mem::take(&mut kept.failures)));
+            kept.final_failure = Some((failure, std::mem::take(&mut kept.failures)));
         }
         let delay = delay.unwrap_or_default().min(Self::LONGEST_DELAY);
         self.waiting
@@ -163,7 +167,7 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
             self.fresh.capacity().min(trees.room_in_queues()),
             &sends.task,
         ) {
-            match (catch(|| kept.tuple.clone()), kept.death.clone()) {
+            match (catch(|| kept.tuple.clone()), kept.final_failure.clone()) {
                 (Ok(tuple), None) => {
                     tuples.push((tuple, Some(id)));
                     copies.push(kept);
@@ -230,7 +234,7 @@ impl<T: Tuple, Id: Send + 'static> StreamOutput<Trees<Id>> for ReplayingOutput<T
                     tuple,
                     target: staged.target(index),
                     failures: 0,
-                    death: None,
+                    final_failure: None,
                 })
             });
             self.fresh.dispatch.send(staged, sends);
