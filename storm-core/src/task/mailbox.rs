@@ -20,10 +20,10 @@ pub(crate) enum Command {
 
 /// The way in to one task. No method waits. A task starts inactive.
 #[derive(Clone, Debug)]
-pub struct Mailbox(Arc<Shared>);
+pub struct Mailbox(Arc<Inner>);
 
 #[derive(Debug)]
-struct Shared {
+struct Inner {
     shared: Arc<TaskShared>,
     command: AtomicU8,
     /// `None` once the task has ended.
@@ -44,7 +44,7 @@ impl Mailbox {
             reports: Vec::new(),
             renewals: Vec::new(),
         };
-        Self(Arc::new(Shared {
+        Self(Arc::new(Inner {
             shared: Arc::new(shared),
             command: AtomicU8::new(Command::Pause as u8),
             mail: Mutex::new(Some(mail)),
@@ -54,7 +54,7 @@ impl Mailbox {
     /// Adds to a bolt's inbox, and holds the sender's gate while that is over its bound. A task
     /// that has ended drops the message.
     pub fn deliver(&self, message: Message, sender: &Gate) {
-        self.post(|mail| {
+        self.add_mail(|mail| {
             let was_empty = mail.inbox.is_empty();
             mail.inbox.push(message, sender);
             was_empty
@@ -63,7 +63,7 @@ impl Mailbox {
 
     /// Tells a spout about its trees.
     pub fn report(&self, deltas: AckDeltas) {
-        self.post(|mail| {
+        self.add_mail(|mail| {
             mail.reports.push(deltas);
             mail.reports.len() == 1
         });
@@ -71,13 +71,13 @@ impl Mailbox {
 
     /// Starts the timeouts of a spout's trees again.
     pub fn renew(&self, roots: impl IntoIterator<Item = Root>) {
-        self.post(|mail| {
+        self.add_mail(|mail| {
             mail.renewals.extend(roots);
             true
         });
     }
 
-    fn post(&self, add: impl FnOnce(&mut Mail) -> bool) {
+    fn add_mail(&self, add: impl FnOnce(&mut Mail) -> bool) {
         let is_news = self.0.mail.lock().as_mut().is_some_and(add);
         if is_news {
             self.0.shared.wake_task();
