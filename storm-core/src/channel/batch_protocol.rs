@@ -12,7 +12,7 @@ use super::attempt::Attempt;
 use crate::tuple::{Tuple, Value, ValueError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Phase {
+pub(crate) enum BatchPhase {
     Process,
     Commit,
 }
@@ -20,7 +20,7 @@ pub(crate) enum Phase {
 #[derive(Clone, Tuple)]
 pub(crate) struct Order {
     pub(crate) attempt: Attempt,
-    pub(crate) phase: Phase,
+    pub(crate) phase: BatchPhase,
     /// The last batch that will never be replayed.
     pub(crate) committed: u64,
     /// For the emitters. `None` in a commit, and for a batch that must be empty.

@@ -11,7 +11,7 @@ pub(crate) mod ring;
 
 pub use attempt::Attempt;
 pub use batch::Batch;
-pub(crate) use batch_protocol::{Mark, Order, Phase, decode_plan, encode_plan};
+pub(crate) use batch_protocol::{BatchPhase, Mark, Order, decode_plan, encode_plan};
 pub use codec::{BatchReader, BatchWriter, Codec, EncodeError};
 pub use gate::{Gate, GateGuard};
 pub(crate) use inbox::Inbox;

@@ -3,7 +3,7 @@
 use super::{BoltTest, Fed, stand_in};
 use crate::ack::Anchor;
 use crate::builder::TopologyBuilder;
-use crate::channel::{Attempt, Mark, Order, Phase, Signal};
+use crate::channel::{Attempt, BatchPhase, Mark, Order, Signal};
 use crate::graph::{BatchSpec, Role};
 use crate::runtime::Bolt;
 
@@ -22,7 +22,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         let id = self.attempts.len() as u64 + 1;
         let attempt = Attempt { era: 0, txid, id };
         self.attempts.push(attempt);
-        let fed = self.order(attempt, Phase::Process);
+        let fed = self.order(attempt, BatchPhase::Process);
         let records: Vec<_> = (inputs.into_iter().map(|input| (input, Anchor::NONE))).collect();
         let (first, count) = (self.first_sender(), records.len() as u64);
         let mark = |serial, total| {
@@ -50,12 +50,15 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     /// If that batch has not been fed.
     pub async fn commit(&mut self, txid: u64) -> Fed {
         let attempt = self.attempts.iter().rfind(|attempt| attempt.txid == txid);
-        let fed = self.order(*attempt.expect("the batch has not been fed"), Phase::Commit);
+        let fed = self.order(
+            *attempt.expect("the batch has not been fed"),
+            BatchPhase::Commit,
+        );
         self.settle().await;
         fed
     }
 
-    fn order(&self, attempt: Attempt, phase: Phase) -> Fed {
+    fn order(&self, attempt: Attempt, phase: BatchPhase) -> Fed {
         assert!(
             self.harness.spec().batch.is_some(),
             "it is not a batch bolt"

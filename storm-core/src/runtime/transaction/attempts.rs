@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use tokio::time::Instant;
 
 use crate::ack::{Failure, FailureKind};
-use crate::channel::{Attempt, Mark, Order, Phase, SenderId};
+use crate::channel::{Attempt, BatchPhase, Mark, Order, SenderId};
 use crate::runtime::task::Task;
 use crate::task::Ticket;
 
 /// An order that the task has yet to carry out.
 pub(super) struct PendingOrder {
-    pub(super) phase: Phase,
+    pub(super) phase: BatchPhase,
     pub(super) plan: Option<Vec<u8>>,
     pub(super) ticket: Ticket,
 }
@@ -24,7 +24,7 @@ pub(super) struct AttemptState<I, W> {
     /// Tuples that came before their order, which their children must be anchored to.
     pub(super) early: VecDeque<I>,
     /// Each sender that is not done: the phase in which it will be, and its tuples so far.
-    senders: HashMap<SenderId, (Phase, u64)>,
+    senders: HashMap<SenderId, (BatchPhase, u64)>,
     is_processed: bool,
     failure: Option<Failure>,
 }
@@ -54,7 +54,7 @@ impl<I, W> AttemptState<I, W> {
     }
 
     fn assign(&mut self, pending: PendingOrder, task: &Task) {
-        let is_lost = pending.phase == Phase::Commit && !self.is_processed;
+        let is_lost = pending.phase == BatchPhase::Commit && !self.is_processed;
         self.pending = Some(pending);
         if let Some(failure) = self.failure.clone() {
             self.fail(failure);
@@ -70,7 +70,7 @@ impl<I, W> AttemptState<I, W> {
 pub(super) struct AttemptStates<I, W> {
     task: Task,
     /// Every sender, with the phase in which it finishes.
-    senders: Vec<(SenderId, Phase)>,
+    senders: Vec<(SenderId, BatchPhase)>,
     /// Each sender's last mark.
     marks: HashMap<SenderId, Mark>,
     era: u64,
@@ -109,25 +109,25 @@ impl<I, W> AttemptStates<I, W> {
             let orders = self
                 .open
                 .values()
-                .filter_map(|share| share.pending.as_ref());
+                .filter_map(|state| state.pending.as_ref());
             orders.for_each(|order| order.ticket.reset_timeout());
         }
     }
 
     pub(super) fn is_open(&self, attempt: Attempt) -> bool {
-        (self.open.get(&attempt.txid)).is_some_and(|share| share.attempt == attempt)
+        (self.open.get(&attempt.txid)).is_some_and(|state| state.attempt == attempt)
     }
 
     /// The earliest attempt that has tuples to execute or an order to finish.
     pub(super) fn next_due(&mut self) -> Option<&mut AttemptState<I, W>> {
-        (self.open.values_mut()).find(|share| {
-            share.pending.is_some() && (!share.early.is_empty() || share.is_complete())
+        (self.open.values_mut()).find(|state| {
+            state.pending.is_some() && (!state.early.is_empty() || state.is_complete())
         })
     }
 
     pub(super) fn take_order(&mut self, order: Order, ticket: Ticket) {
         let task = self.task.clone();
-        let Some(share) = self.admit(order.attempt) else {
+        let Some(state) = self.admit(order.attempt) else {
             return ticket.fail_as(superseded(&task));
         };
         let pending = PendingOrder {
@@ -135,30 +135,30 @@ impl<I, W> AttemptStates<I, W> {
             plan: order.plan,
             ticket,
         };
-        share.assign(pending, &task);
+        state.assign(pending, &task);
         self.committed = self.committed.max(order.committed);
         self.give_up(|attempt| attempt.txid <= order.committed);
     }
 
-    pub(super) fn hear(&mut self, sender: SenderId, mark: Mark) {
+    pub(super) fn on_mark(&mut self, sender: SenderId, mark: Mark) {
         let task = self.task.clone();
         match self.marks.insert(sender, mark) {
             Some(last) if last == mark => return,
             Some(last) if last.total.is_none() && last.serial.wrapping_add(1) != mark.serial => {
-                if let Some(share) = self.share_of(last.attempt) {
+                if let Some(state) = self.live_state_of(last.attempt) {
                     let problem = format!("messages from task {} were lost", sender.1);
-                    share.fail(failure(&task, problem));
+                    state.fail(failure(&task, problem));
                 }
             }
             _ => {}
         }
-        let (Some(share), Some(sent)) = (self.admit(mark.attempt), mark.total) else {
+        let (Some(state), Some(sent)) = (self.admit(mark.attempt), mark.total) else {
             return;
         };
-        match share.senders.remove(&sender) {
+        match state.senders.remove(&sender) {
             Some((_, taken)) if taken != sent => {
                 let problem = format!("took {taken} of the {sent} tuples from task {}", sender.1);
-                share.fail(failure(&task, problem));
+                state.fail(failure(&task, problem));
             }
             _ => {}
         }
@@ -170,19 +170,19 @@ impl<I, W> AttemptStates<I, W> {
             .marks
             .get(&sender)
             .filter(|mark| mark.total.is_none())?;
-        self.share_of(mark.attempt)
+        self.live_state_of(mark.attempt)
     }
 
     pub(super) fn count(&mut self, sender: SenderId, tuples: usize) {
-        let share = self.fed_by(sender);
-        if let Some((_, taken)) = share.and_then(|share| share.senders.get_mut(&sender)) {
+        let state = self.fed_by(sender);
+        if let Some((_, taken)) = state.and_then(|state| state.senders.get_mut(&sender)) {
             *taken += tuples as u64;
         }
     }
 
-    fn share_of(&mut self, attempt: Attempt) -> Option<&mut AttemptState<I, W>> {
-        let share = self.open.get_mut(&attempt.txid);
-        share.filter(|share| share.attempt == attempt && share.failure.is_none())
+    fn live_state_of(&mut self, attempt: Attempt) -> Option<&mut AttemptState<I, W>> {
+        let state = self.open.get_mut(&attempt.txid);
+        state.filter(|state| state.attempt == attempt && state.failure.is_none())
     }
 
     /// A new attempt replaces the older ones at its own batch and at all later batches. `None` if
@@ -195,7 +195,7 @@ impl<I, W> AttemptStates<I, W> {
         let mut up_to_own = self.open.range(..=attempt.txid);
         if attempt.era < self.era
             || attempt.txid <= self.committed
-            || up_to_own.any(|(_, share)| share.attempt.id > attempt.id)
+            || up_to_own.any(|(_, state)| state.attempt.id > attempt.id)
         {
             return None;
         }
@@ -217,17 +217,17 @@ impl<I, W> AttemptStates<I, W> {
     }
 
     fn give_up(&mut self, is_over: impl Fn(Attempt) -> bool) {
-        for (_, mut share) in self.open.extract_if(.., |_, share| is_over(share.attempt)) {
-            share.fail(superseded(&self.task));
+        for (_, mut state) in self.open.extract_if(.., |_, state| is_over(state.attempt)) {
+            state.fail(superseded(&self.task));
         }
     }
 }
 
 /// The phase in which a component finishes its part of a batch.
-pub(super) fn last_phase(commits: bool) -> Phase {
+pub(super) fn last_phase(commits: bool) -> BatchPhase {
     match commits {
-        true => Phase::Commit,
-        false => Phase::Process,
+        true => BatchPhase::Commit,
+        false => BatchPhase::Process,
     }
 }
 

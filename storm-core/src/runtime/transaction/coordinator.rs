@@ -15,7 +15,7 @@ use crate::api::{
     TaskContext, VisitPort,
 };
 use crate::backoff::Backoff;
-use crate::channel::{Attempt, Order, Phase, encode_plan};
+use crate::channel::{Attempt, BatchPhase, Order, encode_plan};
 use crate::error::{Error, Result};
 use crate::graph::{MAX_BATCHES, Settings};
 use crate::runtime::adaptive_limit::AdaptiveLimit;
@@ -27,7 +27,7 @@ const BACKOFF: Backoff = Backoff::millis(10, 5_000);
 const SHORTEST_WAIT: Duration = Duration::from_millis(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 
-type Orders = SpoutOutput<Order, (Attempt, Phase)>;
+type Orders = SpoutOutput<Order, (Attempt, BatchPhase)>;
 
 /// It is stored before any order that depends on it is sent.
 #[derive(Serialize, Deserialize)]
@@ -181,14 +181,14 @@ impl<S: BatchSpout> Coordinator<S> {
         let plan = plan.map(|(plan,)| encode_plan(plan)).transpose()?;
         self.running
             .push_back((attempt, Progress::Processing(Instant::now(), index + 1)));
-        self.order(attempt, Phase::Process, plan, out).await;
+        self.order(attempt, BatchPhase::Process, plan, out).await;
         Ok(())
     }
 
     async fn order(
         &mut self,
         attempt: Attempt,
-        phase: Phase,
+        phase: BatchPhase,
         plan: Option<Vec<u8>>,
         out: &mut Orders,
     ) {
@@ -229,7 +229,7 @@ impl<S: BatchSpout> Coordinator<S> {
 #[diagnostic::do_not_recommend]
 impl<S: BatchSpout> Spout for Coordinator<S> {
     type Item = ();
-    type Id = (Attempt, Phase);
+    type Id = (Attempt, BatchPhase);
 
     async fn open(&mut self, cx: &TaskContext) -> Result<impl Stream<Item = ()> + 'static> {
         self.spout.open(cx).await?;
@@ -252,19 +252,19 @@ impl<S: BatchSpout> Spout for Coordinator<S> {
         };
         let mut committed = None;
         match phase {
-            Phase::Process => {
+            BatchPhase::Process => {
                 let progress = std::mem::replace(&mut self.running[index].1, Progress::Processed);
                 if let Progress::Processing(since, batches) = progress {
                     self.limit
                         .adjust(DEFAULT_MAX_BATCHES, batches, since.elapsed());
                 }
             }
-            Phase::Commit => committed = self.note_commit().await?,
+            BatchPhase::Commit => committed = self.note_commit().await?,
         }
-        if let Some((attempt, stage @ Progress::Processed)) = self.running.front_mut() {
-            *stage = Progress::Committing;
+        if let Some((attempt, progress @ Progress::Processed)) = self.running.front_mut() {
+            *progress = Progress::Committing;
             let attempt = *attempt;
-            self.order(attempt, Phase::Commit, None, out).await;
+            self.order(attempt, BatchPhase::Commit, None, out).await;
         }
         self.reschedule();
         match committed {

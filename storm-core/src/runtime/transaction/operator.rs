@@ -4,7 +4,7 @@ use super::attempts::{AttemptState, AttemptStates, failure, last_phase};
 use super::mark_sender::MarkSender;
 use crate::ack::{AckDeltas, Anchor};
 use crate::api::{Basic, Collector, Component, TaskContext};
-use crate::channel::{Attempt, Batch, Order, Phase, Signal, TaskId};
+use crate::channel::{Attempt, Batch, BatchPhase, Order, Signal, TaskId};
 use crate::error::Result;
 use crate::runtime::bolt::anchored::{FailedCall, Handler, call_anchored};
 use crate::runtime::bolt::inputs::Inputs;
@@ -82,7 +82,7 @@ struct Coordinated<W: BatchRole> {
 struct BatchRunner<W> {
     role: W,
     task: Task,
-    last_phase: Phase,
+    last_phase: BatchPhase,
     /// There if batch bolts subscribe.
     mark_sender: Option<MarkSender>,
     /// Whether other bolts subscribe. Emits are then anchored to the order, so that a failure
@@ -115,94 +115,96 @@ impl<W: BatchRole> BatchRunner<W> {
     /// if the attempt has failed.
     async fn begin_attempt(
         &mut self,
-        share: &mut AttemptStateOf<W>,
+        state: &mut AttemptStateOf<W>,
         outbox: &mut BoltOutbox,
     ) -> TaskResult<Option<W::Worker>> {
         if let Some(mark_sender) = &mut self.mark_sender {
-            mark_sender.switch_to(share.attempt, outbox).await;
+            mark_sender.switch_to(state.attempt, outbox).await;
         }
-        if let Some(worker) = share.worker.take() {
+        if let Some(worker) = state.worker.take() {
             return Ok(Some(worker));
         }
-        let begun = outbox.call(self.role.begin(share.attempt, &self.task.context));
+        let begun = outbox.call(self.role.begin(state.attempt, &self.task.context));
         match self.task.split_result(begun.await) {
             Ok(worker) => Ok(Some(worker)),
             Err((failure, next)) => {
-                share.fail(failure);
+                state.fail(failure);
                 next.map(|()| None)
             }
         }
     }
 
     /// What the emits of an attempt are anchored to.
-    fn anchor_of(&self, share: &AttemptStateOf<W>) -> Anchor {
-        let order = share.pending.as_ref().filter(|_| self.anchors);
+    fn anchor_of(&self, state: &AttemptStateOf<W>) -> Anchor {
+        let order = state.pending.as_ref().filter(|_| self.anchors);
         order.map_or(Anchor::NONE, |order| order.ticket.anchor())
     }
 
-    fn fail(&self, share: &mut AttemptStateOf<W>, failed: FailedCall) -> TaskResult {
+    fn fail(&self, state: &mut AttemptStateOf<W>, failed: FailedCall) -> TaskResult {
         let (failure, next) = self.task.report_failure(failed.cause);
-        share.fail(failure);
+        state.fail(failure);
         next
     }
 
     /// Executes `tuples`, up to the first call that waits.
     async fn execute(
         &mut self,
-        share: &mut AttemptStateOf<W>,
+        state: &mut AttemptStateOf<W>,
         tuples: impl Iterator<Item = W::Input> + Send,
         out: &mut Collector<W::Component>,
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
-        let Some(worker) = self.begin_attempt(share, outbox).await? else {
+        let Some(worker) = self.begin_attempt(state, outbox).await? else {
             return Ok(());
         };
-        let inputs = tuples.zip(std::iter::repeat(self.anchor_of(share)));
-        let mut calls = Execute::<W>(worker);
+        let inputs = tuples.zip(std::iter::repeat(self.anchor_of(state)));
+        let mut calls = ExecuteCalls::<W>(worker);
         if let Err(failed) = call_anchored(&mut calls, inputs, out, outbox).await {
-            return self.fail(share, failed);
+            return self.fail(state, failed);
         }
-        share.worker = Some(calls.0);
+        state.worker = Some(calls.0);
         Ok(())
     }
 
     /// Carries out the order of an attempt whose tuples have all come.
     async fn conclude(
         &mut self,
-        share: &mut AttemptStateOf<W>,
+        state: &mut AttemptStateOf<W>,
         out: &mut Collector<W::Component>,
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
-        let Some(pending) = share
+        let Some(pending) = state
             .pending
             .as_mut()
             .filter(|pending| pending.phase == self.last_phase)
         else {
-            share.ack();
+            state.ack();
             return Ok(());
         };
         let plan = pending.plan.take();
-        let Some(worker) = self.begin_attempt(share, outbox).await? else {
+        let Some(worker) = self.begin_attempt(state, outbox).await? else {
             return Ok(());
         };
-        let inputs = std::iter::once(((worker, share.attempt, plan), self.anchor_of(share)));
-        if let Err(failed) = call_anchored(&mut Finish(&mut self.role), inputs, out, outbox).await {
-            return self.fail(share, failed);
+        let inputs = std::iter::once(((worker, state.attempt, plan), self.anchor_of(state)));
+        if let Err(failed) =
+            call_anchored(&mut FinishCall(&mut self.role), inputs, out, outbox).await
+        {
+            return self.fail(state, failed);
         }
         if let Some(mark_sender) = &mut self.mark_sender
             && !mark_sender.finish(outbox).await
         {
-            share.fail(failure(&self.task, "a tuple could not be emitted"));
+            state.fail(failure(&self.task, "a tuple could not be emitted"));
         }
-        share.ack();
+        state.ack();
         Ok(())
     }
 }
 
 /// Calls that are anchored to an order, which its ticket keeps open.
-struct Execute<W: BatchRole>(W::Worker);
+struct ExecuteCalls<W: BatchRole>(W::Worker);
 
-impl<W: BatchRole> Handler<W::Input> for Execute<W> {
+impl<W: BatchRole> Handler<W::Input> for ExecuteCalls<W> {
     type Bolt = W::Component;
     type Port = Basic;
 
@@ -221,9 +223,9 @@ impl<W: BatchRole> Handler<W::Input> for Execute<W> {
     }
 }
 
-struct Finish<'a, W>(&'a mut W);
+struct FinishCall<'a, W>(&'a mut W);
 
-impl<W: BatchRole> Handler<(W::Worker, Attempt, Option<Vec<u8>>)> for Finish<'_, W> {
+impl<W: BatchRole> Handler<(W::Worker, Attempt, Option<Vec<u8>>)> for FinishCall<'_, W> {
     type Bolt = W::Component;
     type Port = Basic;
 
@@ -268,20 +270,20 @@ impl<W: BatchRole> Operator for Coordinated<W> {
         sender: TaskId,
         outbox: &mut BoltOutbox,
     ) -> Inputs<W::Input> {
-        let (shares, runner) = self.parts();
+        let (states, runner) = self.parts();
         if input < runner.task.setup.spec().data_inputs().len() {
             let inputs = W::convert(batch, input, sender, outbox);
-            shares.count((input, sender), inputs.records.len());
+            states.count((input, sender), inputs.records.len());
             return inputs;
         }
         let orders = batch.into_records::<Order>();
         runner.task.shared.meter().inputs[input].tuples += orders.len() as u64;
         for (order, anchor) in orders {
             let ticket = Ticket::open(&runner.task.shared, anchor, input);
-            shares.take_order(order, ticket);
+            states.take_order(order, ticket);
         }
         if let Some(mark_sender) = &mut runner.mark_sender {
-            mark_sender.forget_unless(|attempt| shares.is_open(attempt));
+            mark_sender.forget_unless(|attempt| states.is_open(attempt));
         }
         Inputs::none()
     }
@@ -293,7 +295,7 @@ impl<W: BatchRole> Operator for Coordinated<W> {
         out: &mut Self::Out,
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
-        let (shares, runner) = self.parts();
+        let (states, runner) = self.parts();
         let (waiting, mut done) = (inputs.records.len(), AckDeltas::default());
         // A tuple's only tree is an order's, which this task's own copy of the order keeps open.
         let tuples = inputs.records.by_ref().take(limit).map(|(tuple, anchor)| {
@@ -301,14 +303,14 @@ impl<W: BatchRole> Operator for Coordinated<W> {
             tuple
         });
         let mut next = Ok(());
-        match shares.fed_by((inputs.input, inputs.sender)) {
-            Some(share) if share.pending.is_some() && share.early.is_empty() => {
-                next = runner.execute(share, tuples, out, outbox).await;
+        match states.fed_by((inputs.input, inputs.sender)) {
+            Some(state) if state.pending.is_some() && state.early.is_empty() => {
+                next = runner.execute(state, tuples, out, outbox).await;
             }
-            Some(share) => share.early.extend(tuples),
+            Some(state) => state.early.extend(tuples),
             None => tuples.for_each(drop),
         }
-        shares.note_progress();
+        states.note_progress();
         outbox.sends.deltas.append(&mut done);
         runner.task.shared.meter().inputs[inputs.input].acked +=
             (waiting - inputs.records.len()) as u64;
@@ -317,7 +319,7 @@ impl<W: BatchRole> Operator for Coordinated<W> {
 
     fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
         if let Signal::Batch(mark) = signal {
-            self.parts().0.hear((input, sender), *mark);
+            self.parts().0.on_mark((input, sender), *mark);
         }
     }
 
@@ -326,19 +328,19 @@ impl<W: BatchRole> Operator for Coordinated<W> {
     }
 
     async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-        let (shares, runner) = self.parts();
-        match shares.next_due() {
+        let (states, runner) = self.parts();
+        match states.next_due() {
             None => Ok(()),
-            Some(share) if share.early.is_empty() => runner.conclude(share, out, outbox).await,
-            Some(share) => {
-                let mut early = std::mem::take(&mut share.early);
+            Some(state) if state.early.is_empty() => runner.conclude(state, out, outbox).await,
+            Some(state) => {
+                let mut early = std::mem::take(&mut state.early);
                 let tuples = std::iter::from_fn(|| early.pop_front()).take(EARLY_PER_ROUND);
-                let next = runner.execute(share, tuples, out, outbox).await;
+                let next = runner.execute(state, tuples, out, outbox).await;
                 // An attempt that has failed has no worker, and no use for the rest.
-                if share.worker.is_some() {
-                    share.early = early;
+                if state.worker.is_some() {
+                    state.early = early;
                 }
-                shares.note_progress();
+                states.note_progress();
                 next
             }
         }

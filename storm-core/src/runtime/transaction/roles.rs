@@ -17,13 +17,13 @@ use crate::runtime::task::Task;
 
 impl<S: BatchSpout> Launch<EmitterKind> for S {
     fn launcher(factory: Factory<Self>) -> Launcher {
-        launcher::<Emitting<S>>(factory)
+        launcher::<EmitterRole<S>>(factory)
     }
 }
 
-struct Emitting<S>(S, TaskContext);
+struct EmitterRole<S>(S, TaskContext);
 
-impl<S: BatchSpout> BatchRole for Emitting<S> {
+impl<S: BatchSpout> BatchRole for EmitterRole<S> {
     type Component = S;
     type Input = Infallible;
     type Worker = ();
@@ -70,13 +70,13 @@ impl<B: BatchBolt> Bolt<BatchKind> for B {
     }
 
     fn launcher(factory: Factory<Self>) -> Launcher {
-        launcher::<Batching<B>>(factory)
+        launcher::<BatchBoltRole<B>>(factory)
     }
 }
 
-struct Batching<B>(Factory<B>);
+struct BatchBoltRole<B>(Factory<B>);
 
-impl<B: BatchBolt> BatchRole for Batching<B> {
+impl<B: BatchBolt> BatchRole for BatchBoltRole<B> {
     type Component = B;
     type Input = B::Input;
     type Worker = B;
@@ -121,13 +121,13 @@ impl<B: TransactionalBolt> Bolt<TransactionalKind> for B {
     }
 
     fn launcher(factory: Factory<Self>) -> Launcher {
-        launcher::<Transacting<B>>(factory)
+        launcher::<TransactionalRole<B>>(factory)
     }
 }
 
-struct Transacting<B: TransactionalBolt>(Factory<B>, Versions<B>);
+struct TransactionalRole<B: TransactionalBolt>(Factory<B>, Versions<B>);
 
-impl<B: TransactionalBolt> BatchRole for Transacting<B> {
+impl<B: TransactionalBolt> BatchRole for TransactionalRole<B> {
     type Component = B;
     type Input = (B::Key, B::Input);
     type Worker = (B, Changes<B>);
