@@ -26,7 +26,7 @@ pub(crate) struct BoltTracking {
 impl AckTracking for BoltTracking {
     type Tag = Anchor;
 
-    fn open(&mut self, deltas: &mut AckDeltas) {
+    fn begin_pump(&mut self, deltas: &mut AckDeltas) {
         self.task.shared.collect_into(deltas);
     }
 
@@ -42,7 +42,7 @@ impl AckTracking for BoltTracking {
         }
     }
 
-    fn close(&mut self, deltas: &mut AckDeltas) {
+    fn end_pump(&mut self, deltas: &mut AckDeltas) {
         if !deltas.failures.is_empty() {
             self.last_failure = Some(Instant::now());
         }

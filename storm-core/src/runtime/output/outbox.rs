@@ -52,13 +52,13 @@ impl<K: AckTracking> Outbox<K> {
     /// Routes what the gates allow, reports the sums, and only then sends the batches: a child's
     /// ack must not reach the spout before the sum that adds the child.
     pub(crate) fn pump(&mut self) {
-        self.tracking.open(&mut self.sends.deltas);
+        self.tracking.begin_pump(&mut self.sends.deltas);
         for output in &mut self.streams {
             output.drain(&mut self.tracking, &mut self.sends);
         }
         let is_flushed = || self.streams.iter().all(|output| output.backlog().is_empty);
         self.tracking.add_probes(&mut self.sends, is_flushed);
-        self.tracking.close(&mut self.sends.deltas);
+        self.tracking.end_pump(&mut self.sends.deltas);
         if self.sends.task.context.internals().is_flushing() {
             self.sends.note_receivers(self.is_flushed());
         }

@@ -13,7 +13,7 @@ pub(crate) trait AckTracking: Send + 'static {
     type Tag: Send + 'static;
 
     /// Starts a pump, with whatever has come in.
-    fn open(&mut self, deltas: &mut AckDeltas);
+    fn begin_pump(&mut self, deltas: &mut AckDeltas);
 
     /// How many more tracked tuples may go now.
     fn room(&self) -> usize {
@@ -38,7 +38,7 @@ pub(crate) trait AckTracking: Send + 'static {
     fn add_probes(&mut self, sends: &mut PendingSends, is_flushed: impl FnOnce() -> bool);
 
     /// Ends a pump by reporting or applying the sums. The batches are sent after this.
-    fn close(&mut self, deltas: &mut AckDeltas);
+    fn end_pump(&mut self, deltas: &mut AckDeltas);
 }
 
 /// One stream, with its type erased.

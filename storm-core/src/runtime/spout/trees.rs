@@ -337,7 +337,7 @@ impl<Id: Send + 'static> Trees<Id> {
 impl<Id: Send + 'static> AckTracking for Trees<Id> {
     type Tag = Option<Id>;
 
-    fn open(&mut self, _: &mut AckDeltas) {
+    fn begin_pump(&mut self, _: &mut AckDeltas) {
         self.now = Instant::now();
         let mut reports = std::mem::take(&mut self.reports);
         (self.task.setup.mailbox).take_reports(&mut reports, &mut self.renewals);
@@ -458,7 +458,7 @@ impl<Id: Send + 'static> AckTracking for Trees<Id> {
         });
     }
 
-    fn close(&mut self, deltas: &mut AckDeltas) {
+    fn end_pump(&mut self, deltas: &mut AckDeltas) {
         let room = self.room();
         self.apply(deltas);
         let mut attempts = self.attempts.iter().flatten();
