@@ -49,6 +49,8 @@ impl Config {
     pub const MAX_TASK_PARALLELISM: &str = "topology.max.task.parallelism";
     /// The key of [`set_queue_size`](Self::set_queue_size).
     pub const QUEUE_SIZE: &str = "rust.queue.size";
+    /// The key of [`set_queue_bytes`](Self::set_queue_bytes).
+    pub const QUEUE_BYTES: &str = "rust.queue.bytes";
     /// The key of [`set_restart_limit`](Self::set_restart_limit).
     pub const RESTART_LIMIT: &str = "rust.restart.limit";
     /// See [`set_commit_interval`](Self::set_commit_interval). In milliseconds.
@@ -91,6 +93,12 @@ impl Config {
     /// How many tuples a task's inbox takes before its senders wait.
     pub fn set_queue_size(&mut self, tuples: u32) -> &mut Self {
         self.set(Self::QUEUE_SIZE, tuples)
+    }
+
+    /// How many bytes of tuples a task's inbox takes before its senders wait. The default is
+    /// 16 MiB. A batch has a quarter of this, and the replay copies of a stream four times as much.
+    pub fn set_queue_bytes(&mut self, bytes: u64) -> &mut Self {
+        self.set(Self::QUEUE_BYTES, bytes)
     }
 
     /// How often one task may restart within a minute before the topology fails. There is no

@@ -18,4 +18,4 @@ pub use crate::graph::{
 };
 pub use crate::runtime::{ExternalKind, TaskFuture, TaskSetup};
 pub use crate::store::StoreScope;
-pub use crate::task::{Mailbox, Outgoing, Route, Target, TaskEvent, Transport};
+pub use crate::task::{Load, Mailbox, Outgoing, Route, Target, TaskEvent, Transport};

@@ -77,6 +77,11 @@ impl<T: Tuple, Id> SpoutOutput<T, Id> {
         self.tracked += tracked;
     }
 
+    #[inline(always)]
+    pub(crate) fn is_over_budget(&self) -> bool {
+        self.writer.is_over_budget()
+    }
+
     /// How many tracked emits there have ever been.
     #[inline(always)]
     pub(crate) fn tracked(&self) -> u64 {

@@ -12,7 +12,7 @@ use crate::runtime::Bolt;
 use crate::tuple::Key;
 
 impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
-    /// Takes `stream`, dealt evenly among the tasks.
+    /// Takes `stream`, dealt evenly among the tasks. Embedded, a slow task gets less.
     #[doc(alias = "shuffleGrouping")]
     pub fn shuffle<S: Feeds<B::Input>>(self, stream: &S) -> Self {
         self.subscribe(stream, Grouping::Shuffle, None)

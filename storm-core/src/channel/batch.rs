@@ -5,11 +5,14 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::ack::{Anchor, Record, Root};
+use crate::tuple::Tuple;
+use crate::tuple::heap::budgeted_size;
 
 /// Typed tuples of one stream, each with its root. The stream's [`Codec`](super::Codec) reads
 /// and makes them.
 pub struct Batch {
     records: Box<dyn Records>,
+    bytes: usize,
 }
 
 trait Records: Any + Send {
@@ -39,7 +42,20 @@ impl Batch {
     pub(crate) fn new<T: Send + 'static>(records: Vec<Record<T>>) -> Self {
         Self {
             records: Box::new(records),
+            bytes: 0,
         }
+    }
+
+    /// A batch that knows its size, as one for a bounded queue must.
+    pub(crate) fn measured<T: Tuple>(records: Vec<Record<T>>) -> Self {
+        Self {
+            bytes: records.iter().map(|(tuple, _)| budgeted_size(tuple)).sum(),
+            records: Box::new(records),
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// The number of tuples.

@@ -156,7 +156,7 @@ impl<T: Tuple> BatchWriter for TypedWriter<T> {
     }
 
     fn finish(self: Box<Self>) -> Batch {
-        Batch::new(self.records)
+        Batch::measured(self.records)
     }
 }
 

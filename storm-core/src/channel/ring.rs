@@ -90,6 +90,10 @@ impl<R> Producer<R> {
         self.written != self.limit
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.shared.taken.load(Ordering::Acquire) == self.written
+    }
+
     pub(crate) fn forget_room(&mut self) {
         self.limit = self.written;
     }

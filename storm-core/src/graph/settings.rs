@@ -1,6 +1,6 @@
 //! The configuration keys that the executor reads, checked and with their defaults.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use super::Graph;
@@ -18,6 +18,8 @@ pub struct Settings {
     pub tasks: usize,
     /// The bound of each task's inbox, in tuples.
     pub queue_size: usize,
+    /// Likewise in bytes.
+    pub queue_bytes: usize,
     /// The most trees that a spout task has in flight.
     pub max_pending: Option<usize>,
     default_max_pending: Option<usize>,
@@ -41,6 +43,7 @@ pub struct Settings {
 
 impl Settings {
     const DEFAULT_QUEUE_SIZE: usize = 4096;
+    const DEFAULT_QUEUE_BYTES: usize = 16 << 20;
     const DEFAULT_MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
     const DEFAULT_COMMIT_INTERVAL: Duration = Duration::from_secs(1);
     /// Keeps every deadline far from overflowing.
@@ -62,6 +65,16 @@ impl Settings {
     /// The most trees that a spout task may have pending, by its own choice or by default.
     pub(crate) fn pending_limit(&self) -> Option<usize> {
         (self.max_pending.or(self.default_max_pending)).filter(|_| self.tracks)
+    }
+
+    /// A batch is sent once it has this many bytes.
+    pub(crate) fn batch_bytes(&self) -> usize {
+        self.queue_bytes.div_ceil(4)
+    }
+
+    /// The budget of one stream's replay copies, which span all the queues below it.
+    pub(crate) fn replay_bytes(&self) -> usize {
+        self.queue_bytes.saturating_mul(4)
     }
 
     fn read(config: Config, component: &ComponentSpec) -> Result<Self, ConfigError> {
@@ -90,6 +103,8 @@ impl Settings {
             commit_interval,
             tasks: tasks.min(count(Config::MAX_TASK_PARALLELISM)?.unwrap_or(usize::MAX)),
             queue_size: count(Config::QUEUE_SIZE)?.unwrap_or(Self::DEFAULT_QUEUE_SIZE),
+            queue_bytes: (config.get(Config::QUEUE_BYTES)?)
+                .map_or(Self::DEFAULT_QUEUE_BYTES, NonZeroUsize::get),
             max_pending: count(Config::MAX_SPOUT_PENDING)?,
             default_max_pending: component.default_max_pending,
             is_exhaustion_final: false,

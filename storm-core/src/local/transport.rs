@@ -9,7 +9,7 @@ use super::supervisor::TaskEvents;
 use crate::ack::{AckDeltas, Proxies, Root};
 use crate::channel::{Gate, Message, TaskId};
 use crate::runtime::origin_of;
-use crate::task::{Mailbox, Outgoing, Target, TaskEvent, Transport};
+use crate::task::{Load, Mailbox, Outgoing, Target, TaskEvent, Transport};
 
 /// Every task's mailbox.
 #[derive(Debug)]
@@ -111,6 +111,10 @@ impl Transport for LocalTransport {
             }
         }
         holders
+    }
+
+    fn load(&self, task: TaskId) -> Option<Load> {
+        self.mailboxes.mailbox(task).load()
     }
 
     fn is_searched(&self) -> bool {

@@ -78,7 +78,11 @@ impl TaskSetup {
             layout: layout.clone(),
             component,
             task_index,
-            mailbox: Mailbox::new(TaskShared::new(spec.id.clone(), meter), settings.queue_size),
+            mailbox: Mailbox::new(
+                TaskShared::new(spec.id.clone(), meter),
+                settings.queue_size,
+                settings.queue_bytes,
+            ),
             settings,
             routes,
             nearby: Vec::new(),

@@ -18,17 +18,27 @@ pub(crate) enum Activity {
     Blocked,
 }
 
+const RECENT_TUPLES: usize = 8;
+/// Quick calls are counted in chunks, which take far less than this.
+const LONG_CALL: Duration = Duration::from_millis(1);
+
 #[derive(Clone)]
 pub(crate) struct Meter {
     pub(crate) inputs: Vec<StreamCounts>,
     pub(crate) outputs: Vec<StreamCounts>,
     pub(crate) pending: u64,
+    pub(crate) held: u64,
+    pub(crate) held_bytes: u64,
     pub(crate) errors: u64,
     pub(crate) restarts: u64,
     activity: Activity,
     since: Instant,
     pub(super) busy: Duration,
     pub(super) blocked: Duration,
+    /// A moving mean, over about [`RECENT_TUPLES`].
+    time_per_tuple: Option<Duration>,
+    /// The time that the task had worked when it last finished some tuples.
+    worked_before: Duration,
 }
 
 impl Meter {
@@ -37,12 +47,16 @@ impl Meter {
             inputs: vec![StreamCounts::default(); inputs],
             outputs: vec![StreamCounts::default(); outputs],
             pending: 0,
+            held: 0,
+            held_bytes: 0,
             errors: 0,
             restarts: 0,
             activity: Activity::Idle,
             since: Instant::now(),
             busy: Duration::ZERO,
             blocked: Duration::ZERO,
+            time_per_tuple: None,
+            worked_before: Duration::ZERO,
         }
     }
 
@@ -61,6 +75,30 @@ impl Meter {
         self.since = now;
     }
 
+    fn worked(&mut self) -> Duration {
+        self.switch_to(self.activity, Instant::now());
+        self.busy + self.blocked
+    }
+
+    /// Shares the time that the task has worked since the last call among `tuples`.
+    pub(crate) fn note_executed(&mut self, tuples: usize) {
+        let worked = self.worked();
+        let took = worked - std::mem::replace(&mut self.worked_before, worked);
+        let (weight, earlier) = match self.time_per_tuple {
+            Some(mean) => (RECENT_TUPLES, mean * RECENT_TUPLES as u32),
+            None => (0, Duration::ZERO),
+        };
+        if tuples > 0 {
+            self.time_per_tuple = Some((earlier + took) / (weight + tuples) as u32);
+        }
+    }
+
+    /// What a tuple has lately taken, or what the current one has taken so far if that is more.
+    pub(crate) fn time_per_tuple(&mut self, has_input: bool) -> Option<Duration> {
+        let current = has_input.then(|| self.worked() - self.worked_before);
+        (self.time_per_tuple).max(current.filter(|current| *current > LONG_CALL))
+    }
+
     /// Adds another task of the same component, with the time of what it is doing now.
     pub(crate) fn absorb(&mut self, other: &mut Self) {
         other.switch_to(other.activity, Instant::now());
@@ -69,6 +107,8 @@ impl Meter {
             own.absorb(other);
         }
         self.pending += other.pending;
+        self.held += other.held;
+        self.held_bytes += other.held_bytes;
         self.errors += other.errors;
         self.restarts += other.restarts;
         self.busy += other.busy;

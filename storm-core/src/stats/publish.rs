@@ -80,6 +80,10 @@ impl Series<'_> {
         self.gauge(name, labels, stats.queued as f64);
         let name = ("storm_pending_trees", "A spout's trees with no outcome yet");
         self.gauge(name, labels, stats.pending as f64);
+        let name = ("storm_held_tuples", "Inputs kept for windows or commits");
+        self.gauge(name, labels, stats.held as f64);
+        let name = ("storm_held_bytes", "Heap memory of the inputs in windows");
+        self.gauge(name, labels, stats.held_bytes as f64);
         let name = ("storm_busy_microseconds_total", "Time that tasks worked");
         self.counter(name, labels, stats.busy.as_micros() as u64);
         let name = (

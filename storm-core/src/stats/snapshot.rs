@@ -44,6 +44,10 @@ pub struct ComponentStats {
     pub queued: u64,
     /// A spout's trees that have no outcome yet.
     pub pending: u64,
+    /// Inputs that a bolt keeps unacked for its windows or its next commit.
+    pub held: u64,
+    /// An estimate of the heap memory of the inputs that its windows keep. No budget bounds it.
+    pub held_bytes: u64,
     /// Time spent on work, including what user code awaits.
     pub busy: Duration,
     /// Time spent waiting for room downstream.
@@ -84,6 +88,8 @@ impl ComponentStats {
             tasks: 0,
             queued: 0,
             pending: meter.pending,
+            held: meter.held,
+            held_bytes: meter.held_bytes,
             busy: meter.busy,
             blocked: meter.blocked,
             errors: meter.errors,

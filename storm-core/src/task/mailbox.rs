@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use parking_lot::Mutex;
 
+use super::Load;
 use super::shared::TaskShared;
 use crate::ack::{AckDeltas, Root};
 use crate::channel::{Batch, Gate, Inbox, Message};
@@ -38,9 +39,9 @@ struct Mail {
 }
 
 impl Mailbox {
-    pub(crate) fn new(shared: TaskShared, queue_size: usize) -> Self {
+    pub(crate) fn new(shared: TaskShared, queue_size: usize, queue_bytes: usize) -> Self {
         let mail = Mail {
-            inbox: Inbox::new(queue_size),
+            inbox: Inbox::new(queue_size, queue_bytes),
             reports: Vec::new(),
             renewals: Vec::new(),
         };
@@ -115,6 +116,23 @@ impl Mailbox {
             .flat_map(|mail| mail.inbox.batches())
             .map(Batch::len))
         .sum()
+    }
+
+    /// `None` once the task has ended.
+    pub(crate) fn load(&self) -> Option<Load> {
+        let (received, executed) = self.0.mail.lock().as_ref()?.inbox.progress();
+        Some(Load {
+            received,
+            executed,
+            time_per_tuple: self.0.shared.meter().time_per_tuple(received > executed),
+        })
+    }
+
+    /// Notes how many tuples are left of the batch that was taken last.
+    pub(crate) fn set_in_hand(&self, tuples: usize) {
+        if let Some(mail) = &mut *self.0.mail.lock() {
+            mail.inbox.set_in_hand(tuples);
+        }
     }
 
     /// The roots that this task certainly has: those with a ticket, and those in its inbox.

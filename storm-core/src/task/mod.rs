@@ -19,6 +19,6 @@ pub(crate) use staging::{EmitPath, StagingReader, StagingWriter};
 pub(crate) use ticket::TicketIssuer;
 pub(crate) use ticket::sealed::Parent;
 pub use ticket::{Anchors, Ticket};
-pub use transport::{Outgoing, Route, Target, TaskEvent, Transport};
+pub use transport::{Load, Outgoing, Route, Target, TaskEvent, Transport};
 pub(crate) use warning::WARNING_PERIOD;
 pub use warning::{Warning, WarningKind};

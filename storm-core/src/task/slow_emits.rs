@@ -9,6 +9,8 @@ use parking_lot::Mutex;
 
 use super::shared::TaskShared;
 use crate::channel::TaskId;
+use crate::tuple::Tuple;
+use crate::tuple::heap::budgeted_size;
 
 /// An [`Emitter`](crate::Emitter) was used after its bolt's task had ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,11 +31,14 @@ pub(crate) struct SlowEmitQueue<T, Tag> {
     capacity: usize,
     /// How much of the capacity may be used just now, here and in the ring.
     limit: AtomicUsize,
+    byte_capacity: usize,
     state: Mutex<State<T, Tag>>,
 }
 
 struct State<T, Tag> {
-    queue: VecDeque<SlowEmit<T, Tag>>,
+    /// Each with its size.
+    queue: VecDeque<(SlowEmit<T, Tag>, usize)>,
+    bytes: usize,
     /// Emits that wait for room, here or in the ring.
     waiting: Vec<Waker>,
     is_closed: bool,
@@ -48,9 +53,10 @@ impl<T, Tag> State<T, Tag> {
 }
 
 impl<T, Tag> SlowEmitQueue<T, Tag> {
-    pub(super) fn new(capacity: usize, shared: Arc<TaskShared>) -> Self {
+    pub(super) fn new(capacity: usize, byte_capacity: usize, shared: Arc<TaskShared>) -> Self {
         let state = State {
             queue: VecDeque::new(),
+            bytes: 0,
             waiting: Vec::new(),
             is_closed: false,
         };
@@ -58,6 +64,7 @@ impl<T, Tag> SlowEmitQueue<T, Tag> {
             shared,
             capacity,
             limit: AtomicUsize::new(capacity),
+            byte_capacity,
             state: Mutex::new(state),
         }
     }
@@ -76,21 +83,32 @@ impl<T, Tag> SlowEmitQueue<T, Tag> {
         self.state.lock().queue.len()
     }
 
+    pub(super) fn is_over_budget(&self) -> bool {
+        self.state.lock().bytes >= self.byte_capacity
+    }
+
     /// Calls `emit` only once it has a place.
     pub(crate) fn poll_send(
         &self,
         cx: &mut Context<'_>,
         emit: impl FnOnce() -> Option<SlowEmit<T, Tag>>,
-    ) -> Poll<Result<(), TaskEnded>> {
+    ) -> Poll<Result<(), TaskEnded>>
+    where
+        T: Tuple,
+    {
         let mut state = self.state.lock();
         if state.is_closed {
             return Poll::Ready(Err(TaskEnded));
         }
-        if state.queue.len() >= self.limit() {
+        if state.queue.len() >= self.limit() || state.bytes >= self.byte_capacity {
             state.wake_on_room(cx.waker());
             return Poll::Pending;
         }
-        state.queue.extend(emit());
+        if let Some(emit) = emit() {
+            let bytes = budgeted_size(&emit.tuple);
+            state.bytes += bytes;
+            state.queue.push_back((emit, bytes));
+        }
         drop(state);
         self.shared.wake_task();
         Poll::Ready(Ok(()))
@@ -104,7 +122,12 @@ impl<T, Tag> SlowEmitQueue<T, Tag> {
     pub(crate) fn take(&self, most: usize) -> Vec<SlowEmit<T, Tag>> {
         let mut state = self.state.lock();
         let count = most.min(state.queue.len());
-        let taken = state.queue.drain(..count).collect();
+        state.bytes -= state
+            .queue
+            .range(..count)
+            .map(|(_, bytes)| bytes)
+            .sum::<usize>();
+        let taken = state.queue.drain(..count).map(|(emit, _)| emit).collect();
         let waiting = std::mem::take(&mut state.waiting);
         drop(state);
         waiting.into_iter().for_each(Waker::wake);

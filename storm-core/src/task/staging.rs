@@ -5,22 +5,33 @@
 //! another task or thread, goes through a slower queue.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 
 use super::shared::TaskShared;
 use super::slow_emits::{SlowEmit, SlowEmitQueue};
 use crate::channel::ring;
+use crate::tuple::Tuple;
+use crate::tuple::heap::{budgeted_size, can_have_size};
 
-/// Makes the two ends of one stream's staging, for `capacity` tuples.
-pub(crate) fn open<T, Tag>(
+/// Makes the two ends of one stream's staging, for `capacity` tuples. The tuple that reaches
+/// `byte_capacity` is the last to get in, so one of any size passes.
+pub(crate) fn open<T: Tuple, Tag>(
     capacity: usize,
+    byte_capacity: usize,
     shared: &Arc<TaskShared>,
 ) -> (StagingWriter<T, Tag>, StagingReader<T, Tag>) {
     let (producer, ring) = ring::new(capacity);
-    let slow_emits = Arc::new(SlowEmitQueue::new(capacity, shared.clone()));
+    let slow_emits = Arc::new(SlowEmitQueue::new(capacity, byte_capacity, shared.clone()));
+    let writer = StagingWriter::new(producer, byte_capacity, slow_emits.clone());
+    let is_ring_over_budget = writer.is_over_budget.clone();
     (
-        StagingWriter::new(producer, slow_emits.clone()),
-        StagingReader { ring, slow_emits },
+        writer,
+        StagingReader {
+            ring,
+            slow_emits,
+            is_ring_over_budget,
+        },
     )
 }
 
@@ -28,6 +39,15 @@ pub(crate) fn open<T, Tag>(
 pub(crate) struct StagingReader<T, Tag> {
     pub(crate) ring: ring::Consumer<(T, Tag)>,
     pub(crate) slow_emits: Arc<SlowEmitQueue<T, Tag>>,
+    is_ring_over_budget: Arc<AtomicBool>,
+}
+
+impl<T, Tag> StagingReader<T, Tag> {
+    /// Whether an emit would have to wait for the bytes that are staged.
+    pub(crate) fn is_over_budget(&self) -> bool {
+        (self.is_ring_over_budget.load(Ordering::Relaxed) && self.ring.len() > 0)
+            || self.slow_emits.is_over_budget()
+    }
 }
 
 impl<T, Tag> Drop for StagingReader<T, Tag> {
@@ -44,6 +64,11 @@ pub(crate) struct StagingWriter<T, Tag> {
     /// overtake.
     diverted: bool,
     has_yielded: bool,
+    /// What has been pushed since the ring was last seen empty.
+    bytes: usize,
+    byte_capacity: usize,
+    /// Tells the reader that `bytes` has reached that.
+    is_over_budget: Arc<AtomicBool>,
 }
 
 /// Where a tuple can go now.
@@ -52,19 +77,26 @@ pub(crate) enum EmitPath {
     SlowQueue,
 }
 
-impl<T, Tag> StagingWriter<T, Tag> {
-    fn new(ring: ring::Producer<(T, Tag)>, slow_emits: Arc<SlowEmitQueue<T, Tag>>) -> Self {
+impl<T: Tuple, Tag> StagingWriter<T, Tag> {
+    fn new(
+        ring: ring::Producer<(T, Tag)>,
+        byte_capacity: usize,
+        slow_emits: Arc<SlowEmitQueue<T, Tag>>,
+    ) -> Self {
         Self {
             ring,
             slow_emits,
             diverted: false,
             has_yielded: false,
+            bytes: 0,
+            byte_capacity,
+            is_over_budget: Arc::default(),
         }
     }
 
     /// A writer for another tokio task. It has no ring, and uses only the slow queue.
     pub(crate) fn detached(&self) -> Self {
-        Self::new(ring::new(0).0, self.slow_emits.clone())
+        Self::new(ring::new(0).0, self.byte_capacity, self.slow_emits.clone())
     }
 
     /// The one check of the fast path. When it fails, ask [`poll_path`](Self::poll_path).
@@ -76,7 +108,22 @@ impl<T, Tag> StagingWriter<T, Tag> {
     /// Call only when there is room in the ring.
     #[inline(always)]
     pub(crate) fn push(&mut self, tuple: T, tag: Tag) {
+        let bytes = budgeted_size(&tuple);
         self.ring.push((tuple, tag));
+        if bytes != 0 {
+            self.bytes += bytes;
+            if self.bytes >= self.byte_capacity {
+                self.ring.forget_room();
+                self.is_over_budget.store(true, Ordering::Relaxed);
+            }
+        }
+    }
+
+    /// Whether the next emit must wait for the bytes in the ring. It is a constant for small
+    /// tuples without heap.
+    #[inline(always)]
+    pub(crate) fn is_over_budget(&self) -> bool {
+        can_have_size::<T>() && self.bytes >= self.byte_capacity && !self.ring.is_empty()
     }
 
     /// Waits for room in the ring, unless the tuple must take the slow queue.
@@ -85,7 +132,11 @@ impl<T, Tag> StagingWriter<T, Tag> {
             return Poll::Ready(EmitPath::SlowQueue);
         }
         self.diverted = false;
-        if self.ring.look_for_room(self.slow_emits.limit()) {
+        if self.ring.is_empty() {
+            self.bytes = 0;
+            self.is_over_budget.store(false, Ordering::Relaxed);
+        }
+        if self.bytes < self.byte_capacity && self.ring.look_for_room(self.slow_emits.limit()) {
             self.has_yielded = false;
             return Poll::Ready(EmitPath::Ring);
         }

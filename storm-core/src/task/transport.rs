@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::ack::{AckDeltas, Root};
 use crate::channel::{Body, Gate, TaskId};
@@ -40,11 +41,27 @@ pub trait Transport: Send + Sync + 'static {
         false
     }
 
+    /// How far another task is with its input, if the transport can see that.
+    fn load(&self, _task: TaskId) -> Option<Load> {
+        None
+    }
+
     /// Hears that the task's statistics may have changed, whenever it flushes its output.
     fn note_activity(&self) {}
 
     /// Hears how the task is doing. It is called from any thread.
     fn notify(&self, event: TaskEvent<'_>);
+}
+
+/// How far a bolt's task is with its input. A signal counts as a tuple.
+#[derive(Clone, Copy, Debug)]
+pub struct Load {
+    /// The tuples that it was ever sent.
+    pub received: u64,
+    /// How many of those it has executed, or handed to something that holds them.
+    pub executed: u64,
+    /// What a tuple has lately taken it. `None` before the first.
+    pub time_per_tuple: Option<Duration>,
 }
 
 /// Something that has happened to a task. Errors have already been logged through `tracing`.

@@ -75,6 +75,7 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
     }
 
     pub(crate) fn is_due(&mut self) -> bool {
+        self.held.publish_counts();
         self.is_commit_due()
             | self.held.is_renewal_due(&self.task)
             | self.committing.is_renewal_due(&self.task)

@@ -16,9 +16,11 @@ use crate::task::TaskShared;
 /// Neighbouring inputs of one tree. They are acked together, once all have been released.
 struct Group {
     anchor: Anchor,
-    input: u32,
+    /// The subscription. A proxy has none, and is in no statistics.
+    input: Option<u32>,
     added: u32,
     unreleased: u32,
+    bytes: u64,
     failure: Option<FailureKind>,
 }
 
@@ -31,6 +33,11 @@ pub(crate) struct PendingInputs {
     latest: Option<((Anchor, usize), usize)>,
     /// For each subscription, the acks that the statistics lack.
     acked: Vec<u64>,
+    /// What each input that is added from now on keeps on the heap.
+    pub(crate) bytes_per_input: u64,
+    /// The changes to the inputs and bytes held that the statistics lack.
+    held_change: i64,
+    held_bytes_change: i64,
     debug: bool,
     renewed: Instant,
     renewal_period: Duration,
@@ -46,6 +53,9 @@ impl PendingInputs {
             groups: Slab::new(),
             latest: None,
             acked: vec![0; setup.spec().inputs.len()],
+            bytes_per_input: 0,
+            held_change: 0,
+            held_bytes_change: 0,
             debug: setup.settings.debug,
             renewed: Instant::now(),
             // This leaves a window's results most of a timeout to get through.
@@ -78,23 +88,39 @@ impl PendingInputs {
     /// Keeps an input of the subscription `input` open, and gives the key that releases it.
     #[inline]
     pub(crate) fn add(&mut self, anchor: Anchor, input: usize) -> usize {
+        self.held_change += 1;
+        self.held_bytes_change += self.bytes_per_input as i64;
         if let Some((_, key)) = self.latest.filter(|(latest, _)| *latest == (anchor, input)) {
             let group = &mut self.groups[key];
             if group.added < u32::MAX {
                 group.added += 1;
                 group.unreleased += 1;
+                group.bytes += self.bytes_per_input;
                 return key;
             }
         }
         let key = self.groups.insert(Group {
             anchor,
-            input: input as u32,
+            input: Some(input as u32),
+            bytes: self.bytes_per_input,
             added: 1,
             unreleased: 1,
             failure: None,
         });
         self.latest = Some(((anchor, input), key));
         key
+    }
+
+    /// Keeps an anchor that the task has made open, as if it were an input.
+    pub(crate) fn add_proxy(&mut self, anchor: Anchor) -> usize {
+        self.groups.insert(Group {
+            anchor,
+            input: None,
+            added: 1,
+            unreleased: 1,
+            bytes: 0,
+            failure: None,
+        })
     }
 
     /// Acks one input, unless it has failed.
@@ -119,11 +145,15 @@ impl PendingInputs {
 
     #[inline]
     fn settle(&mut self, group: &Group, deltas: &mut AckDeltas) {
+        let Some(input) = group.input else {
+            return deltas.add_to(group.anchor, -1);
+        };
         if let Some(kind) = group.failure {
             return self.count_failed(group, kind);
         }
+        self.count_unheld(group);
         deltas.add_to(group.anchor, -i64::from(group.added));
-        self.acked[group.input as usize] += u64::from(group.added);
+        self.acked[input as usize] += u64::from(group.added);
         if self.debug {
             self.shared
                 .log_settlement(group.anchor.root().as_slice(), None);
@@ -156,7 +186,11 @@ impl PendingInputs {
     }
 
     fn all_roots(&self) -> Vec<Root> {
-        let mut roots = self.roots(self.groups.iter().map(|(key, _)| key));
+        let inputs = self
+            .groups
+            .iter()
+            .filter(|(_, group)| group.input.is_some());
+        let mut roots = self.roots(inputs.map(|(key, _)| key));
         roots.sort_unstable();
         roots.dedup();
         roots
@@ -185,26 +219,44 @@ impl PendingInputs {
 
     pub(crate) fn publish_counts(&mut self) {
         let mut meter = self.shared.meter();
+        meter.held = (meter.held).wrapping_add_signed(std::mem::take(&mut self.held_change));
+        meter.held_bytes =
+            (meter.held_bytes).wrapping_add_signed(std::mem::take(&mut self.held_bytes_change));
         for (counts, acked) in meter.inputs.iter_mut().zip(&mut self.acked) {
             counts.acked += std::mem::take(acked);
         }
     }
 
+    #[inline]
+    fn count_unheld(&mut self, group: &Group) {
+        self.held_change -= i64::from(group.added);
+        self.held_bytes_change -= group.bytes as i64;
+    }
+
     #[cold]
-    fn count_failed(&self, group: &Group, kind: FailureKind) {
-        let counts = &mut self.shared.meter().inputs[group.input as usize];
-        (0..group.added).for_each(|_| counts.fail(kind));
+    fn count_failed(&mut self, group: &Group, kind: FailureKind) {
+        if let Some(input) = group.input {
+            self.count_unheld(group);
+            let counts = &mut self.shared.meter().inputs[input as usize];
+            (0..group.added).for_each(|_| counts.fail(kind));
+        }
     }
 }
 
 /// A bolt that crashes or is stopped loses its windows and its uncommitted changes.
 impl Drop for PendingInputs {
     fn drop(&mut self) {
-        self.publish_counts();
-        let failure = self.shared.reason_for_drop();
-        self.shared.fail(self.all_roots(), &failure);
-        for (_, group) in &self.groups {
+        let (groups, failure) = (
+            std::mem::take(&mut self.groups),
+            self.shared.reason_for_drop(),
+        );
+        let mut roots = Vec::from_iter(groups.iter().filter_map(|(_, group)| group.anchor.root()));
+        roots.sort_unstable();
+        roots.dedup();
+        self.shared.fail(roots, &failure);
+        for (_, group) in &groups {
             self.count_failed(group, group.failure.unwrap_or(failure.kind()));
         }
+        self.publish_counts();
     }
 }

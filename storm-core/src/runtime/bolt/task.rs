@@ -115,6 +115,8 @@ impl<O: Operator> BoltTask<O> {
         for (input, sender) in self.upstream.ended() {
             operator.on_signal(input, sender, &Signal::Exhausted);
         }
+        // The start is no tuple's work.
+        task.shared.meter().note_executed(0);
         task.transport.notify(TaskEvent::Ready);
         if let Some(period) = task.setup.settings.tick {
             self.tick.set(Instant::now() + period);
@@ -268,7 +270,13 @@ impl<O: Operator> BoltTask<O> {
         if self.inputs.records.len() == 0 {
             self.task.shared.set_current_batch([]);
         }
-        let counts = &mut self.task.shared.meter().inputs[self.inputs.input];
+        self.task
+            .setup
+            .mailbox
+            .set_in_hand(self.inputs.records.len());
+        let mut meter = self.task.shared.meter();
+        meter.note_executed(calls);
+        let counts = &mut meter.inputs[self.inputs.input];
         counts.tuples += calls as u64;
         if O::EXECUTES_IN_PLACE && calls > 0 {
             counts.time(took / calls as u32, calls as u64);

@@ -8,6 +8,7 @@ mod dispatch;
 mod outbox;
 mod pending_sends;
 mod router;
+mod shuffle;
 mod stream_output;
 mod watermark_sender;
 

@@ -10,6 +10,7 @@ use crate::ack::{AckDeltas, Anchor, FailureKind, Record};
 use crate::channel::{Batch, Body, Gate, Probe, TaskId};
 use crate::runtime::task::Task;
 use crate::task::{Outgoing, Target};
+use crate::tuple::Tuple;
 
 pub(crate) struct PendingSends {
     pub(crate) task: Task,
@@ -56,7 +57,7 @@ impl PendingSends {
         });
     }
 
-    pub(super) fn add_batch<T: Send + 'static>(
+    pub(super) fn add_batch<T: Tuple>(
         &mut self,
         stream: usize,
         target: Target,
@@ -71,7 +72,7 @@ impl PendingSends {
             if let Some(sent) = &mut self.sent {
                 *sent.tuples.entry((stream, target)).or_default() += records.len() as u64;
             }
-            self.add(stream, target, Body::Batch(Batch::new(records)));
+            self.add(stream, target, Body::Batch(Batch::measured(records)));
         }
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::dispatch::{copy, count_copies};
 use super::pending_sends::PendingSends;
+use super::shuffle::Shuffle;
 use crate::ack::Record;
 use crate::graph::{CustomGrouping, Grouping, HashKeys, Partitioner};
 use crate::runtime::task::Task;
@@ -22,7 +23,7 @@ enum Rule<T> {
     First,
     All,
     Direct,
-    Shuffle { next: usize },
+    Shuffle(Shuffle),
     Keyed(Keyed<T>),
     Custom(Box<dyn CustomGrouping<T>>),
 }
@@ -69,9 +70,7 @@ impl<T: Tuple> Router<T> {
                 scratch: Vec::new(),
             }),
             // Senders start at different tasks, or a trickle from each would all reach the first.
-            (_, None) => Rule::Shuffle {
-                next: setup.task_index % tasks.len(),
-            },
+            (_, None) => Rule::Shuffle(Shuffle::starting_at(setup.task_index % tasks.len())),
         };
         let targets = tasks
             .into_iter()
@@ -111,7 +110,7 @@ impl<T: Tuple> Router<T> {
                 shares.push(std::mem::take(records));
                 shares
             }
-            Rule::Shuffle { next } => deal(records, width, next),
+            Rule::Shuffle(shuffle) => shuffle.split(records, &self.targets, &*sends.task.transport),
             Rule::Keyed(keyed) => keyed.split(records, width, |(_, anchor), problem| {
                 sends.reject(stream, *anchor, format!("its key has no hash: {problem}"));
             }),
@@ -121,19 +120,6 @@ impl<T: Tuple> Router<T> {
             sends.add_batch(stream, *target, share);
         }
     }
-}
-
-/// Gives each target as many as taking turns would, but as one run.
-fn deal<R>(records: &mut Vec<R>, width: usize, next: &mut usize) -> Vec<Vec<R>> {
-    let (each, extra) = (records.len() / width, records.len() % width);
-    let mut shares: Vec<_> = (0..width)
-        .rev()
-        .map(|turn| records.split_off(records.len() - each - usize::from(turn < extra)))
-        .collect();
-    shares.reverse();
-    shares.rotate_right(*next);
-    *next = (*next + extra) % width;
-    shares
 }
 
 impl<T> Keyed<T> {

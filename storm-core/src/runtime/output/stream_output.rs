@@ -72,7 +72,8 @@ impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
         let capacity = (Self::TUPLES_PER_TARGET * dispatch.widest_route().max(1))
             .min(Self::LARGEST_RING)
             .min(task.setup.settings.queue_size);
-        let (writer, reader) = staging::open(capacity, &task.shared);
+        let (writer, reader) =
+            staging::open(capacity, task.setup.settings.batch_bytes(), &task.shared);
         if task.setup.has_adaptive_limit() {
             reader.slow_emits.set_limit(1);
         }
@@ -94,7 +95,9 @@ impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
         if self.backlog().is_empty || !sends.is_open(stream) {
             return None;
         }
-        let StagingReader { ring, slow_emits } = &mut self.reader;
+        let StagingReader {
+            ring, slow_emits, ..
+        } = &mut self.reader;
         let (waiting, room) = (ring.len(), tracking.room());
         let first_too_many = (waiting > room).then(|| {
             let mut tracked = ring
@@ -146,6 +149,7 @@ impl<T: Tuple, K: AckTracking> StreamOutput<K> for StagedOutput<T, K> {
             // A stream that is not in use keeps its first limit, and must not slow the others.
             room: match waiting {
                 0 => ring.capacity(),
+                _ if self.reader.is_over_budget() => 0,
                 _ => slow_emits.limit().saturating_sub(waiting),
             },
         }

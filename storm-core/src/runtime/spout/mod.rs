@@ -3,6 +3,7 @@
 mod outputs;
 mod probes;
 mod replay;
+mod replay_budget;
 mod root_table;
 mod task;
 mod trees;

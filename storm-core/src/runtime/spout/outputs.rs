@@ -69,3 +69,18 @@ pub(super) fn tracked_emits<S: Spout>(out: &mut SpoutCollector<S>) -> u64 {
     S::visit_streams::<Tracking<S::Id>>(out, &mut total);
     total.0
 }
+
+/// Whether an emit on some stream would wait for the bytes that are staged.
+#[inline(always)]
+pub(super) fn is_over_budget<S: Spout>(out: &mut SpoutCollector<S>) -> bool {
+    struct Visitor(bool);
+    impl<Id: Send + 'static> VisitPort<Tracking<Id>> for Visitor {
+        #[inline(always)]
+        fn visit<T: Tuple>(&mut self, output: &mut SpoutOutput<T, Id>) {
+            self.0 |= output.is_over_budget();
+        }
+    }
+    let mut any = Visitor(false);
+    S::visit_streams::<Tracking<S::Id>>(out, &mut any);
+    any.0
+}

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::replay_budget::{Generation, ReplayBudget};
 use super::root_table::{BLOCK, RootTable};
 use super::trees::{EndedAttempt, Trees};
 use crate::ack::{Failure, FailureKind, Record, Root};
@@ -16,11 +17,13 @@ use crate::runtime::output::{
 };
 use crate::runtime::task::Task;
 use crate::tuple::Tuple;
+use crate::tuple::heap::budgeted_size;
 use crate::unwind::catch;
 
 /// The copy of a pending tuple.
 struct ReplayCopy<T> {
     tuple: T,
+    bytes: u32,
     target: Option<TaskId>,
     /// The failures of the tuple, or of its dead letter once there is one.
     failures: u32,
@@ -34,7 +37,8 @@ pub(super) struct ReplayingOutput<T, Id: Send + 'static> {
     policy: Retry,
     letter_policy: Retry,
     /// Under the roots of their attempts.
-    in_flight: RootTable<(), ReplayCopy<T>>,
+    in_flight: RootTable<Generation, ReplayCopy<T>>,
+    budget: ReplayBudget,
     /// By the time of the next attempt, and the root of the last.
     waiting: BTreeMap<(Instant, Root), (ReplayCopy<T>, Id)>,
     next_due: Deadline,
@@ -58,6 +62,7 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
             policy,
             letter_policy,
             in_flight: RootTable::new(),
+            budget: ReplayBudget::new(task),
             waiting: BTreeMap::new(),
             next_due: Deadline::default(),
         }
@@ -82,7 +87,9 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
                     .take(BLOCK as usize)
                     .map(|(index, _)| copy(index)),
             );
-            self.in_flight.insert(first, (), copies);
+            let bytes = copies.iter().flatten().map(|copy| copy.bytes as usize);
+            let generation = self.budget.note_sent(bytes.sum());
+            self.in_flight.insert(first, generation, copies);
         }
     }
 
@@ -93,9 +100,10 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
         trees: &mut Trees<Id>,
         task: &Task,
     ) {
-        let Some(mut kept) = self.in_flight.remove(root) else {
+        let Some((generation, mut kept)) = self.in_flight.remove(root) else {
             return trees.conclude(id, outcome);
         };
+        self.budget.note_ended(generation, kept.bytes as usize);
         let Some(failure) = outcome else {
             return trees.conclude(
                 id,
@@ -130,13 +138,15 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
             kept.final_failure = Some((failure, std::mem::take(&mut kept.failures)));
         }
         let delay = delay.unwrap_or_default().min(Self::LONGEST_DELAY);
+        self.budget.note_waiting(kept.bytes as usize);
         self.waiting
             .insert((Instant::now() + delay, root), (kept, id));
     }
 
     /// Takes up to `most` tuples whose time has come. If none has, the task is woken when one does.
     fn take_due(&mut self, most: usize, task: &Task) -> Vec<(ReplayCopy<T>, Id)> {
-        let (now, mut due) = (Instant::now(), Vec::new());
+        let (now, mut due, mut bytes) = (Instant::now(), Vec::new(), 0);
+        let most_bytes = task.setup.settings.batch_bytes();
         while let Some(next) = self.waiting.first_entry() {
             if next.key().0 > now {
                 self.next_due.set(next.key().0);
@@ -144,13 +154,16 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
                     break;
                 }
             }
-            if due.len() >= most {
+            if due.len() >= most || bytes >= most_bytes {
                 break;
             }
+            let copy_bytes = next.get().0.bytes as usize;
+            self.budget.note_due(copy_bytes);
+            bytes += copy_bytes;
             due.push(next.remove());
         }
         // More may be due than one batch takes.
-        if due.len() == self.fresh.capacity() {
+        if due.len() == self.fresh.capacity() || bytes >= most_bytes {
             task.waker.wake_by_ref();
         }
         due
@@ -227,10 +240,13 @@ impl<T: Tuple, Id: Send + 'static> StreamOutput<Trees<Id>> for ReplayingOutput<T
             }
         }
         self.replay_due(trees, sends);
-        if let Some(staged) = self.fresh.take(trees, sends) {
+        let has_room =
+            sends.discarding || self.fresh.backlog().is_empty || self.budget.has_room(&sends.task);
+        if has_room && let Some(staged) = self.fresh.take(trees, sends) {
             self.keep(&staged.records, |index| {
                 let tuple = catch(|| staged.records[index].0.clone()).ok()?;
                 Some(ReplayCopy {
+                    bytes: budgeted_size(&tuple).try_into().unwrap_or(u32::MAX),
                     tuple,
                     target: staged.target(index),
                     failures: 0,

@@ -87,10 +87,15 @@ impl<Head, V> RootTable<Head, V> {
         Some((&block.head, value.as_mut()?))
     }
 
-    pub(super) fn remove(&mut self, root: Root) -> Option<V> {
+    pub(super) fn remove(&mut self, root: Root) -> Option<(Head, V)>
+    where
+        Head: Copy,
+    {
         let mut removed = None;
-        self.update(root, 1, |_, _, values| {
-            removed = values.first_mut().and_then(Option::take);
+        self.update(root, 1, |head, _, values| {
+            removed = values
+                .first_mut()
+                .and_then(|value| Some((*head, value.take()?)));
             removed.is_some().into()
         });
         removed

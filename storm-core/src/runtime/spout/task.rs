@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use futures_core::Stream;
 
 use super::outputs;
-use super::outputs::tracked_emits;
+use super::outputs::{is_over_budget, tracked_emits};
 use super::trees::Trees;
 use crate::api::{Spout, SpoutCollector};
 use crate::channel::Signal;
@@ -238,7 +238,7 @@ impl<S: Spout> SpoutTask<S> {
         } = self;
         let most_tracked = outbox.tracking.most_emits();
         let (mut left, waker) = (limit, task.waker.clone());
-        while left > 0 && tracked_emits::<S>(out) < most_tracked {
+        while left > 0 && tracked_emits::<S>(out) < most_tracked && !is_over_budget::<S>(out) {
             let item = match source.as_mut().poll_next(&mut Context::from_waker(&waker)) {
                 Poll::Ready(Some(item)) => item,
                 Poll::Ready(None) => {

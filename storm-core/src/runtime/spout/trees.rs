@@ -259,11 +259,13 @@ impl<Id: Send + 'static> Trees<Id> {
     }
 
     fn fail(&mut self, root: Root, failure: Failure) {
-        let stream = self
-            .table
-            .get_mut(root)
-            .and_then(|(departure, _)| departure.stream);
-        let (Some(stream), Some(id)) = (stream, self.table.remove(root).and_then(|tree| tree.id))
+        let Some((
+            Departure {
+                stream: Some(stream),
+                ..
+            },
+            Tree { id: Some(id), .. },
+        )) = self.table.remove(root)
         else {
             self.probes
                 .iter_mut()

@@ -17,6 +17,7 @@ use super::{Text, Tuple};
 /// A tuple and its replay copy may own one payload. More owners mean a table that all tuples
 /// share, which no bound on a queue would make smaller.
 const MOST_OWNERS: usize = 2;
+const LARGE_STRUCT: usize = 1024;
 
 /// For types that are made of tuples, or that may be shared.
 pub trait SizeByParts<T> {
@@ -125,4 +126,18 @@ pub(super) fn of_vec<T>(items: &Vec<T>, of_item: impl Fn(&T) -> usize) -> usize 
         true => own + items.iter().map(of_item).sum::<usize>(),
         false => own,
     }
+}
+
+/// What a tuple counts for in a budget of bytes. The bounds in tuples already cover small
+/// structs, so for one without heap this is a constant zero.
+#[inline(always)]
+pub(crate) fn budgeted_size<T: Tuple>(tuple: &T) -> usize {
+    match size_of::<T>() {
+        ..LARGE_STRUCT => tuple.heap_size(),
+        own => own + tuple.heap_size(),
+    }
+}
+
+pub(crate) const fn can_have_size<T>() -> bool {
+    needs_drop::<T>() || size_of::<T>() >= LARGE_STRUCT
 }

@@ -5,6 +5,8 @@ use std::fmt::{self, Display};
 
 use serde::ser::{self, Serialize, Serializer};
 
+use crate::unwind::catch;
+
 /// How many values of one collection are visited. The other items are taken to be like those.
 const SAMPLE: usize = 1024;
 /// These two end the walk of a long chain, or of a graph whose nodes are shared.
@@ -16,7 +18,8 @@ const HEADER: usize = size_of::<Vec<u8>>();
 #[inline]
 pub(super) fn size<T: Serialize + ?Sized>(value: &T) -> usize {
     let mut walk = Walk::default();
-    walk.visit(value);
+    // A `Serialize` that panics fails its tuple where that is encoded, and nowhere else.
+    let _ = catch(|| walk.visit(value));
     walk.bytes
 }
 
