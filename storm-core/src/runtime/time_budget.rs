@@ -11,6 +11,8 @@ use super::TaskSetup;
 
 /// How long a task works before it flushes its output and lets other tasks run.
 const SLICE: Duration = Duration::from_micros(100);
+/// A slice is interrupted after this long, even within a chunk.
+const LONGEST_SLICE: Duration = Duration::from_millis(1);
 /// A paused clock never ends a slice, so this many calls do.
 const CALLS_PER_SLICE: usize = 16 * 1024;
 const LARGEST_CHUNK: usize = 1024;
@@ -73,6 +75,12 @@ impl TimeBudget {
             self.chunk_size = (self.chunk_size * 2).min(self.largest_chunk);
         }
         took
+    }
+
+    /// Counts one of many steps that a chunk has turned out to have, and reads the clock.
+    pub(super) fn is_overdue_after_step(&mut self) -> bool {
+        self.calls_in_slice += 1;
+        self.calls_in_slice >= CALLS_PER_SLICE || self.slice_start.elapsed() >= LONGEST_SLICE
     }
 
     pub(super) fn slice_is_over(&self) -> bool {

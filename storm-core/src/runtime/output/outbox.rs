@@ -180,6 +180,17 @@ impl<K: AckTracking> Outbox<K> {
         }
     }
 
+    /// Lets other tasks run between the steps of a long piece of work, such as the windows of
+    /// many keys.
+    pub(crate) async fn yield_if_overdue(&mut self) {
+        if self.budget.is_overdue_after_step() {
+            self.has_waited = true;
+            self.pump();
+            yielding::yield_now().await;
+            self.budget.start_slice(Instant::now());
+        }
+    }
+
     /// Follows a round that found nothing to do. A pump may bring work, so the loop looks once more
     /// after it, and only then does the task sleep until something wakes it.
     pub(crate) async fn park_or_pump(&mut self, activity: Activity) {

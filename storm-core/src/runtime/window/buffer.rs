@@ -6,29 +6,58 @@ use super::rules::Extent::{Count, Millis};
 use super::rules::{ResolvedShape, WindowRules, round_up};
 use crate::api::{Bounds, WindowItem, WindowRange};
 
+/// What a handler keeps from one window of a key to the next. It names the key's tuples by their
+/// positions, which count from the first that the buffer ever had.
+pub(super) trait KeyIndex: Default + Send {
+    /// Hears that the tuples before `position` are let go, and releases what kept them open.
+    fn release_before(&mut self, _position: u64, _release: impl FnMut(usize)) {}
+}
+
+/// A key's index, as a handler gets it with a window.
+pub(super) struct Indexed<'a, I> {
+    pub(super) index: &'a mut I,
+    /// The position of the first entry.
+    pub(super) offset: u64,
+    /// How many entries have been let go.
+    pub(super) released: usize,
+}
+
 /// The entries are in order of time, and each comes only after every earlier window has fired. So a
 /// window always reaches to the last entry.
-pub(super) struct Buffer<T> {
+pub(super) struct Buffer<T, I> {
     pub(super) entries: VecDeque<WindowItem<T>>,
     /// How many entries made up the previous window.
     previous: usize,
     previous_end: i64,
     /// How many entries have been released. They stay in the buffer to be shown as expired.
     released: usize,
+    offset: u64,
+    index: I,
 }
 
-impl<T> Default for Buffer<T> {
+impl<T, I: Default> Default for Buffer<T, I> {
     fn default() -> Self {
         Self {
             entries: VecDeque::new(),
             previous: 0,
             previous_end: 0,
             released: 0,
+            offset: 0,
+            index: I::default(),
         }
     }
 }
 
-impl<T> Buffer<T> {
+impl<T, I: KeyIndex> Buffer<T, I> {
+    pub(super) fn parts(&mut self) -> (&VecDeque<WindowItem<T>>, Indexed<'_, I>) {
+        let indexed = Indexed {
+            index: &mut self.index,
+            offset: self.offset,
+            released: self.released,
+        };
+        (&self.entries, indexed)
+    }
+
     /// Adds a tuple, and says whether it completes a slide by count.
     #[inline]
     pub(super) fn push(
@@ -168,6 +197,7 @@ impl<T> Buffer<T> {
         self.release_to(needless, release);
         self.entries.drain(..gone);
         self.released -= gone;
+        self.offset += gone as u64;
         self.previous = self.entries.len();
         self.previous_end = cut.bounds.end;
     }
@@ -177,8 +207,10 @@ impl<T> Buffer<T> {
     }
 
     #[inline]
-    fn release_to(&mut self, count: usize, release: impl FnMut(usize)) {
+    fn release_to(&mut self, count: usize, mut release: impl FnMut(usize)) {
         if count > self.released {
+            self.index
+                .release_before(self.offset + count as u64, &mut release);
             let entries = self.entries.range(self.released..count);
             entries.map(|entry| entry.hold).for_each(release);
             self.released = count;

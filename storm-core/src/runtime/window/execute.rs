@@ -1,9 +1,9 @@
 //! Calling a [`WindowedBolt`], with its emits anchored to the whole window.
 
-use tokio::task::coop::consume_budget;
-
+use super::buffer::Indexed;
 use super::open::WindowContext;
 use super::operator::{describe, launcher};
+use super::shared_anchors::SharedAnchors;
 use super::tuples::{Tuples, WindowHandler};
 use crate::ack::Anchor;
 use crate::api::{Basic, Collector, Window, WindowedBolt, WindowedKind};
@@ -37,16 +37,26 @@ impl<B: WindowedBolt> WindowHandler for Execute<B> {
     type Bolt = B;
     type Key = B::Key;
     type Input = B::Input;
+    type Index = SharedAnchors;
 
     async fn view(
         &mut self,
         window: Window<'_, B::Input, B::Key>,
+        Indexed {
+            index,
+            offset,
+            released,
+        }: Indexed<'_, SharedAnchors>,
         context: &mut WindowContext<'_, B>,
     ) -> TaskResult {
-        let inside = window.entries.range(window.cut.inside.clone());
-        let keys = inside.map(|entry| entry.hold);
+        // The last window at the end of input can show tuples that time has already let go.
+        let held = window.cut.inside.start.max(released)..window.cut.inside.end;
+        let positions = offset + held.start as u64..offset + held.end as u64;
+        let entries = window.entries;
+        let key_at = move |position| entries[(position - offset) as usize].hold;
+        let keys = positions.clone().map(key_at);
         let anchor = match self.emits {
-            true => context.anchor_for(keys.clone()),
+            true => index.anchor(positions, window.cut.added().len(), key_at, context),
             false => Anchor::NONE,
         };
         let inputs = std::iter::once((window, anchor));
@@ -78,8 +88,6 @@ impl<'w, B: WindowedBolt> Handler<Window<'w, B::Input, B::Key>> for Execute<B> {
         _: Anchor,
         out: &mut Collector<B>,
     ) -> Result<()> {
-        // Many keys can be due at once, and must not keep other tasks from running.
-        consume_budget().await;
         match window.is_empty() {
             false => self.bolt.execute(window, out).await,
             true => self.bolt.emptied(window, out).await,

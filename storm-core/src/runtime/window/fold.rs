@@ -1,7 +1,5 @@
 //! Running a [`FoldBolt`]: its windows are keyed state, and an input is acked once committed.
 
-use tokio::task::coop::consume_budget;
-
 use super::open::{Arrival, OpenWindows, WindowContext};
 use super::operator::{describe, launcher};
 use super::panes::{Accumulate, Panes};
@@ -104,6 +102,7 @@ impl<B: FoldBolt> Fold<B> {
         at: Option<i64>,
         context: &mut WindowContext<'_, B>,
     ) -> TaskResult {
+        context.outbox.yield_if_overdue().await;
         let Self {
             bolt,
             rules,
@@ -124,8 +123,6 @@ impl<B: FoldBolt> Fold<B> {
             if panes.is_blank() {
                 entry.remove();
             }
-            // Many keys can be due at once, and must not keep other tasks from running.
-            consume_budget().await;
             match window.flatten() {
                 Some((bounds, value)) => bolt.finish(key, bounds, value, context.out).await,
                 None => Ok(()),

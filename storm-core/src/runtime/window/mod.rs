@@ -16,6 +16,7 @@ mod open;
 mod operator;
 mod panes;
 mod rules;
+mod shared_anchors;
 mod starvation;
 mod table;
 mod timer_queue;

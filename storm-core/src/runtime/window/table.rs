@@ -69,21 +69,10 @@ impl<K: Clone + Eq + Hash, V: Default> Table<K, V> {
         self.timers.earliest()
     }
 
-    /// The next slot that is due before `limit`, and when. `due` tells when it really is, as a
-    /// session may have grown since it was scheduled.
-    pub(super) fn pop_before(
-        &mut self,
-        limit: i64,
-        due: impl Fn(&V) -> Option<i64>,
-    ) -> Option<(i64, usize)> {
-        while let Some((time, index)) = self.timers.pop_before(limit) {
-            let slot = &mut self.slots[index];
-            slot.is_scheduled = false;
-            match due(&slot.value) {
-                Some(due) if due <= time => return Some((time, index)),
-                later => self.schedule(index, later),
-            }
-        }
-        None
+    /// Unschedules the next slot that was scheduled before `limit`, and gives it with that time.
+    pub(super) fn pop_before(&mut self, limit: i64) -> Option<(i64, usize)> {
+        let (time, slot) = self.timers.pop_before(limit)?;
+        self.slots[slot].is_scheduled = false;
+        Some((time, slot))
     }
 }

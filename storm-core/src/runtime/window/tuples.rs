@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, Indexed, KeyIndex};
 use super::open::{Arrival, OpenWindows, WindowContext};
 use super::rules::{Extent, ResolvedShape, WindowRules};
 use super::table::Table;
@@ -12,15 +12,20 @@ use crate::error::Result;
 use crate::graph::InputKey;
 use crate::runtime::task::{Task, TaskResult};
 
+/// Pushing a tuple costs about as much as reading the clock.
+const PUSHES_PER_LOOK_AT_CLOCK: usize = 256;
+
 /// What is done with each window.
 pub(super) trait WindowHandler: Send + 'static {
     type Bolt: Component;
     type Key: InputKey + Clone + Eq + Hash + Sync;
     type Input: Send + Sync + 'static;
+    type Index: KeyIndex;
 
     fn view(
         &mut self,
         window: Window<'_, Self::Input, Self::Key>,
+        indexed: Indexed<'_, Self::Index>,
         context: &mut WindowContext<'_, Self::Bolt>,
     ) -> impl Future<Output = TaskResult> + Send;
 
@@ -45,7 +50,7 @@ pub(super) trait WindowHandler: Send + 'static {
 pub(super) struct Tuples<V: WindowHandler> {
     handler: V,
     rules: WindowRules,
-    table: Table<V::Key, Buffer<V::Input>>,
+    table: Table<V::Key, Buffer<V::Input, V::Index>>,
     /// The tuples ahead of the watermark, which others may yet precede.
     waiting: TimerQueue<(V::Key, WindowItem<V::Input>)>,
     /// The slot that has just completed a slide by count.
@@ -88,6 +93,7 @@ impl<V: WindowHandler> Tuples<V> {
         limit: i64,
         context: &mut WindowContext<'_, V::Bolt>,
     ) -> TaskResult {
+        let mut pushes = 0;
         loop {
             if let Some(slot) = self.full.take() {
                 self.fire_at_last(slot, context).await?;
@@ -99,6 +105,10 @@ impl<V: WindowHandler> Tuples<V> {
                 self.fire_due(time, self.rules.repeats, context).await?;
             }
             self.push(key, entry, context);
+            pushes += 1;
+            if pushes % PUSHES_PER_LOOK_AT_CLOCK == 0 {
+                context.outbox.yield_if_overdue().await;
+            }
         }
     }
 
@@ -107,6 +117,7 @@ impl<V: WindowHandler> Tuples<V> {
         slot: usize,
         context: &mut WindowContext<'_, V::Bolt>,
     ) -> TaskResult {
+        context.outbox.yield_if_overdue().await;
         match self.table.slots[slot].value.cut_at_last(&self.rules) {
             Some(cut) => self.fire(slot, cut, context).await,
             None => Ok(()),
@@ -121,13 +132,14 @@ impl<V: WindowHandler> Tuples<V> {
     ) -> TaskResult {
         let own = &mut self.table.slots[slot];
         if !cut.inside.is_empty() || cut.previous > 0 {
+            let (entries, indexed) = own.value.parts();
             let window = Window {
                 key: &own.key,
-                entries: &own.value.entries,
+                entries,
                 cut: cut.clone(),
             };
             context.pending.renew_if_due();
-            self.handler.view(window, context).await?;
+            self.handler.view(window, indexed, context).await?;
         }
         own.value.slide_on(&cut, &self.rules, releaser(context));
         Ok(())
@@ -140,10 +152,14 @@ impl<V: WindowHandler> Tuples<V> {
         context: &mut WindowContext<'_, V::Bolt>,
     ) -> TaskResult {
         let rules = self.rules;
-        let due = |buffer: &Buffer<_>| buffer.due(&rules, repeats);
-        while let Some((time, slot)) = self.table.pop_before(limit, due) {
+        let due = |buffer: &Buffer<_, _>| buffer.due(&rules, repeats);
+        while let Some((time, slot)) = self.table.pop_before(limit) {
+            context.outbox.yield_if_overdue().await;
             let buffer = &mut self.table.slots[slot].value;
-            if let Some(cut) = buffer.reach(time, &rules, releaser(context)) {
+            // A session may have grown since it was scheduled.
+            if due(buffer).is_some_and(|due| due <= time)
+                && let Some(cut) = buffer.reach(time, &rules, releaser(context))
+            {
                 self.fire(slot, cut, context).await?;
             }
             match &self.table.slots[slot].value {
@@ -155,7 +171,7 @@ impl<V: WindowHandler> Tuples<V> {
     }
 }
 
-fn releaser<B: Component>(context: &mut WindowContext<'_, B>) -> impl FnMut(usize) {
+pub(super) fn releaser<B: Component>(context: &mut WindowContext<'_, B>) -> impl FnMut(usize) {
     |hold| {
         context
             .pending
@@ -224,6 +240,7 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
         self.fire_due(i64::MAX, false, context).await?;
         for slot in self.table.all_slots() {
             self.table.remove(slot).value.release_all(releaser(context));
+            context.outbox.yield_if_overdue().await;
         }
         Ok(())
     }

@@ -238,3 +238,41 @@ fn a_join_of_the_wrong_streams_is_refused() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn new_matches_are_the_rows_that_have_a_new_tuple() {
+    const LENGTH: usize = 12;
+    const SLIDE: usize = 3;
+    let mut t = TopologyBuilder::new();
+    let streams = ["a", "b", "c"].map(|id| stand_in::<Event>(&mut t, id).output());
+    let join = t.join("join", &streams[0], KEY).left(&streams[1], KEY);
+    let join = join.inner(&streams[2], KEY).select(|a, b, c| Row {
+        a: a.at as u8,
+        b: b.map(|b| b.at as u8),
+        c: Some(c.at as u8),
+    });
+    let join = join.sliding_window(Span::Count(LENGTH as u32), Span::Count(SLIDE as u32));
+    let join = join.new_matches_only().bolt_ref();
+    let mut test = BoltTest::start_in(t, &join).await.unwrap();
+    let mut random = fastrand::Rng::with_seed(7);
+    let sides = Vec::from_iter((0..240).map(|_| [0, 0, 0, 1, 2, 2, 2, 2][random.usize(..8)]));
+    for end in (SLIDE..=sides.len()).step_by(SLIDE) {
+        for number in end - SLIDE..end {
+            test.feed_from(&streams[sides[number]], 0, at(number as i64))
+                .await;
+        }
+        let of = |side| {
+            let numbers = (end.saturating_sub(LENGTH)..end).filter(|&number| sides[number] == side);
+            Vec::from_iter(numbers.map(|number| Some(number as u8)))
+        };
+        let optional = Some(of(1)).filter(|b| !b.is_empty()).unwrap_or(vec![None]);
+        let mut expected = Vec::new();
+        for a in of(0).into_iter().flatten() {
+            for &b in &optional {
+                expected.extend(of(2).into_iter().map(|c| Row { a, b, c }));
+            }
+        }
+        expected.retain(|row| Some(row.a).max(row.b).max(row.c) >= Some((end - SLIDE) as u8));
+        assert_eq!(test.out.take(), expected);
+    }
+}
