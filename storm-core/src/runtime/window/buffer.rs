@@ -118,7 +118,7 @@ impl<T, I: KeyIndex> Buffer<T, I> {
     }
 
     /// Reaches the time of [`due`](Self::due), and gives the window that ends there, if one does.
-    pub(super) fn reach(
+    pub(super) fn advance_to(
         &mut self,
         due: i64,
         rules: &WindowRules,

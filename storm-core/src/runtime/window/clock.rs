@@ -93,7 +93,7 @@ impl<T: 'static> Clock<T> {
         match self {
             Self::Processing(clock) => clock.read(),
             Self::Event(clock) => {
-                clock.watermark.hear(sender, None);
+                clock.watermark.note_activity(sender, None);
                 clock.cursor = clock.watermark.open_cursor(sender);
             }
         }
@@ -125,7 +125,7 @@ impl<T: 'static> Clock<T> {
             ..
         }) = self
         {
-            watermark.hear(sender, None);
+            watermark.note_activity(sender, None);
             if let Some((_, backlog)) = &mut idleness.elapsed {
                 *backlog = backlog.saturating_sub(tuples);
             }
@@ -135,7 +135,9 @@ impl<T: 'static> Clock<T> {
     pub(super) fn on_signal(&mut self, sender: SenderId, signal: &Signal) {
         let Self::Event(clock) = self else { return };
         match *signal {
-            Signal::Watermark(highest) => clock.watermark.hear(sender, Some(highest + clock.shift)),
+            Signal::Watermark(highest) => clock
+                .watermark
+                .note_activity(sender, Some(highest + clock.shift)),
             Signal::Replaying | Signal::Exhausted | Signal::Finished => {
                 clock.watermark.exhaust(sender)
             }

@@ -22,24 +22,24 @@ impl<B: WindowedBolt> Bolt<WindowedKind> for B {
 
     fn launcher(factory: Factory<Self>) -> Launcher {
         launcher(factory, |bolt, rules| {
-            Tuples::new(Execute { bolt, emits: true }, rules)
+            Tuples::new(WindowedCalls { bolt, emits: true }, rules)
         })
     }
 }
 
-struct Execute<B> {
+struct WindowedCalls<B> {
     bolt: B,
     /// Without a stream there is nothing to anchor, and no need to gather a window's trees.
     emits: bool,
 }
 
-impl<B: WindowedBolt> WindowHandler for Execute<B> {
+impl<B: WindowedBolt> WindowHandler for WindowedCalls<B> {
     type Bolt = B;
     type Key = B::Key;
     type Input = B::Input;
     type Index = SharedAnchors;
 
-    async fn view(
+    async fn handle(
         &mut self,
         window: Window<'_, B::Input, B::Key>,
         Indexed {
@@ -78,7 +78,7 @@ impl<B: WindowedBolt> WindowHandler for Execute<B> {
     }
 }
 
-impl<'w, B: WindowedBolt> Handler<Window<'w, B::Input, B::Key>> for Execute<B> {
+impl<'w, B: WindowedBolt> Handler<Window<'w, B::Input, B::Key>> for WindowedCalls<B> {
     type Bolt = B;
     type Port = Basic;
 

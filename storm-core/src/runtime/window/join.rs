@@ -134,7 +134,7 @@ impl<Sides: 'static, Row: Tuple> WindowHandler for Matcher<Sides, Row> {
     type Input = JoinInput;
     type Index = BySide;
 
-    async fn view(
+    async fn handle(
         &mut self,
         window: Window<'_, JoinInput, KeyBytes>,
         Indexed {

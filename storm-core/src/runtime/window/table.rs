@@ -13,13 +13,13 @@ pub(super) struct Slot<K, V> {
     is_scheduled: bool,
 }
 
-pub(super) struct Table<K, V> {
+pub(super) struct KeyTable<K, V> {
     index: HashMap<K, usize>,
     pub(super) slots: Slab<Slot<K, V>>,
     timers: TimerQueue<usize>,
 }
 
-impl<K: Clone + Eq + Hash, V: Default> Table<K, V> {
+impl<K: Clone + Eq + Hash, V: Default> KeyTable<K, V> {
     pub(super) fn new() -> Self {
         Self {
             index: HashMap::default(),

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use super::buffer::{Buffer, Indexed, KeyIndex};
 use super::open::{Arrival, OpenWindows, WindowContext};
 use super::rules::{Extent, ResolvedShape, WindowRules};
-use super::table::Table;
+use super::table::KeyTable;
 use super::timer_queue::TimerQueue;
 use crate::api::{Collector, Component, Window, WindowItem, WindowRange};
 use crate::error::Result;
@@ -22,7 +22,7 @@ pub(super) trait WindowHandler: Send + 'static {
     type Input: Send + Sync + 'static;
     type Index: KeyIndex;
 
-    fn view(
+    fn handle(
         &mut self,
         window: Window<'_, Self::Input, Self::Key>,
         indexed: Indexed<'_, Self::Index>,
@@ -50,7 +50,7 @@ pub(super) trait WindowHandler: Send + 'static {
 pub(super) struct Tuples<V: WindowHandler> {
     handler: V,
     rules: WindowRules,
-    table: Table<V::Key, Buffer<V::Input, V::Index>>,
+    table: KeyTable<V::Key, Buffer<V::Input, V::Index>>,
     /// The tuples ahead of the watermark, which others may yet precede.
     waiting: TimerQueue<(V::Key, WindowItem<V::Input>)>,
     /// The slot that has just completed a slide by count.
@@ -62,7 +62,7 @@ impl<V: WindowHandler> Tuples<V> {
         Self {
             handler,
             rules,
-            table: Table::new(),
+            table: KeyTable::new(),
             waiting: TimerQueue::new(),
             full: None,
         }
@@ -139,7 +139,7 @@ impl<V: WindowHandler> Tuples<V> {
                 cut: cut.clone(),
             };
             context.pending.renew_if_due();
-            self.handler.view(window, indexed, context).await?;
+            self.handler.handle(window, indexed, context).await?;
         }
         own.value.slide_on(&cut, &self.rules, releaser(context));
         Ok(())
@@ -158,7 +158,7 @@ impl<V: WindowHandler> Tuples<V> {
             let buffer = &mut self.table.slots[slot].value;
             // A session may have grown since it was scheduled.
             if due(buffer).is_some_and(|due| due <= time)
-                && let Some(cut) = buffer.reach(time, &rules, releaser(context))
+                && let Some(cut) = buffer.advance_to(time, &rules, releaser(context))
             {
                 self.fire(slot, cut, context).await?;
             }

@@ -98,7 +98,7 @@ impl Watermark {
     }
 
     /// Notes that the sender is not idle, and the highest timestamp that it has sent to any task.
-    pub(super) fn hear(&mut self, id: SenderId, highest: Option<i64>) {
+    pub(super) fn note_activity(&mut self, id: SenderId, highest: Option<i64>) {
         let sender = self.senders.get_mut(&id);
         if let Some(sender) = sender.filter(|sender| sender.state != State::Exhausted) {
             sender.state = State::Active;
