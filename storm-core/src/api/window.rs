@@ -39,7 +39,7 @@ pub(crate) struct WindowItem<T> {
     pub(crate) tuple: T,
     pub(crate) time: i64,
     /// The key of the input in the task's `PendingInputs`, which keeps its trees open.
-    pub(crate) hold: usize,
+    pub(crate) pending_key: usize,
 }
 
 /// Which of a key's entries a window has.
@@ -66,7 +66,7 @@ impl WindowRange {
 pub struct Window<'a, T, K = ()> {
     pub(crate) key: &'a K,
     pub(crate) entries: &'a VecDeque<WindowItem<T>>,
-    pub(crate) cut: WindowRange,
+    pub(crate) range: WindowRange,
 }
 
 impl<'a, T, K> Window<'a, T, K> {
@@ -77,17 +77,17 @@ impl<'a, T, K> Window<'a, T, K> {
 
     /// Where the window lies in time.
     pub fn bounds(&self) -> Bounds {
-        self.cut.bounds
+        self.range.bounds
     }
 
     /// How many tuples the window has.
     pub fn len(&self) -> usize {
-        self.cut.inside.len()
+        self.range.inside.len()
     }
 
     /// Whether it has none, which happens only in [`emptied`](super::WindowedBolt::emptied).
     pub fn is_empty(&self) -> bool {
-        self.cut.inside.is_empty()
+        self.range.inside.is_empty()
     }
 
     /// All of its tuples.
@@ -95,7 +95,7 @@ impl<'a, T, K> Window<'a, T, K> {
     pub fn iter(
         &self,
     ) -> impl DoubleEndedIterator<Item = &'a T> + ExactSizeIterator + use<'a, T, K> {
-        self.tuples(self.cut.inside.clone())
+        self.tuples(self.range.inside.clone())
     }
 
     /// The tuples that were not in the key's previous window.
@@ -103,7 +103,7 @@ impl<'a, T, K> Window<'a, T, K> {
     pub fn added(
         &self,
     ) -> impl DoubleEndedIterator<Item = &'a T> + ExactSizeIterator + use<'a, T, K> {
-        self.tuples(self.cut.added())
+        self.tuples(self.range.added())
     }
 
     /// The tuples of the key's previous window that are not in this one. A session has none.
@@ -111,7 +111,7 @@ impl<'a, T, K> Window<'a, T, K> {
     pub fn expired(
         &self,
     ) -> impl DoubleEndedIterator<Item = &'a T> + ExactSizeIterator + use<'a, T, K> {
-        self.tuples(self.cut.expired())
+        self.tuples(self.range.expired())
     }
 
     fn tuples(
@@ -126,7 +126,7 @@ impl<T: fmt::Debug, K: fmt::Debug> fmt::Debug for Window<'_, T, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Window")
             .field("key", self.key)
-            .field("bounds", &self.cut.bounds)
+            .field("bounds", &self.range.bounds)
             .field("tuples", &Vec::from_iter(self.iter()))
             .finish()
     }

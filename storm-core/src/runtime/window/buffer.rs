@@ -132,15 +132,15 @@ impl<T, I: KeyIndex> Buffer<T, I> {
             self.release_to(self.count_up_to(due + 1 - length), release);
             return None;
         }
-        Some(self.cut(due, rules))
+        Some(self.range(due, rules))
     }
 
     /// The window of a slide by count, which the end of input may have cut short.
-    pub(super) fn cut_at_last(&self, rules: &WindowRules) -> Option<WindowRange> {
-        Some(self.cut(self.entries.back()?.time, rules))
+    pub(super) fn range_at_last(&self, rules: &WindowRules) -> Option<WindowRange> {
+        Some(self.range(self.entries.back()?.time, rules))
     }
 
-    fn cut(&self, end: i64, rules: &WindowRules) -> WindowRange {
+    fn range(&self, end: i64, rules: &WindowRules) -> WindowRange {
         let all = self.entries.len();
         let from_tuple = |first: usize| {
             let start = self.entries.get(first).map_or(end, |entry| entry.time);
@@ -171,7 +171,7 @@ impl<T, I: KeyIndex> Buffer<T, I> {
     /// Follows a window's firing, and lets go of the tuples that no later one needs.
     pub(super) fn slide_on(
         &mut self,
-        cut: &WindowRange,
+        range: &WindowRange,
         rules: &WindowRules,
         release: impl FnMut(usize),
     ) {
@@ -182,24 +182,24 @@ impl<T, I: KeyIndex> Buffer<T, I> {
                 length: Millis(length),
                 slide: Millis(slide),
             } => (
-                self.count_up_to(cut.bounds.end + slide - length),
-                cut.inside.start,
+                self.count_up_to(range.bounds.end + slide - length),
+                range.inside.start,
             ),
             ResolvedShape::Sliding {
                 length: Count(length),
                 slide: Count(slide),
             } => (
                 (all + slide).saturating_sub(length).min(all),
-                cut.inside.start,
+                range.inside.start,
             ),
-            ResolvedShape::Sliding { .. } => (cut.inside.start, cut.inside.start),
+            ResolvedShape::Sliding { .. } => (range.inside.start, range.inside.start),
         };
         self.release_to(needless, release);
         self.entries.drain(..gone);
         self.released -= gone;
         self.offset += gone as u64;
         self.previous = self.entries.len();
-        self.previous_end = cut.bounds.end;
+        self.previous_end = range.bounds.end;
     }
 
     pub(super) fn release_all(&mut self, release: impl FnMut(usize)) {
@@ -212,7 +212,7 @@ impl<T, I: KeyIndex> Buffer<T, I> {
             self.index
                 .release_before(self.offset + count as u64, &mut release);
             let entries = self.entries.range(self.released..count);
-            entries.map(|entry| entry.hold).for_each(release);
+            entries.map(|entry| entry.pending_key).for_each(release);
             self.released = count;
         }
     }

@@ -50,13 +50,13 @@ impl<B: WindowedBolt> WindowHandler for WindowedCalls<B> {
         context: &mut WindowContext<'_, B>,
     ) -> TaskResult {
         // The last window at the end of input can show tuples that time has already let go.
-        let held = window.cut.inside.start.max(released)..window.cut.inside.end;
+        let held = window.range.inside.start.max(released)..window.range.inside.end;
         let positions = offset + held.start as u64..offset + held.end as u64;
         let entries = window.entries;
-        let key_at = move |position| entries[(position - offset) as usize].hold;
+        let key_at = move |position| entries[(position - offset) as usize].pending_key;
         let keys = positions.clone().map(key_at);
         let anchor = match self.emits {
-            true => index.anchor(positions, window.cut.added().len(), key_at, context),
+            true => index.anchor(positions, window.range.added().len(), key_at, context),
             false => Anchor::NONE,
         };
         let inputs = std::iter::once((window, anchor));

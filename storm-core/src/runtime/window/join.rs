@@ -105,7 +105,7 @@ impl<Sides: 'static, Row: Tuple> Matcher<Sides, Row> {
         context: &mut WindowContext<'_, Join<Sides, Row>>,
     ) -> TaskResult {
         let entry = |index: usize| &window.entries[index];
-        let held = || row.iter().flatten().map(|&index| entry(index).hold);
+        let held = || row.iter().flatten().map(|&index| entry(index).pending_key);
         let inputs = Vec::from_iter(
             row.iter()
                 .map(|choice| choice.map(|index| &entry(index).tuple)),
@@ -144,7 +144,7 @@ impl<Sides: 'static, Row: Tuple> WindowHandler for Matcher<Sides, Row> {
         }: Indexed<'_, BySide>,
         context: &mut WindowContext<'_, Self::Bolt>,
     ) -> TaskResult {
-        let (inside, can_match) = (&window.cut.inside, *window.key != self.null_key);
+        let (inside, can_match) = (&window.range.inside, *window.key != self.null_key);
         let position = |entry: usize| offset + entry as u64;
         let entry = |position: u64| (position - offset) as usize;
         index
@@ -160,7 +160,7 @@ impl<Sides: 'static, Row: Tuple> WindowHandler for Matcher<Sides, Row> {
             return Ok(());
         }
         let first_wanted = match self.new_matches_only {
-            true => position(window.cut.added().start),
+            true => position(window.range.added().start),
             false => 0,
         };
         let mut picks = Vec::from_iter(index.sides.iter().map(|positions| Pick {

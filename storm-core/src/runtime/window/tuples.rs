@@ -118,8 +118,8 @@ impl<V: WindowHandler> Tuples<V> {
         context: &mut WindowContext<'_, V::Bolt>,
     ) -> TaskResult {
         context.outbox.yield_if_overdue().await;
-        match self.table.slots[slot].value.cut_at_last(&self.rules) {
-            Some(cut) => self.fire(slot, cut, context).await,
+        match self.table.slots[slot].value.range_at_last(&self.rules) {
+            Some(range) => self.fire(slot, range, context).await,
             None => Ok(()),
         }
     }
@@ -127,21 +127,21 @@ impl<V: WindowHandler> Tuples<V> {
     async fn fire(
         &mut self,
         slot: usize,
-        cut: WindowRange,
+        range: WindowRange,
         context: &mut WindowContext<'_, V::Bolt>,
     ) -> TaskResult {
         let own = &mut self.table.slots[slot];
-        if !cut.inside.is_empty() || cut.previous > 0 {
+        if !range.inside.is_empty() || range.previous > 0 {
             let (entries, indexed) = own.value.parts();
             let window = Window {
                 key: &own.key,
                 entries,
-                cut: cut.clone(),
+                range: range.clone(),
             };
             context.pending.renew_if_due();
             self.handler.handle(window, indexed, context).await?;
         }
-        own.value.slide_on(&cut, &self.rules, releaser(context));
+        own.value.slide_on(&range, &self.rules, releaser(context));
         Ok(())
     }
 
@@ -158,9 +158,9 @@ impl<V: WindowHandler> Tuples<V> {
             let buffer = &mut self.table.slots[slot].value;
             // A session may have grown since it was scheduled.
             if due(buffer).is_some_and(|due| due <= time)
-                && let Some(cut) = buffer.advance_to(time, &rules, releaser(context))
+                && let Some(range) = buffer.advance_to(time, &rules, releaser(context))
             {
-                self.fire(slot, cut, context).await?;
+                self.fire(slot, range, context).await?;
             }
             match &self.table.slots[slot].value {
                 buffer if buffer.entries.is_empty() => drop(self.table.remove(slot)),
@@ -172,10 +172,10 @@ impl<V: WindowHandler> Tuples<V> {
 }
 
 pub(super) fn releaser<B: Component>(context: &mut WindowContext<'_, B>) -> impl FnMut(usize) {
-    |hold| {
+    |pending_key| {
         context
             .pending
-            .release(hold, &mut context.outbox.sends.deltas)
+            .release(pending_key, &mut context.outbox.sends.deltas)
     }
 }
 
@@ -198,10 +198,14 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
         let Arrival {
             key, tuple, time, ..
         } = arrival;
-        let hold = (context.pending).add(arrival.anchor, arrival.input);
-        let entry = WindowItem { tuple, time, hold };
+        let pending_key = (context.pending).add(arrival.anchor, arrival.input);
+        let entry = WindowItem {
+            tuple,
+            time,
+            pending_key,
+        };
         if self.rules.skips(time) {
-            releaser(context)(hold);
+            releaser(context)(pending_key);
         } else if time > now || self.is_behind(now) {
             self.waiting.add(time, (key, entry));
         } else {
