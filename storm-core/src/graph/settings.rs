@@ -18,7 +18,7 @@ pub struct Settings {
     pub tasks: usize,
     /// The bound of each task's inbox, in tuples.
     pub queue_size: usize,
-    /// Likewise in bytes.
+    /// The bound of each task's inbox, in bytes.
     pub queue_bytes: usize,
     /// The most trees that a spout task has in flight.
     pub max_pending: Option<usize>,

@@ -36,7 +36,7 @@ pub(crate) struct SlowEmitQueue<T, Tag> {
 }
 
 struct State<T, Tag> {
-    /// Each with its size.
+    /// The emits, each with its size in bytes.
     queue: VecDeque<(SlowEmit<T, Tag>, usize)>,
     bytes: usize,
     /// Emits that wait for room, here or in the ring.

@@ -115,7 +115,7 @@ impl<O: Operator> BoltTask<O> {
         for (input, sender) in self.upstream.ended() {
             operator.on_signal(input, sender, &Signal::Exhausted);
         }
-        // The start is no tuple's work.
+        // The time that the start took must not count towards the first tuples.
         task.shared.meter().note_executed(0);
         task.transport.notify(TaskEvent::Ready);
         if let Some(period) = task.setup.settings.tick {

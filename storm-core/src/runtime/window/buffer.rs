@@ -18,7 +18,7 @@ pub(super) struct Indexed<'a, I> {
     pub(super) index: &'a mut I,
     /// The position of the first entry.
     pub(super) offset: u64,
-    /// How many entries have been let go.
+    /// How many entries have been released.
     pub(super) released: usize,
 }
 
