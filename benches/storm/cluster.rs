@@ -9,8 +9,10 @@
 //!   nanoseconds from emit to ack of each of its lines;
 //! - `passes`, their number, once every line has been acked. A failed line writes `failed`;
 //! - `counts-TASK`, lines of `count<TAB>word`, when a counter has had its last word.
+//!
+//! Jobs on numbered records have their own rules, in `numbered.rs`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
@@ -30,6 +32,8 @@ const FORWARDED_WORDS: usize = 50_000;
 pub const PACED_LINES: usize = 1_000;
 /// On two busy cores, the JIT compilers of two workers take a quarter of the CPU for about 80 s.
 const WARM_SECS: u64 = 90;
+/// Shortens the warm-up, to try a benchmark out.
+const WARM_SECS_VARIABLE: &str = "STORM_BENCH_WARM_SECS";
 const PATIENCE: Duration = Duration::from_secs(180);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -40,13 +44,17 @@ pub enum Kind {
     Forward(usize),
     /// At a fixed rate.
     Paced,
+    /// Numbered records, of which one in this many fails.
+    Failures(u64),
+    /// Numbered records, in keyed windows of event time.
+    Window,
 }
 
 impl Kind {
     pub fn forwarders(self) -> Option<usize> {
         match self {
             Self::Forward(bolts) => Some(bolts),
-            Self::Split | Self::Paced => None,
+            _ => None,
         }
     }
 }
@@ -64,6 +72,50 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn new(folder: &Path, workers: u32, kind: Kind, words: u64) -> Result<Self> {
+        let warm_secs = env::var(WARM_SECS_VARIABLE).map_or(Ok(WARM_SECS), |secs| secs.parse());
+        Ok(Self {
+            name: "bench".to_owned(),
+            folder: folder.to_owned(),
+            workers,
+            kind,
+            words,
+            warm_secs: warm_secs?,
+            measured_secs: 10,
+        })
+    }
+
+    /// Has `submit` start the job, gives `measure` the topology's id, and removes the topology.
+    pub fn run(
+        &self,
+        submit: impl Fn(&Self) -> Result<()>,
+        measure: impl FnOnce(&str) -> Result<Run>,
+    ) -> Result<Run> {
+        submit(self)?;
+        let nimbus = Nimbus::new(&client_config()?.merged())?;
+        let id = on_tokio(async { Ok(nimbus.info(&self.name).await?.id) })?;
+        let run = measure(&id);
+        on_tokio(async {
+            nimbus.kill(&self.name, Some(Duration::ZERO)).await?;
+            Ok(nimbus.removed(&self.name).await?)
+        })?;
+        let run = run?;
+        self.wait_for("the workers to end", || {
+            (Usage::of(&id).processes == 0).then_some(())
+        })?;
+        Ok(run)
+    }
+
+    /// Waits for the measured span. Gives its result, the cores in use and the peak megabytes.
+    pub fn result(&self, id: &str) -> Result<(String, f64, f64)> {
+        self.wait_for("the warm-up", || self.read("warm"))?;
+        let (before, start) = (Usage::of(id), Instant::now());
+        let result = self.wait_for("the result", || self.read("result"))?;
+        let after = Usage::of(id);
+        let cores = (after.cpu.saturating_sub(before.cpu)).div_duration_f64(start.elapsed());
+        Ok((result, cores, after.peak_bytes as f64 / 1e6))
+    }
+
     /// Writes a file so that no reader sees half of it.
     pub fn publish(&self, file: &str, text: &str) -> Result<()> {
         let partial = self.folder.join(format!(".{file}"));
@@ -71,15 +123,15 @@ impl Job {
         Ok(fs::rename(partial, self.folder.join(file))?)
     }
 
-    fn read(&self, file: &str) -> Option<String> {
+    pub fn read(&self, file: &str) -> Option<String> {
         fs::read_to_string(self.folder.join(file)).ok()
     }
 
-    fn wait_for<T>(&self, what: &str, mut ready: impl FnMut() -> Option<T>) -> Result<T> {
+    pub fn wait_for<T>(&self, what: &str, mut ready: impl FnMut() -> Option<T>) -> Result<T> {
         let deadline = Instant::now() + PATIENCE;
         while Instant::now() < deadline {
-            if self.read("failed").is_some() {
-                return Err("a line has failed".into());
+            if let Some(why) = self.read("failed") {
+                return Err(format!("the job has failed. {why}").into());
             }
             if let Some(found) = ready() {
                 return Ok(found);
@@ -116,46 +168,21 @@ pub fn client_config() -> Result<ClientConfig> {
 pub fn word_count(workers: u32, kind: Kind, submit: impl Fn(&Job) -> Result<()>) -> Result<Run> {
     let book = book::text()?;
     let text = match kind {
-        Kind::Split => book.to_owned(),
         Kind::Forward(_) => {
             Vec::from_iter(book.split_ascii_whitespace().take(FORWARDED_WORDS)).join("\n")
         }
         Kind::Paced => Vec::from_iter(book.lines().take(PACED_LINES)).join("\n"),
+        _ => book.to_owned(),
     };
     let folder = tempfile::tempdir()?;
-    let job = Job {
-        name: "word-count".to_owned(),
-        folder: folder.path().to_owned(),
-        workers,
-        kind,
-        words: text.split_ascii_whitespace().count() as u64,
-        warm_secs: WARM_SECS,
-        measured_secs: 10,
-    };
+    let words = text.split_ascii_whitespace().count() as u64;
+    let job = Job::new(folder.path(), workers, kind, words)?;
     job.publish("book", &text)?;
-    submit(&job)?;
-
-    let nimbus = Nimbus::new(&client_config()?.merged())?;
-    let id = on_tokio(async { Ok(nimbus.info(&job.name).await?.id) })?;
-    let run = measure(&job, &id, &text);
-    on_tokio(async {
-        nimbus.kill(&job.name, Some(Duration::ZERO)).await?;
-        Ok(nimbus.removed(&job.name).await?)
-    })?;
-    let run = run?;
-    job.wait_for("the workers to end", || {
-        (Usage::of(&id).processes == 0).then_some(())
-    })?;
-    Ok(run)
+    job.run(submit, |id| measure(&job, id, &text))
 }
 
 fn measure(job: &Job, id: &str, text: &str) -> Result<Run> {
-    job.wait_for("the warm-up", || job.read("warm"))?;
-    let (before, start) = (Usage::of(id), Instant::now());
-    let result = job.wait_for("the result", || job.read("result"))?;
-    let after = Usage::of(id);
-    let cores = (after.cpu.saturating_sub(before.cpu)).div_duration_f64(start.elapsed());
-
+    let (result, cores, peak) = job.result(id)?;
     let passes: u64 = job
         .wait_for("the last ack", || job.read("passes"))?
         .parse()?;
@@ -186,5 +213,5 @@ fn measure(job: &Job, id: &str, text: &str) -> Result<Run> {
         let rate = result.parse()?;
         Run::new(rate, answer).note("CPU ns per word", cores / rate * 1e9)
     };
-    Ok(run.note("peak MB", after.peak_bytes as f64 / 1e6))
+    Ok(run.note("peak MB", peak))
 }

@@ -4,11 +4,19 @@ use std::process::Command;
 
 use storm_core::{Error, Result};
 
-use crate::cluster::{Job, folder};
+use crate::cluster::{Job, Kind, folder};
 
-const SOURCES: [&str; 6] = ["WordCount", "Book", "Single", "Packed", "Paced", "Shells"];
+const SOURCES: [&str; 7] = [
+    "WordCount",
+    "Book",
+    "Single",
+    "Packed",
+    "Paced",
+    "Shells",
+    "Numbered",
+];
 
-/// `style` is `single`, `packed`, `paced`, or `shells` and the command that each component is.
+/// `style` is `single`, `packed`, `paced`, `numbered`, or `shells` and the command that each component is.
 pub fn submit(style: &[&str], job: &Job) -> Result<()> {
     let (classes, jar) = (job.folder.join("classes"), job.folder.join("job.jar"));
     let storm = format!("{}/lib/*", folder("STORM_HOME")?.display());
@@ -43,7 +51,11 @@ pub fn submit(style: &[&str], job: &Job) -> Result<()> {
                 .forwarders()
                 .map_or("split".into(), |n| n.to_string()),
         )
-        .args(style))
+        .args(style)
+        .args(match job.kind {
+            Kind::Failures(one_in) => Some(one_in.to_string()),
+            _ => None,
+        }))
 }
 
 fn run(command: &mut Command) -> Result<()> {

@@ -4,6 +4,7 @@
 mod cluster;
 mod java;
 mod multilang;
+mod numbered;
 mod ours;
 mod paced;
 mod usage;
@@ -40,6 +41,16 @@ fn main() -> ExitCode {
             ("ours-multilang-0", Kind::Forward(0), shells.clone()),
             ("ours-multilang-2", Kind::Forward(2), shells),
         ];
+        let failing = vec![
+            ("none", Kind::Failures(u64::MAX), ours.clone()),
+            ("rare", Kind::Failures(100_000), ours.clone()),
+            ("often", Kind::Failures(100), ours.clone()),
+            ("java-often", Kind::Failures(100), java("numbered")),
+        ];
+        let windowed = vec![
+            ("ours", Kind::Window, ours.clone()),
+            ("java", Kind::Window, java("numbered")),
+        ];
         let paced = vec![
             ("ours", Kind::Paced, ours),
             ("java", Kind::Paced, java("paced")),
@@ -49,11 +60,16 @@ fn main() -> ExitCode {
             "storm-word-count-2" => ("words per second", 2, word_counters),
             "storm-forward" => ("words per second", 1, forwarders),
             "storm-latency" => ("µs from emit to ack, p99", 1, paced),
+            "storm-failures" => ("acked records per second", 2, failing),
+            "storm-window" => ("acked records per second", 2, windowed),
             _ => return Err(format!("no workload is called `{name}`").into()),
         };
         let mut workload = Workload::new(unit).rounds(1);
         for (name, kind, submit) in contenders {
-            workload = workload.contender(name, move || word_count(workers, kind, &*submit));
+            workload = workload.contender(name, move || match kind {
+                Kind::Failures(_) | Kind::Window => numbered::run(workers, kind, &*submit),
+                _ => word_count(workers, kind, &*submit),
+            });
         }
         Ok(workload)
     })

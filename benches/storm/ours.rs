@@ -9,6 +9,7 @@ use storm_cluster::{Program, StormSubmitter};
 use storm_core::prelude::*;
 
 use crate::cluster::{Job, Kind, TASKS, client_config};
+use crate::numbered;
 use crate::paced::Paced;
 
 #[derive(Clone, Tuple)]
@@ -169,6 +170,7 @@ pub fn topology(job: Job) -> Result<Topology> {
     // Storm's default, where the test cluster counts every tuple.
     (t.config_mut().set_workers(job.workers)).set("topology.stats.sample.rate", 0.05);
     let mut lines = match job.kind {
+        Kind::Failures(_) | Kind::Window => return numbered::topology(t, job),
         Kind::Paced => t.spout("lines", Paced::new(&job)).output(),
         _ => t.spout("lines", Lines::new(&job)).output(),
     };

@@ -15,6 +15,15 @@ final class Single {
     static void wire(TopologyBuilder builder, Config conf, WordCount.Job job) {
         // About as many words either way.
         conf.setMaxSpoutPending(job.forwarders() == null ? 1_000 : 25_000);
+        batchQueues(conf);
+        builder.setSpout("lines", new Lines(job));
+        String last = WordCount.addMiddle(job,
+            id -> builder.setBolt(id, id.equals("split") ? new Split() : new Forward(), WordCount.TASKS));
+        Fields key = new Fields(last.equals("split") ? "word" : "lines");
+        builder.setBolt("count", new Count(job), WordCount.TASKS).fieldsGrouping(last, key);
+    }
+
+    static void batchQueues(Config conf) {
         // On two workers, batches for local tasks gain nothing, and stall Storm 2.8.3 within seconds.
         boolean oneWorker = conf.get(Config.TOPOLOGY_WORKERS).equals(1);
         conf.put(Config.TOPOLOGY_PRODUCER_BATCH_SIZE, oneWorker ? 500 : 1);
@@ -22,11 +31,6 @@ final class Single {
         conf.put(Config.TOPOLOGY_TRANSFER_BUFFER_SIZE, 32_768);
         // Room for every pending word: a batch that meets a full queue can be left unflushed.
         conf.put(Config.TOPOLOGY_EXECUTOR_RECEIVE_BUFFER_SIZE, 131_072);
-        builder.setSpout("lines", new Lines(job));
-        String last = WordCount.addMiddle(job,
-            id -> builder.setBolt(id, id.equals("split") ? new Split() : new Forward(), WordCount.TASKS));
-        Fields key = new Fields(last.equals("split") ? "word" : "lines");
-        builder.setBolt("count", new Count(job), WordCount.TASKS).fieldsGrouping(last, key);
     }
 
     static final class Lines extends Book {

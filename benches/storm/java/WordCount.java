@@ -26,7 +26,7 @@ public final class WordCount {
 
     private WordCount() {}
 
-    /** Takes NAME FOLDER WORKERS WARM_SECS MEASURED_SECS split|FORWARDERS STYLE [COMMAND...]. */
+    /** Takes NAME FOLDER WORKERS WARM_SECS MEASURED_SECS split|FORWARDERS STYLE [ARGUMENT...]. */
     public static void main(String[] args) throws Exception {
         Integer forwarders = args[5].equals("split") ? null : Integer.valueOf(args[5]);
         Job job = new Job(args[1], Long.parseLong(args[3]), Long.parseLong(args[4]), forwarders);
@@ -42,6 +42,7 @@ public final class WordCount {
         TopologyBuilder builder = new TopologyBuilder();
         switch (args[6]) {
             case "paced" -> Paced.wire(builder, job);
+            case "numbered" -> Numbered.wire(builder, conf, job, args.length > 7 ? Long.valueOf(args[7]) : null);
             case "packed" -> Packed.wire(builder, conf, job);
             case "shells" -> Shells.wire(builder, conf, job, Arrays.copyOfRange(args, 7, args.length));
             default -> Single.wire(builder, conf, job);
