@@ -7,7 +7,7 @@
 //! Batches, signals, commands and a spout's [`AckDeltas`] go in through its [`Mailbox`]. Emits and
 //! each input's completion come out through the [`Transport`].
 
-pub use crate::ack::{AckDeltas, Root, RootCounts, Sum};
+pub use crate::ack::{AckDeltas, Proxies, Root, RootCounts, Sum};
 pub use crate::api::{AnyTuple, ExternalBolt, TaskInternals};
 pub use crate::channel::{
     Batch, BatchReader, BatchWriter, Body, Codec, EncodeError, Gate, GateGuard, Message, Probe,

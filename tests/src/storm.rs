@@ -74,8 +74,17 @@ impl Storm {
 
     /// The logs of all its workers, one after the other.
     pub fn log(&self) -> String {
+        self.read_of_workers("worker.log")
+    }
+
+    /// What its event loggers have written.
+    pub fn events(&self) -> String {
+        self.read_of_workers("events.log")
+    }
+
+    fn read_of_workers(&self, file: &str) -> String {
         let ports = fs::read_dir(&self.logs).into_iter().flatten().flatten();
-        let logs = ports.filter_map(|port| fs::read(port.path().join("worker.log")).ok());
+        let logs = ports.filter_map(|port| fs::read(port.path().join(file)).ok());
         String::from_utf8_lossy(&Vec::from_iter(logs).concat()).into_owned()
     }
 

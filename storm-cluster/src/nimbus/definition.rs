@@ -4,6 +4,12 @@ use std::collections::BTreeMap;
 
 use super::thrift::{Struct, ThriftValue, tag};
 
+/// The one spout that Storm sees for all Rust spouts, which are bolts to it: see `IdleSpout.java`.
+/// Its id sorts last, so the user's tasks are numbered and placed as if it were not there.
+pub(crate) const IDLE_SPOUT: &str = "~trees";
+/// The stream from Rust bolts back to Rust spouts. `RustSpout.java` knows it too.
+pub(crate) const NOTICE_STREAM: &str = "#notices";
+
 /// Components by id.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Definition {

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
+use super::definition::{IDLE_SPOUT, NOTICE_STREAM};
 use super::thrift::{DecodeError, Struct, ThriftValue};
 
 type Result<T> = std::result::Result<T, DecodeError>;
@@ -83,7 +84,7 @@ pub struct TopologyInfo {
 /// One spout or bolt, summed over its executors since each of them started.
 ///
 /// These are Storm's counts, without its own streams. They are sampled, late by up to a minute,
-/// and take a pack of records for one tuple.
+/// and take a pack of records for one tuple, which has failed if any of its records has.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct ComponentInfo {
@@ -203,6 +204,7 @@ impl TopologyInfo {
             let component = components.entry(id.as_text()?).or_default();
             component.errors = each(errors, ErrorInfo::decode)?;
         }
+        components.remove(IDLE_SPOUT);
         for component in components.values_mut() {
             component.executors.sort_by_key(|each| *each.tasks.start());
         }
@@ -258,7 +260,7 @@ fn all_time(windows: &ThriftValue) -> Result<Vec<(&ThriftValue, String, &ThriftV
             ThriftValue::Struct(global_id) => global_id.field(2)?.as_text()?,
             name => name.as_text()?,
         };
-        if !stream.starts_with("__") {
+        if !stream.starts_with("__") && stream != NOTICE_STREAM {
             entries.push((key, stream, figure));
         }
     }

@@ -1,55 +1,109 @@
 //! A topology as Storm sees it: every component is the Java bridge.
+//!
+//! A Rust spout is declared as a bolt, so that it can take the notices of the bolts after it.
 
 use std::collections::BTreeMap;
 
-use storm_core::Topology;
+use serde_json::json;
 use storm_core::internal::{ComponentSpec, Grouping, InputSpec, Role, StreamSpec};
+use storm_core::{Config, Topology};
 
 use super::routing::{Deliveries, PACK_STREAM_SUFFIX};
-use super::{Delivery, PlanError, WireFormat, conf};
+use super::{Delivery, PlanError, WireFormat, conf, downstream_of};
 use crate::foreign;
-use crate::nimbus::definition::{Definition, StormComponent, StormGrouping, StormStream, StreamId};
+use crate::nimbus::definition::{
+    Definition, IDLE_SPOUT, NOTICE_STREAM, StormComponent, StormGrouping, StormStream, StreamId,
+};
 
 pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definition, PlanError> {
     let mut definition = Definition::default();
-    for (spec, deliveries) in topology.components().iter().zip(deliveries) {
+    for (index, (spec, deliveries)) in topology.components().iter().zip(deliveries).enumerate() {
         if let Some(kind) = spec.embedded_only() {
             let problem = format!("is {kind}, which works only inside the process that made it");
             return Err(PlanError::at(spec, problem));
         }
-        let (class, declared) = match spec.role {
-            Role::Spout => ("rs.storm.bridge.RustSpout", &mut definition.spouts),
-            Role::Bolt => ("rs.storm.bridge.RustBolt", &mut definition.bolts),
+        if *spec.id == *IDLE_SPOUT {
+            return Err(PlanError::at(spec, "has an id that is reserved on Storm"));
+        }
+        let class = match spec.role {
+            Role::Spout => "rs.storm.bridge.RustSpout",
+            Role::Bolt => "rs.storm.bridge.RustBolt",
         };
         let inputs = spec.inputs.iter().zip(deliveries);
-        let component = StormComponent {
+        let mut component = StormComponent {
             class: foreign::class_of(spec).unwrap_or(class),
             inputs: (inputs.map(|(input, &how)| subscription(topology, input, how))).collect(),
             streams: streams(spec)?,
             parallelism_hint: spec.parallelism.try_into().unwrap_or(u32::MAX),
             json_conf: Some(conf::of_component(topology, spec)?),
         };
+        let declared = match spec.role {
+            Role::Spout if foreign::runs_in_the_jvm(spec) => &mut definition.spouts,
+            Role::Spout => {
+                component.inputs.extend(spout_inputs(topology, index));
+                (definition.spouts).insert(IDLE_SPOUT.to_owned(), idle_spout());
+                &mut definition.bolts
+            }
+            Role::Bolt => &mut definition.bolts,
+        };
         declared.insert(spec.id.to_string(), component);
     }
     Ok(definition)
 }
 
+/// What the ackers would tell a spout, and the notices of the Rust bolts that its records reach.
+fn spout_inputs(
+    topology: &Topology,
+    spout: usize,
+) -> impl Iterator<Item = (StreamId, StormGrouping)> {
+    let reports = ["__ack_ack", "__ack_fail", "__ack_reset_timeout"].map(|id| ("__acker", id));
+    let bolts = downstream_of(topology, spout).filter(|bolt| !foreign::runs_in_the_jvm(bolt));
+    let notices = bolts.map(|bolt| (&*bolt.id, NOTICE_STREAM));
+    notices.chain(reports).map(|(component, stream)| {
+        let (component, stream) = (component.to_owned(), stream.to_owned());
+        (StreamId { component, stream }, StormGrouping::Direct)
+    })
+}
+
+fn idle_spout() -> StormComponent {
+    let stream = StormStream {
+        fields: Vec::new(),
+        direct: false,
+    };
+    // The resource-aware scheduler would set aside as much as for a component that works.
+    let conf = json!({
+        Config::TASKS: 1,
+        "topology.component.resources.onheap.memory.mb": 1,
+        "topology.component.cpu.pcore.percent": 1,
+    });
+    StormComponent {
+        class: "rs.storm.bridge.IdleSpout",
+        inputs: BTreeMap::new(),
+        streams: [("trees".to_owned(), stream)].into(),
+        parallelism_hint: 1,
+        json_conf: Some(conf.to_string()),
+    }
+}
+
 /// Each stream under its own id with its real fields, and its companion for packs.
 fn streams(spec: &ComponentSpec) -> Result<BTreeMap<String, StormStream>, PlanError> {
     let mut streams = BTreeMap::new();
+    let packs = StormStream {
+        fields: vec!["pack".to_owned()],
+        direct: true,
+    };
+    if spec.role == Role::Bolt && !foreign::runs_in_the_jvm(spec) {
+        streams.insert(NOTICE_STREAM.to_owned(), packs.clone());
+    }
     for stream in &spec.streams {
         check_stream(stream).map_err(|problem| PlanError::at(spec, problem))?;
         let plain = StormStream {
             fields: stream.fields.iter().map(str::to_owned).collect(),
             direct: false,
         };
-        let packs = StormStream {
-            fields: vec!["pack".to_owned()],
-            direct: true,
-        };
         streams.insert(stream.id.clone(), plain);
         if !foreign::runs_in_the_jvm(spec) {
-            streams.insert(format!("{}{PACK_STREAM_SUFFIX}", stream.id), packs);
+            streams.insert(format!("{}{PACK_STREAM_SUFFIX}", stream.id), packs.clone());
         }
     }
     Ok(streams)
@@ -63,10 +117,10 @@ fn check_stream(stream: &StreamSpec) -> Result<(), String> {
             stream.type_name
         ));
     }
-    if id.starts_with("__") || id.ends_with(PACK_STREAM_SUFFIX) {
+    if id.starts_with("__") || id.ends_with(PACK_STREAM_SUFFIX) || id == NOTICE_STREAM {
         return Err(format!(
-            "has a stream `{id}`, but on Storm no id may start with `__` or end with \
-             `{PACK_STREAM_SUFFIX}`"
+            "has a stream `{id}`, but on Storm no id may start with `__`, end with \
+             `{PACK_STREAM_SUFFIX}` or be `{NOTICE_STREAM}`"
         ));
     }
     Ok(())

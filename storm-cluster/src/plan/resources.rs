@@ -21,6 +21,7 @@ const CLASSES: &[(&str, &[u8])] = bridge_classes![
     "ChildLog",
     "ChildSupervisor",
     "Constructors",
+    "CrashLoopGuard",
     "Emit",
     "ForeignBolt",
     "ForeignBoltCollector",
@@ -28,11 +29,12 @@ const CLASSES: &[(&str, &[u8])] = bridge_classes![
     "ForeignSpout",
     "ForeignSpoutCollector",
     "Frame",
+    "IdleSpout",
     "LocalQueueBudget",
     "Overflow",
-    "PendingId",
     "RustBolt",
     "RustSpout",
+    "SpoutSender",
     "ValueCodec"
 ];
 

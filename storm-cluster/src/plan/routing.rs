@@ -16,7 +16,8 @@ pub(super) const PACK_STREAM_SUFFIX: &str = "#packs";
 pub(crate) enum WireFormat {
     /// Many to a `byte[]`, on the companion stream.
     Packs {
-        /// The receiver, or a bolt after it, may hold a record until further input comes.
+        /// The receiver, or a bolt after it, may hold a record without end. A spout then sends
+        /// each in a pack of its own.
         may_be_held: bool,
     },
     /// One Storm tuple each, with ordinary Java values.
@@ -61,8 +62,8 @@ fn for_bolt(topology: &Topology, index: usize) -> Result<Vec<Delivery>, PlanErro
     let all_plain = Tuning::read(&settings.config)?.plain_inputs;
     let plain = crate::foreign::plain_inputs(topology, bolt, settings.tasks)
         .map_err(|problem| PlanError::at(bolt, problem))?;
-    let may_be_held =
-        bolt.holds_inputs || downstream_of(topology, index).any(|later| later.holds_inputs);
+    let may_be_held = bolt.holds_without_end()
+        || downstream_of(topology, index).any(ComponentSpec::holds_without_end);
     let deliveries = bolt
         .inputs
         .iter()

@@ -60,8 +60,9 @@ fn a_stream_is_declared_with_its_fields_and_a_companion() {
         plain.fields(words, Word::TEXT);
     });
     let Definition { spouts, bolts } = plan.unwrap().definition;
-    assert_eq!(spouts["words"].streams["default"].fields, ["text"]);
-    assert!(spouts["words"].streams["default#packs"].direct);
+    assert_eq!(Vec::from_iter(spouts.keys()), ["~trees"]);
+    assert_eq!(bolts["words"].streams["default"].fields, ["text"]);
+    assert!(bolts["words"].streams["default#packs"].direct);
     let direct = input("default#packs", StormGrouping::Direct);
     assert_eq!(bolts["packed"].inputs, [direct].into());
     let keyed = input("default", StormGrouping::Fields(vec!["text".into()]));
@@ -79,6 +80,36 @@ fn every_edge_on_the_way_to_a_holder_is_marked() {
     });
     let marks = [true, true, false, false];
     let expected = marks.map(|may_be_held| Delivery::Routed(WireFormat::Packs { may_be_held }));
+    assert_eq!(routing::choose(&topology).unwrap().concat(), expected);
+}
+
+#[bolt]
+struct Windowed;
+
+impl WindowedBolt for Windowed {
+    type Input = Word;
+    type Key = ();
+
+    async fn execute(&mut self, _: Window<'_, Word>, _: &mut Collector<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn only_windows_without_a_sure_end_are_marked() {
+    let topology = topology(|t, words| {
+        let second = Duration::from_secs(1);
+        let timed = t.bolt("timed", Windowed).tumbling_window(second);
+        timed.event_time(|_| 0).shuffle(words);
+        t.bolt("counted", Windowed)
+            .tumbling_window(Span::Count(2))
+            .shuffle(words);
+        t.bolt("session", Windowed)
+            .session_window(second)
+            .shuffle(words);
+    });
+    let expected =
+        [false, true, true].map(|may_be_held| Delivery::Routed(WireFormat::Packs { may_be_held }));
     assert_eq!(routing::choose(&topology).unwrap().concat(), expected);
 }
 

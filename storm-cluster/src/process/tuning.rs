@@ -1,7 +1,6 @@
 //! The configuration keys that only a Storm worker reads.
 
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
 use storm_core::{Config, ConfigError};
 
@@ -26,8 +25,6 @@ pub(crate) struct Tuning {
     /// The most records in a pack, which is 1 if packing is off.
     pub(crate) pack_records: usize,
     pub(crate) max_record_bytes: usize,
-    /// How long a spout sends records alone after a pack has failed.
-    pub(crate) alone_span: Duration,
     /// Whether the bolt takes plain tuples even from Rust components.
     pub(crate) plain_inputs: bool,
     pub(crate) threads: usize,
@@ -36,7 +33,6 @@ pub(crate) struct Tuning {
 impl Tuning {
     const PACKING: &str = "rust.packing";
     const PACK_RECORDS: &str = "rust.pack.max.records";
-    const ALONE_MILLIS: &str = "rust.pack.alone.millis";
     pub(crate) const MAX_RECORD_BYTES: &str = "rust.record.max.bytes";
     const PLAIN_INPUTS: &str = "rust.plain.inputs";
     const THREADS: &str = "rust.task.threads";
@@ -54,11 +50,9 @@ impl Tuning {
         };
         let pack_records = number(Self::PACK_RECORDS, 8192, 1..=Self::MAX_PACK_RECORDS)?;
         let packing = config.get(Self::PACKING)?.unwrap_or(true);
-        let alone_millis = number(Self::ALONE_MILLIS, 2000, 0..=3_600_000)?;
         Ok(Self {
             pack_records: if packing { pack_records } else { 1 },
             max_record_bytes: number(Self::MAX_RECORD_BYTES, 32 << 20, 1..=32 << 20)?,
-            alone_span: Duration::from_millis(alone_millis as u64),
             plain_inputs: config.get(Self::PLAIN_INPUTS)?.unwrap_or(false),
             threads: number(Self::THREADS, 1, 1..=1024)?,
         })

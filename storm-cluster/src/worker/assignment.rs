@@ -9,6 +9,7 @@ use storm_core::{Config, Result, TaskId, Topology};
 use super::packer::PackBuffer;
 use super::tracker::SendLimit;
 use super::wire::frame::StartFrame;
+use super::wire::origins::NUMBER_BITS;
 use crate::plan::{Delivery, Manifest, WireFormat, downstream_of};
 use crate::process::Tuning;
 
@@ -59,6 +60,9 @@ impl Assignment {
         let component = *components
             .get(&task)
             .ok_or("this task is of no known component")?;
+        if u64::from(start.task) >> (u64::BITS - NUMBER_BITS) != 0 {
+            return Err("the topology has over a million tasks".into());
+        }
         manifest.restore_fields(&topology, component)?;
 
         let name = start
@@ -89,6 +93,19 @@ impl Assignment {
         &self.topology.components()[self.component]
     }
 
+    /// Whether it is a bolt that keeps inputs unacked for as long as it likes.
+    pub(super) fn may_hold_inputs(&self) -> bool {
+        let spec = self.spec();
+        spec.keeps_tuples_in_windows() || (spec.has_tickets && !spec.keeps_state)
+    }
+
+    /// Whether it is a rich bolt with no stated reason to hold inputs.
+    pub(super) fn may_lack_holds_inputs(&self) -> bool {
+        let spec = self.spec();
+        let has_reason = spec.holds_inputs || spec.keeps_tuples_in_windows();
+        self.may_hold_inputs() && !has_reason && self.settings.tick.is_none()
+    }
+
     /// A fresh executor for this task.
     pub(super) fn setup(&self) -> Result<TaskSetup> {
         let (layout, component) = (&self.layout, self.component);
@@ -100,7 +117,7 @@ impl Assignment {
         topology.config_mut().set(Config::QUEUE_SIZE, inbox);
         let mut setup = TaskSetup::new(&self.name, &topology, layout, component, index)?;
         setup.settings = self.settings.clone();
-        // Resets of a timeout reach only Storm's clock, so ours must not run.
+        // Timeouts are reset and strike for whole trees, which only the transport knows.
         setup.settings.times_out = false;
         setup.routes = self.routes();
         setup.nearby.clone_from(&self.nearby);
@@ -143,8 +160,7 @@ impl Assignment {
     pub(super) fn buffers(&self) -> Vec<(usize, PackBuffer)> {
         let mut buffers = Vec::new();
         for (index, stream) in self.spec().streams.iter().enumerate() {
-            let mut add =
-                |to, format| buffers.push((index, PackBuffer::new(&stream.id, to, format)));
+            let mut add = |to, format| buffers.push((index, PackBuffer::new(stream, to, format)));
             add(Target::Delegated, WireFormat::Plain);
             for (bolt, input, delivery) in self.subscribers(index) {
                 if let Delivery::Routed(format) = delivery {

@@ -1,47 +1,86 @@
 //! Turns a bolt's Storm tuples into messages for its executor.
 
-use storm_core::internal::{BatchWriter, Body, Message, Root};
+use storm_core::internal::{BatchWriter, Body, Message};
 use storm_core::{Error, Result, TaskId};
 
 use super::assignment::Assignment;
+use super::tracker::TupleRoots;
+use super::waits::Waits;
 use super::wire::frame::Received;
-use super::wire::pack::{Pack, PackContent};
+use super::wire::origins::{OriginRun, Origins};
+use super::wire::pack::{PackHeader, PackSharing};
 use super::wire::values;
 
 /// One Storm tuple, decoded.
-pub(super) struct DecodedTuple {
-    pub message: Message,
-    /// Whether the descendants of its records must keep to themselves.
-    pub alone: bool,
+pub(super) enum DecodedTuple {
+    /// With its roots, if it needs an answer.
+    Message(Message, Option<TupleRoots>),
+    Filler,
+    /// A pack whose trees have timed out, and whose records will come again.
+    Overdue,
 }
 
 pub(super) fn of_pack(
     to: &Assignment,
     tuple: Received,
-    bytes: &[u8],
-) -> Result<Option<DecodedTuple>> {
-    let Pack { input, content } = Pack::parse(bytes)?;
-    match content {
-        PackContent::Filler => Ok(None),
-        PackContent::Signal(signal) => Ok(Some(decoded(tuple, input, Body::Signal(signal), false))),
-        PackContent::Records {
-            alone,
+    mut bytes: &[u8],
+    waits: &mut Waits,
+) -> Result<DecodedTuple> {
+    Ok(match PackHeader::take(&mut bytes)? {
+        PackHeader::Filler => DecodedTuple::Filler,
+        PackHeader::Signal { input, signal } => decoded(tuple, input, Body::Signal(signal), None),
+        PackHeader::Records {
+            input,
+            sharing,
             count,
-            mut encoded,
+            origin_bytes,
+            sent_at,
         } => {
+            if sent_at.is_some_and(|sent_at| waits.is_overdue(tuple.sender, sent_at)) {
+                return Ok(DecodedTuple::Overdue);
+            }
+            let (origins, encoded) = bytes.split_at(origin_bytes);
+            let mut roots = tuple
+                .id
+                .map(|id| TupleRoots::new(id, sharing, sent_at.is_some()));
             let body = batch(to, input, count, |batch| {
-                batch.push_encoded(&mut encoded, count, tuple.id.map(Root::new))?;
-                match encoded.len() {
-                    0 => Ok(()),
-                    left => Err(format!("{left} bytes belong to no record").into()),
-                }
+                fill(batch, roots.as_mut(), count, origins, encoded)
             })?;
-            Ok(Some(decoded(tuple, input, body, alone)))
+            decoded(tuple, input, body, roots)
         }
+    })
+}
+
+/// Neighbouring records with the same origins get one root.
+fn fill(
+    batch: &mut dyn BatchWriter,
+    mut roots: Option<&mut TupleRoots>,
+    mut left: usize,
+    origins: &[u8],
+    mut encoded: &[u8],
+) -> Result<()> {
+    let mut push = |origins, records| {
+        let root = roots.as_mut().and_then(|roots| roots.add(origins, records));
+        batch.push_encoded(&mut encoded, records, root)
+    };
+    for run in OriginRun::all(origins) {
+        let run = run?;
+        left = (left.checked_sub(run.records())).ok_or("it has more origins than records")?;
+        match run {
+            OriginRun::Same(origins, records) => push(origins, records)?,
+            OriginRun::Consecutive(mut origins) => {
+                origins.try_for_each(|origin| push(Origins::One(origin), 1))?;
+            }
+        }
+    }
+    match (left, encoded.len()) {
+        (0, 0) => Ok(()),
+        (0, bytes) => Err(format!("{bytes} bytes belong to no record").into()),
+        _ => Err("it has more records than origins".into()),
     }
 }
 
-/// A plain tuple has no room for the mark, and its spout may know nothing of packs: so it is alone.
+/// A plain tuple has no room for origins, so its trees must have no other records.
 pub(super) fn of_plain(
     to: &Assignment,
     tuple: Received,
@@ -54,10 +93,14 @@ pub(super) fn of_plain(
         Some(input.source) == source && components[input.source].streams[input.stream].id == stream
     });
     let input = input.ok_or_else(|| format!("a tuple came on the unknown stream `{stream}`"))?;
+    let mut roots = tuple
+        .id
+        .map(|id| TupleRoots::new(id, PackSharing::Alone, false));
+    let root = (roots.as_mut()).and_then(|roots| roots.add(Origins::Unknown, 1));
     let body = batch(to, input, 1, |batch| {
-        Ok(batch.push_values(values::take_all(encoded)?, tuple.id.map(Root::new))?)
+        Ok(batch.push_values(values::take_all(encoded)?, root)?)
     })?;
-    Ok(decoded(tuple, input, body, true))
+    Ok(decoded(tuple, input, body, roots))
 }
 
 fn batch(
@@ -79,12 +122,12 @@ fn batch(
     Ok(Body::Batch(batch.finish()))
 }
 
-fn decoded(tuple: Received, input: usize, body: Body, alone: bool) -> DecodedTuple {
+fn decoded(tuple: Received, input: usize, body: Body, roots: Option<TupleRoots>) -> DecodedTuple {
     let sender = TaskId::from(tuple.sender);
     let message = Message {
         sender,
         input,
         body,
     };
-    DecodedTuple { message, alone }
+    DecodedTuple::Message(message, roots)
 }

@@ -11,6 +11,7 @@ mod task;
 mod tests;
 mod tracker;
 mod transport;
+mod waits;
 mod wire;
 
 use std::fs::File;

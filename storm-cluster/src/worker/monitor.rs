@@ -14,12 +14,16 @@ use crate::process::CLEANUP_LIMIT;
 
 const BEAT: Duration = Duration::from_millis(250);
 const BEATS_PER_REPORT: u64 = 4;
+/// How long a busy bolt's held records may keep the others of their trees pending.
+const LONGEST_SHARED_HOLD: Duration = Duration::from_millis(500);
 
 struct Monitor {
     task: Arc<MonitoredTask>,
     counters: PublishedCounts,
     /// The sum of the task's counts when it last changed, and the time spent busy by then.
     progress: (u64, Duration),
+    /// The time spent busy by the last report.
+    busy: Duration,
     reported_at: Option<Instant>,
 }
 
@@ -29,6 +33,7 @@ pub(super) fn start(task: Arc<MonitoredTask>, give_up: oneshot::Sender<()>) -> i
         task,
         counters: PublishedCounts::default(),
         progress: (0, Duration::ZERO),
+        busy: Duration::ZERO,
         reported_at: None,
     };
     let thread = thread::Builder::new().name("monitor".into());
@@ -38,13 +43,17 @@ pub(super) fn start(task: Arc<MonitoredTask>, give_up: oneshot::Sender<()>) -> i
 impl Monitor {
     fn run(mut self, give_up: oneshot::Sender<()>) {
         let transport = self.task.transport.clone();
+        let mut patience = self.task.assignment.message_timeout / 4;
+        if self.task.assignment.may_hold_inputs() {
+            patience = patience.min(LONGEST_SHARED_HOLD);
+        }
         let mut beats = 0;
         while !transport.is_broken() {
             thread::sleep(BEAT);
             if give_up.is_closed() {
                 return;
             }
-            transport.with_open_tuples(|inputs, out| inputs.renew_advancing(out));
+            transport.move_unfinished(patience);
             // While the bridge holds us back it expects nothing, and these would only pile up.
             if transport.is_moving() {
                 transport.send_frame(Outbound::Heartbeat);
@@ -71,23 +80,31 @@ impl Monitor {
         let assignment = &self.task.assignment;
         let limit = assignment.message_timeout * 2;
         let settled = stats.acked() + stats.failed() + stats.emitted();
-        let (mut overdue, mut tracked) = (false, false);
-        self.task.transport.with_open_tuples(|inputs, _| {
-            (overdue, tracked) = (inputs.any_overdue(), !inputs.is_empty());
-        });
+        let mut ages = None;
+        (self.task.transport).with_open_tuples(|inputs, _| ages = inputs.ages());
+        let (tracked, (youngest, oldest)) = (ages.is_some(), ages.unwrap_or_default());
         // Tracked inputs may have their timeouts reset. For others, only the time spent can tell.
         if tracked || settled != self.progress.0 {
             self.progress = (settled, stats.busy);
         }
-        let stuck = overdue || stats.busy.saturating_sub(self.progress.1) > limit;
-        if stuck && self.reported_at.is_none_or(|at| at.elapsed() > limit) {
+        let is_in_a_call = std::mem::replace(&mut self.busy, stats.busy) + BEAT < stats.busy;
+        let is_starved = youngest > assignment.message_timeout * 3 / 4 && !is_in_a_call;
+        let problem = if is_starved && assignment.may_lack_holds_inputs() {
+            format!(
+                "has held its tickets for {} s while no input came: if it keeps them until more \
+                 input comes, mark it `holds_inputs` and have it reset their timeouts",
+                youngest.as_secs(),
+            )
+        } else if oldest.max(stats.busy.saturating_sub(self.progress.1)) > limit {
+            let secs = limit.as_secs();
+            format!("has neither finished an input nor reset its timeout in {secs} s")
+        } else {
+            return;
+        };
+        if self.reported_at.is_none_or(|at| at.elapsed() > limit) {
             self.reported_at = Some(Instant::now());
-            self.task.report_error(&format!(
-                "`{}` (task {}) has neither finished an input nor reset its timeout in {} s",
-                assignment.spec().id,
-                assignment.task,
-                limit.as_secs(),
-            ));
+            let (id, task) = (&assignment.spec().id, assignment.task);
+            (self.task).report_error(&format!("`{id}` (task {task}) {problem}"));
         }
     }
 }

@@ -17,9 +17,11 @@ use super::decode::{self, DecodedTuple};
 use super::monitor;
 use super::packer::Packer;
 use super::pipes::FrameReader;
-use super::tracker::{OpenTuples, SentTuples, Tracker};
+use super::tracker::{OpenTuples, SentTuples, Tracker, TreeIds};
 use super::transport::BridgeTransport;
+use super::waits::{ProcessClock, Waits};
 use super::wire::frame::{Inbound, Outbound, Received};
+use super::wire::notice::Notice;
 use crate::process::CLEANUP_LIMIT;
 
 /// What the monitor shares with the task.
@@ -55,6 +57,7 @@ struct TaskDriver {
     executor: Option<JoinHandle<Result<()>>>,
     /// Closed while the inbox is over its bound.
     gate: Gate,
+    waits: Waits,
 }
 
 /// Returns when Storm stops the task, or with an error when it cannot go on.
@@ -97,17 +100,23 @@ impl TaskDriver {
     fn start(assignment: Arc<Assignment>, output: File) -> Result<Self> {
         let mut setup = assignment.setup()?;
         let mailbox = setup.mailbox().clone();
+        let random = getrandom::u64().map_err(|error| error.to_string())?;
+        let (tree_ids, clock) = (TreeIds::new(random), ProcessClock::start(random as u32));
+        let timeout = assignment.message_timeout;
+        let waits = Waits::new(timeout + timeout / SentTuples::SWEEPS_PER_TIMEOUT);
         let tracker = match assignment.spec().role {
-            Role::Bolt => Tracker::Bolt(OpenTuples::new(assignment.message_timeout)),
+            Role::Bolt => Tracker::Bolt(OpenTuples::new(timeout, tree_ids)),
             Role::Spout => {
                 let (max_pending, limit) = assignment.limits();
                 setup.settings.max_pending = max_pending;
-                let (spout, span) = (mailbox.clone(), assignment.tuning.alone_span);
-                Tracker::Spout(SentTuples::new(limit, span, move |news| spout.report(news)))
+                let (task, spout) = (assignment.task.into(), mailbox.clone());
+                Tracker::Spout(SentTuples::new(task, limit, tree_ids, move |news| {
+                    spout.report(news)
+                }))
             }
         };
         let id = assignment.spec().id.clone();
-        let packer = Packer::new(id, assignment.tuning, tracker, assignment.buffers());
+        let packer = Packer::new(id, assignment.tuning, clock, tracker, assignment.buffers());
         let task = MonitoredTask {
             transport: BridgeTransport::start(output, assignment.clone(), packer)?,
             assignment,
@@ -119,6 +128,7 @@ impl TaskDriver {
             mailbox,
             executor: None,
             gate: Gate::new(),
+            waits,
         };
         driver.launch(setup);
         Ok(driver)
@@ -139,19 +149,25 @@ impl TaskDriver {
     }
 
     fn take(&mut self, frame: Inbound<'_>) -> Result<()> {
-        let assignment = &self.task.assignment;
+        let (assignment, transport) = (&self.task.assignment, &self.task.transport);
         match frame {
             Inbound::Pack(tuple, bytes) => {
-                if let Some(decoded) = decode::of_pack(assignment, tuple, bytes).transpose() {
-                    self.deliver(tuple, decoded)?;
-                }
+                let decoded = decode::of_pack(assignment, tuple, bytes, &mut self.waits);
+                self.deliver(tuple, decoded)?;
             }
             Inbound::Tuple {
                 tuple,
                 stream,
                 values,
             } => self.deliver(tuple, decode::of_plain(assignment, tuple, stream, values))?,
-            Inbound::Outcome(id, outcome) => self.task.transport.resolve(id, outcome),
+            Inbound::Outcome(id, outcome) => {
+                transport.with_sent_tuples(|trees, out| trees.resolve(id, outcome, out));
+            }
+            Inbound::Reset(id) => transport.with_sent_tuples(|trees, _| trees.reset_timeout(id)),
+            Inbound::Notices(bytes) => {
+                let notices = Notice::take_all(bytes)?;
+                transport.with_sent_tuples(|trees, out| trees.hear(notices, out));
+            }
             Inbound::Active(active) => self.mailbox.set_active(active),
             Inbound::Start(_) => return Err("the bridge has started the task twice".into()),
         }
@@ -159,29 +175,31 @@ impl TaskDriver {
     }
 
     fn deliver(&mut self, tuple: Received, decoded: Result<DecodedTuple>) -> Result<()> {
-        let DecodedTuple { message, alone } = match decoded {
-            Ok(decoded) => decoded,
-            Err(error) => {
-                self.task.report_error(&error.to_string());
+        let (message, roots) = match decoded {
+            Ok(DecodedTuple::Message(message, roots)) => (message, roots),
+            Ok(DecodedTuple::Filler) => return Ok(()),
+            // Should a tree of an overdue pack have been kept alive, this has it replayed too.
+            Ok(DecodedTuple::Overdue) | Err(_) => {
+                if let Err(error) = decoded {
+                    self.task.report_error(&error.to_string());
+                }
                 if let Some(id) = tuple.id {
                     self.task.transport.send_frame(Outbound::Fail(id));
                 }
                 return Ok(());
             }
         };
-        if let Body::Batch(batch) = &message.body {
-            if self.executor.is_none() {
-                // A spout has been restarted after the end, and this is its work all over again.
-                tracing::info!(
-                    "task {} starts again for new input",
-                    self.task.assignment.task
-                );
-                self.task.transport.forget_signals();
-                self.launch(self.task.assignment.setup()?);
-            }
-            if let Some(id) = tuple.id {
-                self.task.transport.open_tuple(id, batch.len(), alone);
-            }
+        if matches!(message.body, Body::Batch(_)) && self.executor.is_none() {
+            // A spout has been restarted after the end, and this is its work all over again.
+            tracing::info!(
+                "task {} starts again for new input",
+                self.task.assignment.task
+            );
+            self.task.transport.forget_signals();
+            self.launch(self.task.assignment.setup()?);
+        }
+        if let Some(roots) = roots {
+            self.task.transport.open_tuple(roots);
         }
         self.mailbox.deliver(message, &self.gate);
         Ok(())

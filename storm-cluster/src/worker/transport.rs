@@ -9,9 +9,10 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use storm_core::internal::{
-    AckDeltas, Body, Gate, GateGuard, Outgoing, Root, TaskEvent, Transport,
+    AckDeltas, Body, Gate, GateGuard, Outgoing, Role, Root, TaskEvent, Transport,
 };
 use tokio::net::unix::pipe::Sender;
 use tokio::sync::Notify;
@@ -19,11 +20,14 @@ use tokio::time::Instant;
 
 use super::assignment::Assignment;
 use super::packer::Packer;
-use super::tracker::{OpenTuples, Tracker};
-use super::wire::frame::{Outbound, TupleOutcome};
+use super::tracker::{OpenTuples, SentTuples, Tracker, TupleRoots};
+use super::wire::frame::Outbound;
 
 /// How long a busy task lets records wait for more to join them.
 const LINGER: Duration = Duration::from_millis(1);
+/// A bolt that holds inputs and has been quiet for this long may be waiting for records that max
+/// pending holds back.
+const QUIET: Duration = Duration::from_millis(5);
 const WORTH_WRITING: usize = 64 << 10;
 const MAX_BACKLOG: usize = 128 << 10;
 /// Storm keeps no more than this by default. All errors are in the log.
@@ -38,6 +42,8 @@ pub(super) struct BridgeTransport {
     state: Mutex<TransportState>,
     lingering: Notify,
     pipe_full: Notify,
+    /// Told when a bolt gets or finishes inputs.
+    progressed: Notify,
 }
 
 struct TransportState {
@@ -75,10 +81,45 @@ impl BridgeTransport {
             state: Mutex::new(state),
             lingering: Notify::new(),
             pipe_full: Notify::new(),
+            progressed: Notify::new(),
         });
         tokio::spawn(transport.clone().flush_after_linger());
         tokio::spawn(transport.clone().resume_when_writable(watched));
+        if transport.assignment.spec().role == Role::Spout {
+            tokio::spawn(transport.clone().time_trees_out());
+        } else if transport.assignment.may_hold_inputs() {
+            tokio::spawn(transport.clone().move_held_when_quiet());
+        }
         Ok(transport)
+    }
+
+    async fn time_trees_out(self: Arc<Self>) {
+        let period = self.assignment.message_timeout / SentTuples::SWEEPS_PER_TIMEOUT;
+        loop {
+            tokio::time::sleep(period).await;
+            self.with_sent_tuples(SentTuples::sweep);
+        }
+    }
+
+    async fn move_held_when_quiet(self: Arc<Self>) {
+        loop {
+            self.progressed.notified().await;
+            tokio::time::sleep(QUIET).await;
+            while self.progressed.notified().now_or_never().is_some() {
+                tokio::time::sleep(QUIET).await;
+            }
+            self.move_unfinished(Duration::ZERO);
+        }
+    }
+
+    /// See [`OpenTuples::move_unfinished`]. Does nothing for a spout.
+    pub(super) fn move_unfinished(&self, age: Duration) {
+        self.update(|state| {
+            state.packer.seal();
+            if let (Tracker::Bolt(inputs), out) = state.packer.tracker() {
+                inputs.move_unfinished(age, out);
+            }
+        });
     }
 
     async fn flush_after_linger(self: Arc<Self>) {
@@ -158,20 +199,20 @@ impl BridgeTransport {
         });
     }
 
-    /// Opens the count of a Storm tuple that a bolt is about to get.
-    pub(super) fn open_tuple(&self, id: u64, records: usize, alone: bool) {
-        if let (Tracker::Bolt(inputs), _) = self.state.lock().packer.tracker() {
-            inputs.insert(id, records, alone);
-        }
+    /// Does nothing for a bolt.
+    pub(super) fn with_sent_tuples(&self, change: impl FnOnce(&mut SentTuples, &mut Vec<u8>)) {
+        self.update(|state| {
+            if let (Tracker::Spout(trees), out) = state.packer.tracker() {
+                change(trees, out);
+            }
+            state.release();
+        });
     }
 
-    /// Passes on to a spout what became of one of its Storm tuples.
-    pub(super) fn resolve(&self, id: u64, outcome: TupleOutcome) {
-        let mut state = self.state.lock();
-        if let (Tracker::Spout(pending), _) = state.packer.tracker() {
-            pending.resolve(id, outcome);
-        }
-        state.release();
+    /// Opens the counts of a Storm tuple that a bolt is about to get.
+    pub(super) fn open_tuple(&self, roots: TupleRoots) {
+        self.with_open_tuples(|inputs, out| inputs.insert(roots, out));
+        self.progressed.notify_one();
     }
 
     pub(super) fn send_frame(&self, frame: Outbound<'_>) {
@@ -260,6 +301,7 @@ impl Transport for BridgeTransport {
 
     fn report(&self, deltas: AckDeltas) {
         self.with_open_tuples(|inputs, out| inputs.apply(deltas, out));
+        self.progressed.notify_one();
     }
 
     fn proxy(&self, parents: &[Root]) -> Root {

@@ -17,7 +17,7 @@ pub enum FailureKind {
     Panicked,
     /// The tree was not complete within the message timeout.
     TimedOut,
-    /// On Storm, the tuple shared a pack with one that failed, which may have been this one.
+    /// On Storm, the pack that held the tuple or a descendant was lost, or timed out.
     PackFailed,
     /// The topology was stopped first.
     Stopped,

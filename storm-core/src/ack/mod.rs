@@ -11,7 +11,7 @@ mod root_counts;
 pub(crate) use deltas::HOLD;
 pub use deltas::{AckDeltas, Sum};
 pub use failure::{Failure, FailureKind};
-pub(crate) use proxies::Proxies;
+pub use proxies::Proxies;
 pub use root::Root;
 pub(crate) use root::{Anchor, Record};
 pub use root_counts::RootCounts;

@@ -9,7 +9,7 @@ use super::{AckDeltas, Root, Sum};
 /// A proxy is counted like any tree, and is one child of each of its parents. Parents can be
 /// proxies, in chains of any length, so nothing here recurses.
 #[derive(Debug, Default)]
-pub(crate) struct Proxies {
+pub struct Proxies {
     open: HashMap<Root, Proxy>,
     made: u64,
 }
@@ -29,7 +29,7 @@ impl Proxy {
 
 impl Proxies {
     /// See [`Transport::proxy`](crate::task::Transport::proxy).
-    pub(crate) fn insert(&mut self, parents: &[Root]) -> Root {
+    pub fn insert(&mut self, parents: &[Root]) -> Root {
         let mut release = AckDeltas::default();
         parents.iter().for_each(|&parent| release.add(parent, -1));
         self.made += 1;
@@ -39,7 +39,7 @@ impl Proxies {
     }
 
     /// Replaces the entries for proxies by what follows from them for other roots.
-    pub(crate) fn resolve(&mut self, deltas: AckDeltas) -> AckDeltas {
+    pub fn resolve(&mut self, deltas: AckDeltas) -> AckDeltas {
         let mut resolved = AckDeltas::default();
         for (root, failure) in deltas.failures {
             let mut failed = vec![root];
@@ -71,7 +71,7 @@ impl Proxies {
     }
 
     /// The distinct roots that `roots` are or stand for, in ascending order. None is a proxy.
-    pub(crate) fn expand(&self, roots: impl IntoIterator<Item = Root>) -> Vec<Root> {
+    pub fn expand(&self, roots: impl IntoIterator<Item = Root>) -> Vec<Root> {
         let (mut roots, mut seen) = (Vec::from_iter(roots), HashSet::default());
         let mut next = 0;
         while let Some(&root) = roots.get(next) {

@@ -119,7 +119,7 @@ impl<'a, B: Bolt<Kind>, Kind> BoltDeclarer<'a, B, Kind> {
     }
 
     /// Says that the bolt may keep a ticket until further input comes. On Storm, tuples that can
-    /// reach it then travel alone, as a held tuple would hold its whole pack.
+    /// reach it then travel alone, and not in packs.
     pub fn holds_inputs(self) -> Self {
         self.change(|spec| spec.holds_inputs = true)
     }

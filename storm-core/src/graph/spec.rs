@@ -87,6 +87,11 @@ impl ComponentSpec {
         self.role == Role::Spout && self.keeps_state
     }
 
+    /// Like `holds_inputs`, but not for windows that time alone is sure to close.
+    pub fn holds_without_end(&self) -> bool {
+        self.holds_inputs && !(self.windows.as_ref()).is_some_and(WindowSpec::slides_by_time)
+    }
+
     pub(crate) fn is_fold(&self) -> bool {
         (self.windows.as_ref()).is_some_and(|windows| windows.purpose == Purpose::Fold)
     }

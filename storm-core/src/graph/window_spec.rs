@@ -69,17 +69,21 @@ impl WindowSpec {
         }
     }
 
+    /// Whether both its length and its slide are times.
+    pub(crate) fn slides_by_time(&self) -> bool {
+        matches!(
+            self.shape,
+            Some(Shape::Sliding {
+                length: Span::Time(_),
+                slide: Span::Time(_),
+            })
+        )
+    }
+
     /// Whether a tuple may be kept, unacked, until further input comes.
     pub(crate) fn waits_for_input(&self) -> bool {
-        let is_all_time = matches!(
-            self.shape,
-            Some(
-                Shape::Sliding {
-                    length: Span::Time(_),
-                    slide: Span::Time(_),
-                } | Shape::Session { .. }
-            )
-        );
+        let is_all_time =
+            self.slides_by_time() || matches!(self.shape, Some(Shape::Session { .. }));
         self.purpose != Purpose::Fold && (self.event_time.is_some() || !is_all_time)
     }
 

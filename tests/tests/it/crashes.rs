@@ -14,7 +14,7 @@ pub(crate) fn cases() -> Vec<Case> {
 }
 
 const STAGE: u64 = 500;
-const COUNT: u64 = 4 * STAGE;
+const COUNT: u64 = 5 * STAGE;
 
 /// Notes its process under its id. It lets a stage's numbers pass only when the test says so.
 #[bolt(output = Number)]
@@ -120,8 +120,26 @@ fn check(run: &Run) {
         !children.iter().any(Process::is_alive)
     });
     run.note("stage", ());
-    run.until("the spout has closed", || run.count("numbers") == 1);
-    assert_eq!(Outcomes::of(run, "numbers").acked, sorted(0..COUNT));
+    reach(4);
+
+    // The new spout starts from the first number, while tuples of the old one's trees still come.
+    let spout = latest("spout");
+    assert_ne!(spout.parent(), latest("lock").parent());
+    spout.parent().signal("KILL");
+    run.until("the spout has started again", || latest("spout") != spout);
+    run.until("the old spout has gone", || !spout.is_alive());
+    // It has had a moment to close, and so to note its outcomes.
+    let (closes, early) = (run.count("numbers"), Outcomes::of(run, "numbers").acked);
+    assert!(
+        BTreeSet::from_iter(early).is_subset(&arrived()),
+        "records were acked early"
+    );
+    run.note("stage", ());
+    run.until("the spout has closed", || {
+        run.count("numbers") == closes + 1
+    });
+    let outcomes = run.notes::<Outcomes>("numbers").pop().unwrap();
+    assert_eq!(sorted(outcomes.acked), sorted(0..COUNT));
     assert_eq!(arrived(), BTreeSet::from_iter(0..COUNT));
 
     // A task that starts again after the end must still hear of it.
@@ -136,7 +154,9 @@ fn check(run: &Run) {
     // A spout that starts again finds bolts that have ended, and they take up their work again.
     let before = run.count("arrived");
     latest("spout").signal("KILL");
-    run.until("the spout has closed again", || run.count("numbers") == 2);
+    run.until("the spout has closed again", || {
+        run.count("numbers") == closes + 2
+    });
     let again = BTreeSet::from_iter(run.notes::<u64>("arrived").split_off(before));
     assert_eq!(again, BTreeSet::from_iter(0..COUNT));
 }

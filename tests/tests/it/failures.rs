@@ -1,4 +1,4 @@
-//! Exact counts of failures, which need packing off.
+//! Every way to fail, with packing off so that Storm's own counts are those of records.
 
 use std::time::Duration;
 
@@ -115,7 +115,11 @@ fn topology(journal: &Journal) -> Result<Topology> {
 fn check(run: &Run) {
     run.finish();
     let ten = Outcomes::of(run, "ten");
-    assert_eq!((ten.acked.len(), ten.failed_values()), (8, vec![3, 6]));
+    assert_eq!(ten.acked.len(), 8);
+    assert_eq!(
+        ten.failed,
+        [(3, FailureKind::Failed), (6, FailureKind::Panicked)]
+    );
     let processes = run.notes::<u32>("picky");
     assert_eq!(processes, [processes[0]; 10], "the panic cost the process");
 
@@ -136,17 +140,16 @@ fn check(run: &Run) {
     assert_eq!(Outcomes::of(run, "one").failed_values(), [0]);
 
     if let Some(storm) = run.storm() {
-        assert!(
-            ten.failed
-                .iter()
-                .all(|(_, kind)| *kind == FailureKind::Unknown)
-        );
         storm.await_error("picky", "three is refused");
         storm.await_error("picky", "six is worse");
         // Signals are tuples too, and go on coming.
         run.until("Storm has had an answer to every tuple", || {
             let careless = &storm.info().components["careless"];
             careless.failed == 50 && careless.executed == careless.acked + careless.failed
+        });
+        run.until("Storm has counted the spout's trees", || {
+            let hundred = &storm.info().components["hundred"];
+            (hundred.acked, hundred.failed, hundred.executed) == (50, 50, 0)
         });
     }
 }

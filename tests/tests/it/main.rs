@@ -4,6 +4,7 @@ mod crashes;
 mod failures;
 mod flood;
 mod languages;
+mod outcomes;
 mod packs;
 mod parts;
 mod routing;
@@ -20,6 +21,7 @@ fn main() -> std::process::ExitCode {
         failures::cases,
         flood::cases,
         languages::cases,
+        outcomes::cases,
         packs::cases,
         routing::cases,
         startup::cases,

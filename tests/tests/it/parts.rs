@@ -1,5 +1,6 @@
 //! Components that many cases use. Each keeps its notes under its own id.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use storm_core::prelude::*;
@@ -35,6 +36,7 @@ pub(crate) struct Numbers {
 pub(crate) struct Outcomes {
     pub acked: Vec<u64>,
     pub failed: Vec<(u64, FailureKind)>,
+    pub reasons: BTreeSet<String>,
     pub most_pending: usize,
 }
 
@@ -45,6 +47,7 @@ impl Outcomes {
         for task in journal.notes::<Self>(spout) {
             all.acked.extend(task.acked);
             all.failed.extend(task.failed);
+            all.reasons.extend(task.reasons);
             all.most_pending = all.most_pending.max(task.most_pending);
         }
         all.acked.sort();
@@ -109,6 +112,7 @@ impl Spout for Numbers {
     async fn fail(&mut self, value: u64, why: Failure, _: &mut SpoutCollector<Self>) -> Result<()> {
         self.pending -= 1;
         self.outcomes.failed.push((value, why.kind()));
+        self.outcomes.reasons.insert(why.to_string());
         Ok(())
     }
 

@@ -6,11 +6,27 @@ use storm_core::Value;
 
 use super::fake_bridge::{FakeBridge, UNTRACKED};
 use super::*;
-use crate::worker::wire::pack::{self, PackContent};
+use crate::worker::wire::pack::SentAt;
 
 async fn start(configure: impl FnOnce(&mut Config)) -> (FakeBridge, Arc<Controls>) {
     let (topology, controls) = chain(configure);
     (FakeBridge::start(&topology, "bolt").await, controls)
+}
+
+/// Those of records, each by its Storm tuple and its index there.
+fn origins(bridge: &FakeBridge, records: &[(u64, usize)]) -> OriginSet {
+    let origin = |&(id, index)| Origins::One(bridge.origin("source", id, index));
+    set_of(&Vec::from_iter(records.iter().map(origin)))
+}
+
+/// Reads on until the tuple `id` has moved to a new tree, and gives the origins in that.
+async fn moved(bridge: &mut FakeBridge, id: u64) -> OriginSet {
+    let notices = notices_in(&bridge.until(&Frame::Ack(id)).await);
+    let [Notice::Moved { tree, origins }] = &*notices else {
+        panic!("{notices:?}");
+    };
+    assert_eq!(bridge.next().await, Frame::Open(id, vec![*tree]));
+    origins.clone()
 }
 
 fn short_timeout(config: &mut Config) {
@@ -50,6 +66,11 @@ impl RichBolt for Joiner {
     }
 }
 
+#[bolt]
+async fn pass(word: Word, out: &mut Output<Word>) {
+    out.emit(word).await;
+}
+
 async fn start_joiner() -> FakeBridge {
     let mut t = TopologyBuilder::new();
     t.config_mut().set_message_timeout(Duration::from_secs(2));
@@ -68,10 +89,15 @@ async fn a_pack_is_acked_after_its_anchored_children() {
     bridge.send_records(7, "source", &words("a drop b")).await;
     let packs = packs_in(&bridge.until(&Frame::Ack(7)).await);
     assert_eq!(words_in(&packs), words("a b"));
+    let origins = Vec::from_iter(packs.iter().flat_map(Emitted::origins));
+    assert_eq!(
+        origins,
+        [0, 2].map(|index| Origins::One(bridge.origin("source", 7, index)))
+    );
     for pack in packs {
         assert_eq!(pack.task, Some(bridge.tasks("sink")[0]));
         assert_eq!((&*pack.stream, &*pack.ids), ("default#packs", &[7][..]));
-        assert!(!pack.is_alone());
+        assert_eq!(pack.sharing(), PackSharing::Shared);
     }
     bridge.assert_quiet().await;
 }
@@ -96,17 +122,30 @@ async fn an_untracked_pack_has_no_answer_and_is_no_anchor() {
 }
 
 #[tokio::test]
-async fn an_error_or_a_panic_fails_only_its_own_pack() {
-    for (bad, cause) in [("error", "told to fail"), ("panic", "told to panic")] {
+async fn an_error_or_a_panic_fails_only_its_own_record() {
+    for (bad, kind, cause) in [
+        ("error", FailureKind::Failed, "told to fail"),
+        ("panic", FailureKind::Panicked, "told to panic"),
+    ] {
         let (mut bridge, _) = start(|_| {}).await;
-        bridge
-            .send_records(1, "source", &words(&format!("drop {bad} drop")))
-            .await;
-        bridge.send_records(2, "source", &words("drop")).await;
-        let frames = bridge.until(&Frame::Ack(2)).await;
+        let records = words(&format!("drop {bad} drop"));
+        bridge.send_records(1, "source", &records).await;
+        let frames = bridge.until(&Frame::AckFailed(1)).await;
         assert_error(&frames, cause);
-        let answers = frames.iter().filter(|it| !matches!(it, Frame::Error(_)));
-        assert_eq!(Vec::from_iter(answers), [&Frame::Fail(1)]);
+        let [Frame::Error(_), Frame::Notices(notices)] = &*frames else {
+            panic!("{frames:?}");
+        };
+        assert_eq!(
+            (notices.task, &*notices.ids),
+            (Some(bridge.tasks("source")[0]), &[1][..])
+        );
+        let failure = Failure::new(kind)
+            .with_component("bolt")
+            .with_message(cause);
+        assert_eq!(
+            notices.body,
+            [Notice::Failed(failure, origins(&bridge, &[(1, 1)]))]
+        );
     }
 }
 
@@ -125,7 +164,7 @@ async fn storm_gets_only_five_errors_of_a_burst() {
 async fn children_of_packs_that_are_alone_stay_apart() {
     let (mut bridge, _) = start(|_| {}).await;
     for id in 1..=3 {
-        let pack = bridge.pack_of("source", &[word(id.to_string())], true);
+        let pack = bridge.pack_of(id, "source", &[word(id.to_string())], PackSharing::Alone);
         bridge.send_pack(id, "source", &pack).await;
     }
     let packs = packs_in(&bridge.until(&Frame::Ack(3)).await);
@@ -135,49 +174,102 @@ async fn children_of_packs_that_are_alone_stay_apart() {
             (pack.records(), &*pack.ids),
             (vec![word(id.to_string())], &[id][..])
         );
-        assert!(pack.is_alone());
+        assert_eq!(pack.sharing(), PackSharing::Alone);
     }
 }
 
 #[tokio::test]
-async fn an_emit_is_anchored_to_each_pack_that_is_still_open() {
+async fn an_emit_names_each_open_anchor_and_origin_once() {
     let mut bridge = start_joiner().await;
     bridge.send_records(1, "source", &words("a")).await;
     bridge
         .send_records(2, "source", &words("b c fail-first"))
         .await;
-    bridge
-        .find(|frame| (frame == Frame::Fail(1)).then_some(()))
-        .await;
+    bridge.until(&Frame::AckFailed(1)).await;
     bridge.send_records(3, "source", &words("join")).await;
-    let (mut anchors, mut acked) = (Vec::new(), Vec::new());
-    while acked.len() < 2 {
-        match bridge.next().await {
-            Frame::Pack(pack) if acked.is_empty() => anchors.push(pack.ids),
-            Frame::Ack(id) => acked.push(id),
-            Frame::Reset(_) => {}
-            other => panic!("unexpected {other:?}"),
-        }
-    }
-    acked.sort_unstable();
-    assert_eq!((anchors, acked), (vec![vec![2, 3]], vec![2, 3]));
+    let joined = bridge.find(|frame| packs_in(&[frame]).pop()).await;
+    assert_eq!(joined.ids, [2, 3]);
+    let parents = origins(&bridge, &[(2, 0), (2, 1), (2, 2), (3, 0)]);
+    assert_eq!(joined.origins(), [Origins::Many(parents.into())]);
+    let acks = [bridge.next().await, bridge.next().await];
+    assert!(
+        acks.contains(&Frame::Ack(2)) && acks.contains(&Frame::Ack(3)),
+        "{acks:?}"
+    );
+}
+
+#[tokio::test]
+async fn held_records_move_to_a_tree_of_their_own() {
+    let mut bridge = start_joiner().await;
+    bridge.send_records(1, "source", &words("a join b c")).await;
+    assert_eq!(
+        moved(&mut bridge, 1).await,
+        origins(&bridge, &[(1, 2), (1, 3)])
+    );
+    bridge.assert_quiet().await;
+    bridge.send_records(2, "source", &words("join")).await;
+    assert_eq!(bridge.next_pack().await.ids, [1, 2]);
+}
+
+#[tokio::test]
+async fn a_rich_bolt_that_waits_for_input_is_told_of_its_missing_mark() {
+    let mut bridge = start_joiner().await;
+    bridge.send_records(1, "source", &words("a b")).await;
+    moved(&mut bridge, 1).await;
+    let error = [bridge.next().await];
+    assert_error(&error, "`bolt` (task");
+    assert_error(&error, "`holds_inputs`");
 }
 
 #[tokio::test]
 async fn a_ticket_resets_the_timeout_of_its_pack() {
     let mut bridge = start_joiner().await;
-    bridge.send_records(1, "source", &words("a")).await;
-    bridge.send_records(2, "source", &words("reset")).await;
+    let pack = bridge.pack_of(1, "source", &words("a"), PackSharing::Alone);
+    bridge.send_pack(1, "source", &pack).await;
+    bridge
+        .send_records(UNTRACKED, "source", &words("reset"))
+        .await;
     assert_eq!(bridge.next().await, Frame::Reset(1));
 }
 
 #[tokio::test]
-async fn a_pack_that_advances_has_its_timeout_reset() {
+async fn the_first_records_of_a_slow_pack_do_not_wait_for_the_last() {
     let (mut bridge, controls) = start(short_timeout).await;
-    bridge.send_records(1, "source", &words("wait wait")).await;
-    bridge.assert_quiet().await;
+    bridge
+        .send_records(1, "source", &words("drop wait wait"))
+        .await;
+    assert_eq!(
+        moved(&mut bridge, 1).await,
+        origins(&bridge, &[(1, 1), (1, 2)])
+    );
     controls.permits.add_permits(1);
-    assert_eq!(bridge.next().await, Frame::Reset(1));
+    assert_eq!(moved(&mut bridge, 1).await, origins(&bridge, &[(1, 2)]));
+    controls.permits.add_permits(1);
+    assert_eq!(bridge.next().await, Frame::Ack(1));
+}
+
+#[tokio::test]
+async fn the_plain_children_of_each_record_get_a_tree() {
+    let mut t = TopologyBuilder::new();
+    let source = t.spout_iter("source", Vec::<Word>::new()).output();
+    let passed = t.bolt("bolt", pass()).shuffle(&source).output();
+    t.bolt("sink", Discard)
+        .config("rust.plain.inputs", true)
+        .shuffle(&passed);
+    let mut bridge = FakeBridge::start(&t.build().unwrap(), "bolt").await;
+    bridge.send_records(1, "source", &words("a b")).await;
+    let mut frames = bridge.until(&Frame::Ack(1)).await;
+    let notices = notices_in(&frames);
+    frames.retain(|frame| !matches!(frame, Frame::Notices(_)));
+    assert_eq!((frames.len(), notices.len()), (6, 2), "{frames:?}");
+    for (index, frames) in frames.chunks(3).enumerate() {
+        let [Frame::Open(id, trees), Frame::Plain(child), ack] = frames else {
+            panic!("{frames:?}");
+        };
+        assert_eq!((&*child.ids, ack), (&[*id][..], &Frame::Ack(*id)));
+        let (tree, origins) = (trees[0], origins(&bridge, &[(1, index)]));
+        assert_eq!(notices[index], Notice::Branched { tree, origins });
+    }
 }
 
 #[tokio::test]
@@ -196,6 +288,38 @@ async fn a_blocked_task_sends_heartbeats_and_is_reported_as_stuck() {
     assert!(heartbeats >= 4, "{heartbeats}");
     controls.permits.add_permits(1);
     assert_eq!(bridge.next().await, Frame::Ack(1));
+}
+
+#[tokio::test]
+async fn an_overdue_pack_is_skipped_if_it_will_be_replayed() {
+    let (mut bridge, _) = start(|_| {}).await;
+    for (id, millis, is_run) in [
+        (1, Some(100_000), true),
+        (2, Some(0), false),
+        (3, None, true),
+    ] {
+        let pack = bridge.pack_of(id, "source", &words("a b"), PackSharing::Shared);
+        let mut body = &*pack;
+        let mut header = PackHeader::take(&mut body).unwrap();
+        if let PackHeader::Records { sent_at, .. } = &mut header {
+            *sent_at = millis.map(|millis| SentAt { clock: 1, millis });
+        }
+        bridge
+            .send_pack(id, "source", &[&header.to_bytes(), body].concat())
+            .await;
+        let answer = if is_run {
+            Frame::Ack(id)
+        } else {
+            Frame::Fail(id)
+        };
+        let packs = packs_in(&bridge.until(&answer).await);
+        assert_eq!(words_in(&packs).len(), if is_run { 2 } else { 0 });
+        assert!(
+            packs
+                .iter()
+                .all(|pack| pack.is_replayed() == millis.is_some())
+        );
+    }
 }
 
 #[tokio::test]
@@ -241,15 +365,18 @@ async fn a_busy_bolt_stops_reading() {
 }
 
 #[tokio::test]
-async fn an_oversized_record_fails_its_pack_and_the_task_goes_on() {
+async fn an_oversized_record_fails_alone_and_the_task_goes_on() {
     let (mut bridge, _) = start(|config| _ = config.set("rust.record.max.bytes", 100)).await;
-    bridge
-        .send_records(1, "source", &[word("x".repeat(200))])
-        .await;
-    bridge.send_records(2, "source", &words("small")).await;
-    let frames = bridge.until(&Frame::Ack(2)).await;
+    let records = [word("x".repeat(200)), word("small")];
+    bridge.send_records(1, "source", &records).await;
+    let frames = bridge.until(&Frame::AckFailed(1)).await;
     assert_error(&frames, "`rust.record.max.bytes` is 100");
-    assert!(frames.contains(&Frame::Fail(1)) && !frames.contains(&Frame::Ack(1)));
+    let notices = notices_in(&frames);
+    let first = origins(&bridge, &[(1, 0)]);
+    assert!(
+        matches!(&*notices, [Notice::Failed(_, origins)] if *origins == first),
+        "{notices:?}"
+    );
     assert_eq!(words_in(&packs_in(&frames)), words("small"));
 }
 
@@ -259,32 +386,36 @@ async fn a_huge_record_takes_one_storm_tuple_for_each_64_kib() {
     let huge = [word("x".repeat(4 << 16))];
     bridge.send_records(1, "source", &huge).await;
     assert_eq!(bridge.next_pack().await.records::<Word>(), huge);
-    let mut fillers = 0;
-    while fillers < 3 {
-        if let Frame::Pack(pack) = bridge.next().await {
-            assert_eq!((pack.content(), &*pack.ids), (PackContent::Filler, &[][..]));
-            fillers += 1;
-        }
+    for _ in 0..3 {
+        let pack = bridge.next_pack().await;
+        assert_eq!((pack.header(), &*pack.ids), (PackHeader::Filler, &[][..]));
     }
-    bridge.send_pack(UNTRACKED, "source", &pack::filler()).await;
+    assert_eq!(bridge.next().await, Frame::Ack(1));
+    bridge
+        .send_pack(UNTRACKED, "source", &PackHeader::Filler.to_bytes())
+        .await;
     bridge.assert_quiet().await;
 }
 
 #[tokio::test]
 async fn an_undecodable_pack_fails_whole_and_the_task_goes_on() {
     let (mut bridge, _) = start(|_| {}).await;
-    let good = bridge.pack_of("source", &words("a b"), false);
+    let good = bridge.pack_of(5, "source", &words("a b"), PackSharing::Shared);
+    let header = |input| PackHeader::Records {
+        input,
+        sharing: PackSharing::Shared,
+        count: 1,
+        origin_bytes: 0,
+        sent_at: None,
+    };
     let cases = [
         (
             good[..good.len() - 1].to_vec(),
             "stream `default` from `source` cannot be read",
         ),
         ([&good[..], &[0]].concat(), "1 bytes belong to no record"),
-        (
-            pack::records_header(9, 1, false).to_vec(),
-            "an unknown input",
-        ),
-        (vec![0xff; 9], "unknown kind of pack"),
+        (header(9).to_bytes(), "an unknown input"),
+        (header(0).to_bytes(), "more records than origins"),
     ];
     for ((pack, cause), id) in cases.iter().zip(1..) {
         bridge.send_pack(id, "source", pack).await;
@@ -311,6 +442,10 @@ async fn plain_tuples_come_and_go_one_by_one() {
     });
     assert_eq!(bridge.until(&Frame::Ack(1)).await, [child]);
 
+    bridge
+        .send_plain(4, "source", "default", &["error".into()])
+        .await;
+    assert_eq!(notices_in(&bridge.until(&Frame::Fail(4)).await), []);
     bridge
         .send_plain(2, "source", "default", &[Value::from(5_i64)])
         .await;

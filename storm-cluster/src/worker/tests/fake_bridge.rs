@@ -17,7 +17,9 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::plan::{Manifest, Plan};
-use crate::worker::wire::pack::{self, Pack, PackContent};
+use crate::worker::wire::notice::Notice;
+use crate::worker::wire::origins::{NUMBER_BITS, OriginRun, Origins, RunWriter};
+use crate::worker::wire::pack::{PackHeader, PackSharing};
 use crate::worker::wire::values;
 use crate::worker::{pipes, run_task};
 
@@ -32,14 +34,18 @@ mod kind {
     pub(super) const TUPLE: u8 = 2;
     pub(super) const ACK: u8 = 3;
     pub(super) const FAIL: u8 = 4;
-    pub(super) const START: u8 = 5;
-    pub(super) const TIMED_OUT: u8 = 6;
-    pub(super) const ACTIVATE: u8 = 7;
-    pub(super) const DEACTIVATE: u8 = 8;
-    pub(super) const RESET: u8 = 9;
+    pub(super) const RESET: u8 = 5;
+    pub(super) const START: u8 = 6;
+    pub(super) const NOTICE: u8 = 7;
+    pub(super) const ACTIVATE: u8 = 8;
+    pub(super) const DEACTIVATE: u8 = 9;
     pub(super) const ERROR: u8 = 10;
     pub(super) const COUNT: u8 = 11;
     pub(super) const HEARTBEAT: u8 = 12;
+    pub(super) const ACK_FAILED: u8 = 13;
+    pub(super) const OPEN: u8 = 14;
+    pub(super) const ADOPT: u8 = 15;
+    pub(super) const ENDED: u8 = 16;
 }
 
 /// The id of a Storm tuple that is in no tree.
@@ -50,9 +56,15 @@ pub(super) const UNTRACKED: u64 = 0;
 pub(super) enum Frame {
     Pack(Emitted<Vec<u8>>),
     Plain(Emitted<Vec<Value>>),
+    Notices(Emitted<Vec<Notice>>),
     Ack(u64),
+    AckFailed(u64),
     Fail(u64),
     Reset(u64),
+    Open(u64, Vec<u64>),
+    Adopt(u64),
+    /// Whether a tree counts as acked.
+    Ended(bool),
     Error(String),
     Count(String, u64),
     Heartbeat,
@@ -64,26 +76,58 @@ pub(super) struct Emitted<B> {
     /// `None` if Storm's grouping chooses.
     pub task: Option<u32>,
     pub stream: String,
-    /// A bolt's anchors, or a spout's message id.
+    /// A bolt's anchors, or a spout's tree.
     pub ids: Vec<u64>,
     pub body: B,
 }
 
 impl Emitted<Vec<u8>> {
-    pub(super) fn content(&self) -> PackContent<'_> {
-        Pack::parse(&self.body).unwrap().content
+    pub(super) fn header(&self) -> PackHeader {
+        PackHeader::take(&mut &*self.body).unwrap()
     }
 
-    pub(super) fn is_alone(&self) -> bool {
-        matches!(self.content(), PackContent::Records { alone: true, .. })
+    /// Its sharing, number of records, origins and records. `None` for a signal or a filler.
+    fn parts(&self) -> Option<(PackSharing, usize, &[u8], &[u8])> {
+        let mut body = &*self.body;
+        match PackHeader::take(&mut body).unwrap() {
+            PackHeader::Records {
+                sharing,
+                count,
+                origin_bytes,
+                ..
+            } => Some((sharing, count, &body[..origin_bytes], &body[origin_bytes..])),
+            _ => None,
+        }
+    }
+
+    /// Whether it may be skipped once it is overdue.
+    pub(super) fn is_replayed(&self) -> bool {
+        matches!(
+            self.header(),
+            PackHeader::Records {
+                sent_at: Some(_),
+                ..
+            }
+        )
+    }
+
+    pub(super) fn sharing(&self) -> PackSharing {
+        self.parts().unwrap().0
+    }
+
+    /// Those of each record.
+    pub(super) fn origins(&self) -> Vec<Origins> {
+        let runs = OriginRun::all(self.parts().unwrap().2);
+        let expand = |run| match run {
+            OriginRun::Same(origins, records) => vec![origins; records],
+            OriginRun::Consecutive(origins) => origins.map(Origins::One).collect(),
+        };
+        runs.map(Result::unwrap).flat_map(expand).collect()
     }
 
     /// Empty for a signal or a filler.
     pub(super) fn records<T: Tuple>(&self) -> Vec<T> {
-        let PackContent::Records {
-            count, mut encoded, ..
-        } = self.content()
-        else {
+        let Some((_, count, _, mut encoded)) = self.parts() else {
             return Vec::new();
         };
         let fields = T::fields().unwrap_or_default();
@@ -96,8 +140,8 @@ impl Emitted<Vec<u8>> {
 impl Frame {
     pub(super) fn signal(&self) -> Option<Signal> {
         match self {
-            Self::Pack(pack) => match pack.content() {
-                PackContent::Signal(signal) => Some(signal),
+            Self::Pack(pack) => match pack.header() {
+                PackHeader::Signal { signal, .. } => Some(signal),
                 _ => None,
             },
             _ => None,
@@ -107,9 +151,29 @@ impl Frame {
     fn parse(mut body: &[u8]) -> Self {
         let body = &mut body;
         match body.get_u8() {
-            kind::PACK => Self::Pack(take_emitted(body, take_bytes)),
+            kind::PACK => match take_emitted(body, take_bytes) {
+                Emitted {
+                    task,
+                    stream,
+                    ids,
+                    body,
+                } if stream == "#notices" => {
+                    let body = Notice::take_all(&body).unwrap();
+                    Self::Notices(Emitted {
+                        task,
+                        stream,
+                        ids,
+                        body,
+                    })
+                }
+                pack => Self::Pack(pack),
+            },
             kind::TUPLE => Self::Plain(take_emitted(body, |it| values::take_all(it).unwrap())),
             kind::ACK => Self::Ack(body.get_u64()),
+            kind::ACK_FAILED => Self::AckFailed(body.get_u64()),
+            kind::OPEN => Self::Open(body.get_u64(), take_ids(body)),
+            kind::ADOPT => Self::Adopt(body.get_u64()),
+            kind::ENDED => Self::Ended(body.get_u8() != 0),
             kind::FAIL => Self::Fail(body.get_u64()),
             kind::RESET => Self::Reset(body.get_u64()),
             kind::ERROR => Self::Error(take_text(body)),
@@ -221,9 +285,31 @@ impl FakeBridge {
         )
     }
 
-    /// A pack of `records`, as `source` would send it to this bolt.
-    pub(super) fn pack_of<T: Tuple>(&self, source: &str, records: &[T], alone: bool) -> Vec<u8> {
-        let mut bytes = pack::records_header(self.sender(source).1, records.len(), alone).to_vec();
+    /// The origin of the record at `index` in the Storm tuple `id` from `source`.
+    pub(super) fn origin(&self, source: &str, id: u64, index: usize) -> u64 {
+        u64::from(self.tasks(source)[0]) << NUMBER_BITS | id << 16 | index as u64
+    }
+
+    /// The Storm tuple `id`, as the spout `source` would send `records` to this bolt.
+    pub(super) fn pack_of<T: Tuple>(
+        &self,
+        id: u64,
+        source: &str,
+        records: &[T],
+        sharing: PackSharing,
+    ) -> Vec<u8> {
+        let mut origins = RunWriter::default();
+        origins
+            .push_consecutive(self.origin(source, id, 0)..self.origin(source, id, records.len()));
+        let origins = origins.finish();
+        let header = PackHeader::Records {
+            input: self.sender(source).1,
+            sharing,
+            count: records.len(),
+            origin_bytes: origins.len(),
+            sent_at: None,
+        };
+        let mut bytes = [&header.to_bytes(), origins].concat();
         records
             .iter()
             .for_each(|record| record.encode(&mut bytes).unwrap());
@@ -239,12 +325,13 @@ impl FakeBridge {
 
     /// Gives a bolt the Storm tuple `id`, which holds a shared pack of `records`.
     pub(super) async fn send_records<T: Tuple>(&mut self, id: u64, source: &str, records: &[T]) {
-        let pack = self.pack_of(source, records, false);
+        let pack = self.pack_of(id, source, records, PackSharing::Shared);
         self.send_pack(id, source, &pack).await;
     }
 
     pub(super) async fn send_signal(&mut self, source: &str, signal: Signal) {
-        let pack = pack::of_signal(self.sender(source).1, &signal);
+        let input = self.sender(source).1;
+        let pack = PackHeader::Signal { input, signal }.to_bytes();
         self.send_pack(UNTRACKED, source, &pack).await;
     }
 
@@ -275,7 +362,7 @@ impl FakeBridge {
         self.send_frame(kind, &[]).await;
     }
 
-    /// Tells a spout that the tree of its message `id` is complete.
+    /// Tells a spout that its tree `id` is complete.
     pub(super) async fn ack(&mut self, id: u64) {
         self.send_frame(kind::ACK, &id.to_be_bytes()).await;
     }
@@ -284,8 +371,16 @@ impl FakeBridge {
         self.send_frame(kind::FAIL, &id.to_be_bytes()).await;
     }
 
-    pub(super) async fn time_out(&mut self, id: u64) {
-        self.send_frame(kind::TIMED_OUT, &id.to_be_bytes()).await;
+    /// Tells a spout that a bolt has reset the timeout of its tree `id`.
+    pub(super) async fn reset(&mut self, id: u64) {
+        self.send_frame(kind::RESET, &id.to_be_bytes()).await;
+    }
+
+    pub(super) async fn send_notice(&mut self, notice: &Notice) {
+        let (mut bytes, mut body) = (Vec::new(), Vec::new());
+        notice.put(&mut bytes);
+        put_bytes(&mut body, &bytes);
+        self.send_frame(kind::NOTICE, &body).await;
     }
 
     /// Cancel-safe. `None` once the task has closed its pipe.
@@ -321,9 +416,10 @@ impl FakeBridge {
             .expect("the frame did not come")
     }
 
-    /// The next frame, leaving out heartbeats and counts, which come with time.
+    /// The next frame, leaving out heartbeats and statistics.
     pub(super) async fn next(&mut self) -> Frame {
-        let is_periodic = |frame: &Frame| matches!(frame, Frame::Heartbeat | Frame::Count(..));
+        let is_periodic =
+            |frame: &Frame| matches!(frame, Frame::Heartbeat | Frame::Count(..) | Frame::Ended(_));
         self.find(|frame| (!is_periodic(&frame)).then_some(frame))
             .await
     }
@@ -413,11 +509,15 @@ fn take_text(body: &mut &[u8]) -> String {
     String::from_utf8(take_bytes(body)).unwrap()
 }
 
+fn take_ids(body: &mut &[u8]) -> Vec<u64> {
+    (0..body.get_u32()).map(|_| body.get_u64()).collect()
+}
+
 fn take_emitted<B>(body: &mut &[u8], take_body: impl FnOnce(&mut &[u8]) -> B) -> Emitted<B> {
     Emitted {
         task: Some(body.get_u32()).filter(|&task| task != 0),
         stream: take_text(body),
-        ids: (0..body.get_u32()).map(|_| body.get_u64()).collect(),
+        ids: take_ids(body),
         body: take_body(body),
     }
 }

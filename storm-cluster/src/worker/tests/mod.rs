@@ -13,6 +13,9 @@ use storm_core::prelude::*;
 use tokio::sync::Semaphore;
 
 use self::fake_bridge::{Emitted, Frame};
+use super::wire::notice::Notice;
+use super::wire::origins::{OriginSet, OriginSetBuilder, Origins};
+use super::wire::pack::{PackHeader, PackSharing};
 
 /// A flood is far more than all buffers and pipes hold.
 const FLOOD_RECORDS: usize = 4_000;
@@ -42,6 +45,20 @@ fn packs_in(frames: &[Frame]) -> Vec<Emitted<Vec<u8>>> {
         _ => None,
     });
     packs.collect()
+}
+
+fn notices_in(frames: &[Frame]) -> Vec<Notice> {
+    let notices = frames.iter().flat_map(|frame| match frame {
+        Frame::Notices(notices) => notices.body.clone(),
+        _ => Vec::new(),
+    });
+    notices.collect()
+}
+
+fn set_of<'a>(origins: impl IntoIterator<Item = &'a Origins>) -> OriginSet {
+    let mut set = OriginSetBuilder::default();
+    assert!(origins.into_iter().all(|origins| set.add(origins)));
+    set.finish()
 }
 
 /// What a test sees and controls of a [`Scripted`] bolt.

@@ -75,7 +75,7 @@ impl SpoutFixture {
         Self::start_with(|t, _| configure(t.config_mut())).await
     }
 
-    async fn start_with(build: impl FnOnce(&mut TopologyBuilder, &StreamRef<Word>)) -> Self {
+    async fn start_with(wire: impl FnOnce(&mut TopologyBuilder, &StreamRef<Word>)) -> Self {
         let (lines, receiver) = mpsc::channel(8);
         let (tell, heard) = mpsc::unbounded_channel();
         let spout = Lines {
@@ -84,7 +84,7 @@ impl SpoutFixture {
         };
         let mut t = TopologyBuilder::new();
         let source = t.spout("source", spout).output();
-        build(&mut t, &source);
+        wire(&mut t, &source);
         t.bolt("sink", Discard).shuffle(&source);
         let mut bridge = FakeBridge::start(&t.build().unwrap(), "source").await;
         bridge.set_active(true).await;
@@ -133,31 +133,109 @@ async fn the_ack_of_a_pack_acks_each_record() {
 }
 
 #[tokio::test]
-async fn after_a_shared_pack_has_failed_records_go_alone() {
+async fn a_notice_fails_only_its_own_record() {
     let mut spout = SpoutFixture::start(|_| {}).await;
-    let packs = spout.emit("a b").await;
-    spout.bridge.fail(packs[0].ids[0]).await;
-    for text in ["a", "b"] {
+    let pack = spout.emit("a b c").await.remove(0);
+    let failure = Failure::new(FailureKind::Dropped);
+    let notice = Notice::Failed(failure, set_of([&pack.origins()[1]]));
+    spout.bridge.send_notice(&notice).await;
+    assert_eq!(
+        spout.heard().await,
+        Heard::Failed("b".into(), FailureKind::Dropped)
+    );
+    spout.bridge.ack(pack.ids[0]).await;
+    for text in ["a", "c"] {
+        assert_eq!(spout.heard().await, Heard::Acked(text.into()));
+    }
+    assert_eq!(spout.emit("b d").await.len(), 1, "nothing goes alone");
+}
+
+#[tokio::test]
+async fn a_record_that_has_moved_waits_for_both_trees() {
+    let mut spout = SpoutFixture::start(|_| {}).await;
+    let pack = spout.emit("a b c").await.remove(0);
+    let origins = pack.origins();
+    let moved = Notice::Moved {
+        tree: 1,
+        origins: set_of(&origins[1..]),
+    };
+    let branched = Notice::Branched {
+        tree: 2,
+        origins: set_of(&origins[2..]),
+    };
+    for (notice, tree) in [(moved, 1), (branched, 2)] {
+        spout.bridge.send_notice(&notice).await;
+        assert_eq!(spout.bridge.next().await, Frame::Adopt(tree));
+    }
+    spout.bridge.ack(pack.ids[0]).await;
+    assert_eq!(spout.heard().await, Heard::Acked("a".into()));
+    spout.bridge.assert_quiet().await;
+    assert!(spout.heard.is_empty());
+    spout.bridge.ack(1).await;
+    assert_eq!(spout.heard().await, Heard::Acked("b".into()));
+    spout.bridge.fail(2).await;
+    assert_eq!(
+        spout.heard().await,
+        Heard::Failed("c".into(), FailureKind::Unknown)
+    );
+}
+
+#[tokio::test]
+async fn replays_of_a_lost_pack_are_halved_until_they_are_alone() {
+    let mut spout = SpoutFixture::start(|_| {}).await;
+    let mut packs = spout.emit("a b c d").await;
+    for (lost, sizes, sharing) in [
+        ("a b c d", [2, 2], PackSharing::Apart),
+        ("a b", [1, 1], PackSharing::Alone),
+    ] {
+        spout.bridge.fail(packs[0].ids[0]).await;
+        for text in lost.split(' ') {
+            assert_eq!(
+                spout.heard().await,
+                Heard::Failed(text.into(), FailureKind::PackFailed)
+            );
+        }
+        assert_eq!(
+            spout.emit("w x y z").await.len(),
+            1,
+            "other records are packed as ever"
+        );
+        packs = spout.emit(lost).await;
+        let shape = packs
+            .iter()
+            .map(|pack| (pack.records::<Word>().len(), pack.sharing()));
+        assert_eq!(Vec::from_iter(shape), sizes.map(|size| (size, sharing)));
+    }
+    for _ in 0..2 {
+        spout.bridge.fail(packs[0].ids[0]).await;
         assert_eq!(
             spout.heard().await,
-            Heard::Failed(text.into(), FailureKind::PackFailed)
+            Heard::Failed("a".into(), FailureKind::Unknown)
+        );
+        packs = spout.emit("a y z").await;
+        assert_eq!(
+            Vec::from_iter(packs.iter().map(Emitted::sharing)),
+            [PackSharing::Alone, PackSharing::Shared]
         );
     }
-    let packs = spout.emit("a b").await;
-    assert_eq!(
-        Vec::from_iter(packs.iter().map(Emitted::is_alone)),
-        [true, true]
-    );
-    spout.bridge.fail(packs[0].ids[0]).await;
+}
+
+#[tokio::test]
+async fn a_tree_times_out_unless_its_timeout_is_reset() {
+    let timeout = Duration::from_secs(1);
+    let mut spout = SpoutFixture::start(|config| _ = config.set_message_timeout(timeout)).await;
+    let kept = spout.emit("kept").await[0].ids[0];
+    spout.emit("late").await;
+    while spout.heard.is_empty() {
+        spout.bridge.reset(kept).await;
+        tokio::time::sleep(timeout / 10).await;
+    }
+    spout.bridge.ack(kept).await;
     assert_eq!(
         spout.heard().await,
-        Heard::Failed("a".into(), FailureKind::Unknown)
+        Heard::Failed("late".into(), FailureKind::TimedOut)
     );
-    spout.bridge.time_out(packs[1].ids[0]).await;
-    assert_eq!(
-        spout.heard().await,
-        Heard::Failed("b".into(), FailureKind::TimedOut)
-    );
+    assert_eq!(spout.heard().await, Heard::Acked("kept".into()));
 }
 
 #[tokio::test]
@@ -276,4 +354,21 @@ async fn equal_keys_go_to_one_task() {
         }
     }
     assert!(tasks.values().min() < tasks.values().max());
+}
+
+#[tokio::test]
+async fn only_packs_that_a_retry_is_sure_to_replay_may_be_skipped() {
+    for (line, is_retried, is_replayed) in [
+        ("a b", true, true),
+        ("a", true, false),
+        ("a b", false, false),
+    ] {
+        let mut spout = SpoutFixture::start_with(|t, source| {
+            if is_retried {
+                t.retry(source, Retry::times(1));
+            }
+        })
+        .await;
+        assert_eq!(spout.emit(line).await[0].is_replayed(), is_replayed);
+    }
 }

@@ -1,29 +1,25 @@
-//! Ties the executor's counts of records to Storm's acks of tuples.
+//! Ties the executor's counts of records to Storm's trees of tuples.
+//!
+//! A tree tells its spout only that all of its tuples were handled, or that one was lost. What
+//! became of each record goes back in *notices*, which name records by their *origins*.
 
 mod limit;
+mod notices;
 mod open;
 mod sent;
+mod sent_packs;
+mod suspects;
 #[cfg(test)]
 mod tests;
 
 use storm_core::Failure;
 use storm_core::internal::{AckDeltas, Root};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub(super) use self::limit::SendLimit;
-pub(super) use self::open::OpenTuples;
+pub(super) use self::open::{OpenTuples, TupleRoots};
 pub(super) use self::sent::SentTuples;
-
-/// Which records may share a pack. A pack fails as a whole, and is held as a whole.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum PackSharing {
-    /// Other records that are in no tree.
-    #[default]
-    Untracked,
-    /// Any tracked records.
-    Shared,
-    /// Only records of the very same tree, whose fate it shares anyway.
-    Alone,
-}
+pub(super) use self::sent_packs::SentRecord;
 
 pub(super) enum Tracker {
     Bolt(OpenTuples),
@@ -31,59 +27,11 @@ pub(super) enum Tracker {
 }
 
 impl Tracker {
-    /// For a record of this tree, that is about to be sent.
-    #[inline]
-    pub(super) fn sharing(&mut self, root: Option<Root>, may_be_held: bool) -> PackSharing {
-        let Some(root) = root else {
-            return PackSharing::Untracked;
-        };
-        match self {
-            Self::Bolt(inputs) => inputs.sharing(root),
-            Self::Spout(_) if may_be_held => PackSharing::Alone,
-            Self::Spout(pending) => pending.sharing(),
-        }
-    }
-
-    /// The most records that a pack should have just now.
-    pub(super) fn pack_limit(&self) -> usize {
-        match self {
-            Self::Bolt(_) => usize::MAX,
-            Self::Spout(pending) => pending.pack_limit(),
-        }
-    }
-
     /// Whether the task may send more.
     pub(super) fn has_room(&self) -> bool {
         match self {
             Self::Bolt(_) => true,
-            Self::Spout(pending) => pending.has_room(),
-        }
-    }
-
-    /// Lets one Storm tuple go. `records` takes each of its records from the count of its tree.
-    /// `write` gets its ids and whether it is alone, and appends its
-    /// frame; the acks that this brings about follow it.
-    pub(super) fn dispatch(
-        &mut self,
-        records: AckDeltas,
-        sharing: PackSharing,
-        out: &mut Vec<u8>,
-        write: impl FnOnce(&[u64], bool, &mut Vec<u8>),
-    ) {
-        match self {
-            _ if records.is_empty() => write(&[], false, out),
-            Self::Bolt(inputs) => {
-                write(
-                    &inputs.anchors(&records),
-                    sharing == PackSharing::Alone,
-                    out,
-                );
-                inputs.apply(records, out);
-            }
-            Self::Spout(pending) => {
-                let (id, alone) = pending.insert(records, sharing == PackSharing::Alone);
-                write(&[id], alone, out);
-            }
+            Self::Spout(sent) => sent.has_room(),
         }
     }
 
@@ -92,8 +40,26 @@ impl Tracker {
         let mut deltas = AckDeltas::default();
         deltas.fail(root, failure);
         match self {
-            Self::Bolt(inputs) => inputs.apply(deltas, out),
-            Self::Spout(pending) => (pending.tell_spout)(deltas),
+            Self::Bolt(open) => open.apply(deltas, out),
+            Self::Spout(sent) => (sent.tell_spout)(deltas),
         }
+    }
+}
+
+/// Random numbers, since Storm's ackers need the ids of all trees of a topology to differ.
+pub(super) struct TreeIds {
+    seed: u64,
+    count: u64,
+}
+
+impl TreeIds {
+    /// Every process needs a seed of its own.
+    pub(super) fn new(seed: u64) -> Self {
+        Self { seed, count: 0 }
+    }
+
+    fn next(&mut self) -> u64 {
+        self.count += 1;
+        xxh3_64_with_seed(&self.count.to_le_bytes(), self.seed)
     }
 }

@@ -1,115 +1,184 @@
-//! The Storm tuples that a spout has in flight, and the records in each.
+//! The trees that a spout has in flight, and the records that each stands for.
 
-use std::time::Duration;
+use std::ops::Range;
 
-use slab::Slab;
+use foldhash::HashMap;
 use storm_core::internal::AckDeltas;
 use storm_core::{Failure, FailureKind};
 use tokio::time::Instant;
 
-use super::{PackSharing, SendLimit};
-use crate::worker::wire::frame::TupleOutcome;
+use super::sent_packs::{SentPack, SentPacks, SentRecord};
+use super::suspects::Suspects;
+use super::{SendLimit, TreeIds};
+use crate::worker::wire::frame::{Outbound, TupleOutcome};
+use crate::worker::wire::notice::Notice;
+use crate::worker::wire::origins::OriginSet;
 
 pub(in crate::worker) struct SentTuples {
-    /// Storm answers each message id once, so ids can be used again.
-    sent: Slab<SentTuple>,
+    trees: HashMap<u64, Tree>,
+    tree_ids: TreeIds,
+    packs: SentPacks,
     limit: SendLimit,
-    alone_span: Duration,
-    isolation: Option<IsolationPeriod>,
+    suspects: Suspects,
+    sweeps: u64,
     pub(super) tell_spout: Box<dyn Fn(AckDeltas) + Send>,
 }
 
-struct SentTuple {
-    /// What its ack means for the trees of its records.
-    ack: AckDeltas,
-    records: usize,
-    alone: bool,
-    at: Instant,
-}
-
-/// After a pack has failed, records go alone until its replays have had their turn. Time covers a
-/// spout that waits before it replays, and the count covers one that is held back for longer.
-struct IsolationPeriod {
-    until: Instant,
-    records_left: usize,
+/// The executor has counted each of its records once for it.
+struct Tree {
+    origins: OriginSet,
+    /// Whether what becomes of the tree becomes of each record. If not, it fails only by a loss.
+    is_alone: bool,
+    /// `None` if a bolt has opened it.
+    sent_at: Option<Instant>,
+    /// The sweep before it started, or its timeout was last reset.
+    sweep: u64,
 }
 
 impl SentTuples {
+    /// A timeout strikes at most an eighth late.
+    pub(in crate::worker) const SWEEPS_PER_TIMEOUT: u32 = 8;
+
     pub(in crate::worker) fn new(
+        task: u32,
         limit: SendLimit,
-        alone_span: Duration,
+        mut tree_ids: TreeIds,
         tell_spout: impl Fn(AckDeltas) + Send + 'static,
     ) -> Self {
         Self {
-            sent: Slab::new(),
+            trees: HashMap::default(),
+            packs: SentPacks::new(task, tree_ids.next()),
+            tree_ids,
             limit,
-            alone_span,
-            isolation: None,
+            suspects: Suspects::default(),
+            sweeps: 0,
             tell_spout: Box::new(tell_spout),
         }
     }
 
-    #[inline]
-    pub(super) fn sharing(&mut self) -> PackSharing {
-        let Some(isolation) = &mut self.isolation else {
-            return PackSharing::Shared;
-        };
-        if isolation.records_left == 0 && Instant::now() >= isolation.until {
-            self.isolation = None;
-            return PackSharing::Shared;
-        }
-        isolation.records_left = isolation.records_left.saturating_sub(1);
-        PackSharing::Alone
+    /// The most records that a pack should have just now.
+    pub(in crate::worker) fn pack_limit(&self) -> usize {
+        self.limit.pack_limit()
     }
 
-    pub(super) fn pack_limit(&self) -> usize {
-        self.limit.pack_limit()
+    /// The most records that this one's pack may have, if it is the replay of one that was lost.
+    #[inline]
+    pub(in crate::worker) fn suspect_limit(&mut self, record: SentRecord) -> Option<usize> {
+        self.suspects.pack_limit(record.hash?, record.root)
     }
 
     pub(super) fn has_room(&self) -> bool {
         self.limit.has_room()
     }
 
-    /// Gives the tuple's message id, and whether it is alone.
-    pub(super) fn insert(&mut self, ack: AckDeltas, alone: bool) -> (u64, bool) {
-        let records = ack.sums.iter().map(|sum| sum.length as usize).sum();
-        // A record without neighbours stays so, and then its outcome is its own.
-        let (alone, at) = (alone || records == 1, Instant::now());
-        self.limit.sent(records);
-        (
-            self.sent.insert(SentTuple {
-                ack,
-                records,
-                alone,
-                at,
-            }) as u64,
-            alone,
-        )
+    /// Starts the tree of one Storm tuple. Gives its id, and the origins of the records.
+    pub(in crate::worker) fn insert(
+        &mut self,
+        records: Vec<SentRecord>,
+        is_alone: bool,
+    ) -> (u64, Range<u64>) {
+        self.limit.sent(records.len());
+        let origins = self.packs.insert(records);
+        let tree = Tree {
+            origins: OriginSet::of_sorted(std::slice::from_ref(&origins)),
+            is_alone,
+            sent_at: Some(Instant::now()),
+            sweep: self.sweeps,
+        };
+        let id = self.tree_ids.next();
+        self.trees.insert(id, tree);
+        (id, origins)
     }
 
-    pub(in crate::worker) fn resolve(&mut self, id: u64, outcome: TupleOutcome) {
-        let Some(sent) = self.sent.try_remove(id as usize) else {
-            return;
-        };
-        let records = sent.records;
-        self.limit.answered(records, outcome, sent.at);
-        let kind = match outcome {
-            TupleOutcome::Acked => return (self.tell_spout)(sent.ack),
-            TupleOutcome::Failed if sent.alone => FailureKind::Unknown,
-            TupleOutcome::TimedOut if sent.alone => FailureKind::TimedOut,
-            TupleOutcome::Failed | TupleOutcome::TimedOut => {
-                let earlier = self.isolation.take();
-                self.isolation = Some(IsolationPeriod {
-                    until: Instant::now() + self.alone_span,
-                    records_left: records + earlier.map_or(0, |earlier| earlier.records_left),
-                });
-                FailureKind::PackFailed
+    /// A record that is no longer in flight has failed already, and is passed over.
+    pub(in crate::worker) fn hear(&mut self, notices: Vec<Notice>, out: &mut Vec<u8>) {
+        let mut deltas = AckDeltas::default();
+        for notice in notices {
+            let is_alone = matches!(notice, Notice::Branched { .. });
+            match notice {
+                Notice::Failed(failure, origins) => self.packs.visit(
+                    &origins,
+                    |pack| pack.has_failure = true,
+                    |record| deltas.failures.push((record.root, failure.clone())),
+                ),
+                Notice::Moved { tree: id, origins } | Notice::Branched { tree: id, origins } => {
+                    let count = |record: SentRecord| deltas.add(record.root, 1);
+                    self.packs.visit(&origins, |pack| pack.trees += 1, count);
+                    let tree = Tree {
+                        origins,
+                        is_alone,
+                        sent_at: None,
+                        sweep: self.sweeps,
+                    };
+                    self.trees.insert(id, tree);
+                    Outbound::Adopt(id).put(out);
+                }
             }
-        };
-        let (failure, mut deltas) = (Failure::new(kind), AckDeltas::default());
-        for root in sent.ack.sums.iter().flat_map(|sum| sum.roots()) {
-            deltas.fail(Some(root), &failure);
         }
         (self.tell_spout)(deltas);
+    }
+
+    pub(in crate::worker) fn resolve(&mut self, id: u64, outcome: TupleOutcome, out: &mut Vec<u8>) {
+        let Some(tree) = self.trees.remove(&id) else {
+            return;
+        };
+        let (mut deltas, mut count, mut lost) = (AckDeltas::default(), 0, Vec::new());
+        let (is_complete, mut has_failure) = (outcome == TupleOutcome::Acked, false);
+        let leave = |pack: &mut SentPack| {
+            pack.trees -= 1;
+            has_failure |= std::mem::take(&mut pack.has_failure);
+        };
+        self.packs.visit(&tree.origins, leave, |record| {
+            count += 1;
+            match is_complete {
+                true => deltas.add(record.root, -1),
+                false => lost.push(record),
+            }
+        });
+        if !lost.is_empty() {
+            let failure = Failure::new(match outcome {
+                TupleOutcome::TimedOut if tree.is_alone || count == 1 => FailureKind::TimedOut,
+                _ if tree.is_alone => FailureKind::Unknown,
+                _ => FailureKind::PackFailed,
+            });
+            (deltas.failures).extend(lost.iter().map(|record| (record.root, failure.clone())));
+            // The loss of a bolt's branch has been charged to the records that it descends from.
+            if !tree.is_alone || tree.sent_at.is_some() {
+                (self.suspects).add(lost.iter().filter_map(|record| record.hash), count);
+            }
+        }
+        (self.tell_spout)(deltas);
+
+        if let Some(sent_at) = tree.sent_at {
+            self.limit.answered(count, outcome, sent_at);
+        }
+        // A tree that a bolt has opened continues one that is counted already.
+        let acked = is_complete && !has_failure;
+        if tree.sent_at.is_some() || !acked {
+            let after = tree.sent_at.map(|at| at.elapsed()).unwrap_or_default();
+            Outbound::Ended { acked, after }.put(out);
+        }
+    }
+
+    pub(in crate::worker) fn reset_timeout(&mut self, id: u64) {
+        if let Some(tree) = self.trees.get_mut(&id) {
+            tree.sweep = self.sweeps;
+        }
+    }
+
+    /// Fails the trees that are overdue. Sweeps are counted and not timed, as outcomes wait unread
+    /// for as long as the spout blocks its thread.
+    pub(in crate::worker) fn sweep(&mut self, out: &mut Vec<u8>) {
+        self.sweeps += 1;
+        self.suspects.forget_old();
+        let is_overdue = |tree: &Tree| self.sweeps - tree.sweep > Self::SWEEPS_PER_TIMEOUT.into();
+        let overdue = self.trees.iter().filter(|(_, tree)| is_overdue(tree));
+        let first_origin = |tree: &Tree| tree.origins.ranges().next().map(|range| range.start);
+        let mut overdue = Vec::from_iter(overdue.map(|(&id, tree)| (first_origin(tree), id)));
+        // The spout replays them in this order.
+        overdue.sort_unstable();
+        for (_, id) in overdue {
+            self.resolve(id, TupleOutcome::TimedOut, out);
+        }
     }
 }

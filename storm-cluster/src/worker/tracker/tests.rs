@@ -1,158 +1,87 @@
+use std::collections::BTreeSet;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use storm_core::FailureKind;
-use storm_core::internal::{AckDeltas, Root};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use storm_core::internal::Root;
 use tokio::time::advance;
 
+use super::sent_packs::SentPacks;
 use super::*;
-use crate::worker::wire::frame::{Outbound, TupleOutcome};
+use crate::worker::wire::frame::TupleOutcome;
+use crate::worker::wire::origins::{NUMBER_BITS, OriginSetBuilder, Origins};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const ALONE_SPAN: Duration = Duration::from_secs(2);
-const EMIT: Outbound<'static> = Outbound::Heartbeat;
 
-fn frames(frames: &[Outbound<'_>]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    frames.iter().for_each(|frame| frame.put(&mut bytes));
-    bytes
-}
-
-fn deltas(entries: &[(u64, i64)]) -> AckDeltas {
-    let mut deltas = AckDeltas::default();
-    (entries.iter()).for_each(|&(id, delta)| deltas.add(Root::new(id), delta));
-    deltas
-}
-
-/// Gives the ids and the mark of the tuple.
-fn dispatch(
-    tracker: &mut Tracker,
-    records_by_root: &[(u64, i64)],
-    out: &mut Vec<u8>,
-) -> (Vec<u64>, bool) {
-    let mut seen = None;
-    tracker.dispatch(
-        deltas(&Vec::from_iter(
-            records_by_root.iter().map(|&(id, records)| (id, -records)),
-        )),
-        PackSharing::Shared,
-        out,
-        |ids, alone, out| {
-            seen = Some((ids.to_vec(), alone));
-            EMIT.put(out);
-        },
-    );
-    seen.unwrap()
-}
-
-#[test]
-fn an_ack_follows_the_last_child() {
-    let (mut inputs, mut out) = (OpenTuples::new(TIMEOUT), Vec::new());
-    inputs.insert(1, 2, false);
-    inputs.insert(2, 1, false);
-    // Two records have become five, and one has become one.
-    inputs.apply(deltas(&[(1, 3)]), &mut out);
-    let mut tracker = Tracker::Bolt(inputs);
-
-    let (anchors, _) = dispatch(&mut tracker, &[(1, 2), (2, 1), (1, 2)], &mut out);
-    assert_eq!(anchors, [1, 2]);
-    dispatch(&mut tracker, &[(1, 1)], &mut out);
-    assert_eq!(
-        out,
-        frames(&[EMIT, Outbound::Ack(2), EMIT, Outbound::Ack(1)])
-    );
-}
-
-#[test]
-fn a_failed_input_is_answered_once_and_anchors_nothing() {
-    let (mut inputs, mut out) = (OpenTuples::new(TIMEOUT), Vec::new());
-    inputs.insert(1, 2, false);
-    inputs.insert(2, 1, true);
-    let both = inputs.proxy(&[Root::new(1), Root::new(2)]);
-    assert_eq!(inputs.sharing(both), PackSharing::Alone);
-    let failures = vec![(Root::new(1), Failure::new(FailureKind::Failed)); 2];
-    inputs.apply(
-        AckDeltas {
-            failures,
-            sums: Vec::new(),
-        },
-        &mut out,
-    );
-    inputs.apply(deltas(&[(1, -2)]), &mut out);
-    assert_eq!(out, frames(&[Outbound::Fail(1)]));
-    assert_eq!(inputs.sharing(Root::new(1)), PackSharing::Untracked);
-    assert_eq!(inputs.anchors(&deltas(&[(1, -1), (2, -1)])), [2]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn only_a_pack_that_advances_is_kept_from_timing_out() {
-    let (mut inputs, mut out) = (OpenTuples::new(TIMEOUT), Vec::new());
-    inputs.insert(1, 100, false);
-    inputs.insert(2, 100, false);
-    for _ in 0..5 {
-        assert!(!inputs.any_overdue());
-        inputs.apply(deltas(&[(1, -1)]), &mut out);
-        advance(TIMEOUT / 2).await;
-        inputs.renew_advancing(&mut out);
-    }
-    assert_eq!(out, frames(&[Outbound::Reset(1); 5]));
-    assert!(inputs.any_overdue());
-}
-
-fn spout(window: SendLimit) -> (Tracker, mpsc::Receiver<AckDeltas>) {
-    let (tell, told) = mpsc::channel();
-    let pending = SentTuples::new(window, ALONE_SPAN, move |deltas| tell.send(deltas).unwrap());
-    (Tracker::Spout(pending), told)
-}
-
-fn send(tracker: &mut Tracker, records: u64) -> u64 {
-    let records_by_root = Vec::from_iter((0..records).map(|root| (root, 1)));
-    dispatch(tracker, &records_by_root, &mut Vec::new()).0[0]
-}
-
-fn resolve(tracker: &mut Tracker, id: u64, outcome: TupleOutcome) {
-    let Tracker::Spout(pending) = tracker else {
-        unreachable!()
+fn records(roots: impl Iterator<Item = u64>) -> Vec<SentRecord> {
+    let record = |root| SentRecord {
+        root: Root::new(root),
+        hash: None,
     };
-    pending.resolve(id, outcome);
+    roots.map(record).collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    /// Each root is its record's number. Some packs have ended, and some numbers were never sent.
+    #[test]
+    fn origins_find_the_records_in_flight(
+        packs in prop::collection::vec((1..6_u64, any::<bool>()), 0..8),
+        wanted in prop::collection::btree_set(0..45_u64, 0..45),
+    ) {
+        let set = |numbers: &mut dyn Iterator<Item = u64>| {
+            let mut set = OriginSetBuilder::default();
+            numbers.for_each(|number| _ = set.add(&Origins::One(3 << NUMBER_BITS | number)));
+            set.finish()
+        };
+        let (mut sent, mut first) = (SentPacks::new(3, 0), 0);
+        let (mut in_flight, mut named_packs) = (BTreeSet::new(), 0);
+        for (size, has_ended) in packs {
+            let numbers = first..first + size;
+            first += size;
+            sent.insert(records(numbers.clone()));
+            if has_ended {
+                sent.visit(&set(&mut numbers.clone()), |pack| pack.trees -= 1, |_| {});
+            } else {
+                named_packs += usize::from(wanted.range(numbers.clone()).next().is_some());
+                in_flight.extend(numbers);
+            }
+        }
+        let (mut found, mut visits) = (Vec::new(), 0);
+        let origins = set(&mut wanted.iter().copied());
+        sent.visit(&origins, |_| visits += 1, |record| found.push(record.root.number()));
+        prop_assert_eq!(found, Vec::from_iter(&wanted & &in_flight));
+        prop_assert_eq!(visits, named_packs);
+    }
+}
+
+#[test]
+fn numbers_wrap_within_their_task() {
+    let mut sent = SentPacks::new(3, u64::MAX);
+    let first = 3 << NUMBER_BITS;
+    assert_eq!(sent.insert(records(0..1)), first..first + 1);
 }
 
 #[tokio::test(start_paused = true)]
-async fn records_go_alone_after_a_pack_has_failed() {
-    let (mut tracker, told) = spout(SendLimit::fixed(100));
-    let sharing = |tracker: &mut Tracker| tracker.sharing(Some(Root::new(0)), false);
-    let kinds =
-        |deltas: AckDeltas| Vec::from_iter(deltas.failures.iter().map(|(_, why)| why.kind()));
-    let [good, bad, single] = [2, 2, 1].map(|records| send(&mut tracker, records));
-
-    resolve(&mut tracker, good, TupleOutcome::Acked);
-    assert_eq!(told.recv().unwrap().sums, deltas(&[(0, -1), (1, -1)]).sums);
-    resolve(&mut tracker, single, TupleOutcome::TimedOut);
-    assert_eq!(kinds(told.recv().unwrap()), [FailureKind::TimedOut]);
-    assert_eq!(sharing(&mut tracker), PackSharing::Shared);
-
-    resolve(&mut tracker, bad, TupleOutcome::Failed);
-    assert_eq!(kinds(told.recv().unwrap()), [FailureKind::PackFailed; 2]);
-    // However late the replays come.
-    advance(ALONE_SPAN * 10).await;
-    let companies = [(); 3].map(|()| sharing(&mut tracker));
-    assert_eq!(
-        companies,
-        [PackSharing::Alone, PackSharing::Alone, PackSharing::Shared]
-    );
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_window_grows_only_while_acks_are_quick() {
-    let (mut tracker, _told) = spout(SendLimit::adaptive(1, 100_000, TIMEOUT));
+async fn the_send_limit_grows_only_while_acks_are_quick() {
+    let (tell, _told) = mpsc::channel();
+    let limit = SendLimit::adaptive(1, 100_000, TIMEOUT);
+    let mut sent = SentTuples::new(1, limit, TreeIds::new(0), move |news| {
+        tell.send(news).unwrap()
+    });
     let mut round = async |latency, outcome| {
         let mut ids = Vec::new();
-        while tracker.has_room() {
-            ids.push(send(&mut tracker, 16));
+        while sent.has_room() {
+            ids.push(sent.insert(records(0..16), false).0);
         }
         advance(latency).await;
-        ids.iter()
-            .for_each(|&id| resolve(&mut tracker, id, outcome));
+        (ids.iter()).for_each(|&id| sent.resolve(id, outcome, &mut Vec::new()));
         ids.len() * 16
     };
     let first = round(TIMEOUT / 100, TupleOutcome::Acked).await;

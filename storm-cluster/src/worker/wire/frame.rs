@@ -1,5 +1,7 @@
 //! Frames: a big-endian length, a kind and a body. The other half is `Frame.java`.
 
+use std::time::Duration;
+
 use bytes::{Buf, BufMut};
 use storm_core::Config;
 
@@ -12,20 +14,24 @@ const PACK: u8 = 1;
 const TUPLE: u8 = 2;
 const ACK: u8 = 3;
 const FAIL: u8 = 4;
+const RESET: u8 = 5;
 // From the bridge.
-const START: u8 = 5;
-const TIMED_OUT: u8 = 6;
-const ACTIVATE: u8 = 7;
-const DEACTIVATE: u8 = 8;
+const START: u8 = 6;
+const NOTICE: u8 = 7;
+const ACTIVATE: u8 = 8;
+const DEACTIVATE: u8 = 9;
 // To the bridge.
-const RESET: u8 = 9;
 const ERROR: u8 = 10;
 const COUNT: u8 = 11;
 const HEARTBEAT: u8 = 12;
+const ACK_FAILED: u8 = 13;
+const OPEN: u8 = 14;
+const ADOPT: u8 = 15;
+const ENDED: u8 = 16;
 
 /// The line before the first frame. Whatever precedes it goes to the worker's log.
 pub(in crate::worker) fn greeting() -> String {
-    format!("\n{} storm-rust-bridge/1\n", std::process::id())
+    format!("\n{} storm-rust-bridge/2\n", std::process::id())
 }
 
 /// A Storm tuple that a bolt received.
@@ -53,7 +59,7 @@ pub(in crate::worker) struct TaskPlacement {
     pub in_this_worker: bool,
 }
 
-/// How the tree of one of a spout's Storm tuples ended.
+/// How one of a spout's trees ended. Only the spout itself finds that one has timed out.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::worker) enum TupleOutcome {
     Acked,
@@ -72,6 +78,9 @@ pub(in crate::worker) enum Inbound<'a> {
         values: &'a [u8],
     },
     Outcome(u64, TupleOutcome),
+    /// A bolt has reset the timeout of this tree.
+    Reset(u64),
+    Notices(&'a [u8]),
     Active(bool),
 }
 
@@ -98,7 +107,8 @@ impl<'a> Inbound<'a> {
             },
             ACK => Self::Outcome(body.try_get_u64()?, TupleOutcome::Acked),
             FAIL => Self::Outcome(body.try_get_u64()?, TupleOutcome::Failed),
-            TIMED_OUT => Self::Outcome(body.try_get_u64()?, TupleOutcome::TimedOut),
+            RESET => Self::Reset(body.try_get_u64()?),
+            NOTICE => Self::Notices(take_bytes(body)?),
             ACTIVATE => Self::Active(true),
             DEACTIVATE => Self::Active(false),
             START => Self::Start(StartFrame {
@@ -136,20 +146,31 @@ pub(in crate::worker) struct EmitAddress<'a> {
     /// `None` leaves the choice to Storm's groupings.
     pub task: Option<u32>,
     pub stream: &'a str,
-    /// A bolt's anchors, or a spout's message id if it has one.
+    /// A bolt's anchors, or the tree that a spout starts, if any.
     pub ids: &'a [u64],
 }
 
 /// A frame to the bridge.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::worker) enum Outbound<'a> {
-    /// A pack's header and its records.
-    Pack(EmitAddress<'a>, [&'a [u8]; 2]),
+    /// The parts of one `byte[]`.
+    Pack(EmitAddress<'a>, &'a [&'a [u8]]),
     /// Values as [`values::put_all`] writes them.
     Tuple(EmitAddress<'a>, &'a [u8]),
     Ack(u64),
+    /// An ack that Storm's statistics count as a failure, since some of the records have failed.
+    AckFailed(u64),
     Fail(u64),
     Reset(u64),
+    /// From a bolt: this id now names a made-up input, the first tuple of each of these trees.
+    Open(u64, &'a [u64]),
+    /// From a spout: the ackers are to report on a tree that a bolt has opened.
+    Adopt(u64),
+    /// From a spout, for Storm's statistics: a tree has ended.
+    Ended {
+        acked: bool,
+        after: Duration,
+    },
     Error(&'a str),
     /// Adds to a counter among Storm's metrics.
     Count(&'a str, u64),
@@ -161,17 +182,26 @@ impl Outbound<'_> {
         let start = out.len();
         out.put_u32(0);
         match self {
-            Self::Pack(address, [header, records]) => {
+            Self::Pack(address, parts) => {
                 put_address(out, PACK, address);
-                out.put_u32((header.len() + records.len()) as u32);
-                out.put_slice(header);
-                out.put_slice(records);
+                out.put_u32(parts.iter().map(|part| part.len() as u32).sum());
+                parts.iter().for_each(|part| out.put_slice(part));
             }
             Self::Tuple(address, values) => {
                 put_address(out, TUPLE, address);
                 out.put_slice(values);
             }
             Self::Ack(id) => put_answer(out, ACK, id),
+            Self::AckFailed(id) => put_answer(out, ACK_FAILED, id),
+            Self::Open(id, trees) => {
+                put_answer(out, OPEN, id);
+                put_ids(out, trees);
+            }
+            Self::Adopt(tree) => put_answer(out, ADOPT, tree),
+            Self::Ended { acked, after } => {
+                out.put_slice(&[ENDED, acked.into()]);
+                out.put_u64(after.as_millis() as u64);
+            }
             Self::Fail(id) => put_answer(out, FAIL, id),
             Self::Reset(id) => put_answer(out, RESET, id),
             Self::Error(message) => {
@@ -199,8 +229,10 @@ fn put_address(out: &mut Vec<u8>, kind: u8, address: EmitAddress<'_>) {
     out.put_u8(kind);
     out.put_u32(address.task.unwrap_or(0));
     put_bytes(out, address.stream.as_bytes());
-    out.put_u32(address.ids.len() as u32);
-    for &id in address.ids {
-        out.put_u64(id);
-    }
+    put_ids(out, address.ids);
+}
+
+fn put_ids(out: &mut Vec<u8>, ids: &[u64]) {
+    out.put_u32(ids.len() as u32);
+    ids.iter().for_each(|&id| out.put_u64(id));
 }

@@ -1,12 +1,16 @@
 //! The bytes between a task and its Java bridge.
 
 pub(super) mod frame;
+pub(super) mod notice;
+pub(super) mod origins;
 pub(super) mod pack;
 #[cfg(test)]
 mod tests;
 pub(super) mod values;
 
 use bytes::{Buf, BufMut};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 /// Bytes that break the protocol.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -56,4 +60,17 @@ fn take_text<'a>(input: &mut &'a [u8]) -> Result<&'a str, WireError> {
 fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.put_u32(bytes.len() as u32);
     out.put_slice(bytes);
+}
+
+#[inline]
+fn put_serialized(out: &mut Vec<u8>, value: &impl Serialize) {
+    *out = postcard::to_extend(value, std::mem::take(out)).expect("it is plain data");
+}
+
+#[inline]
+fn take_serialized<T: DeserializeOwned>(input: &mut &[u8]) -> Result<T, WireError> {
+    let taken = postcard::take_from_bytes(input);
+    let (value, rest) = taken.map_err(|error| WireError::Invalid(error.to_string()))?;
+    *input = rest;
+    Ok(value)
 }

@@ -1,12 +1,16 @@
+use std::collections::BTreeSet;
+
 use bytes::BufMut;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use storm_core::Value;
-use storm_core::internal::Signal;
 
 use super::frame::{self, Inbound, MAX_BYTES, Received};
-use super::pack::{self, Pack, PackContent};
+use super::notice::Notice;
+use super::origins::{NUMBER_BITS, OriginRun, OriginSetBuilder, Origins, RunWriter};
+use super::pack::{PackHeader, PackSharing};
 use super::{WireError, put_bytes, values};
+use crate::process::Tuning;
 
 fn any_value() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
@@ -24,6 +28,28 @@ fn any_value() -> impl Strategy<Value = Value> {
             prop::collection::vec((inner.clone(), inner), 0..4).prop_map(Value::Map),
         ]
     })
+}
+
+fn any_origin() -> impl Strategy<Value = u64> {
+    (1..3_u64, 0..12_u64).prop_map(|(task, number)| task << NUMBER_BITS | number)
+}
+
+fn builder_of(origins: &[u64]) -> OriginSetBuilder {
+    let mut set = OriginSetBuilder::default();
+    origins
+        .iter()
+        .for_each(|&origin| _ = set.add(&Origins::One(origin)));
+    set
+}
+
+fn any_origins() -> impl Strategy<Value = Origins> {
+    let many = prop::collection::vec(any_origin(), 0..5);
+    prop_oneof![
+        1 => Just(Origins::Untracked),
+        1 => Just(Origins::Unknown),
+        8 => any_origin().prop_map(Origins::One),
+        1 => many.prop_map(|origins| Origins::Many(builder_of(&origins).finish().into())),
+    ]
 }
 
 fn encoded(tuple: &[Value]) -> Vec<u8> {
@@ -91,9 +117,37 @@ proptest! {
         if let Ok(tuple) = values::take_all(&noise) {
             prop_assert!(encoded(&tuple).len() <= noise.len() + 3 * tuple.len());
         }
-        if let Ok(Pack { content: PackContent::Records { count, .. }, .. }) = Pack::parse(&noise) {
-            prop_assert!(count <= Pack::MAX_RECORDS);
+        if let Ok(PackHeader::Records { count, .. }) = PackHeader::take(&mut &*noise) {
+            prop_assert!(count <= Tuning::MAX_PACK_RECORDS);
         }
+        prop_assert!(OriginRun::all(&noise).map_while(Result::ok).count() <= noise.len());
+        if let Ok(notices) = Notice::take_all(&noise) {
+            prop_assert!(notices.len() <= noise.len());
+        }
+    }
+
+    #[test]
+    fn each_record_gets_its_origins_back(runs in prop::collection::vec((any_origins(), 1..3_u32), 0..40)) {
+        let mut writer = RunWriter::default();
+        runs.iter().for_each(|(origins, records)| writer.push(origins, *records));
+        let read = OriginRun::all(writer.finish()).flat_map(|run| match run.unwrap() {
+            OriginRun::Same(origins, records) => vec![origins; records],
+            OriginRun::Consecutive(origins) => origins.map(Origins::One).collect(),
+        });
+        let written = runs.into_iter().flat_map(|(origins, records)| vec![origins; records as usize]);
+        prop_assert_eq!(Vec::from_iter(read), Vec::from_iter(written));
+    }
+
+    #[test]
+    fn a_set_has_each_origin_once_under_its_task(origins in prop::collection::vec(any_origin(), 0..40)) {
+        let mut twice = builder_of(&origins);
+        twice.add(&Origins::Many(builder_of(&origins).finish().into()));
+        let mut found = Vec::new();
+        for (task, set) in twice.finish_by_task() {
+            found.extend(set.ranges().flatten().map(|origin| (u64::from(task), origin)));
+        }
+        let distinct = BTreeSet::from_iter(origins.iter().map(|&origin| (origin >> NUMBER_BITS, origin)));
+        prop_assert_eq!(found, Vec::from_iter(distinct));
     }
 }
 
@@ -108,7 +162,16 @@ fn an_oversized_frame_is_refused_by_its_length_alone() {
 fn a_forged_count_is_refused() {
     let forged = [0, 0, 0, 1, values::LIST, 0xff, 0xff, 0xff, 0xff];
     assert_eq!(values::take_all(&forged), Err(WireError::Truncated));
-    assert!(Pack::parse(&pack::records_header(0, u32::MAX as usize, false)).is_err());
+    for (count, origin_bytes) in [(u32::MAX as usize, 0), (1, 1)] {
+        let header = PackHeader::Records {
+            input: 0,
+            sharing: PackSharing::Shared,
+            count,
+            origin_bytes,
+            sent_at: None,
+        };
+        assert!(PackHeader::take(&mut &*header.to_bytes()).is_err());
+    }
 }
 
 #[test]
@@ -122,19 +185,4 @@ fn nesting_is_limited_in_both_directions() {
     assert_eq!(refusal, Err(WireError::TooDeep));
     let endless = [0, 0, 0, 1, values::LIST].repeat(100_000);
     assert_eq!(values::take_all(&endless), Err(WireError::TooDeep));
-}
-
-#[test]
-fn packs_come_back() {
-    let bytes = [&pack::records_header(3, 2, true)[..], b"ab"].concat();
-    let content = PackContent::Records {
-        alone: true,
-        count: 2,
-        encoded: b"ab",
-    };
-    assert_eq!(Pack::parse(&bytes), Ok(Pack { input: 3, content }));
-
-    let bytes = pack::of_signal(1, &Signal::Finished);
-    let content = PackContent::Signal(Signal::Finished);
-    assert_eq!(Pack::parse(&bytes), Ok(Pack { input: 1, content }));
 }

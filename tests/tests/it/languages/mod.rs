@@ -51,7 +51,7 @@ fn python(class: &str, journal: &Journal) -> Shell {
 }
 
 #[track_caller]
-fn run(command: &mut Command) {
+pub(crate) fn run(command: &mut Command) {
     let output = command.output().unwrap();
     assert!(
         output.status.success(),
@@ -60,7 +60,7 @@ fn run(command: &mut Command) {
     );
 }
 
-fn storm_jars() -> String {
+pub(crate) fn storm_jars() -> String {
     env::var("STORM_HOME").expect("this test runs under scripts/with-storm") + "/lib/*"
 }
 

@@ -6,13 +6,14 @@ import java.io.File;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
+import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.TimeUnit;
 import org.apache.storm.task.TopologyContext;
 
 /** One run of the Rust executable, and the pipes to it. */
 final class Child {
     /** Ends the first line of the protocol, after the child's pid. It names the protocol's version. */
-    private static final String GREETING = " storm-rust-bridge/1";
+    private static final String GREETING = " storm-rust-bridge/2";
 
     private final Process process;
     private final DataInputStream frames;
@@ -36,10 +37,17 @@ final class Child {
     }
 
     static Thread daemon(String name, Runnable work) {
-        Thread thread = new Thread(work, name);
-        thread.setDaemon(true);
+        Thread thread = daemons(name).newThread(work);
         thread.start();
         return thread;
+    }
+
+    static ThreadFactory daemons(String name) {
+        return work -> {
+            Thread thread = new Thread(work, name);
+            thread.setDaemon(true);
+            return thread;
+        };
     }
 
     /** Whatever the program prints before it becomes a worker goes to the log. */

@@ -8,9 +8,9 @@ interface ChildListener {
     default void started(Child child) {}
 
     /** Waits while downstream is full, which is what holds the child back. */
-    void emit(Emit emit) throws InterruptedException;
+    void emit(Emit emit);
 
-    /** An ack, a fail or a timeout reset. */
+    /** Any other frame about tuples or trees. */
     void settle(byte kind, ByteBuffer body);
 
     /** Follows every frame, heartbeats included. */

@@ -26,11 +26,8 @@ final class ChildSupervisor {
     /** The exit status of a child whose state a newer task has taken over. */
     private static final int FENCED_STATUS = 113;
 
-    static final ScheduledExecutorService WATCHDOG = Executors.newSingleThreadScheduledExecutor(work -> {
-        Thread thread = new Thread(work, "rust-watchdog");
-        thread.setDaemon(true);
-        return thread;
-    });
+    static final ScheduledExecutorService WATCHDOG =
+        Executors.newSingleThreadScheduledExecutor(Child.daemons("rust-watchdog"));
     private static volatile boolean workerStopping;
 
     static {
@@ -50,6 +47,7 @@ final class ChildSupervisor {
     private volatile boolean silent;
     private volatile Child running;
     private Child ready;
+    private boolean hasAcked;
 
     ChildSupervisor(Map<String, Object> conf, TopologyContext context, ChildListener listener) {
         this.context = context;
@@ -126,8 +124,10 @@ final class ChildSupervisor {
         long pause = FIRST_PAUSE_MILLIS;
         while (!stopping()) {
             long began = System.nanoTime();
+            hasAcked = false;
             String problem = runChild();
-            if (TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - began) > LONGEST_PAUSE_MILLIS) {
+            // The search for a record that kills its process takes a death for each halving.
+            if (hasAcked || TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - began) > LONGEST_PAUSE_MILLIS) {
                 pause = FIRST_PAUSE_MILLIS;
             }
             if (problem != null && !stopping()) {
@@ -210,7 +210,7 @@ final class ChildSupervisor {
         }
     }
 
-    private void serve(Child child) throws IOException, InterruptedException {
+    private void serve(Child child) throws IOException {
         while (true) {
             ByteBuffer frame = child.read();
             // Time in which we do not listen is not the child's silence.
@@ -218,7 +218,7 @@ final class ChildSupervisor {
             byte kind = frame.get();
             if (kind == Frame.PACK || kind == Frame.TUPLE) {
                 if (!stopping()) {
-                    listener.emit(new Emit(child, kind, frame));
+                    listener.emit(new Emit(kind, frame));
                 }
             } else if (kind == Frame.ERROR) {
                 listener.reportError(new ChildError(Frame.getText(frame)));
@@ -228,6 +228,7 @@ final class ChildSupervisor {
             } else if (kind != Frame.HEARTBEAT && !stopping()) {
                 // Once emits are dropped, an ack would vouch for children that never left.
                 listener.settle(kind, frame);
+                hasAcked |= kind == Frame.ACK;
             }
             listener.afterFrame();
             secondsLeft.set(silenceSecs);

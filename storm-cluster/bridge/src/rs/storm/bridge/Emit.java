@@ -9,19 +9,15 @@ final class Emit {
     /** In place of a task: Storm's own groupings choose. Task ids count from 1. */
     static final int ANY_TASK = 0;
 
-    final Child from;
     final int task;
     final String stream;
-    /** A bolt's anchors, or a spout's message id if it has one. */
+    /** A bolt's anchors, or the tree that a spout starts, if any. */
     final long[] ids;
     final List<Object> values;
-    final int frameBytes;
     /** Zero for a plain tuple. */
     final int packBytes;
 
-    Emit(Child from, byte kind, ByteBuffer body) {
-        this.from = from;
-        frameBytes = body.limit();
+    Emit(byte kind, ByteBuffer body) {
         task = body.getInt();
         stream = Frame.getText(body);
         ids = new long[Frame.getCount(body)];

@@ -17,16 +17,20 @@ final class Frame {
     static final byte TUPLE = 2;
     static final byte ACK = 3;
     static final byte FAIL = 4;
+    static final byte RESET = 5;
     // To the child.
-    static final byte START = 5;
-    static final byte TIMED_OUT = 6;
-    static final byte ACTIVATE = 7;
-    static final byte DEACTIVATE = 8;
+    static final byte START = 6;
+    static final byte NOTICE = 7;
+    static final byte ACTIVATE = 8;
+    static final byte DEACTIVATE = 9;
     // From the child.
-    static final byte RESET = 9;
     static final byte ERROR = 10;
     static final byte COUNT = 11;
     static final byte HEARTBEAT = 12;
+    static final byte ACK_FAILED = 13;
+    static final byte OPEN = 14;
+    static final byte ADOPT = 15;
+    static final byte ENDED = 16;
 
     private ByteBuffer buffer = ByteBuffer.allocate(256);
 

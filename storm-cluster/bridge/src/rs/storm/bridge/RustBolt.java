@@ -2,6 +2,7 @@ package rs.storm.bridge;
 
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -9,7 +10,10 @@ import java.util.concurrent.locks.LockSupport;
 import org.apache.storm.task.IBolt;
 import org.apache.storm.task.OutputCollector;
 import org.apache.storm.task.TopologyContext;
+import org.apache.storm.tuple.MessageId;
 import org.apache.storm.tuple.Tuple;
+import org.apache.storm.tuple.TupleImpl;
+import org.apache.storm.tuple.Values;
 import org.apache.storm.utils.TupleUtils;
 
 /** Stands for one task of a Rust bolt, which runs in a child process. */
@@ -22,6 +26,8 @@ public final class RustBolt implements IBolt, ChildListener {
 
     private final transient Map<Long, Tuple> unanswered = new ConcurrentHashMap<>();
     private final transient Frame frame = new Frame();
+    private final transient CrashLoopGuard guard = new CrashLoopGuard();
+    private transient TopologyContext context;
     private transient OutputCollector collector;
     private transient Overflow overflow;
     private transient LocalQueueBudget budget;
@@ -32,11 +38,12 @@ public final class RustBolt implements IBolt, ChildListener {
     public RustBolt() {}
 
     @Override
-    public void prepare(Map<String, Object> conf, TopologyContext context, OutputCollector output) {
+    public void prepare(Map<String, Object> conf, TopologyContext task, OutputCollector output) {
+        context = task;
         collector = output;
-        overflow = Overflow.of(context, output);
-        budget = new LocalQueueBudget(context);
-        supervisor = new ChildSupervisor(conf, context, this);
+        overflow = Overflow.of(task, output);
+        budget = new LocalQueueBudget(task);
+        supervisor = new ChildSupervisor(conf, task, this);
         supervisor.start();
     }
 
@@ -59,7 +66,10 @@ public final class RustBolt implements IBolt, ChildListener {
                 collector.ack(input);
             } else {
                 unanswered.put(id, input);
-                if (!child.write(frame)) {
+                guard.expect(id);
+                if (child.write(frame)) {
+                    guard.awaitAnswer();
+                } else {
                     fail(id);
                 }
             }
@@ -135,11 +145,12 @@ public final class RustBolt implements IBolt, ChildListener {
         long id = body.getLong();
         if (kind == Frame.FAIL) {
             fail(id);
-        } else if (kind == Frame.ACK) {
-            Tuple input = unanswered.remove(id);
-            if (input != null) {
-                collector.ack(input);
-            }
+            guard.answered(id);
+        } else if (kind == Frame.ACK || kind == Frame.ACK_FAILED) {
+            ack(id, kind == Frame.ACK_FAILED);
+            guard.answered(id);
+        } else if (kind == Frame.OPEN) {
+            open(id, body);
         } else if (kind == Frame.RESET) {
             Tuple input = unanswered.get(id);
             if (input != null) {
@@ -150,6 +161,40 @@ public final class RustBolt implements IBolt, ChildListener {
         }
     }
 
+    /** A tuple whose failures went in a notice is acked in its trees, and counted as failed. */
+    private void ack(long id, boolean countAsFailed) {
+        TupleImpl input = (TupleImpl) unanswered.remove(id);
+        if (input == null) {
+            return;
+        }
+        Long sampledAt = input.getProcessSampleStartTime();
+        if (!countAsFailed || sampledAt == null) {
+            collector.ack(input);
+            return;
+        }
+        TupleImpl uncounted = standIn(input.getMessageId());
+        uncounted.updateAckVal(input.getAckVal());
+        collector.ack(uncounted);
+        TupleImpl untracked = new TupleImpl(
+            context, input.getValues(), input.getSourceComponent(), input.getSourceTask(), input.getSourceStreamId());
+        untracked.setProcessSampleStartTime(sampledAt);
+        collector.fail(untracked);
+    }
+
+    /** Makes up the first tuple of trees that the child has asked spouts to start. A tree's id is its edge too. */
+    private void open(long id, ByteBuffer body) {
+        Map<Long, Long> edges = new HashMap<>();
+        for (int left = Frame.getCount(body); left > 0; left--) {
+            long tree = body.getLong();
+            edges.put(tree, tree);
+        }
+        unanswered.put(id, standIn(MessageId.makeId(edges)));
+    }
+
+    private TupleImpl standIn(MessageId id) {
+        return new TupleImpl(context, new Values(), IdleSpout.ID, context.getThisTaskId(), IdleSpout.STREAM, id);
+    }
+
     private void fail(long id) {
         Tuple input = unanswered.remove(id);
         if (input != null) {
@@ -158,7 +203,15 @@ public final class RustBolt implements IBolt, ChildListener {
     }
 
     @Override
+    public void started(Child child) {
+        guard.started();
+    }
+
+    @Override
     public void ended() {
+        if (!unanswered.isEmpty()) {
+            guard.died();
+        }
         unanswered.keySet().forEach(this::fail);
     }
 

@@ -1,150 +1,154 @@
 package rs.storm.bridge;
 
 import java.nio.ByteBuffer;
-import java.util.Arrays;
 import java.util.Map;
-import java.util.Queue;
-import java.util.concurrent.ConcurrentLinkedQueue;
-import java.util.concurrent.Semaphore;
+import java.util.concurrent.Executors;
+import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
-import org.apache.storm.spout.ISpout;
-import org.apache.storm.spout.SpoutOutputCollector;
+import org.apache.storm.daemon.Acker;
+import org.apache.storm.task.IBolt;
+import org.apache.storm.task.OutputCollector;
 import org.apache.storm.task.TopologyContext;
-import org.apache.storm.utils.RotatingMap;
+import org.apache.storm.tuple.Tuple;
+import org.apache.storm.tuple.TupleImpl;
+import org.apache.storm.tuple.Values;
 
-/** Stands for one task of a Rust spout, which runs in a child process. */
-public final class RustSpout implements ISpout, ChildListener {
+/**
+ * Stands for one task of a Rust spout, which runs in a child process. To Storm it is a bolt, since
+ * a spout can take no tuples: its inputs are the bolts' notices and the ackers' reports.
+ *
+ * <p>The child chooses the ids of its trees and times them out, so nothing is kept here.
+ */
+public final class RustSpout implements IBolt, ChildListener {
     private static final long serialVersionUID = 1L;
-    private static final int MAX_QUEUED_BYTES = 256 << 10;
-    /** Storm looks for acks and back-pressure only between calls of nextTuple. */
-    private static final int EMITS_PER_CALL = 32;
-    private static final long QUIET_MILLIS = 100;
-    private static final int LAST_ROUNDS = 10;
+    private static final String NOTICE_STREAM = "#notices";
+    private static final long STATUS_PERIOD_MILLIS = 100;
+    private static final long BACK_PRESSURE_PAUSE_NANOS = 500_000;
 
-    /** Only the executor thread may emit, so the child's emits wait here for it. */
-    private final transient Queue<Emit> queue = new ConcurrentLinkedQueue<>();
-    private final transient Semaphore room = new Semaphore(MAX_QUEUED_BYTES);
     private final transient Frame frame = new Frame();
-    private transient SpoutOutputCollector collector;
-    private transient Thread executorThread;
+    private transient TopologyContext context;
+    private transient OutputCollector collector;
+    private transient SpoutSender sender;
     private transient LocalQueueBudget budget;
     private transient ChildSupervisor supervisor;
-    private transient Child current;
-    private transient boolean active;
+    /** Does what may wait, but must not wait for the child's emits. */
+    private transient ScheduledExecutorService background;
+    private transient volatile Child current;
+    /** The child that has been told to be active. */
+    private transient Child activated;
 
     /** Storm makes one for each task. */
     public RustSpout() {}
 
     @Override
-    public void open(Map<String, Object> conf, TopologyContext context, SpoutOutputCollector output) {
+    public void prepare(Map<String, Object> conf, TopologyContext task, OutputCollector output) {
+        context = task;
         collector = output;
-        executorThread = Thread.currentThread();
-        budget = new LocalQueueBudget(context);
-        supervisor = new ChildSupervisor(conf, context, this);
+        budget = new LocalQueueBudget(task);
+        supervisor = new ChildSupervisor(conf, task, this);
+        sender = new SpoutSender(conf, task, output, supervisor::stopping);
+        background = Executors.newSingleThreadScheduledExecutor(Child.daemons("rust-spout-" + task.getThisTaskId()));
+        background.scheduleWithFixedDelay(this::followStatus, 0, STATUS_PERIOD_MILLIS, TimeUnit.MILLISECONDS);
         supervisor.start();
     }
 
-    @Override
-    public void nextTuple() {
-        emitQueued(EMITS_PER_CALL);
-    }
-
-    private int emitQueued(int limit) {
-        for (int done = 0; done < limit; done++) {
-            Emit emit = queue.peek();
-            if (emit == null || !budget.hasRoomFor(emit)) {
-                return done;
-            }
-            queue.remove();
-            room.release(cost(emit));
-            Object id = emit.ids.length == 0 ? null : new PendingId(emit.from, emit.ids[0]);
-            if (emit.task == Emit.ANY_TASK) {
-                collector.emit(emit.stream, emit.values, id);
-            } else {
-                collector.emitDirect(emit.task, emit.stream, emit.values, id);
-                budget.sent(emit);
-            }
-        }
-        return limit;
-    }
-
-    private static int cost(Emit emit) {
-        return Math.min(emit.frameBytes, MAX_QUEUED_BYTES);
-    }
-
-    @Override
-    public void ack(Object id) {
-        answer(Frame.ACK, (PendingId) id);
-    }
-
-    @Override
-    public void fail(Object id) {
-        // Storm gives no reason, but a timeout is the only failure that comes from its expiry map.
-        boolean timedOut = Arrays.stream(new Throwable().getStackTrace())
-            .anyMatch(call -> call.getClassName().equals(RotatingMap.class.getName()));
-        answer(timedOut ? Frame.TIMED_OUT : Frame.FAIL, (PendingId) id);
-    }
-
-    private void answer(byte kind, PendingId pending) {
-        pending.child.write(frame.begin(kind).putLong(pending.id));
-    }
-
-    @Override
-    public void activate() {
-        setActive(true);
-    }
-
-    @Override
-    public void deactivate() {
-        setActive(false);
-        // Storm stops calling nextTuple, and a kill may follow: let out what is on its way.
-        try {
-            for (int round = 0; round < LAST_ROUNDS; round++) {
-                TimeUnit.MILLISECONDS.sleep(QUIET_MILLIS);
-                if (emitQueued(MAX_QUEUED_BYTES) == 0 && queue.isEmpty()) {
-                    return;
-                }
-            }
-        } catch (InterruptedException shutdown) {
-            Thread.currentThread().interrupt();
-        }
-    }
-
-    private synchronized void setActive(boolean now) {
-        active = now;
-        if (current != null) {
-            current.write(new Frame().begin(active ? Frame.ACTIVATE : Frame.DEACTIVATE));
+    /** Storm tells only spouts when a topology is activated or deactivated. */
+    private void followStatus() {
+        Child child = current;
+        boolean active = sender.executor().getWorkerData().getIsTopologyActive().get();
+        if (child != null && active != (activated == child)) {
+            child.write(new Frame().begin(active ? Frame.ACTIVATE : Frame.DEACTIVATE));
+            activated = active ? child : null;
         }
     }
 
     @Override
-    public void close() {
+    public void execute(Tuple input) {
+        switch (input.getSourceStreamId()) {
+            case Acker.ACKER_ACK_STREAM_ID:
+                tell(frame.begin(Frame.ACK).putLong(input.getLong(0)));
+                break;
+            case Acker.ACKER_FAIL_STREAM_ID:
+                tell(frame.begin(Frame.FAIL).putLong(input.getLong(0)));
+                break;
+            case Acker.ACKER_RESET_TIMEOUT_STREAM_ID:
+                tell(frame.begin(Frame.RESET).putLong(input.getLong(0)));
+                break;
+            case NOTICE_STREAM:
+                passOn(input);
+                break;
+            default:
+                // A topology with Java bolts may ask for ticks everywhere.
+        }
+    }
+
+    /** The notice is in the pipe before it is acked, and so before the end of any of its trees. */
+    private void passOn(Tuple notice) {
+        byte[] bytes = notice.getBinary(0);
+        budget.received(notice.getSourceTask(), bytes.length);
+        tell(frame.begin(Frame.NOTICE).putBytes(bytes));
+        background.execute(() -> sender.ack(notice));
+    }
+
+    /** What comes while there is no child is about the trees of one that has died. */
+    private void tell(Frame news) {
+        Child child = current;
+        if (child != null) {
+            child.write(news);
+        }
+    }
+
+    @Override
+    public void cleanup() {
         if (supervisor != null) {
             supervisor.close();
         }
+        if (background != null) {
+            background.shutdownNow();
+        }
     }
 
     @Override
-    public synchronized void started(Child child) {
+    public void started(Child child) {
         current = child;
-        setActive(active);
     }
 
     @Override
-    public void emit(Emit emit) throws InterruptedException {
-        while (!room.tryAcquire(cost(emit), QUIET_MILLIS, TimeUnit.MILLISECONDS)) {
+    public void emit(Emit emit) {
+        while (!budget.hasRoomFor(emit)) {
             if (supervisor.stopping()) {
                 return;
             }
+            LockSupport.parkNanos(BACK_PRESSURE_PAUSE_NANOS);
         }
-        queue.add(emit);
-        LockSupport.unpark(executorThread);
+        sender.emit(emit);
+        budget.sent(emit);
     }
 
     @Override
     public void settle(byte kind, ByteBuffer body) {
-        throw new IllegalArgumentException("a spout sent a frame of kind " + kind);
+        if (kind == Frame.ADOPT) {
+            long tree = body.getLong();
+            sender.startTree(tree, tree);
+        } else if (kind == Frame.ENDED) {
+            count(body.get() != 0, body.getLong());
+        } else {
+            throw new IllegalArgumentException("a spout sent a frame of kind " + kind);
+        }
+    }
+
+    /** Counts a tree in Storm's statistics, by answering a tuple that is in none. */
+    private void count(boolean acked, long millis) {
+        if (sender.executor().samplerCheck()) {
+            TupleImpl tuple = new TupleImpl(context, new Values(), IdleSpout.ID, context.getThisTaskId(), IdleSpout.STREAM);
+            tuple.setProcessSampleStartTime(System.currentTimeMillis() - millis);
+            if (acked) {
+                collector.ack(tuple);
+            } else {
+                collector.fail(tuple);
+            }
+        }
     }
 
     @Override
