@@ -48,6 +48,8 @@ pub enum Kind {
     Failures(u64),
     /// Numbered records, in keyed windows of event time.
     Window,
+    /// Slow bolts, which report by files of their own.
+    Overload,
 }
 
 impl Kind {

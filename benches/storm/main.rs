@@ -12,7 +12,8 @@ mod usage;
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use storm_benches::harness::{self, Workload};
+use storm_benches::harness::{self, Run, Workload};
+use storm_benches::overload;
 use storm_core::Result;
 
 use crate::cluster::{Job, Kind, word_count};
@@ -26,6 +27,13 @@ fn main() -> ExitCode {
     let java = |style| -> Submit { Rc::new(move |job| java::submit(&[style], job)) };
     let shells: Submit = Rc::new(multilang::submit_ours);
     harness::main(|name| {
+        if name == "storm-overload" {
+            return Ok(overload::workload(move |folder| {
+                let job = Job::new(folder, 1, Kind::Overload, 0)?;
+                let wait = |_: &str| overload::wait(folder).map(|()| Run::new(0.0, ()));
+                job.run(&*ours, wait).map(drop)
+            }));
+        }
         let word_counters = vec![
             ("ours", Kind::Split, ours.clone()),
             ("java", Kind::Split, java("single")),

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
-use storm_benches::on_tokio;
 use storm_benches::word_count::Word;
+use storm_benches::{on_tokio, overload};
 use storm_cluster::{Program, StormSubmitter};
 use storm_core::prelude::*;
 
@@ -171,6 +171,7 @@ pub fn topology(job: Job) -> Result<Topology> {
     (t.config_mut().set_workers(job.workers)).set("topology.stats.sample.rate", 0.05);
     let mut lines = match job.kind {
         Kind::Failures(_) | Kind::Window => return numbered::topology(t, job),
+        Kind::Overload => return overload::topology(t, &job.folder),
         Kind::Paced => t.spout("lines", Paced::new(&job)).output(),
         _ => t.spout("lines", Lines::new(&job)).output(),
     };

@@ -7,14 +7,13 @@ use storm_core::internal::{ComponentSpec, Layout, Route, Settings, Target, TaskS
 use storm_core::{Config, Result, TaskId, Topology};
 
 use super::packer::PackBuffer;
-use super::tracker::SendLimit;
 use super::wire::frame::StartFrame;
 use super::wire::origins::NUMBER_BITS;
-use crate::plan::{Delivery, Manifest, WireFormat, downstream_of};
+use crate::plan::{Delivery, Manifest, WireFormat};
 use crate::process::Tuning;
 
-/// For a spout whose user has set no max pending.
-const DEFAULT_MAX_PENDING: usize = 1 << 16;
+/// Storm's queues count packs, so they would hold far more records than this.
+const MOST_QUEUED: usize = 1 << 16;
 /// Input had better wait in Storm's queues, which are bounded in bytes, than decoded in an inbox,
 /// which is not. A whole pack always fits.
 const INBOX_RECORDS: usize = 64;
@@ -120,6 +119,7 @@ impl Assignment {
         // Timeouts are reset and strike for whole trees, which only the transport knows.
         setup.settings.times_out = false;
         setup.routes = self.routes();
+        setup.most_queued = Some(MOST_QUEUED);
         setup.nearby.clone_from(&self.nearby);
         setup.max_record_bytes = Some(self.tuning.max_record_bytes);
         Ok(setup)
@@ -171,31 +171,5 @@ impl Assignment {
             }
         }
         buffers
-    }
-
-    /// A spout's max pending, and the send limit below it.
-    pub(super) fn limits(&self) -> (Option<usize>, SendLimit) {
-        let bolts = || downstream_of(&self.topology, self.component);
-        match self.settings.max_pending {
-            Some(chosen) => (Some(chosen), SendLimit::fixed(chosen)),
-            // Any limit could starve a bolt that waits for more input.
-            None if bolts().any(|bolt| bolt.holds_inputs) => (None, SendLimit::fixed(usize::MAX)),
-            // A limit would be the most tuples that a window of time can have.
-            None if bolts().any(ComponentSpec::keeps_tuples_in_windows) => {
-                (None, SendLimit::fixed(usize::MAX))
-            }
-            // Where tickets may be kept, latency does not tell how long the queues are.
-            None if bolts().any(|bolt| bolt.has_tickets) => (
-                Some(DEFAULT_MAX_PENDING),
-                SendLimit::fixed(DEFAULT_MAX_PENDING),
-            ),
-            None => {
-                let calls = bolts()
-                    .map(|bolt| bolt.concurrency * bolt.parallelism)
-                    .sum();
-                let limit = SendLimit::adaptive(calls, DEFAULT_MAX_PENDING, self.message_timeout);
-                (Some(DEFAULT_MAX_PENDING), limit)
-            }
-        }
     }
 }

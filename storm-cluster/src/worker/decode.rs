@@ -1,6 +1,6 @@
 //! Turns a bolt's Storm tuples into messages for its executor.
 
-use storm_core::internal::{BatchWriter, Body, Message};
+use storm_core::internal::{BatchWriter, Body, Message, Probe};
 use storm_core::{Error, Result, TaskId};
 
 use super::assignment::Assignment;
@@ -29,6 +29,19 @@ pub(super) fn of_pack(
     Ok(match PackHeader::take(&mut bytes)? {
         PackHeader::Filler => DecodedTuple::Filler,
         PackHeader::Signal { input, signal } => decoded(tuple, input, Body::Signal(signal), None),
+        PackHeader::Probe { input, origin } => {
+            let id = tuple.id.ok_or("a probe came without a tree")?;
+            let mut roots = TupleRoots::new(id, PackSharing::Alone, false);
+            let root = roots
+                .add(Origins::Unknown, 1)
+                .ok_or("a probe has no root")?;
+            decoded(
+                tuple,
+                input,
+                Body::Probe(Probe { origin, root }),
+                Some(roots),
+            )
+        }
         PackHeader::Records {
             input,
             sharing,

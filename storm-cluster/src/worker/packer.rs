@@ -5,13 +5,15 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
 
-use storm_core::internal::{Batch, BatchReader, EncodeError, Root, Signal, StreamSpec, Target};
+use storm_core::internal::{
+    Batch, BatchReader, EncodeError, Probe, Root, Signal, StreamSpec, Target,
+};
 use storm_core::{Failure, FailureKind};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::tracker::{OpenTuples, SentRecord, SentTuples, Tracker};
 use super::waits::ProcessClock;
-use super::wire::frame::{EmitAddress, Outbound};
+use super::wire::frame::{EmitAddress, Outbound, TupleOutcome};
 use super::wire::origins::{Origins, RunWriter};
 use super::wire::pack::{PackHeader, PackSharing};
 use super::wire::values;
@@ -166,6 +168,31 @@ impl Packer {
             Signal::Batch(_) => {}
             // Said again to a receiver that has restarted, it would make its replays late.
             Signal::Watermark(_) => {}
+        }
+    }
+
+    pub(super) fn probe(&mut self, key: (usize, Target), Probe { origin, root }: Probe) {
+        let buffer = self
+            .buffers
+            .get_mut(&key)
+            .expect("every route has its buffers");
+        buffer.seal(&mut self.tracker, &mut self.output);
+        let (input, out) = (split(buffer.target).1, &mut self.output.out);
+        let header = PackHeader::Probe { input, origin }.to_bytes();
+        // A bolt in another language cannot answer one.
+        let is_understood = buffer.format != WireFormat::Plain;
+        match &mut self.tracker {
+            Tracker::Bolt(open) => {
+                let lineage = open.lineage(Some(root));
+                if is_understood && !lineage.anchors().is_empty() {
+                    Outbound::Pack(buffer.address(lineage.anchors()), &[&header]).put(out);
+                }
+                open.sent(root, 1, out);
+            }
+            Tracker::Spout(sent) if is_understood => {
+                Outbound::Pack(buffer.address(&[sent.insert_probe(root)]), &[&header]).put(out);
+            }
+            Tracker::Spout(sent) => sent.end_probe(root, TupleOutcome::Acked),
         }
     }
 

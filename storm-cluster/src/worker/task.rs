@@ -98,7 +98,7 @@ pub(super) async fn run(
 
 impl TaskDriver {
     fn start(assignment: Arc<Assignment>, output: File) -> Result<Self> {
-        let mut setup = assignment.setup()?;
+        let setup = assignment.setup()?;
         let mailbox = setup.mailbox().clone();
         let random = getrandom::u64().map_err(|error| error.to_string())?;
         let (tree_ids, clock) = (TreeIds::new(random), ProcessClock::start(random as u32));
@@ -107,10 +107,9 @@ impl TaskDriver {
         let tracker = match assignment.spec().role {
             Role::Bolt => Tracker::Bolt(OpenTuples::new(timeout, tree_ids)),
             Role::Spout => {
-                let (max_pending, limit) = assignment.limits();
-                setup.settings.max_pending = max_pending;
+                let max_pending = setup.settings.max_pending;
                 let (task, spout) = (assignment.task.into(), mailbox.clone());
-                Tracker::Spout(SentTuples::new(task, limit, tree_ids, move |news| {
+                Tracker::Spout(SentTuples::new(task, max_pending, tree_ids, move |news| {
                     spout.report(news)
                 }))
             }

@@ -245,8 +245,7 @@ impl BridgeTransport {
 
 impl TransportState {
     fn has_room(&mut self) -> bool {
-        let (tracker, out) = self.packer.tracker();
-        out.len() < MAX_BACKLOG && tracker.has_room()
+        self.packer.out().len() < MAX_BACKLOG
     }
 
     fn release(&mut self) {
@@ -274,8 +273,10 @@ impl Transport for BridgeTransport {
         let refusal = self.update(|state| {
             let batch = match outgoing.body {
                 Body::Batch(batch) => batch,
-                // This transport does not set `most_queued`, so no spout sends one.
-                Body::Probe(_) => return None,
+                Body::Probe(probe) => {
+                    state.packer.probe(key, probe);
+                    return None;
+                }
                 Body::Signal(signal) => {
                     state.packer.signal(key, signal);
                     return None;

@@ -57,14 +57,14 @@ impl AdaptiveLimit {
         let rate = queued as f64 / took.as_secs_f64().max(1e-9);
         let within = |delay: Duration| rate * delay.as_secs_f64();
         let in_time = within(self.longest_delay) as usize;
-// A limit of a few records moves in large steps, so it rests in a band and does not swing.
-let for_slow_tasks = match took {
-_ if took < self.longest_delay => in_time.max(queued + 1),
-_ if took <= self.message_timeout / 2 => self.size,
-_ => in_time,
-};
-let for_slow_tasks = for_slow_tasks.min(RECORDS_PER_SLOW_TASK * self.width);
-// Where a lone record takes longer than any delay above, the tasks can still work side by
+        // A limit of a few records moves in large steps, so it rests in a band and does not swing.
+        let for_slow_tasks = match took {
+            _ if took < self.longest_delay => in_time.max(queued + 1),
+            _ if took <= self.message_timeout / 2 => self.size,
+            _ => in_time,
+        };
+        let for_slow_tasks = for_slow_tasks.min(RECORDS_PER_SLOW_TASK * self.width);
+        // Where a lone record takes longer than any delay above, the tasks can still work side by
         // side. Several bolts can too, if a record that had to wait for another would be in time.
         let side_by_side = if self.service_time * 2 < self.message_timeout {
             self.tasks

@@ -479,3 +479,16 @@ async fn storm_is_told_the_counts_of_records() {
     });
     complete.await;
 }
+
+#[tokio::test]
+async fn a_probe_follows_the_emits_of_what_came_before_it() {
+    let (mut bridge, _controls) = start(|_| {}).await;
+    bridge.send_records(1, "source", &words("a")).await;
+    bridge.send_probe(2, "source").await;
+    let frames = bridge.until(&Frame::Ack(2)).await.into_iter();
+    let packs = frames.filter_map(|frame| match frame {
+        Frame::Pack(pack) => Some((pack.is_probe(), pack.ids)),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(packs), [(false, vec![1]), (true, vec![2])]);
+}

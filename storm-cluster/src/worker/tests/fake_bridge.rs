@@ -111,6 +111,10 @@ impl Emitted<Vec<u8>> {
         )
     }
 
+    pub(super) fn is_probe(&self) -> bool {
+        matches!(self.header(), PackHeader::Probe { .. })
+    }
+
     pub(super) fn sharing(&self) -> PackSharing {
         self.parts().unwrap().0
     }
@@ -335,6 +339,16 @@ impl FakeBridge {
         self.send_pack(UNTRACKED, source, &pack).await;
     }
 
+    pub(super) async fn send_probe(&mut self, id: u64, source: &str) {
+        let (origin, input) = self.sender(source);
+        let pack = PackHeader::Probe {
+            input,
+            origin: origin.into(),
+        }
+        .to_bytes();
+        self.send_pack(id, source, &pack).await;
+    }
+
     /// Gives a bolt the plain Storm tuple `id`.
     pub(super) async fn send_plain(
         &mut self,
@@ -457,7 +471,11 @@ impl FakeBridge {
 
     /// Checks that [`next`](Self::next) has nothing for a while.
     pub(super) async fn assert_quiet(&mut self) {
-        assert_eq!(timeout(QUIET, self.next()).await.ok(), None);
+        assert_eq!(self.next_unless_quiet().await, None);
+    }
+
+    pub(super) async fn next_unless_quiet(&mut self) -> Option<Frame> {
+        timeout(QUIET, self.next()).await.ok()
     }
 
     /// Closes the task's input, as the bridge does when Storm stops the task.

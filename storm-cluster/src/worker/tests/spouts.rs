@@ -84,6 +84,8 @@ impl SpoutFixture {
         };
         let mut t = TopologyBuilder::new();
         let source = t.spout("source", spout).output();
+        // With a limit of its own the spout sends no probes, and its first packs are whole.
+        t.config_mut().set_max_spout_pending(1 << 20);
         wire(&mut t, &source);
         t.bolt("sink", Discard).shuffle(&source);
         let mut bridge = FakeBridge::start(&t.build().unwrap(), "source").await;
@@ -335,6 +337,7 @@ async fn a_spout_finishes_only_when_its_trees_have_ended() {
 #[tokio::test]
 async fn equal_keys_go_to_one_task() {
     let mut t = TopologyBuilder::new();
+    t.config_mut().set_max_spout_pending(1 << 20);
     let source = t
         .spout_iter(
             "source",
@@ -371,4 +374,35 @@ async fn only_packs_that_a_retry_is_sure_to_replay_may_be_skipped() {
         .await;
         assert_eq!(spout.emit(line).await[0].is_replayed(), is_replayed);
     }
+}
+
+#[tokio::test]
+async fn a_spout_without_max_pending_sends_more_as_its_probes_come_back() {
+    let mut spout =
+        SpoutFixture::start(|config| _ = config.remove(Config::MAX_SPOUT_PENDING)).await;
+    spout.feed(&"a ".repeat(100)).await;
+    let (mut sent, mut probes) = (0, Vec::new());
+    while sent < 4 || probes.is_empty() {
+        let pack = spout.bridge.next_pack().await;
+        sent += pack.records::<Word>().len();
+        probes.extend(pack.is_probe().then(|| pack.ids[0]));
+    }
+    assert_eq!(sent, 4);
+    while let Some(pack) = spout.bridge.next_unless_quiet().await {
+        let Frame::Pack(pack) = pack else {
+            panic!("{pack:?}")
+        };
+        assert!(pack.is_probe(), "the limit has been passed");
+        probes.push(pack.ids[0]);
+    }
+    // No record is ever acked, as if a window held them all.
+    while sent < 100 {
+        for probe in probes.drain(..) {
+            spout.bridge.ack(probe).await;
+        }
+        let pack = spout.bridge.next_pack().await;
+        sent += pack.records::<Word>().len();
+        probes.extend(pack.is_probe().then(|| pack.ids[0]));
+    }
+    assert!(spout.heard.is_empty());
 }

@@ -3,7 +3,6 @@
 //! A tree tells its spout only that all of its tuples were handled, or that one was lost. What
 //! became of each record goes back in *notices*, which name records by their *origins*.
 
-mod limit;
 mod notices;
 mod open;
 mod sent;
@@ -16,7 +15,6 @@ use storm_core::Failure;
 use storm_core::internal::{AckDeltas, Root};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-pub(super) use self::limit::SendLimit;
 pub(super) use self::open::{OpenTuples, TupleRoots};
 pub(super) use self::sent::SentTuples;
 pub(super) use self::sent_packs::SentRecord;
@@ -27,14 +25,6 @@ pub(super) enum Tracker {
 }
 
 impl Tracker {
-    /// Whether the task may send more.
-    pub(super) fn has_room(&self) -> bool {
-        match self {
-            Self::Bolt(_) => true,
-            Self::Spout(sent) => sent.has_room(),
-        }
-    }
-
     /// Fails the tree of a record that cannot be sent.
     pub(super) fn refuse(&mut self, root: Option<Root>, failure: &Failure, out: &mut Vec<u8>) {
         let mut deltas = AckDeltas::default();

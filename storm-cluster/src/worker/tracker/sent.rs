@@ -3,22 +3,27 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use storm_core::internal::AckDeltas;
+use storm_core::internal::{AckDeltas, Root};
 use storm_core::{Failure, FailureKind};
 use tokio::time::Instant;
 
+use super::TreeIds;
 use super::sent_packs::{SentPack, SentPacks, SentRecord};
 use super::suspects::Suspects;
-use super::{SendLimit, TreeIds};
 use crate::worker::wire::frame::{Outbound, TupleOutcome};
 use crate::worker::wire::notice::Notice;
 use crate::worker::wire::origins::OriginSet;
+
+/// A max pending is split into so many packs, so that the pipeline stays full.
+const PACKS_IN_FLIGHT: usize = 8;
 
 pub(in crate::worker) struct SentTuples {
     trees: HashMap<u64, Tree>,
     tree_ids: TreeIds,
     packs: SentPacks,
-    limit: SendLimit,
+    /// By tree, each with the sweep before it started. They are no records, so Storm does not count them.
+    probes: HashMap<u64, (Root, u64)>,
+    pack_limit: usize,
     suspects: Suspects,
     sweeps: u64,
     pub(super) tell_spout: Box<dyn Fn(AckDeltas) + Send>,
@@ -41,7 +46,7 @@ impl SentTuples {
 
     pub(in crate::worker) fn new(
         task: u32,
-        limit: SendLimit,
+        max_pending: Option<usize>,
         mut tree_ids: TreeIds,
         tell_spout: impl Fn(AckDeltas) + Send + 'static,
     ) -> Self {
@@ -49,7 +54,8 @@ impl SentTuples {
             trees: HashMap::default(),
             packs: SentPacks::new(task, tree_ids.next()),
             tree_ids,
-            limit,
+            probes: HashMap::default(),
+            pack_limit: max_pending.map_or(usize::MAX, |most| most.div_ceil(PACKS_IN_FLIGHT)),
             suspects: Suspects::default(),
             sweeps: 0,
             tell_spout: Box::new(tell_spout),
@@ -58,7 +64,7 @@ impl SentTuples {
 
     /// The most records that a pack should have just now.
     pub(in crate::worker) fn pack_limit(&self) -> usize {
-        self.limit.pack_limit()
+        self.pack_limit
     }
 
     /// The most records that this one's pack may have, if it is the replay of one that was lost.
@@ -67,17 +73,12 @@ impl SentTuples {
         self.suspects.pack_limit(record.hash?, record.root)
     }
 
-    pub(super) fn has_room(&self) -> bool {
-        self.limit.has_room()
-    }
-
     /// Starts the tree of one Storm tuple. Gives its id, and the origins of the records.
     pub(in crate::worker) fn insert(
         &mut self,
         records: Vec<SentRecord>,
         is_alone: bool,
     ) -> (u64, Range<u64>) {
-        self.limit.sent(records.len());
         let origins = self.packs.insert(records);
         let tree = Tree {
             origins: OriginSet::of_sorted(std::slice::from_ref(&origins)),
@@ -88,6 +89,22 @@ impl SentTuples {
         let id = self.tree_ids.next();
         self.trees.insert(id, tree);
         (id, origins)
+    }
+
+    /// Starts the tree of a probe, and gives its id.
+    pub(in crate::worker) fn insert_probe(&mut self, root: Root) -> u64 {
+        let id = self.tree_ids.next();
+        self.probes.insert(id, (root, self.sweeps));
+        id
+    }
+
+    pub(in crate::worker) fn end_probe(&self, root: Root, outcome: TupleOutcome) {
+        let mut deltas = AckDeltas::default();
+        match outcome {
+            TupleOutcome::Acked => deltas.add(root, -1),
+            _ => deltas.fail(Some(root), &Failure::new(FailureKind::Unknown)),
+        }
+        (self.tell_spout)(deltas);
     }
 
     /// A record that is no longer in flight has failed already, and is passed over.
@@ -119,6 +136,9 @@ impl SentTuples {
     }
 
     pub(in crate::worker) fn resolve(&mut self, id: u64, outcome: TupleOutcome, out: &mut Vec<u8>) {
+        if let Some((root, _)) = self.probes.remove(&id) {
+            return self.end_probe(root, outcome);
+        }
         let Some(tree) = self.trees.remove(&id) else {
             return;
         };
@@ -149,9 +169,6 @@ impl SentTuples {
         }
         (self.tell_spout)(deltas);
 
-        if let Some(sent_at) = tree.sent_at {
-            self.limit.answered(count, outcome, sent_at);
-        }
         // A tree that a bolt has opened continues one that is counted already.
         let acked = is_complete && !has_failure;
         if tree.sent_at.is_some() || !acked {
@@ -175,6 +192,11 @@ impl SentTuples {
         let overdue = self.trees.iter().filter(|(_, tree)| is_overdue(tree));
         let first_origin = |tree: &Tree| tree.origins.ranges().next().map(|range| range.start);
         let mut overdue = Vec::from_iter(overdue.map(|(&id, tree)| (first_origin(tree), id)));
+        let lost_probes = self
+            .probes
+            .iter()
+            .filter(|(_, (_, sweep))| self.sweeps - sweep > Self::SWEEPS_PER_TIMEOUT.into());
+        overdue.extend(lost_probes.map(|(&id, _)| (None, id)));
         // The spout replays them in this order.
         overdue.sort_unstable();
         for (_, id) in overdue {

@@ -1,18 +1,13 @@
 use std::collections::BTreeSet;
-use std::sync::mpsc;
-use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use storm_core::internal::Root;
-use tokio::time::advance;
 
 use super::sent_packs::SentPacks;
 use super::*;
-use crate::worker::wire::frame::TupleOutcome;
-use crate::worker::wire::origins::{NUMBER_BITS, OriginSetBuilder, Origins};
 
-const TIMEOUT: Duration = Duration::from_secs(30);
+use crate::worker::wire::origins::{NUMBER_BITS, OriginSetBuilder, Origins};
 
 fn records(roots: impl Iterator<Item = u64>) -> Vec<SentRecord> {
     let record = |root| SentRecord {
@@ -66,27 +61,4 @@ fn numbers_wrap_within_their_task() {
     let mut sent = SentPacks::new(3, u64::MAX);
     let first = 3 << NUMBER_BITS;
     assert_eq!(sent.insert(records(0..1)), first..first + 1);
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_send_limit_grows_only_while_acks_are_quick() {
-    let (tell, _told) = mpsc::channel();
-    let limit = SendLimit::adaptive(1, 100_000, TIMEOUT);
-    let mut sent = SentTuples::new(1, limit, TreeIds::new(0), move |news| {
-        tell.send(news).unwrap()
-    });
-    let mut round = async |latency, outcome| {
-        let mut ids = Vec::new();
-        while sent.has_room() {
-            ids.push(sent.insert(records(0..16), false).0);
-        }
-        advance(latency).await;
-        (ids.iter()).for_each(|&id| sent.resolve(id, outcome, &mut Vec::new()));
-        ids.len() * 16
-    };
-    let first = round(TIMEOUT / 100, TupleOutcome::Acked).await;
-    let grown = round(TIMEOUT / 2, TupleOutcome::Acked).await;
-    assert!(grown > first);
-    assert_eq!(round(TIMEOUT, TupleOutcome::TimedOut).await, grown);
-    assert!(round(TIMEOUT, TupleOutcome::Acked).await < grown / 2);
 }

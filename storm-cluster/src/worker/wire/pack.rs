@@ -1,6 +1,7 @@
 //! What Rust tasks send each other inside one `byte[]`. The bridge never looks in.
 
 use serde::{Deserialize, Serialize};
+use storm_core::TaskId;
 use storm_core::internal::Signal;
 
 use super::{WireError, put_serialized, take_serialized};
@@ -42,6 +43,11 @@ pub(in crate::worker) enum PackHeader {
     Signal {
         input: usize,
         signal: Signal,
+    },
+    /// From the spout task `origin`. It is the only record of its tree.
+    Probe {
+        input: usize,
+        origin: TaskId,
     },
     /// It only takes a place in Storm's queues.
     Filler,
