@@ -2,20 +2,24 @@
 //! only once its whole tree is done.
 //!
 //! The test keeps its own account. A tuple names its trees and carries a token that counts itself
-//! in each of them from its making or cloning to its drop. At an ack, no token of the tree may live.
+//! in each of them until it is dropped or released. At an ack no token of the tree may count, and
+//! none may be made afterwards.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Cases, RngSeed};
 use storm_core::prelude::*;
 use storm_core::{Bolt, BoltDeclarer};
 
-use crate::support::{Log, crash, millis, run};
+use crate::support::{Log, crash, millis, run, secs};
 
 const TREES: u64 = 60;
+/// The period of ticks and commits, and the slide of windows.
+const STEP: Duration = millis(5);
 
 #[derive(Default)]
 struct Tree {
@@ -23,37 +27,62 @@ struct Tree {
     is_spoilt: AtomicBool,
     outcomes: AtomicU64,
     was_acked: AtomicBool,
+    grew_after_ack: AtomicBool,
 }
 
-struct Token(Vec<Arc<Tree>>);
+struct Token {
+    trees: Vec<Arc<Tree>>,
+    counts: AtomicBool,
+}
 
 impl Token {
     fn new(trees: Vec<Arc<Tree>>) -> Self {
-        trees
-            .iter()
-            .for_each(|tree| _ = tree.tokens.fetch_add(1, SeqCst));
-        Self(trees)
+        for tree in &trees {
+            tree.tokens.fetch_add(1, SeqCst);
+            (tree.grew_after_ack).fetch_or(tree.was_acked.load(SeqCst), SeqCst);
+        }
+        let counts = AtomicBool::new(true);
+        Self { trees, counts }
+    }
+
+    /// Stops counting. A window may keep a tuple after its ack, to show it as expired.
+    fn release(&self) {
+        if self.counts.swap(false, SeqCst) {
+            (self.trees.iter()).for_each(|tree| _ = tree.tokens.fetch_sub(1, SeqCst));
+        }
     }
 
     fn spoil(&self) {
-        self.0
-            .iter()
-            .for_each(|tree| tree.is_spoilt.store(true, SeqCst));
+        (self.trees.iter()).for_each(|tree| tree.is_spoilt.store(true, SeqCst));
+    }
+
+    /// Once one tree is spoilt the tuple must fail, which takes its other trees too.
+    fn check(&self) -> Result<()> {
+        if self.trees.iter().any(|tree| tree.is_spoilt.load(SeqCst)) {
+            self.spoil();
+            return Err("spoilt".into());
+        }
+        Ok(())
     }
 }
 
 impl Clone for Token {
     fn clone(&self) -> Self {
-        Self::new(self.0.clone())
+        Self::new(self.trees.clone())
     }
 }
 
 impl Drop for Token {
     fn drop(&mut self) {
-        self.0
-            .iter()
-            .for_each(|tree| _ = tree.tokens.fetch_sub(1, SeqCst));
+        self.release();
     }
+}
+
+/// What may go wrong in one graph.
+#[derive(Clone)]
+struct Mishaps {
+    errors: bool,
+    panics_left: Arc<AtomicI64>,
 }
 
 #[derive(Clone, Tuple)]
@@ -64,6 +93,25 @@ struct Item {
 }
 
 impl Item {
+    fn untracked(dice: u64) -> Self {
+        let token = Token::new(Vec::new());
+        Self { dice, token }
+    }
+
+    /// An item of all the trees of `items`, whose own tokens are released.
+    fn merged<'a>(items: impl IntoIterator<Item = &'a Item>) -> Self {
+        let items = Vec::from_iter(items);
+        let mut distinct = BTreeSet::new();
+        let trees = items.iter().flat_map(|item| &item.token.trees);
+        let trees = trees.filter(|tree| distinct.insert(Arc::as_ptr(tree)));
+        let token = Token::new(trees.cloned().collect());
+        items.iter().for_each(|item| item.token.release());
+        let dice = items
+            .iter()
+            .fold(0, |dice, item| item.dice.wrapping_add(dice));
+        Self { dice, token }
+    }
+
     fn roll(&mut self, sides: u64) -> u64 {
         self.dice = self
             .dice
@@ -72,20 +120,28 @@ impl Item {
         (self.dice >> 33) % sides
     }
 
-    /// Does what the dice say: waits, goes wrong, or gives children to emit.
-    async fn behave(&mut self, mishaps: bool) -> Result<Vec<Item>> {
+    /// Spoils its trees or panics, if the dice say so.
+    fn risk(&mut self, mishaps: &Mishaps) {
         match self.roll(40) {
-            0 if mishaps => self.token.spoil(),
-            1 if mishaps => {
+            0 if mishaps.errors => self.token.spoil(),
+            1 if mishaps.errors && mishaps.panics_left.fetch_sub(1, SeqCst) > 0 => {
                 self.token.spoil();
                 crash();
             }
-            2..6 => tokio::time::sleep(millis(self.roll(3))).await,
-            6..10 => tokio::task::yield_now().await,
             _ => {}
         }
-        if self.token.0.iter().all(|tree| tree.is_spoilt.load(SeqCst)) && self.roll(2) == 0 {
-            return Err("spoilt".into());
+    }
+
+    /// Does what the dice say: waits, goes wrong, or gives children to emit.
+    async fn behave(&mut self, mishaps: &Mishaps) -> Result<Vec<Item>> {
+        self.risk(mishaps);
+        match self.roll(10) {
+            0 => tokio::time::sleep(millis(self.roll(3))).await,
+            1 => tokio::task::yield_now().await,
+            _ => {}
+        }
+        if self.roll(2) == 0 {
+            self.token.check()?;
         }
         let children = [0, 1, 1, 1, 2][self.roll(5) as usize];
         Ok((0..children)
@@ -94,6 +150,17 @@ impl Item {
                 token: self.token.clone(),
             })
             .collect())
+    }
+
+    /// The whole of a call whose emits are anchored for it.
+    async fn pass(mut self, out: &mut Output<Item>, mishaps: &Mishaps) -> Result<()> {
+        for child in self.behave(mishaps).await? {
+            out.emit(child).await;
+        }
+        if self.roll(8) == 0 {
+            tokio::task::yield_now().await;
+        }
+        self.token.check()
     }
 }
 
@@ -157,29 +224,132 @@ impl Spout for Planter {
 }
 
 #[bolt]
-async fn automatic(mut item: Item, out: &mut Output<Item>, mishaps: &bool) -> Result<()> {
-    let was_spoilt = |item: &Item| item.token.0.iter().any(|tree| tree.is_spoilt.load(SeqCst));
-    let children = item.behave(*mishaps).await?;
-    for child in children {
-        out.emit(child).await;
+async fn concurrent(item: Item, out: &mut Output<Item>, #[shared] mishaps: &Mishaps) -> Result<()> {
+    item.pass(out, mishaps).await
+}
+
+/// Emits an untracked item the first few times that it is asked to.
+#[derive(Default)]
+struct Extras(u64);
+
+impl Extras {
+    async fn emit(&mut self, out: &mut Output<Item>) -> Result<()> {
+        self.0 += 1;
+        if self.0 <= 6 {
+            out.emit(Item::untracked(self.0)).await;
+        }
+        Ok(())
     }
-    if item.roll(8) == 0 {
-        tokio::task::yield_now().await;
+}
+
+#[bolt(output = Item)]
+struct Basic(#[shared] Mishaps, #[transient] Extras);
+
+impl BasicBolt for Basic {
+    type Input = Item;
+
+    async fn prepare(&mut self, _: &TaskContext, out: &mut Collector<Self>) -> Result<()> {
+        self.1.emit(out).await
     }
-    if was_spoilt(&item) {
-        item.token.spoil();
-        return Err("spoilt".into());
+
+    async fn execute(&mut self, item: Item, out: &mut Collector<Self>) -> Result<()> {
+        item.pass(out, &self.0).await
     }
-    Ok(())
+
+    async fn tick(&mut self, out: &mut Collector<Self>) -> Result<()> {
+        self.1.emit(out).await
+    }
+
+    async fn cleanup(&mut self, out: &mut Collector<Self>) -> Result<()> {
+        Extras::default().emit(out).await
+    }
+}
+
+#[bolt(output = Item)]
+struct Stateful(#[shared] Mishaps, #[transient] Extras);
+
+impl StatefulBolt for Stateful {
+    type Input = Item;
+    type Key = u64;
+    type Value = u64;
+
+    async fn execute(
+        &mut self,
+        item: Item,
+        count: &mut Entry<'_, u64, u64>,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
+        *count.or_default() += 1;
+        item.pass(out, &self.0).await
+    }
+
+    async fn tick(&mut self, _: &mut State<u64, u64>, out: &mut Collector<Self>) -> Result<()> {
+        self.1.emit(out).await
+    }
+}
+
+#[bolt(output = Item)]
+struct Windowed(#[shared] Mishaps, #[transient] Extras);
+
+impl WindowedBolt for Windowed {
+    type Input = Item;
+    type Key = ();
+
+    async fn execute(&mut self, window: Window<'_, Item>, out: &mut Collector<Self>) -> Result<()> {
+        Item::merged(window.iter()).pass(out, &self.0).await
+    }
+
+    async fn tick(&mut self, out: &mut Collector<Self>) -> Result<()> {
+        self.1.emit(out).await
+    }
+}
+
+#[bolt(output = Item)]
+struct Fold(#[shared] Mishaps, #[transient] Extras);
+
+impl FoldBolt for Fold {
+    type Input = Item;
+    type Key = u64;
+    type Accumulator = u64;
+
+    fn fold(&mut self, dice: &mut u64, item: &Item) -> Result<()> {
+        let mut item = Item::merged([item]);
+        item.risk(&self.0);
+        *dice ^= item.dice;
+        item.token.check()
+    }
+
+    fn merge(&mut self, dice: &mut u64, later: &u64) {
+        *dice ^= later;
+    }
+
+    async fn finish(
+        &mut self,
+        _: &u64,
+        _: Bounds,
+        dice: u64,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
+        out.emit(Item::untracked(dice)).await;
+        Ok(())
+    }
+
+    async fn tick(&mut self, out: &mut Collector<Self>) -> Result<()> {
+        self.1.emit(out).await
+    }
+}
+
+/// Makes one side of a join. Its token is released here, as a tuple with no match is never seen again.
+#[bolt]
+async fn side(mut item: Item, out: &mut Output<Item>) {
+    item.dice = item.roll(200);
+    item.token.release();
+    out.emit(item).await;
 }
 
 /// Holds a few inputs, and anchors one child to them all.
-#[bolt(output = Item, tick = "5ms")]
-struct Merge {
-    mishaps: bool,
-    #[transient]
-    held: Vec<(Item, Ticket)>,
-}
+#[bolt(output = Item)]
+struct Merge(#[shared] Mishaps, #[transient] Vec<(Item, Ticket)>);
 
 impl RichBolt for Merge {
     type Input = Item;
@@ -190,11 +360,11 @@ impl RichBolt for Merge {
         ticket: Ticket,
         out: &mut RichCollector<Self>,
     ) -> Result<()> {
-        for child in item.behave(self.mishaps).await? {
+        for child in item.behave(&self.0).await? {
             out.emit(&ticket, child).await;
         }
         let is_enough = item.roll(3) == 0;
-        self.held.push((item, ticket));
+        self.1.push((item, ticket));
         if is_enough {
             self.tick(out).await
         } else {
@@ -203,32 +373,58 @@ impl RichBolt for Merge {
     }
 
     async fn tick(&mut self, out: &mut RichCollector<Self>) -> Result<()> {
-        let (items, tickets): (Vec<_>, Vec<_>) = self.held.drain(..).unzip();
-        let mut distinct = BTreeSet::new();
-        let trees = items.iter().flat_map(|item| item.token.0.clone());
-        let token = Token::new(
-            trees
-                .filter(|tree| distinct.insert(Arc::as_ptr(tree) as usize))
-                .collect(),
-        );
-        let Some(dice) = items.first().map(|item| item.dice) else {
+        let (items, tickets): (Vec<_>, Vec<_>) = self.1.drain(..).unzip();
+        if items.is_empty() {
             return Ok(());
-        };
-        drop(items);
-        if token.0.iter().any(|tree| tree.is_spoilt.load(SeqCst)) {
-            token.spoil();
+        }
+        let mut merged = Item::merged(&items);
+        if merged.token.check().is_err() {
             tickets.into_iter().for_each(Ticket::fail);
+        } else if merged.roll(3) == 0 {
+            let emitter = out.emitter();
+            tokio::spawn(async move {
+                // If the topology has ended, the trees of these tickets have too.
+                let _ = emitter.emit(&tickets, merged).await;
+                tickets.into_iter().for_each(Ticket::ack);
+            });
         } else {
-            out.emit(&tickets, Item { dice, token }).await;
+            out.emit(&tickets, merged).await;
             tickets.into_iter().for_each(Ticket::ack);
         }
         Ok(())
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Basic,
+    Concurrent(usize),
+    Merge,
+    Stateful,
+    /// A window of this many steps.
+    Windowed(u32),
+    Fold(u32),
+    Join(u32),
+}
+
+const KINDS: [Kind; 12] = [
+    Kind::Basic,
+    Kind::Concurrent(1),
+    Kind::Concurrent(4),
+    Kind::Merge,
+    Kind::Merge,
+    Kind::Stateful,
+    Kind::Windowed(1),
+    Kind::Windowed(3),
+    Kind::Fold(1),
+    Kind::Fold(2),
+    Kind::Join(1),
+    Kind::Join(2),
+];
+
 #[derive(Clone, Debug)]
 struct Node {
-    kind: u8,
+    kind: Kind,
     tasks: usize,
     /// A choice among the earlier components, and a grouping.
     inputs: Vec<(usize, u8)>,
@@ -246,7 +442,11 @@ struct Graph {
 
 fn graphs() -> impl Strategy<Value = Graph> {
     use prop::collection::vec;
-    let node = (0..3_u8, 1..4_usize, vec((0..9_usize, 0..6_u8), 1..3));
+    let node = (
+        prop::sample::select(&KINDS[..]),
+        1..4_usize,
+        vec((0..9_usize, 0..6_u8), 1..3),
+    );
     let node = node.prop_map(|(kind, tasks, inputs)| Node {
         kind,
         tasks,
@@ -277,6 +477,7 @@ fn wire<B: Bolt<K, Input = Item>, K>(
     node: &Node,
     streams: &[StreamRef<Item>],
 ) {
+    let is_keyed = matches!(node.kind, Kind::Stateful | Kind::Fold(_));
     let mut taken = BTreeSet::new();
     for (source, grouping) in node
         .inputs
@@ -286,6 +487,7 @@ fn wire<B: Bolt<K, Input = Item>, K>(
         let stream = &streams[source];
         bolt = match grouping {
             _ if !taken.insert(source) => bolt,
+            _ if is_keyed => bolt.fields(stream, Item::DICE),
             0 => bolt.shuffle(stream),
             1 => bolt.fields(stream, Item::DICE),
             2 => bolt.partial_key(stream, Item::DICE),
@@ -302,13 +504,56 @@ fn wire<B: Bolt<K, Input = Item>, K>(
     bolt.parallelism(node.tasks);
 }
 
-async fn check(graph: Graph) {
+fn add_bolt(
+    t: &mut TopologyBuilder,
+    node: &Node,
+    streams: &[StreamRef<Item>],
+    mishaps: Mishaps,
+) -> StreamRef<Item> {
+    let (id, extras) = (format!("bolt{}", streams.len()), Extras::default());
+    macro_rules! wired {
+        ($declarer:expr) => {{
+            let bolt = $declarer;
+            (bolt.output(), wire(bolt, node, streams)).0
+        }};
+    }
+    match node.kind {
+        Kind::Basic => wired!(t.bolt(id, Basic(mishaps, extras)).tick(STEP)),
+        Kind::Concurrent(calls) => wired!(t.bolt(id, concurrent(mishaps)).concurrency(calls)),
+        Kind::Merge => wired!(t.bolt(id, Merge(mishaps, Vec::new())).tick(STEP)),
+        Kind::Stateful => wired!(t.bolt(id, Stateful(mishaps, extras)).tick(STEP)),
+        Kind::Windowed(steps) => {
+            let bolt = t.bolt(id, Windowed(mishaps, extras)).tick(STEP);
+            wired!(bolt.sliding_window(steps * STEP, STEP))
+        }
+        Kind::Fold(steps) => {
+            let bolt = t.bolt(id, Fold(mishaps, extras)).tick(STEP);
+            wired!(bolt.sliding_window(steps * STEP, STEP))
+        }
+        Kind::Join(steps) => {
+            let left = wired!(t.bolt(format!("{id}-left"), side()));
+            let right = t.bolt(format!("{id}-right"), side());
+            let right = right.shuffle(streams.last().unwrap()).output();
+            let join = t.join(id, &left, Item::DICE).inner(&right, Item::DICE);
+            let join = join.select(|left, right| Item::merged([left, right]));
+            let join = join.sliding_window(steps * STEP, STEP);
+            join.parallelism(node.tasks).output()
+        }
+    }
+}
+
+async fn check(graph: Graph, most_panics: i64, timeout: Duration) {
     let (trees, faults) = (Log::default(), Log::default());
+    let mishaps = Mishaps {
+        errors: graph.mishaps,
+        panics_left: Arc::new(most_panics.into()),
+    };
     let mut t = TopologyBuilder::new();
     t.config_mut()
         .set_queue_size(graph.queue_size)
-        .set_max_spout_pending(graph.max_pending);
-    t.config_mut().set_message_timeout(millis(600_000));
+        .set_max_spout_pending(graph.max_pending)
+        .set_commit_interval(STEP)
+        .set_message_timeout(timeout);
     let mut streams = Vec::new();
     for (index, &tasks) in graph.spouts.iter().enumerate() {
         let planter = Planter {
@@ -322,24 +567,8 @@ async fn check(graph: Graph) {
                 .output(),
         );
     }
-    for (index, node) in graph.bolts.iter().enumerate() {
-        let (id, mishaps) = (format!("bolt{index}"), graph.mishaps);
-        let stream = if node.kind == 0 {
-            let bolt = t.bolt(
-                id,
-                Merge {
-                    mishaps,
-                    held: Vec::new(),
-                },
-            );
-            (bolt.output(), wire(bolt, node, &streams)).0
-        } else {
-            let bolt = t
-                .bolt(id, automatic(mishaps))
-                .concurrency(if node.kind == 1 { 1 } else { 4 });
-            (bolt.output(), wire(bolt, node, &streams)).0
-        };
-        streams.push(stream);
+    for node in &graph.bolts {
+        streams.push(add_bolt(&mut t, node, &streams, mishaps.clone()));
     }
     run(t).await;
     assert_eq!(faults.all(), [""; 0]);
@@ -349,6 +578,7 @@ async fn check(graph: Graph) {
     );
     for tree in trees.all() {
         assert_eq!(tree.outcomes.load(SeqCst), 1);
+        assert!(!tree.grew_after_ack.load(SeqCst));
         let (was_acked, is_spoilt) = (tree.was_acked.load(SeqCst), tree.is_spoilt.load(SeqCst));
         assert!(if graph.mishaps {
             !(was_acked && is_spoilt)
@@ -364,6 +594,7 @@ fn cases(cases: u32) -> Cases {
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
         max_shrink_iters: 100,
+        max_shrink_time: 20_000,
         ..Cases::default()
     }
 }
@@ -373,17 +604,19 @@ proptest! {
     #[test]
     fn on_one_thread(graph in graphs()) {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
-        runtime.enable_time().start_paused(true).build().unwrap().block_on(check(graph));
+        let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+        runtime.block_on(check(graph, 12, secs(60)));
     }
 }
 
 proptest! {
     #![proptest_config(cases(40))]
-    /// Restarts would back off in real time, so these graphs have no mishaps.
+    /// Restarts back off in real time, so these graphs have few panics.
     #[test]
     fn on_four_threads(graph in graphs()) {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let graph = Graph { mishaps: false, max_pending: graph.max_pending + 20, ..graph };
-        runtime.worker_threads(4).enable_time().build().unwrap().block_on(check(graph));
+        let graph = Graph { max_pending: graph.max_pending + 20, ..graph };
+        let runtime = runtime.worker_threads(4).enable_time().build().unwrap();
+        runtime.block_on(check(graph, 3, secs(60)));
     }
 }
