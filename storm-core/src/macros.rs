@@ -115,6 +115,9 @@ pub use storm_macros::bolt;
 /// `&mut SpoutCollector<Self>`. Like a [`#[bolt]`](macro@crate::bolt) function it may take a
 /// `&TaskContext` and settings, and return a `Result<()>`.
 ///
+/// An error fails the run, once what was emitted has been processed. After a panic the function is
+/// called again, until it has panicked three times in a row at one place past its first emit.
+///
 /// ```
 /// use storm_core::prelude::*;
 ///

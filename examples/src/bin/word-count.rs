@@ -45,8 +45,8 @@ struct Total {
 #[spout(blocking)]
 async fn read(out: &mut SpoutOutput<Line>, files: &[PathBuf]) -> Result<()> {
     for file in files {
-        for text in lines::read(file).map_err(Error::fatal)? {
-            let text = text.map_err(Error::fatal)?;
+        for text in lines::read(file)? {
+            let text = text?;
             out.emit_tracked(Line { text }, ()).await;
         }
     }

@@ -87,6 +87,13 @@ pub trait Spout: Component {
     #[doc(hidden)]
     const ON_ATTEMPT: Option<fn(&mut Self::Id, Root)> = None;
 
+    /// Whether a fresh spout would emit again what this one has. It is asked only of a spout that
+    /// does not hear its outcomes.
+    #[doc(hidden)]
+    fn starts_over(&self) -> bool {
+        false
+    }
+
     /// Runs once in each task, and again after each restart. An error at the first start fails
     /// the start of the topology. The [`source`](crate::source) module makes simple streams.
     ///

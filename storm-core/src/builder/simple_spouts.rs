@@ -15,6 +15,8 @@ use crate::tuple::Tuple;
 impl TopologyBuilder {
     /// Adds a spout that emits each of `tuples`, tracked, and then ends. With several tasks, each
     /// runs through a clone and emits its share.
+    ///
+    /// If the iterator panics, what it has yielded is processed and the run then fails.
     pub fn spout_iter<T, I>(
         &mut self,
         id: impl Into<String>,
@@ -25,21 +27,29 @@ impl TopologyBuilder {
         I: IntoIterator<Item = T, IntoIter: Send + 'static> + Clone + Send + 'static,
     {
         let tuples = Mutex::new(tuples);
-        self.spout_stream(id, move |cx| {
-            let mut all = tuples.lock().clone().into_iter();
-            // Counting the gap is cheaper for each tuple than `skip` and `step_by`.
-            let (mut gap, others) = (cx.task_index(), cx.task_count() - 1);
-            source::iter(std::iter::from_fn(move || {
-                match std::mem::replace(&mut gap, others) {
-                    0 => all.next(),
-                    gap => all.nth(gap),
-                }
-            }))
-        })
+        self.add_stream_spout(
+            id,
+            |_| true,
+            move |cx| {
+                let mut all = tuples.lock().clone().into_iter();
+                // Counting the gap is cheaper for each tuple than `skip` and `step_by`.
+                let (mut gap, others) = (cx.task_index(), cx.task_count() - 1);
+                source::iter(std::iter::from_fn(move || {
+                    match std::mem::replace(&mut gap, others) {
+                        0 => all.next(),
+                        gap => all.nth(gap),
+                    }
+                }))
+            },
+        )
     }
 
     /// Adds a spout that emits what a stream yields, tracked, and ends with it. Each task opens a
     /// stream of its own.
+    ///
+    /// If the stream panics, `open` is called again. But the run fails, once what was yielded has
+    /// been processed, if that would repeat tuples or never end: the stream's `size_hint` has an
+    /// upper bound, as a collection's has, or it panics three times at one place, or `open` panics.
     pub fn spout_stream<T, S>(
         &mut self,
         id: impl Into<String>,
@@ -49,9 +59,24 @@ impl TopologyBuilder {
         T: Tuple,
         S: Stream<Item = T> + Send + 'static,
     {
+        self.add_stream_spout(id, |stream: &S| stream.size_hint().1.is_some(), open)
+    }
+
+    fn add_stream_spout<T, S>(
+        &mut self,
+        id: impl Into<String>,
+        starts_over: fn(&S) -> bool,
+        open: impl Fn(&TaskContext) -> S + Send + Sync + 'static,
+    ) -> SpoutDeclarer<'_, StreamSpout<T, S>>
+    where
+        T: Tuple,
+        S: Stream<Item = T> + Send + 'static,
+    {
         self.spout_with(id, move |cx| {
+            let stream = open(&cx);
             std::future::ready(Ok(StreamSpout {
-                stream: Some(open(&cx)),
+                starts_over: starts_over(&stream),
+                stream: Some(stream),
                 tuples: PhantomData,
             }))
         })
@@ -61,6 +86,7 @@ impl TopologyBuilder {
 /// The spout of [`TopologyBuilder::spout_iter`] and [`TopologyBuilder::spout_stream`].
 pub struct StreamSpout<T, S> {
     stream: Option<S>,
+    starts_over: bool,
     tuples: PhantomData<fn() -> T>,
 }
 
@@ -71,6 +97,10 @@ impl<T: Tuple, S: Stream<Item = T> + Send + 'static> Spout for StreamSpout<T, S>
     type Item = T;
     type Id = ();
     const HEARS_OUTCOMES: bool = false;
+
+    fn starts_over(&self) -> bool {
+        self.starts_over
+    }
 
     async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = T> + 'static> {
         Ok(self.stream.take().ok_or("the stream is already open")?)

@@ -175,7 +175,7 @@ impl TopologyHandle {
     /// Waits for the topology to end, by itself or through a shutdown. It is cancel-safe.
     ///
     /// # Errors
-    /// If a task met a fatal error or passed the restart limit.
+    /// If a task met a fatal error or passed the restart limit, or a spout lost its source.
     pub async fn wait(&self) -> Result<Summary, RunError> {
         let end = self.end_when(|status| status.end.is_some()).await;
         end.unwrap_or(Err(RunError::RuntimeGone))

@@ -29,6 +29,8 @@ pub(super) struct Status {
     pub(super) unready: HashSet<TaskId>,
     /// When draining must give way to a halt.
     deadline: Option<Instant>,
+    /// The error of the first spout that has lost its source, and how long the drain may take.
+    lost_source: Option<(ReportedError, Duration)>,
     /// The statistics at the moment when the tasks were told to halt.
     halted_with: Option<Stats>,
     pub(super) end: Option<Result<Summary, RunError>>,
@@ -46,6 +48,11 @@ pub(super) struct TaskEvents {
 
 impl TaskEvents {
     pub(super) fn record(&self, component: &str, task: TaskId, event: TaskEvent<'_>) {
+        let reported = |message: &str| ReportedError {
+            component: component.to_owned(),
+            task,
+            message: message.to_owned(),
+        };
         match event {
             TaskEvent::Ready => self
                 .status
@@ -54,6 +61,11 @@ impl TaskEvents {
                 .status
                 .send_modify(|status| _ = status.unready.insert(task)),
             TaskEvent::Warning(warning) => self.warnings.add(warning.clone()),
+            TaskEvent::SourceLost { error, patience } => self.status.send_modify(|status| {
+                status
+                    .lost_source
+                    .get_or_insert((reported(error), patience));
+            }),
             TaskEvent::Error(message) => {
                 let mut errors = self.errors.lock();
                 let mut own =
@@ -61,11 +73,7 @@ impl TaskEvents {
                 if let Some(oldest) = own.nth_back(ERRORS_KEPT_PER_COMPONENT - 1) {
                     errors.remove(oldest);
                 }
-                errors.push(ReportedError {
-                    component: component.to_owned(),
-                    task,
-                    message: message.to_owned(),
-                });
+                errors.push(reported(message));
             }
         }
     }
@@ -178,6 +186,18 @@ impl Running {
         });
     }
 
+    /// Never returns. A run that has lost a source must end, although other spouts could go on.
+    async fn drain_if_a_source_is_lost(&self) {
+        let mut statuses = self.watch.status.subscribe();
+        let lost = statuses.wait_for(|status| status.lost_source.is_some());
+        // The status is locked while it is borrowed, and a drain writes to it.
+        let lost = lost.await.ok().and_then(|it| it.lost_source.clone());
+        if let Some((_, patience)) = lost {
+            self.drain(patience);
+        }
+        std::future::pending().await
+    }
+
     /// Returns once the tasks have been told to halt, by a deadline or by anyone else.
     async fn halted(&self) {
         let mut statuses = self.watch.status.subscribe();
@@ -254,6 +274,7 @@ impl Supervisor {
             () = join_all => {}
             () = running.keep_metrics_fresh() => {}
             () = running.watch.warnings.watch_progress(message_timeout, || running.stats()) => {}
+            () = running.drain_if_a_source_is_lost() => {}
             () = give_up => tracing::warn!(topology = running.name, "some tasks did not stop"),
         }
         running.topology.graph.end_endpoints();
@@ -267,6 +288,8 @@ impl Supervisor {
                 errors,
                 left,
             };
+            let lost_source = status.lost_source.take().map(|(error, _)| error);
+            let first_error = lost_source.or(first_error);
             status.end = Some(first_error.map_or(Ok(summary), |error| Err(RunError::Task(error))));
         });
     }

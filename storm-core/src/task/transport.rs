@@ -75,6 +75,13 @@ pub enum TaskEvent<'a> {
     Restarting,
     /// A spout has seen trouble downstream. It has been logged.
     Warning(&'a super::Warning),
+    /// A spout cannot read on, and ends as if its source had. A run that has a result must fail.
+    SourceLost {
+        /// Why. This has been reported as an error.
+        error: &'a str,
+        /// How long what was emitted may take to finish.
+        patience: Duration,
+    },
 }
 
 /// One way that a stream's tuples go.

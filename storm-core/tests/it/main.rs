@@ -9,6 +9,7 @@ mod groupings;
 mod heap_size;
 mod inlets;
 mod lifecycle;
+mod lost_sources;
 mod macros;
 mod memory;
 mod overload;

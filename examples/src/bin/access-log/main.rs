@@ -50,8 +50,8 @@ struct Count {
 
 #[spout(blocking)]
 async fn read(out: &mut SpoutOutput<Line>, file: &Path) -> Result<()> {
-    for (number, text) in (1..).zip(lines::read_lossy(file).map_err(Error::fatal)?) {
-        let text = text.map_err(Error::fatal)?;
+    for (number, text) in (1..).zip(lines::read_lossy(file)?) {
+        let text = text?;
         if !text.trim().is_empty() {
             out.emit_tracked(Line { number, text }, ()).await;
         }

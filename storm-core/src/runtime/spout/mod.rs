@@ -2,6 +2,7 @@
 
 mod outputs;
 mod probes;
+mod reopening;
 mod replay;
 mod replay_budget;
 mod root_table;

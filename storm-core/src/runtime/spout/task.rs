@@ -8,10 +8,12 @@ use futures_core::Stream;
 
 use super::outputs;
 use super::outputs::{is_over_budget, tracked_emits};
+use super::reopening::Reopening;
 use super::trees::Trees;
+use crate::ack::{Failure, FailureKind};
 use crate::api::{Spout, SpoutCollector};
 use crate::channel::Signal;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::runtime::bolt::upstream::Phase;
 use crate::runtime::launcher::{Factory, Launch, Launcher, SpoutKind};
 use crate::runtime::output::Outbox;
@@ -41,6 +43,7 @@ async fn run<S: Spout>(task: Task, factory: Factory<S>) -> Result<()> {
         announced: Phase::Flowing,
         leads_to_holder: (task.setup.topology.graph).leads_to_holder(task.setup.component),
         restarts: Restarts::default(),
+        reopening: Reopening::default(),
     };
     let mut spout = None;
     let ended = task
@@ -53,7 +56,7 @@ async fn run<S: Spout>(task: Task, factory: Factory<S>) -> Result<()> {
 #[derive(PartialEq)]
 enum Source {
     Open,
-    /// It has ended, or is being drained.
+    /// It has ended or been lost, or is being drained.
     Ended,
 }
 
@@ -69,6 +72,7 @@ struct SpoutTask<S: Spout> {
     /// Only bolts that hold inputs wait for replays, so others are not told of them.
     leads_to_holder: bool,
     restarts: Restarts,
+    reopening: Reopening,
 }
 
 impl<S: Spout> SpoutTask<S> {
@@ -83,7 +87,12 @@ impl<S: Spout> SpoutTask<S> {
                 Ok(()) => break,
                 Err(TaskExit::Fatal(error)) => return Err(error),
                 Err(TaskExit::Restart(cause)) => {
+                    let loss = self.loss_of_source(slot, &cause).await;
                     let _ = catch(|| drop(slot.take()));
+                    if let Some(error) = loss {
+                        self.end_without_source(&error).await;
+                        break;
+                    }
                     self.restarts
                         .wait(&self.task, &mut self.outbox, cause)
                         .await?;
@@ -113,7 +122,7 @@ impl<S: Spout> SpoutTask<S> {
             let read = self.read(spout, source.as_mut(), chunk_size).await?;
             self.outbox.end_chunk(heard.max(read));
             self.announce_end();
-            if self.announced > Phase::Flowing && self.unheard() == 0 && self.outbox.is_flushed() {
+            if self.is_done() {
                 return Ok(());
             }
             if heard + read > 0 || was_commanded {
@@ -124,6 +133,41 @@ impl<S: Spout> SpoutTask<S> {
                 self.outbox.park_or_pump(Activity::Idle).await;
             }
         }
+    }
+
+    /// The error to end the run with, if no fresh spout can take over after this crash.
+    async fn loss_of_source(&mut self, slot: &mut Option<S>, cause: &Failure) -> Option<String> {
+        if S::HEARS_OUTCOMES {
+            return None;
+        }
+        // Tuples are counted as they leave. Only a spout that may be opened again needs the count,
+        // and the others must not wait here for a queue that is stuck.
+        if cause.kind() == FailureKind::Panicked
+            && slot.as_ref().is_some_and(|it| !it.starts_over())
+        {
+            self.outbox.flush().await;
+        }
+        let outputs = &self.task.shared.meter().outputs;
+        let sent = outputs.iter().map(|counts| counts.tuples).sum();
+        self.reopening.loss(slot.as_ref(), cause, sent)
+    }
+
+    /// Sees what was emitted to its outcomes, which this kind of spout need not be there to hear.
+    async fn end_without_source(&mut self, error: &str) {
+        let patience = self.task.setup.settings.message_timeout;
+        (self.task.transport).notify(TaskEvent::SourceLost { error, patience });
+        self.source = Source::Ended;
+        loop {
+            self.announce_end();
+            if self.is_done() {
+                return;
+            }
+            self.outbox.park_or_pump(Activity::Idle).await;
+        }
+    }
+
+    fn is_done(&mut self) -> bool {
+        self.announced > Phase::Flowing && self.unheard() == 0 && self.outbox.is_flushed()
     }
 
     /// Once the source has ended, tells those downstream whether replays are to come.
@@ -223,7 +267,11 @@ impl<S: Spout> SpoutTask<S> {
             return Ok(0);
         }
         let limit = limit.min(self.outbox.room());
-        let called = catch_async(self.read_until_error(spout, source, limit)).await;
+        let mut called = catch_async(self.read_until_error(spout, source, limit)).await;
+        if S::GENERATOR {
+            // Its one call is over, so the task cannot go on with it as after other errors.
+            called = called.map(|read| read.map_err(Error::with_restart));
+        }
         (self.task.split_result(called)).or_else(|(_, step)| step.map(|()| 1))
     }
 
