@@ -60,6 +60,7 @@ pub mod source;
 pub mod state;
 pub mod stats;
 mod store;
+mod sync;
 mod task;
 pub mod testing;
 pub mod tuple;

@@ -2,10 +2,10 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::task::{Poll, Waker};
 
-use futures_util::task::AtomicWaker;
+use crate::sync::{AtomicUsize, AtomicWaker};
 
 /// Holds one sender back. A receiver always takes what it is sent; if that puts it over its bound,
 /// it keeps a guard of the sender's gate until it has caught up. Senders are thus served in turn,
@@ -63,5 +63,33 @@ impl Drop for GateGuard {
         if self.0.guards.fetch_sub(1, Ordering::AcqRel) == 1 {
             self.0.sender.wake();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sync::model;
+
+    /// A lost wake-up shows as a deadlock, and a missing ordering as a flag that is not yet set.
+    #[test]
+    fn a_sender_goes_on_after_the_last_guard_and_no_sooner() {
+        model(|| {
+            let gate = Gate::new();
+            let receivers = [gate.hold(), gate.hold()].map(|guard| {
+                let caught_up = Arc::new(AtomicUsize::new(0));
+                let flag = caught_up.clone();
+                let thread = loom::thread::spawn(move || {
+                    flag.store(1, Ordering::Relaxed);
+                    drop(guard);
+                });
+                (caught_up, thread)
+            });
+            loom::future::block_on(gate.opened());
+            for (caught_up, thread) in receivers {
+                assert_eq!(caught_up.load(Ordering::Relaxed), 1);
+                thread.join().unwrap();
+            }
+        });
     }
 }

@@ -13,7 +13,9 @@
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
+
+use crate::sync::{AtomicUsize, RaceCheck};
 
 #[repr(transparent)]
 struct Cell<R>(UnsafeCell<MaybeUninit<R>>);
@@ -28,11 +30,13 @@ struct Shared<R> {
     capacity: usize,
     written: AtomicUsize,
     taken: AtomicUsize,
+    races: RaceCheck,
 }
 
 impl<R> Shared<R> {
     /// The cells of `count` positions from `first`, before and after the wrap.
     fn span(&self, first: usize, count: usize) -> [&[Cell<R>]; 2] {
+        self.races.note_use(first, count);
         let (wrapped, straight) = self.cells.split_at(first & (self.cells.len() - 1));
         let before_wrap = count.min(straight.len());
         [&straight[..before_wrap], &wrapped[..count - before_wrap]]
@@ -41,7 +45,7 @@ impl<R> Shared<R> {
 
 impl<R> Drop for Shared<R> {
     fn drop(&mut self) {
-        let (taken, written) = (*self.taken.get_mut(), *self.written.get_mut());
+        let [taken, written] = [&self.taken, &self.written].map(|it| it.load(Ordering::Relaxed));
         for cell in self
             .span(taken, written.wrapping_sub(taken))
             .into_iter()
@@ -57,6 +61,7 @@ pub(crate) fn new<R>(capacity: usize) -> (Producer<R>, Consumer<R>) {
     let cells =
         (0..capacity.next_power_of_two()).map(|_| Cell(UnsafeCell::new(MaybeUninit::uninit())));
     let shared = Arc::new(Shared {
+        races: RaceCheck::new(cells.len()),
         cells: cells.collect(),
         capacity,
         written: AtomicUsize::new(0),
@@ -115,6 +120,7 @@ impl<R> Producer<R> {
         assert!(self.has_known_room());
         let (shared, written) = (&*self.shared, self.written.wrapping_add(1));
         let index = self.written & (self.cells.len() - 1);
+        shared.races.note_use(index, 1);
         // SAFETY: `index` is below the number of cells. The position is below `limit`, so its cell
         // is the producer's.
         unsafe { (*self.cells.get_unchecked(index).0.get()).write(record) };
@@ -172,38 +178,103 @@ impl<R> Consumer<R> {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
     use super::*;
+    use crate::sync::model;
+
+    /// A ring that has had `position` values through it.
+    fn new_at<R>(capacity: usize, position: usize) -> (Producer<R>, Consumer<R>) {
+        let (mut producer, consumer) = new(capacity);
+        (producer.written, producer.limit) = (position, position);
+        producer.shared.written.store(position, Ordering::Relaxed);
+        producer.shared.taken.store(position, Ordering::Relaxed);
+        (producer, consumer)
+    }
+
+    /// Pushes values until the ring is full, and says how many that took.
+    fn fill<R>(producer: &mut Producer<R>, mut next: impl FnMut() -> R) -> usize {
+        std::iter::from_fn(|| producer.look_for_room(usize::MAX).then(|| producer.push(next()))).count()
+    }
 
     #[test]
-    fn values_cross_threads_in_order_and_are_dropped_once() {
-        let witness = Arc::new(());
-        let (mut producer, mut consumer) = new(5);
-        let mut seen = Vec::new();
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                for number in 0..103 {
-                    while !producer.look_for_room(usize::MAX) {
-                        std::thread::yield_now();
+    fn values_cross_threads_in_order_and_no_cell_is_shared() {
+        for (capacity, position) in [(1, 0), (2, usize::MAX)] {
+            model(move || {
+                let (mut producer, mut consumer) = new_at(capacity, position);
+                let pushing = loom::thread::spawn(move || {
+                    for number in 0..3 {
+                        while !producer.look_for_room(usize::MAX) {
+                            loom::thread::yield_now();
+                        }
+                        producer.push(number);
                     }
-                    producer.push((number, witness.clone()));
+                    producer
+                });
+                let mut seen = Vec::new();
+                while seen.len() < 3 {
+                    match consumer.peek().next().copied() {
+                        Some(next) => assert_eq!(next, seen.len()),
+                        None => loom::thread::yield_now(),
+                    }
+                    consumer.take(2, &mut seen);
                 }
+                pushing.join().unwrap();
+                assert_eq!(seen, [0, 1, 2]);
             });
-            while seen.len() < 100 {
-                assert!(consumer.len() <= 5);
-                assert!(
-                    consumer
-                        .peek()
-                        .next()
-                        .is_none_or(|(next, _)| *next == seen.len())
-                );
-                consumer.take(3.min(100 - seen.len()), &mut seen);
-                std::thread::yield_now();
+        }
+    }
+
+    #[test]
+    fn every_capacity_is_exact_while_the_counters_wrap() {
+        for capacity in [0, 1, 2, 3, 4, 5, 8, 13] {
+            for position in [0, usize::MAX - 6, usize::MAX] {
+                model(move || {
+                    let witness = Arc::new(());
+                    let (mut producer, mut consumer) = new_at(capacity, position);
+                    let (mut numbers, mut seen, mut free) = (0.., Vec::new(), capacity);
+                    let mut next = || (numbers.next().unwrap(), witness.clone());
+                    for most in [1, 3, usize::MAX, 0, 2, 7, 1] {
+                        assert_eq!(fill(&mut producer, &mut next), free);
+                        let waiting = consumer.peek().map(|(number, _)| *number);
+                        assert!(waiting.eq(seen.len()..seen.len() + capacity));
+                        consumer.take(most, &mut seen);
+                        free = most.min(capacity);
+                        assert_eq!(consumer.len(), capacity - free);
+                    }
+                    assert!(seen.iter().map(|(number, _)| *number).eq(0..seen.len()));
+                    drop((seen, consumer));
+                    assert_eq!(Arc::strong_count(&witness), 1 + capacity - free);
+                    drop(producer);
+                    assert_eq!(Arc::strong_count(&witness), 1);
+                });
             }
+        }
+    }
+
+    #[test]
+    fn values_of_no_size_are_counted_and_dropped_once() {
+        thread_local!(static DROPS: Cell<usize> = const { Cell::new(0) });
+        struct Nothing;
+        impl Drop for Nothing {
+            fn drop(&mut self) {
+                DROPS.set(DROPS.get() + 1);
+            }
+        }
+        model(|| {
+            let (mut producer, mut consumer) = new_at(3, usize::MAX - 1);
+            let mut seen = Vec::new();
+            assert_eq!(fill(&mut producer, || Nothing), 3);
+            consumer.take(2, &mut seen);
+            assert_eq!(fill(&mut producer, || Nothing), 2);
+            assert_eq!(
+                (seen.len(), consumer.peek().count(), DROPS.get()),
+                (2, 3, 0)
+            );
+            drop((producer, consumer));
+            assert_eq!(DROPS.get(), 3);
+            drop(seen);
+            assert_eq!(DROPS.take(), 5);
         });
-        assert!(seen.iter().map(|(number, _)| *number).eq(0..100));
-        drop((seen, consumer));
-        assert_eq!(Arc::strong_count(&witness), 4);
-        drop(producer);
-        assert_eq!(Arc::strong_count(&witness), 1);
     }
 }

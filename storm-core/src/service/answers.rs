@@ -18,11 +18,6 @@ impl<A> Answers<A> {
         Arc::new(Self(Mutex::default()))
     }
 
-    #[cfg(test)]
-    pub(super) fn in_flight(&self) -> usize {
-        self.0.lock().len()
-    }
-
     /// Gives `answer` to each of `roots` that is a request in flight.
     pub(super) fn add(&self, roots: &[Root], answer: A)
     where

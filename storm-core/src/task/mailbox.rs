@@ -1,14 +1,13 @@
 //! Everything that reaches a task from outside.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
-
-use parking_lot::Mutex;
+use std::sync::atomic::Ordering;
 
 use super::Load;
 use super::shared::TaskShared;
 use crate::ack::{AckDeltas, Root};
 use crate::channel::{Batch, Gate, Inbox, Message};
+use crate::sync::{AtomicU8, Mutex};
 
 /// What a task has been told to do. Once it drains or halts, there is no way back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

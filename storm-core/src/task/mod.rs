@@ -5,6 +5,8 @@ mod mailbox;
 mod shared;
 mod slow_emits;
 pub(crate) mod staging;
+#[cfg(test)]
+mod tests;
 mod ticket;
 mod transport;
 mod warning;

@@ -1,16 +1,16 @@
 //! The part of a task that its tickets and emitters reach, from any thread.
 
 use std::collections::hash_map::Entry;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 use foldhash::HashMap;
-use futures_util::task::AtomicWaker;
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::Transport;
 use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, HOLD, Root};
 use crate::stats::Meter;
+use crate::sync::{AtomicWaker, Mutex, MutexGuard};
 
 /// Settlements wait here for the task, so that they reach the spout in order with its other sums.
 pub(crate) struct TaskShared {
@@ -60,7 +60,7 @@ impl TaskShared {
         Self {
             component,
             state: Mutex::new(state),
-            waker: AtomicWaker::new(),
+            waker: AtomicWaker::default(),
         }
     }
 
@@ -73,8 +73,8 @@ impl TaskShared {
         Failure::new(kind).with_component(self.component.clone())
     }
 
-    pub(crate) fn meter(&self) -> MappedMutexGuard<'_, Meter> {
-        MutexGuard::map(self.state.lock(), |state| &mut state.meter)
+    pub(crate) fn meter(&self) -> MeterGuard<'_> {
+        MeterGuard(self.state.lock())
     }
 
     pub(crate) fn open(&self, transport: Arc<dyn Transport>, debug: bool) {
@@ -233,6 +233,23 @@ impl TaskShared {
             .keys()
             .filter_map(|anchor| anchor.root())
             .collect()
+    }
+}
+
+/// A task's meter, locked.
+pub(crate) struct MeterGuard<'a>(MutexGuard<'a, State>);
+
+impl Deref for MeterGuard<'_> {
+    type Target = Meter;
+
+    fn deref(&self) -> &Meter {
+        &self.0.meter
+    }
+}
+
+impl DerefMut for MeterGuard<'_> {
+    fn deref_mut(&mut self) -> &mut Meter {
+        &mut self.0.meter
     }
 }
 

@@ -14,7 +14,7 @@ type TicketId = (u64, u64);
 /// The id of every ticket that was opened when it was issued.
 const OPENED: TicketId = (0, 0);
 
-thread_local! {
+crate::sync::thread_local! {
     /// The ticket of the call that this thread is polling for the first time.
     static IN_CALL: Cell<Option<TicketId>> = const { Cell::new(None) };
     /// What that ticket has left behind, if it has been acked: its task and its children.

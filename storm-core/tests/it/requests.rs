@@ -156,3 +156,41 @@ async fn answers_can_be_shared_and_gathered() -> Result<()> {
     assert_eq!(answers, vec![Ok(vec![n(3), n(3)]); 3]);
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn callers_that_go_away_and_late_answers_leave_nothing() -> Result<()> {
+    #[derive(Clone, Tuple)]
+    #[tuple(local)]
+    struct Job {
+        seconds: u64,
+        witness: Arc<()>,
+    }
+
+    /// Answers at once, and again when the job is done.
+    #[bolt(concurrency = 100)]
+    async fn answer_twice(job: Job, out: &mut Output<Job>) {
+        out.emit(job.clone()).await;
+        sleep(Duration::from_secs(job.seconds)).await;
+        out.emit(job).await;
+    }
+
+    let (jobs, witness) = (Requester::<Job, Job>::new(1), Arc::new(()));
+    let mut t = TopologyBuilder::new();
+    let asked = t.requests("jobs", &jobs).output();
+    let done = t.bolt("work", answer_twice()).shuffle(&asked).output();
+    t.replies("done", &jobs).shuffle(&done);
+    let _handle = t.build()?.start().await?;
+
+    // Half of them outlast the message timeout.
+    for seconds in 10..50 {
+        let witness = witness.clone();
+        let call = jobs.request(Job { seconds, witness });
+        let waited = tokio::time::timeout(Duration::from_millis(5), call).await;
+        assert!(waited.is_err());
+    }
+    // The bolt has each job, and its first answer is kept.
+    assert_eq!(Arc::strong_count(&witness), 1 + 2 * 40);
+    sleep(Duration::from_secs(60)).await;
+    assert_eq!(Arc::strong_count(&witness), 1);
+    Ok(())
+}
