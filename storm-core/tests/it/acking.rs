@@ -466,7 +466,7 @@ async fn a_ticket_of_another_topology_fails_its_own_tree_and_touches_no_other() 
 /// polled without budget seems not to be due.
 #[tokio::test(start_paused = true)]
 async fn a_tree_times_out_on_time_while_its_spout_is_saturated() {
-    let (sender, receiver) = tokio::sync::mpsc::channel(2_000);
+    let (sender, receiver) = tokio::sync::mpsc::channel(20_000);
     let receiver = Mutex::new(Some(receiver));
     let open = move |_: &_| source::channel(receiver.lock().unwrap().take().unwrap());
     let mut t = TopologyBuilder::new();
@@ -475,9 +475,9 @@ async fn a_tree_times_out_on_time_while_its_spout_is_saturated() {
     t.bolt("keep", mishandle(0, "keep")).shuffle(&numbers);
     let handle = t.build().unwrap().start().await.unwrap();
     sender.try_send(N { n: 0 }).unwrap();
-    for _ in 0..250 {
+    for _ in 0..60 {
         while sender.try_send(N { n: 1 }).is_ok() {}
-        tokio::time::advance(millis(10)).await;
+        tokio::time::advance(millis(50)).await;
     }
     let stats = handle.stats();
     let spout = stats.component("numbers").unwrap();
