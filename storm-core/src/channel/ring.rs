@@ -194,7 +194,12 @@ mod tests {
 
     /// Pushes values until the ring is full, and says how many that took.
     fn fill<R>(producer: &mut Producer<R>, mut next: impl FnMut() -> R) -> usize {
-        std::iter::from_fn(|| producer.look_for_room(usize::MAX).then(|| producer.push(next()))).count()
+        std::iter::from_fn(|| {
+            producer
+                .look_for_room(usize::MAX)
+                .then(|| producer.push(next()))
+        })
+        .count()
     }
 
     #[test]
