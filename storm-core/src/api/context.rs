@@ -7,7 +7,7 @@ use super::external::TaskInternals;
 use crate::channel::TaskId;
 use crate::config::Config;
 use crate::error::{Error, ReportError};
-use crate::store::{Owner, Store};
+use crate::store::{Owner, Siblings, Store};
 
 /// Where a task stands in its topology.
 #[derive(Debug)]
@@ -20,6 +20,7 @@ pub(crate) struct Placement {
     pub(crate) config: Config,
     pub(crate) internals: TaskInternals,
     pub(crate) store: Store,
+    pub(crate) siblings: Option<Arc<Siblings>>,
 }
 
 /// Tells a task who it is and how it is configured. It is cheap to clone.
@@ -91,6 +92,7 @@ impl TaskContext {
             component: self.component_id().to_owned(),
             task_index: self.task_index(),
             task_count: self.task_count(),
+            siblings: self.placement.siblings.clone(),
             report_error: self.report_error.clone(),
         }
     }

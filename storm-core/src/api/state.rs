@@ -5,8 +5,9 @@ use std::fmt;
 use std::hash::Hash;
 
 use indexmap::IndexMap;
+use tokio::task::coop::consume_budget;
 
-use crate::store::{Change, StateKey, StateValue, format};
+use crate::store::{Rows, StateKey, StateValue, format};
 use crate::tuple::ValueError;
 
 /// The keys of one task with their values, in no particular order.
@@ -27,16 +28,38 @@ struct Slot<V> {
 }
 
 impl<K: StateKey, V: StateValue> State<K, V> {
-    pub(crate) fn loaded(entries: Vec<(K, V)>) -> Self {
-        let slot = |value| Slot {
-            value: Some(value),
-            is_changed: false,
-            is_stored: true,
-        };
-        let slots = entries.into_iter().map(|(key, value)| (key, slot(value)));
+    pub(crate) async fn loaded(entries: Vec<(K, V)>) -> Self {
+        let mut slots = IndexMap::with_capacity_and_hasher(entries.len(), Default::default());
+        for (key, value) in entries {
+            let slot = Slot {
+                value: Some(value),
+                is_changed: false,
+                is_stored: true,
+            };
+            slots.insert(key, slot);
+            consume_budget().await;
+        }
         Self {
-            slots: slots.collect(),
+            slots,
             changed: Vec::new(),
+        }
+    }
+
+    /// Visits each value, to set what is not stored of it. None counts as changed.
+    pub(crate) async fn restore(&mut self, mut visit: impl FnMut(&K, &mut V)) {
+        for (key, slot) in &mut self.slots {
+            if let Some(value) = &mut slot.value {
+                visit(key, value);
+            }
+            consume_budget().await;
+        }
+    }
+
+    /// Drops the entries without holding up other tasks.
+    pub(crate) async fn discard(self) {
+        for entry in self.slots {
+            drop(entry);
+            consume_budget().await;
         }
     }
 
@@ -99,19 +122,24 @@ impl<K: StateKey, V: StateValue> State<K, V> {
     }
 
     /// Encodes what has changed since this was last called.
-    pub(crate) fn take_changes(&mut self) -> Result<Vec<Change>, ValueError> {
-        let mut changes = Vec::with_capacity(self.changed.len());
-        // Slots are taken from the back, so that a removal moves none that is still to come.
-        self.changed.sort_unstable();
+    pub(crate) async fn take_changes(&mut self) -> Result<Rows, ValueError> {
+        let mut changes = Rows::default();
         while let Some(index) = self.changed.pop() {
-            let (key, slot) = (self.slots.get_index_mut(index)).expect("the index is a slot's");
-            if slot.value.is_some() || slot.is_stored {
-                changes.push(format::change(key, slot.value.as_ref())?);
+            let before = changes.bytes();
+            if let Some((key, slot)) = self.slots.get_index_mut(index)
+                && slot.is_changed
+            {
+                if slot.value.is_some() || slot.is_stored {
+                    format::push_change(&mut changes, key, slot.value.as_ref())?;
+                }
+                (slot.is_changed, slot.is_stored) = (false, true);
+                if slot.value.is_none() {
+                    // The last slot moves here. If it has changed, its old index no longer finds it.
+                    self.slots.swap_remove_index(index);
+                    self.changed.push(index);
+                }
             }
-            (slot.is_changed, slot.is_stored) = (false, true);
-            if slot.value.is_none() {
-                self.slots.swap_remove_index(index);
-            }
+            format::yield_while_encoding(before, &changes).await;
         }
         Ok(changes)
     }

@@ -17,6 +17,7 @@ use crate::error::Error;
 use crate::graph::{Layout, Role};
 use crate::runtime::{GRACE, TaskSetup, Topology};
 use crate::stats::Stats;
+use crate::store::Siblings;
 use crate::task::{Mailbox, TaskEvent};
 
 const ERRORS_KEPT_PER_COMPONENT: usize = 10;
@@ -97,9 +98,11 @@ impl Running {
         let (mut setups, mut spouts) = (Vec::new(), Vec::new());
         let (abandoned, mut timeout) = (Arc::default(), Duration::MAX);
         for (component, spec) in topology.components().iter().enumerate() {
+            let siblings = Arc::new(Siblings::new(layout.tasks(component).len()));
             for task_index in 0..layout.tasks(component).len() {
                 let mut setup = TaskSetup::new(name, &topology, &layout, component, task_index)?;
                 setup.abandoned = Arc::clone(&abandoned);
+                setup.siblings = Some(siblings.clone());
                 if spec.role == Role::Spout {
                     setup.most_queued = Some(MOST_QUEUED);
                     timeout = timeout.min(setup.settings.message_timeout);

@@ -14,6 +14,7 @@ use crate::channel::{SenderId, TaskId};
 use crate::error::{Error, Result};
 use crate::graph::{BuildError, ComponentSpec, InputSpec, Layout, Settings};
 use crate::stats::Meter;
+use crate::store::Siblings;
 use crate::task::{AbandonedTrees, Mailbox, Route, Target, TaskShared, Transport};
 
 /// Runs a task from start to end. It gives `Ok` once the task has finished or was halted, and an
@@ -29,6 +30,8 @@ pub struct TaskSetup {
     pub(super) component: usize,
     pub(super) task_index: usize,
     pub(super) mailbox: Mailbox,
+    /// There if all of the component's tasks start in this process.
+    pub(crate) siblings: Option<Arc<Siblings>>,
     /// The component's settings. The inbox already has its size.
     pub settings: Settings,
     /// For each of the component's streams, where its tuples go. It starts as all subscribers.
@@ -83,6 +86,7 @@ impl TaskSetup {
                 settings.queue_size,
                 settings.queue_bytes,
             ),
+            siblings: None,
             settings,
             routes,
             nearby: Vec::new(),

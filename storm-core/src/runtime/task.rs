@@ -55,13 +55,13 @@ impl Deref for Task {
 
 impl Task {
     /// Lets the bolt's key sample compare later keys with those that the task has loaded.
-    pub(crate) fn sample_stored_keys<K: StateKey, V>(&self, entries: &[(K, V)]) {
-        let (keys, tasks) = (
-            entries.iter().map(|(key, _)| key),
-            self.context.task_count(),
-        );
-        if let Some(problem) = self.setup.spec().sample_stored_keys(keys, tasks) {
-            self.context.report_error(problem);
+    pub(crate) async fn sample_stored_keys<K: StateKey, V: Sync>(&self, entries: &[(K, V)]) {
+        let (spec, tasks) = (self.setup.spec(), self.context.task_count());
+        for some in entries.chunks(8) {
+            if let Some(problem) = spec.sample_stored_keys(some.iter().map(|(key, _)| key), tasks) {
+                self.context.report_error(problem);
+            }
+            tokio::task::coop::consume_budget().await;
         }
     }
 
@@ -94,6 +94,7 @@ impl Task {
                 setup.max_record_bytes,
             ),
             store: setup.spec().store.clone().unwrap_or_else(Store::memory),
+            siblings: setup.siblings.clone(),
         };
         Self(Arc::new(TaskInner {
             context: TaskContext::new(placement, report_error),

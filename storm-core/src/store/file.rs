@@ -1,5 +1,6 @@
 //! The store in a redb file.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,7 +14,8 @@ use redb::{
 
 use super::error::StoreError;
 use super::error::StoreErrorKind::{Locked, NewerFormat};
-use super::format::{HEADER_KEY, Rows};
+use super::layout::{HEADER_KEY, Section};
+use super::rows::Rows;
 use super::{Backend, Connection, Reply, StoreScope, Write, Written, off_thread};
 
 /// Starts the name of each table, before the component's id.
@@ -48,7 +50,12 @@ impl File {
         }
     }
 
-    fn read(&self, open: &mut Access, table: Table<'_>) -> Result<Rows, redb::Error> {
+    fn read(
+        &self,
+        open: &mut Access,
+        table: Table<'_>,
+        keys: Range<Vec<u8>>,
+    ) -> Result<Rows, redb::Error> {
         if matches!(open, Access::Closed) && !is_blank(&self.path)? {
             *open = match builder().open_read_only(&self.path) {
                 // Its writer was killed, and only a writer can recover it.
@@ -57,7 +64,7 @@ impl File {
             };
         }
         let snapshot = match open {
-            Access::Closed => return Ok(Rows::new()),
+            Access::Closed => return Ok(Rows::default()),
             Access::Reading(database) => database.begin_read()?,
             Access::Writing(database) => database.begin_read()?,
         };
@@ -67,14 +74,18 @@ impl File {
             return Err(redb::Error::Corrupted(problem));
         }
         let table = match snapshot.open_table(table) {
-            Err(TableError::TableDoesNotExist(_)) => return Ok(Rows::new()),
+            Err(TableError::TableDoesNotExist(_)) => return Ok(Rows::default()),
             opened => opened?,
         };
-        let rows = table.iter()?.map(|row| {
+        let mut rows = Rows::default();
+        for row in table.range(&*keys.start..&*keys.end)? {
             let (key, content) = row?;
-            Ok((key.value().to_vec(), content.value().to_vec()))
-        });
-        rows.collect()
+            if content.value().is_empty() {
+                return Err(redb::Error::Corrupted("a row is empty".to_owned()));
+            }
+            rows.push(key.value(), content.value());
+        }
+        Ok(rows)
     }
 
     fn write(
@@ -93,16 +104,18 @@ impl File {
         };
         let transaction = database.begin_write()?;
         let mut table = transaction.open_table(table)?;
-        let header = table.get(HEADER_KEY)?.map(|row| row.value().to_vec());
-        let header = header.unwrap_or_default();
-        if header != write.expected {
-            return Ok(Written::Refused { header });
+        let found = |key: &[u8]| {
+            let row = table.get(key);
+            row.map(|row| row.map(|row| row.value().to_vec()).unwrap_or_default())
+        };
+        if let Some(refusal) = write.refusal(found)? {
+            return Ok(refusal);
         }
-        table.insert(HEADER_KEY, &*write.header)?;
-        for (key, row) in write.changes.iter() {
-            match row {
-                Some(row) => table.insert(&**key, &**row)?,
-                None => table.remove(&**key)?,
+        // In order, each page of the file is visited once.
+        for (key, content) in write.swapped().chain(write.changes.sorted()) {
+            match content {
+                [] => table.remove(key)?,
+                _ => table.insert(key, content)?,
             };
         }
         drop(table);
@@ -195,8 +208,25 @@ impl FileConnection {
 }
 
 impl Connection for FileConnection {
-    fn read<'a>(&'a mut self, component: &'a str) -> Reply<'a, Rows> {
-        self.with_table(component, File::read)
+    fn header<'a>(&'a mut self, component: &'a str) -> Reply<'a, Vec<u8>> {
+        self.with_table(component, |file, open, table| {
+            let rows = file.read(
+                open,
+                table,
+                HEADER_KEY.to_vec()..[HEADER_KEY, &[0]].concat(),
+            )?;
+            Ok(rows
+                .iter()
+                .flat_map(|(_, header)| header)
+                .copied()
+                .collect())
+        })
+    }
+
+    fn read<'a>(&'a mut self, component: &'a str, section: Section) -> Reply<'a, Rows> {
+        self.with_table(component, move |file, open, table| {
+            file.read(open, table, section.keys())
+        })
     }
 
     fn write<'a>(&'a mut self, component: &'a str, write: Write) -> Reply<'a, Written> {

@@ -1,31 +1,21 @@
 //! The stored form of a component's state, the same in every store. docs/state.md describes it.
 //!
 //! A component has one table of bytes: a header, a count of commits for each task, and entries.
-//! An entry is under the canonical bytes of a key, and holds that key and its value, each encoded
-//! as a [`Value`].
+//! An entry holds a key and its value, each encoded as a [`Value`].
 
 use std::any::type_name;
-use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::bounds::{StateKey, StateValue};
 use super::error::StoreError;
 use super::error::StoreErrorKind::{NewerFormat, WrongType};
-use crate::tuple::key::{hash_of_bytes, is_plain, is_reordered_set, write_bytes_of};
+use super::layout::{entry_key, is_entry_of_format_1, written_in};
+use super::rows::Rows;
+use crate::tuple::key::{is_reordered_set, write_bytes_of};
 use crate::tuple::{Value, ValueError};
 
-const VERSION: u64 = 1;
-
-/// No key's canonical bytes are empty.
-pub(super) const HEADER_KEY: &[u8] = b"";
-/// Starts the key of a task's count of commits, and no key's canonical bytes.
-const COUNT_PREFIX: char = '\0';
-
-pub(crate) type Rows = BTreeMap<Vec<u8>, Vec<u8>>;
-
-/// A row to write, or without content to delete.
-pub(crate) type Change = (Vec<u8>, Option<Vec<u8>>);
+const VERSION: u64 = 2;
 
 /// What a component keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,13 +83,22 @@ impl Header {
         serde_json::from_slice(bytes).map_err(unreadable)
     }
 
-    /// The header of a table, unless the table is empty.
-    pub(super) fn of(rows: &Rows) -> Result<Option<Self>, StoreError> {
-        match rows.get(HEADER_KEY) {
-            Some(bytes) => Self::parse(bytes).map(Some),
-            None if rows.is_empty() => Ok(None),
-            None => Err(StoreError::damaged("it has no header")),
-        }
+    pub(super) fn is_current(&self) -> bool {
+        self.format == VERSION
+    }
+
+    /// The header that starts a migration. It unseats every owner.
+    pub(super) fn upgraded(mut self) -> Vec<u8> {
+        (self.format, self.owners) = (VERSION, Vec::new());
+        self.next_version()
+    }
+
+    pub(super) fn has_owners(&self) -> bool {
+        !self.owners.is_empty()
+    }
+
+    pub(super) fn has_types<K, V>(&self) -> bool {
+        self.types == types::<K, V>()
     }
 
     /// The header to write in place of `self`.
@@ -146,36 +145,37 @@ fn types<K, V>() -> String {
     paths.filter_map(|path| path.rsplit("::").next()).collect()
 }
 
-fn count_key(task: usize) -> Vec<u8> {
-    format!("{COUNT_PREFIX}{task}").into_bytes()
-}
-
-pub(super) fn count_change(task: usize, commits: u64) -> Change {
-    (count_key(task), Some(commits.to_string().into_bytes()))
-}
-
-/// How many commits the tasks with this index have made.
-pub(super) fn count_in(rows: &Rows, task: usize) -> Result<u64, StoreError> {
-    let unreadable = |error| StoreError::damaged(format_args!("a count of commits: {error}"));
-    (rows.get(&count_key(task)))
-        .map_or(Ok(0), |row| serde_json::from_slice(row).map_err(unreadable))
-}
-
-pub(super) fn entries_in(rows: &Rows) -> impl Iterator<Item = (&Vec<u8>, &Vec<u8>)> {
-    rows.range(vec![COUNT_PREFIX as u8 + 1]..)
-}
-
-pub(crate) fn change<K: Serialize, V: Serialize>(
+/// Adds the change that writes an entry, or without a value deletes it.
+pub(crate) fn push_change<K: Serialize, V: Serialize>(
+    changes: &mut Rows,
     key: &K,
     value: Option<&V>,
-) -> Result<Change, ValueError> {
-    let row = value.map(|value| {
-        let mut row = Vec::new();
-        Value::from_serde(key)?.encode(&mut row)?;
-        Value::from_serde_unsorted(value)?.encode(&mut row)?;
-        Ok(row)
-    });
-    Ok((canonical(key)?, row.transpose()?))
+) -> Result<(), ValueError> {
+    let (filed_under, mut content) = (key_of(key)?, Vec::new());
+    if let Some(value) = value {
+        Value::from_serde(key)?.encode(&mut content)?;
+        Value::from_serde_unsorted(value)?.encode(&mut content)?;
+    }
+    if u32::try_from(filed_under.len().max(content.len())).is_err() {
+        return Err(ValueError::new("an entry is over 4 GiB"));
+    }
+    changes.push(&filed_under, &content);
+    Ok(())
+}
+
+/// Lets other tasks run between changes: after some rows, and after fewer if they are large.
+pub(crate) async fn yield_while_encoding(bytes_before: usize, changes: &Rows) {
+    const BYTES_PER_TURN: usize = 32 << 10;
+    if bytes_before / BYTES_PER_TURN != changes.bytes() / BYTES_PER_TURN {
+        tokio::task::yield_now().await;
+    }
+    tokio::task::coop::consume_budget().await;
+}
+
+/// The key of the row that `key` is written to.
+pub(super) fn key_of(key: &impl Serialize) -> Result<Vec<u8>, ValueError> {
+    let own = canonical(key)?;
+    entry_key(&own, &own)
 }
 
 pub(crate) fn canonical(value: &impl Serialize) -> Result<Vec<u8>, ValueError> {
@@ -188,19 +188,19 @@ pub(crate) fn canonical(value: &impl Serialize) -> Result<Vec<u8>, ValueError> {
 pub(super) struct Row<K, V> {
     pub(super) key: K,
     pub(super) value: V,
+    /// The key of its row, or for a row of format 1 the key that it moves to.
     pub(super) filed_under: Vec<u8>,
     /// Whether those bytes have a hash set of the key in another order than it is written in.
     pub(super) is_misfiled: bool,
 }
 
-/// Decodes the rows whose key has a hash that is `wanted`.
+/// Decodes entries of either format.
 ///
 /// A type may change as far as serde can read its old form. One with another name must also lose
 /// nothing, or any struct of optional fields would pass for any other.
-pub(super) fn decode<K: StateKey, V: StateValue>(
+pub(super) fn decode<'a, K: StateKey, V: StateValue>(
     header: &Header,
-    rows: &Rows,
-    wanted: impl Fn(u64) -> bool,
+    rows: impl Iterator<Item = (&'a [u8], &'a [u8])>,
 ) -> Result<Vec<Row<K, V>>, StoreError> {
     let own_types = types::<K, V>();
     let wrong_type = |cause: ValueError| {
@@ -211,28 +211,20 @@ pub(super) fn decode<K: StateKey, V: StateValue>(
         StoreError::new(WrongType, problem)
     };
     let mut entries = Vec::new();
-    let is_wanted = |bytes: &[u8]| {
-        hash_of_bytes(bytes)
-            .map(&wanted)
-            .map_err(StoreError::damaged)
-    };
-    // Any other key may be misfiled, so its task is known only once it has been decoded.
-    let is_plain = is_plain::<K>();
-    for (filed_under, row) in entries_in(rows) {
-        if is_plain && !is_wanted(filed_under)? {
-            continue;
-        }
+    for (row_key, row) in rows {
+        let written = written_in(row_key);
         let (key, value) = split(row).map_err(StoreError::damaged)?;
         let original = (header.types != own_types).then(|| value.clone());
         let key: K = key.into_serde().map_err(wrong_type)?;
         let own_bytes = canonical(&key).map_err(wrong_type)?;
-        let is_misfiled = own_bytes != *filed_under;
+        let is_misfiled = own_bytes != written;
         // A key that changed its bytes would be routed to one task and loaded by another.
-        if is_misfiled && !is_reordered_set(&key, filed_under) {
+        if is_misfiled && !is_reordered_set(&key, written) {
             return Err(wrong_type(ValueError::new("a key would change")));
         }
-        if !is_plain && !is_wanted(&own_bytes)? {
-            continue;
+        let filed_under = entry_key(&own_bytes, written).map_err(StoreError::damaged)?;
+        if filed_under != row_key && !is_entry_of_format_1(row_key) {
+            return Err(StoreError::damaged("an entry is filed under another hash"));
         }
         let value: V = value.into_serde().map_err(wrong_type)?;
         if original.is_some_and(|original| !is_unchanged(&original, &value)) {
@@ -241,11 +233,7 @@ pub(super) fn decode<K: StateKey, V: StateValue>(
         entries.push(Row {
             key,
             value,
-            filed_under: if is_misfiled {
-                filed_under.clone()
-            } else {
-                own_bytes
-            },
+            filed_under,
             is_misfiled,
         });
     }

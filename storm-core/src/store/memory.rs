@@ -1,16 +1,23 @@
 //! The store in this process's memory.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use tokio::sync::Mutex;
 
-use super::format::{HEADER_KEY, Rows};
-use super::{Backend, Connection, Reply, StoreScope, Write, Written};
+use super::layout::{HEADER_KEY, Section};
+use super::rows::Rows;
+use super::{Backend, Connection, Reply, StoreScope, Write, Written, off_thread};
 
+/// A larger write would hold up the runtime's other tasks.
+const INLINE_BYTES: usize = 32 << 10;
+
+type Table = BTreeMap<Vec<u8>, Vec<u8>>;
+
+/// The lock is asynchronous, as another thread holds it throughout a large read or write.
 #[derive(Default)]
-pub(super) struct Memory(Mutex<HashMap<String, Rows>>);
+pub(super) struct Memory(Arc<Mutex<HashMap<String, Table>>>);
 
 impl Backend for Memory {
     fn scope(&self) -> StoreScope {
@@ -23,28 +30,55 @@ impl Backend for Memory {
 }
 
 impl Connection for Arc<Memory> {
-    fn read<'a>(&'a mut self, component: &'a str) -> Reply<'a, Rows> {
-        Box::pin(async { Ok(self.0.lock().get(component).cloned().unwrap_or_default()) })
+    fn header<'a>(&'a mut self, component: &'a str) -> Reply<'a, Vec<u8>> {
+        Box::pin(async {
+            let tables = self.0.lock().await;
+            let header = (tables.get(component)).and_then(|table| table.get(HEADER_KEY));
+            Ok(header.cloned().unwrap_or_default())
+        })
+    }
+
+    fn read<'a>(&'a mut self, component: &'a str, section: Section) -> Reply<'a, Rows> {
+        Box::pin(async move {
+            let (tables, keys) = (self.0.clone().lock_owned().await, section.keys());
+            let mut rows =
+                (tables.get(component).into_iter()).flat_map(|table| table.range(keys.clone()));
+            if matches!(section, Section::Root) {
+                return Ok(rows.collect());
+            }
+            if rows.next().is_none() {
+                return Ok(Rows::default());
+            }
+            let component = component.to_owned();
+            off_thread(move || Ok(tables[&component].range(keys).collect())).await
+        })
     }
 
     fn write<'a>(&'a mut self, component: &'a str, write: Write) -> Reply<'a, Written> {
         Box::pin(async move {
-            let mut tables = self.0.lock();
-            let rows = tables.entry(component.to_owned()).or_default();
-            let header = rows.get(HEADER_KEY).cloned().unwrap_or_default();
-            if header != write.expected {
-                return Ok(Written::Refused { header });
+            let (mut tables, component) = (self.0.clone().lock_owned().await, component.to_owned());
+            let is_small = write.changes.bytes() <= INLINE_BYTES;
+            let work = move || apply(tables.entry(component).or_default(), &write);
+            match is_small {
+                true => work(),
+                false => off_thread(work).await,
             }
-            rows.insert(HEADER_KEY.to_vec(), write.header);
-            for (key, row) in write.changes.iter() {
-                match row {
-                    Some(row) => rows.insert(key.clone(), row.clone()),
-                    None => rows.remove(key),
-                };
-            }
-            Ok(Written::Done)
         })
     }
+}
+
+fn apply(table: &mut Table, write: &Write) -> Result<Written, super::StoreError> {
+    let found = |key: &[u8]| Ok(table.get(key).cloned().unwrap_or_default());
+    if let Some(refusal) = write.refusal(found)? {
+        return Ok(refusal);
+    }
+    for (key, content) in write.swapped().chain(write.changes.iter()) {
+        match content {
+            [] => table.remove(key),
+            _ => table.insert(key.to_vec(), content.to_vec()),
+        };
+    }
+    Ok(Written::Done)
 }
 
 impl fmt::Display for Memory {

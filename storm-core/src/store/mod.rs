@@ -6,23 +6,31 @@ mod error;
 #[cfg(feature = "redb")]
 mod file;
 pub(crate) mod format;
+mod layout;
 mod memory;
 #[cfg(feature = "redis")]
 mod redis;
+mod rows;
 mod session;
+mod siblings;
+mod table;
 
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
 pub use bounds::{StateKey, StateValue};
-use equal_keys::OtherRows;
 pub(crate) use equal_keys::{Kept, keep_newer, keep_second};
 pub use error::{StoreError, StoreErrorKind};
-pub(crate) use format::{Change, Contents, Versioned, canonical};
-use format::{Header, Rows};
+use format::Header;
+pub(crate) use format::{Contents, Versioned, canonical};
 use futures_core::future::BoxFuture;
+use layout::Section;
+pub(crate) use rows::Rows;
 pub(crate) use session::{Owner, Session};
+pub(crate) use siblings::Siblings;
+pub(crate) use table::Check;
+use table::Table;
 
 use crate::unwind::Panic;
 
@@ -74,8 +82,20 @@ impl Store {
         component: &str,
     ) -> Result<HashMap<K, V>, StoreError> {
         let read = async {
-            let rows = self.connect().read(component).await?;
-            off_thread(move || values_in(&rows)).await
+            let mut table = Table::new(self, component);
+            let Some(header) = table.read_header(Section::all_entries()).await? else {
+                return Ok(HashMap::new());
+            };
+            // Entries only move out of the root, so in this order a migration hides none.
+            let root = table.read(Section::Root).await?;
+            let entries = table.read(Section::all_entries()).await?;
+            off_thread(move || {
+                // Closing a file takes a while.
+                drop(table);
+                let old = (root.iter()).filter(|(key, _)| layout::is_entry_of_format_1(key));
+                values_in(&header, old.chain(entries.iter()))
+            })
+            .await
         };
         read.await.map_err(|error| self.blame(component, error))
     }
@@ -86,7 +106,7 @@ impl Store {
         self.0.scope()
     }
 
-    pub(super) fn connect(&self) -> Box<dyn Connection> {
+    fn connect(&self) -> Box<dyn Connection> {
         self.0.clone().connect()
     }
 
@@ -95,21 +115,19 @@ impl Store {
     }
 }
 
-fn values_in<K: StateKey, V: StateValue>(rows: &Rows) -> Result<HashMap<K, V>, StoreError> {
-    let Some(header) = Header::of(rows)? else {
-        return Ok(HashMap::new());
-    };
+fn values_in<'a, K: StateKey, V: StateValue>(
+    header: &Header,
+    rows: impl Iterator<Item = (&'a [u8], &'a [u8])>,
+) -> Result<HashMap<K, V>, StoreError> {
     if header.contents == Contents::Transactional {
-        let rows = format::decode::<K, Versioned<V>>(&header, rows, |_| true)?;
-        let entries = OtherRows::split_off(rows, keep_newer).1.into_iter();
+        let rows = format::decode::<K, Versioned<V>>(header, rows)?;
+        let entries = equal_keys::separate(rows).combine(keep_newer).1.into_iter();
         let present = entries.filter_map(|(key, row)| Some((key, row.into_value()?)));
         return Ok(present.collect());
     }
     header.expect(Contents::Keyed)?;
-    let rows = format::decode(&header, rows, |_| true)?;
-    Ok(HashMap::from_iter(
-        OtherRows::split_off(rows, keep_second).1,
-    ))
+    let rows = equal_keys::separate(format::decode(header, rows)?);
+    Ok(HashMap::from_iter(rows.combine(keep_second).1))
 }
 
 /// Never shows a password.
@@ -141,24 +159,57 @@ trait Backend: fmt::Display + Send + Sync {
 pub(super) type Reply<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 /// A table of bytes for each component.
-pub(super) trait Connection: Send + Sync {
-    /// Every row, and changes nothing.
-    fn read<'a>(&'a mut self, component: &'a str) -> Reply<'a, Rows>;
+trait Connection: Send + Sync {
+    /// The header's row, which is empty if it is absent.
+    fn header<'a>(&'a mut self, component: &'a str) -> Reply<'a, Vec<u8>>;
+
+    /// The rows of `section`, in the order of their keys. It changes nothing.
+    fn read<'a>(&'a mut self, component: &'a str, section: Section) -> Reply<'a, Rows>;
 
     /// Does all of `write` or nothing.
     fn write<'a>(&'a mut self, component: &'a str, write: Write) -> Reply<'a, Written>;
 }
 
-/// Changes that hold only if the table's header is as expected. An absent header is empty.
-pub(super) struct Write {
-    pub(super) expected: Vec<u8>,
-    pub(super) header: Vec<u8>,
-    pub(super) changes: Arc<Vec<Change>>,
+/// Changes that hold only if the header and the task's count of commits are as expected.
+struct Write {
+    header: Swap,
+    count: Option<Swap>,
+    /// No key comes twice.
+    changes: Arc<Rows>,
 }
 
-pub(super) enum Written {
+/// A row's new content, and what it must have had. An absent row is empty.
+#[derive(Default)]
+struct Swap {
+    key: Vec<u8>,
+    expected: Vec<u8>,
+    content: Vec<u8>,
+}
+
+impl Write {
+    /// Compares the rows that `found` reads with those that are expected.
+    fn refusal<E>(
+        &self,
+        found: impl Fn(&[u8]) -> Result<Vec<u8>, E>,
+    ) -> Result<Option<Written>, E> {
+        let header = found(&self.header.key)?;
+        let (count, expected) = match &self.count {
+            Some(swap) => (found(&swap.key)?, &*swap.expected),
+            None => (Vec::new(), &[][..]),
+        };
+        let is_refused = header != self.header.expected || count != expected;
+        Ok(is_refused.then_some(Written::Refused { header, count }))
+    }
+
+    fn swapped(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let swaps = std::iter::once(&self.header).chain(&self.count);
+        swaps.map(|swap| (&*swap.key, &*swap.content))
+    }
+}
+
+enum Written {
     Done,
-    Refused { header: Vec<u8> },
+    Refused { header: Vec<u8>, count: Vec<u8> },
 }
 
 pub(super) async fn off_thread<T: Send + 'static>(

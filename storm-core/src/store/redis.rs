@@ -1,30 +1,28 @@
-//! The store in Redis: one hash for each component.
+//! The store in Redis: for each component a root hash, and a hash for each key group.
+//!
+//! A commit of one page is one script. A larger one is staged in a list, page by page, and one
+//! script then commits it by making that list the component's journal. The journal is applied page
+//! by page. Until it is empty, reads lay it over the hashes, and no other write passes.
 
 use std::fmt;
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, RedisError};
 
 use super::error::{StoreError, StoreErrorKind};
-use super::format::Rows;
-use super::{Backend, Connection, Reply, StoreScope, Write, Written};
+use super::layout::{HEADER_KEY, Section};
+use super::rows::{PAGE_BYTES, Rows};
+use super::{Backend, Connection, Reply, StoreScope, Swap, Write, Written, off_thread};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(20);
-const ROWS_PER_SCAN: usize = 4096;
+/// How long the pages outlast a task that died while it staged them.
+const STAGED_SECONDS: u64 = 300;
 
-/// Takes the expected header, the new one, then pairs of key and row. An empty row is a deletion.
-const WRITE: &str = "
-local header = redis.call('HGET', KEYS[1], '') or ''
-if header ~= ARGV[1] then return header end
-redis.call('HSET', KEYS[1], '', ARGV[2])
-for i = 3, #ARGV, 2 do
-  if ARGV[i + 1] == '' then redis.call('HDEL', KEYS[1], ARGV[i])
-  else redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
-end
-return false";
+const SCRIPT: &str = include_str!("redis.lua");
 
 pub(super) struct Redis {
     client: Client,
@@ -45,6 +43,22 @@ impl Redis {
     fn key(&self, component: &str) -> String {
         format!("storm-state:{}:{component}", self.name)
     }
+
+    /// Starts the names of a component's other keys. No component's id starts with `__`.
+    fn prefix(&self) -> String {
+        self.key("__")
+    }
+
+    fn other_key(&self, component: &str, name: &str) -> String {
+        format!("{}{name}:{component}", self.prefix())
+    }
+
+    fn step(&self, component: &str, step: &str) -> Cmd {
+        let mut script = redis::cmd("EVAL");
+        script.arg(SCRIPT).arg(1).arg(self.key(component));
+        (script.arg(self.prefix()).arg(format!(":{component}"))).arg(step);
+        script
+    }
 }
 
 impl Backend for Redis {
@@ -56,6 +70,7 @@ impl Backend for Redis {
         Box::new(RedisConnection {
             server: self,
             socket: None,
+            staged: None,
         })
     }
 }
@@ -63,6 +78,14 @@ impl Backend for Redis {
 struct RedisConnection {
     server: Arc<Redis>,
     socket: Option<MultiplexedConnection>,
+    staged: Option<Staged>,
+}
+
+/// A list of pages in the server, which is kept for the next try at the same commit.
+struct Staged {
+    name: String,
+    /// Dangles until the list is whole.
+    changes: Weak<Rows>,
 }
 
 impl RedisConnection {
@@ -82,6 +105,56 @@ impl RedisConnection {
         self.socket = Some(socket);
         Ok(answer)
     }
+
+    /// Reads from the end, as another task may be taking pages from the start.
+    async fn read_journal(&mut self, component: &str) -> Result<Rows, StoreError> {
+        let (key, mut rows) = (self.server.other_key(component, "journal"), Rows::default());
+        for back in 1_i64.. {
+            match self.ask(redis::cmd("LINDEX").arg(&key).arg(-back)).await? {
+                Some(page) => rows.push_page(page),
+                None => break,
+            }
+        }
+        Ok(rows)
+    }
+
+    async fn drain_journal(&mut self, component: &str) -> Result<(), StoreError> {
+        let drain = self.server.step(component, "drain");
+        while self.ask::<u64>(&drain).await? > 0 {}
+        Ok(())
+    }
+
+    /// Gives the name of a list that has the pages of `changes`.
+    async fn stage(&mut self, component: &str, changes: &Arc<Rows>) -> Result<String, StoreError> {
+        let whole = Arc::downgrade(changes);
+        if let Some(staged) = (self.staged.as_ref()).filter(|it| it.changes.ptr_eq(&whole)) {
+            return Ok(staged.name.clone());
+        }
+        self.unstage(component).await?;
+        // A page whose request timed out may still arrive, so each try has its own list.
+        let name = format!("staged-{:016x}", RandomState::new().hash_one(()));
+        let staged = |changes| Staged {
+            name: name.clone(),
+            changes,
+        };
+        self.staged = Some(staged(Weak::new()));
+        for page in changes.pages() {
+            let mut stage = self.server.step(component, "stage");
+            (stage.arg(&name).arg(&**page)).arg(STAGED_SECONDS);
+            self.ask::<()>(&stage).await?;
+        }
+        self.staged = Some(staged(whole));
+        Ok(name)
+    }
+
+    async fn unstage(&mut self, component: &str) -> Result<(), StoreError> {
+        if let Some(staged) = &self.staged {
+            let key = self.server.other_key(component, &staged.name);
+            self.ask::<()>(redis::cmd("UNLINK").arg(key)).await?;
+        }
+        self.staged = None;
+        Ok(())
+    }
 }
 
 fn explain(error: RedisError) -> StoreError {
@@ -92,32 +165,69 @@ fn explain(error: RedisError) -> StoreError {
 }
 
 impl Connection for RedisConnection {
-    fn read<'a>(&'a mut self, component: &'a str) -> Reply<'a, Rows> {
+    fn header<'a>(&'a mut self, component: &'a str) -> Reply<'a, Vec<u8>> {
         Box::pin(async {
-            let (key, mut rows, mut cursor) = (self.server.key(component), Rows::new(), 0_u64);
-            loop {
-                let mut scan = redis::cmd("HSCAN");
-                scan.arg(&key).arg(cursor).arg("COUNT").arg(ROWS_PER_SCAN);
-                let (next, page): (u64, Rows) = self.ask(&scan).await?;
-                rows.extend(page);
-                cursor = next;
-                if cursor == 0 {
-                    return Ok(rows);
-                }
+            let mut get = redis::cmd("HGET");
+            get.arg(self.server.key(component)).arg(HEADER_KEY);
+            Ok((self.ask::<Option<Vec<u8>>>(&get).await?).unwrap_or_default())
+        })
+    }
+
+    fn read<'a>(&'a mut self, component: &'a str, section: Section) -> Reply<'a, Rows> {
+        Box::pin(async move {
+            let mut rows = self.read_journal(component).await?;
+            let (kind, [first, last]) = match &section {
+                Section::Root => (0, [[0; 8]; 2]),
+                Section::Hashed { kind, hashes } => (
+                    *kind,
+                    [hashes.start(), hashes.end()].map(|it| it.to_be_bytes()),
+                ),
+            };
+            let (mut group, mut cursor) = (u16::from(first[0]), 0_u64);
+            while group <= last[0].into() {
+                let mut scan = self.server.step(component, "scan");
+                scan.arg(kind).arg(group).arg(cursor);
+                scan.arg(&*[first, last].concat()).arg(PAGE_BYTES);
+                let page;
+                (group, cursor, page) = self.ask(&scan).await?;
+                rows.push_page(page);
             }
+            // The journal has other sections' rows and deletions, and a scan may repeat a row.
+            let keys = section.keys();
+            let is_kept = move |(key, content): &(&[u8], &[u8])| {
+                !content.is_empty() && (&*keys.start..&*keys.end).contains(key)
+            };
+            off_thread(move || Ok(rows.sorted().into_iter().filter(is_kept).collect())).await
         })
     }
 
     fn write<'a>(&'a mut self, component: &'a str, write: Write) -> Reply<'a, Written> {
         Box::pin(async move {
-            let mut script = redis::cmd("EVAL");
-            script.arg(WRITE).arg(1).arg(self.server.key(component));
-            script.arg(&*write.expected).arg(&*write.header);
-            for (key, row) in write.changes.iter() {
-                script.arg(&**key).arg(row.as_deref().unwrap_or_default());
+            let (no_count, pages) = (Swap::default(), write.changes.pages());
+            let (header, count) = (&write.header, write.count.as_ref().unwrap_or(&no_count));
+            loop {
+                let (page, name) = match pages {
+                    [] => (&[][..], String::new()),
+                    [page] => (&page[..], String::new()),
+                    _ => (&[][..], self.stage(component, &write.changes).await?),
+                };
+                let mut commit = self.server.step(component, "commit");
+                commit.arg(&*header.expected).arg(&*header.content);
+                (commit.arg(&*count.key).arg(&*count.expected)).arg(&*count.content);
+                commit.arg(page).arg(&name).arg(pages.len());
+                let (outcome, header, count): (String, _, _) = self.ask(&commit).await?;
+                match &*outcome {
+                    "busy" => self.drain_journal(component).await?,
+                    "lost" => self.unstage(component).await?,
+                    "refused" => return Ok(Written::Refused { header, count }),
+                    _ if name.is_empty() => return Ok(Written::Done),
+                    _ => {
+                        self.staged = None;
+                        self.drain_journal(component).await?;
+                        return Ok(Written::Done);
+                    }
+                }
             }
-            let refusal: Option<Vec<u8>> = self.ask(&script).await?;
-            Ok(refusal.map_or(Written::Done, |header| Written::Refused { header }))
         })
     }
 }

@@ -8,13 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::bounds::{StateKey, StateValue};
-use super::equal_keys::{self, Kept, OtherRows};
+use super::equal_keys::{self, Kept, OtherRows, Separated};
 use super::error::StoreError;
 use super::error::StoreErrorKind::{Fenced, Unavailable, WrongType};
-use super::format::{Change, Contents, HEADER_KEY, Header, Row};
-use super::{Connection, Store, Write, Written, format, off_thread};
+use super::format::{Contents, Header};
+use super::layout::{self, Section};
+use super::rows::{Rows, parse_number};
+use super::table::{Check, Table};
+use super::{Siblings, Store, Swap, Written};
 use crate::error::{Error, ReportError, Result};
-use crate::tuple::key::task_of_hash;
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 const LONGEST_DELAY: Duration = Duration::from_secs(2);
@@ -25,102 +27,126 @@ pub(crate) struct Owner {
     pub(crate) component: String,
     pub(crate) task_index: usize,
     pub(crate) task_count: usize,
+    /// There if all of the component's tasks start in this process.
+    pub(crate) siblings: Option<Arc<Siblings>>,
     pub(crate) report_error: ReportError,
 }
 
 pub(crate) struct Session {
     owner: Owner,
-    connection: Box<dyn Connection>,
+    table: Table,
     token: u64,
-    /// As it was last seen in the store.
-    header: Vec<u8>,
-    /// Those of this task and its predecessors. A store that has fewer has lost some.
+    /// The commits of this task and its predecessors. A store that has fewer has lost some.
     commits: u64,
-    /// For the header, with the next commit.
+    /// The era to put in the header with the next commit.
     era: Option<u64>,
     other_rows: OtherRows,
 }
 
 impl Session {
-    /// Takes over the keys of the task, and loads them. Nothing is written unless all of the
-    /// component's state can be read. `combine` makes one value of two that are stored for one key.
+    /// Loads the task's keys and takes them over. Nothing is written unless they can be read and
+    /// pass `check`. `combine` makes one value of two that are stored for one key.
     pub(crate) async fn open<K: StateKey, V: StateValue>(
         owner: Owner,
         contents: Contents,
+        check: Option<Check<V>>,
         combine: impl FnMut(&mut V, V) -> Kept,
     ) -> Result<(Self, Vec<(K, V)>), StoreError> {
         let mut session = Self {
-            connection: owner.store.connect(),
+            table: Table::new(&owner.store, &owner.component),
             owner,
             token: RandomState::new().hash_one(()),
-            header: Vec::new(),
             commits: 0,
             era: None,
             other_rows: OtherRows::default(),
         };
-        let rows = session.take_over(contents).await;
+        let check = check.unwrap_or_else(|| Arc::new(|_| Ok(())));
+        let rows = session.take_over(contents, &check).await;
         let rows = rows.map_err(|error| session.named(error))?;
+        if contents != Contents::Windows
+            && let Some(problem) = equal_keys::find(&rows.irregular)
+        {
+            let error = session.named(StoreError::new(WrongType, problem));
+            (session.owner.report_error)(&error.into());
+        }
         let entries;
-        (session.other_rows, entries) = OtherRows::split_off(rows, combine);
+        (session.other_rows, entries) = rows.combine(combine);
         Ok((session, entries))
     }
 
     async fn take_over<K: StateKey, V: StateValue>(
         &mut self,
         contents: Contents,
-    ) -> Result<Vec<Row<K, V>>, StoreError> {
-        let all = self.load::<K, V>(contents, |_| true).await?;
+        check: &Check<V>,
+    ) -> Result<Separated<K, V>, StoreError> {
         let (task, tasks) = (self.owner.task_index, self.owner.task_count);
-        let merges_all = contents == Contents::Windows && tasks == 1;
-        if task == 0
-            && !merges_all
-            && let Some(problem) = equal_keys::find(&all)
-        {
-            let error = self.named(StoreError::new(WrongType, problem));
-            (self.owner.report_error)(&error.into());
+        let (own, siblings) = (
+            Section::entries_of(task, tasks),
+            self.owner.siblings.clone(),
+        );
+        let turn = match &siblings {
+            Some(siblings) => Some(siblings.take_turn().await),
+            None => None,
+        };
+        let root = self.table.read_root::<K, V>(contents, own.clone(), check);
+        let (header, before) = root.await?;
+        drop(turn);
+        let header = header.unwrap_or_else(|| Header::new::<K, V>(contents));
+        // The header will name the new types, after which no task would check the others' keys.
+        if siblings.is_none() && tasks > 1 && !header.has_types::<K, V>() {
+            let all = self.table.read(Section::all_entries()).await?;
+            Table::decode::<K, V, ()>(&header, all, check, drop).await?;
         }
-        drop(all);
-        loop {
-            let mut header = Header::new::<K, V>(contents);
-            if !self.header.is_empty() {
-                let stored = Header::parse(&self.header)?;
-                stored.expect(contents)?;
-                header.inherit(stored);
-            }
-            header.set_owner(self.token, task, tasks);
-            if self.write(header.next_version(), Arc::default()).await? {
-                break;
-            }
+        let rows = self.table.read(own.clone()).await?;
+        let rows = Table::decode(&header, rows, check, equal_keys::separate).await?;
+        if let Some(siblings) = &siblings {
+            siblings.accept().await;
         }
-        // Until now, the task's predecessor could still commit.
-        let is_own = move |hash| task_of_hash(hash, tasks) == task;
-        self.load(contents, is_own).await
+        self.claim::<K, V>(contents).await?;
+
+        // Until now, the task's predecessors could still commit.
+        let after = self.table.read(Section::Root).await?;
+        self.commits = after.number_at(&layout::count_key(task, tasks))?;
+        if self.counts_of_predecessors(&before) == self.counts_of_predecessors(&after) {
+            return Ok(rows);
+        }
+        tokio::task::spawn_blocking(move || drop(rows));
+        let rows = self.table.read(own).await?;
+        Table::decode(&header, rows, check, equal_keys::separate).await
     }
 
-    async fn load<K: StateKey, V: StateValue>(
-        &mut self,
-        contents: Contents,
-        wanted: impl Fn(u64) -> bool + Send + 'static,
-    ) -> Result<Vec<Row<K, V>>, StoreError> {
-        let rows = self.connection.read(&self.owner.component).await?;
-        let Some(header) = Header::of(&rows)? else {
-            return Ok(Vec::new());
-        };
-        header.expect(contents)?;
-        if self.header.is_empty() {
-            self.header.clone_from(&rows[HEADER_KEY]);
+    async fn claim<K, V>(&mut self, contents: Contents) -> Result<(), StoreError> {
+        loop {
+            let mut header = Header::new::<K, V>(contents);
+            if !self.table.header.is_empty() {
+                let stored = Header::parse(&self.table.header)?;
+                stored.expect(contents)?;
+                if !stored.is_current() {
+                    let problem = "an earlier release has just begun to write it";
+                    return Err(StoreError::unavailable(problem));
+                }
+                header.inherit(stored);
+            }
+            header.set_owner(self.token, self.owner.task_index, self.owner.task_count);
+            let claim = (self.table).write(header.next_version(), None, Arc::default());
+            if let Written::Done = claim.await? {
+                return Ok(());
+            }
         }
-        self.commits = format::count_in(&rows, self.owner.task_index)?;
-        if format::entries_in(&rows).next().is_none() {
-            return Ok(Vec::new());
-        }
-        off_thread(move || format::decode(&header, &rows, wanted)).await
+    }
+
+    /// All counts but those of the task's siblings, whose commits never touch its keys.
+    fn counts_of_predecessors<'a>(&self, root: &'a Rows) -> Vec<(&'a [u8], &'a [u8])> {
+        let (task, tasks) = (self.owner.task_index, self.owner.task_count);
+        let (own, prefix) = (layout::count_key(task, tasks), layout::count_prefix(tasks));
+        let counts = root.iter().filter(|(key, _)| layout::is_count(key));
+        (counts.filter(|(key, _)| *key == own || !key.starts_with(&prefix))).collect()
     }
 
     /// Ties the state to the batches of one coordinator, as another's ids would mean nothing to it.
     pub(crate) fn check_era(&mut self, era: u64) -> Result<()> {
         if self.era.is_none() {
-            self.era = Header::parse(&self.header)?.era;
+            self.era = Header::parse(&self.table.header)?.era;
         }
         if *self.era.get_or_insert(era) == era {
             return Ok(());
@@ -132,10 +158,8 @@ impl Session {
 
     /// Writes all of `changes` or none. While the store is unavailable, it reports that and tries
     /// again. Any other error is fatal: a stale task that restarted would unseat its successor.
-    pub(crate) async fn commit(&mut self, mut changes: Vec<Change>) -> Result<()> {
-        self.other_rows.delete_stale(&mut changes);
-        let commits = self.commits.saturating_add(1);
-        changes.push(format::count_change(self.owner.task_index, commits));
+    pub(crate) async fn commit(&mut self, mut changes: Rows) -> Result<()> {
+        self.other_rows.delete_stale(&mut changes).await;
         let changes = Arc::new(changes);
         let (mut delay, mut is_retry) = (FIRST_DELAY, false);
         while let Err(error) = self.commit_with_cas(&changes, is_retry).await {
@@ -146,79 +170,67 @@ impl Session {
             tokio::time::sleep(delay).await;
             (delay, is_retry) = (LONGEST_DELAY.min(delay * 2), true);
         }
-        self.commits = commits;
+        self.commits = self.commits.saturating_add(1);
         Ok(())
     }
 
     /// Commits, however often the task's siblings change the header.
+    ///
+    /// The write expects the task's count. So a request that timed out and arrives late cannot undo
+    /// later commits, and a server that has gone back to an older copy is noticed.
     async fn commit_with_cas(
         &mut self,
-        changes: &Arc<Vec<Change>>,
+        changes: &Arc<Rows>,
         is_retry: bool,
     ) -> Result<(), StoreError> {
-        if is_retry {
-            self.check_for_loss().await?;
+        let (made, next) = (self.commits, self.commits.saturating_add(1));
+        loop {
+            let count = Swap {
+                key: layout::count_key(self.owner.task_index, self.owner.task_count),
+                expected: match made {
+                    0 => Vec::new(),
+                    _ => made.to_string().into_bytes(),
+                },
+                content: next.to_string().into_bytes(),
+            };
+            let (header, expected) = (self.header_to_commit()?, count.expected.clone());
+            let written = self.table.write(header, Some(count), changes.clone());
+            let Written::Refused { count, .. } = written.await? else {
+                return Ok(());
+            };
+            let kept = parse_number(&count)?;
+            if kept < made {
+                let problem =
+                    format!("it has come back with only {kept} of a task's {made} commits");
+                return Err(StoreError::damaged(problem));
+            }
+            // A successor's commits are counted too, so only an owner may believe the count.
+            self.header_to_commit()?;
+            if is_retry && kept == next {
+                return Ok(());
+            }
+            if count != expected {
+                let problem = format!("it counts {kept} commits of a task that has made {made}");
+                return Err(StoreError::damaged(problem));
+            }
         }
-        while !self.try_commit(changes, is_retry).await? {}
-        Ok(())
     }
 
-    /// A server may come back with an older copy. The keys that never change again would then keep
-    /// their old values there, unnoticed.
-    async fn check_for_loss(&mut self) -> Result<(), StoreError> {
-        let rows = self.connection.read(&self.owner.component).await?;
-        let (kept, made) = (
-            format::count_in(&rows, self.owner.task_index)?,
-            self.commits,
-        );
-        if kept < made {
-            let problem = format!("it has come back with only {kept} of a task's {made} commits");
-            return Err(StoreError::damaged(problem));
-        }
-        Ok(())
-    }
-
-    async fn try_commit(
-        &mut self,
-        changes: &Arc<Vec<Change>>,
-        is_retry: bool,
-    ) -> Result<bool, StoreError> {
-        if self.header.is_empty() {
+    /// The header that a commit leaves, if the last one seen lets this task commit.
+    fn header_to_commit(&self) -> Result<Vec<u8>, StoreError> {
+        if self.table.header.is_empty() {
             return Err(StoreError::damaged("it has vanished while in use"));
         }
-        let mut header = Header::parse(&self.header)?;
+        let mut header = Header::parse(&self.table.header)?;
         if !header.is_owner(self.token) {
             let problem = "has been taken over by a newer task, so this one must stop";
             return Err(StoreError::new(Fenced, problem));
         }
-        let is_new_era = header.era.is_none() && self.era.is_some();
-        header.era = header.era.or(self.era);
-        // A request that timed out may still arrive, and must not undo the commits after it.
-        let header = match is_retry || is_new_era {
-            true => header.next_version(),
-            false => self.header.clone(),
-        };
-        self.write(header, changes.clone()).await
-    }
-
-    /// `false` if the header had changed, which is now known.
-    async fn write(
-        &mut self,
-        header: Vec<u8>,
-        changes: Arc<Vec<Change>>,
-    ) -> Result<bool, StoreError> {
-        let write = Write {
-            expected: self.header.clone(),
-            header: header.clone(),
-            changes,
-        };
-        let written = self.connection.write(&self.owner.component, write).await?;
-        let is_done = matches!(written, Written::Done);
-        self.header = match written {
-            Written::Done => header,
-            Written::Refused { header } => header,
-        };
-        Ok(is_done)
+        if header.era.is_some() || self.era.is_none() {
+            return Ok(self.table.header.clone());
+        }
+        header.era = self.era;
+        Ok(header.next_version())
     }
 
     fn fatal(&self, error: StoreError) -> Error {

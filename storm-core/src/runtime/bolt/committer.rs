@@ -1,5 +1,6 @@
 //! Commits a task's state in the background, and acks the inputs that each commit covers.
 
+use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -13,8 +14,9 @@ use crate::api::State;
 use crate::error::{Error, Result};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::task::{Task, TaskExit, TaskResult};
-use crate::store::{Change, Contents, Kept, Session, StateKey, StateValue};
-use crate::unwind::catch;
+use crate::store::{Check, Contents, Kept, Rows, Session, StateKey, StateValue};
+use crate::tuple::ValueError;
+use crate::unwind::catch_async;
 
 /// A lull this long starts a commit early. The spouts may be waiting at max pending.
 const LULL: Duration = Duration::from_millis(5);
@@ -50,12 +52,14 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
     pub(crate) async fn open(
         task: &Task,
         contents: Contents,
+        check: Option<Check<V>>,
         combine: impl FnMut(&mut V, V) -> Kept,
     ) -> Result<Self> {
-        let (session, entries) = Session::open(task.context.as_owner(), contents, combine).await?;
-        task.sample_stored_keys(&entries);
+        let (session, entries) =
+            Session::open(task.context.as_owner(), contents, check, combine).await?;
+        task.sample_stored_keys(&entries).await;
         Ok(Self {
-            state: State::loaded(entries),
+            state: State::loaded(entries).await,
             task: task.clone(),
             held: PendingInputs::new(task)?,
             committing: PendingInputs::new(task)?,
@@ -108,14 +112,14 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
     }
 
     /// Acks what has been committed, or starts a commit. It does nothing unless that is due.
-    pub(crate) fn run_due_work(&mut self, outbox: &mut BoltOutbox) -> TaskResult {
+    pub(crate) async fn run_due_work(&mut self, outbox: &mut BoltOutbox) -> TaskResult {
         self.held.renew_if_due();
         self.committing.renew_if_due();
         if !self.is_commit_due() {
             return Ok(());
         }
         self.commit = match std::mem::replace(&mut self.commit, Commit::Broken) {
-            Commit::Idle(session) => self.start_commit(session).map_err(TaskExit::Fatal)?,
+            Commit::Idle(session) => self.start_commit(session).await.map_err(TaskExit::Fatal)?,
             Commit::Written(result) => {
                 let session = result.map_err(TaskExit::Fatal)?;
                 self.committing.release_all(&mut outbox.sends.deltas);
@@ -126,8 +130,8 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
         Ok(())
     }
 
-    fn start_commit(&mut self, mut session: Session) -> Result<Commit> {
-        let changes = encoded(|| self.state.take_changes())?;
+    async fn start_commit(&mut self, mut session: Session) -> Result<Commit> {
+        let changes = encoded(self.state.take_changes()).await?;
         std::mem::swap(&mut self.held, &mut self.committing);
         self.interval.clear();
         self.lull.clear();
@@ -167,7 +171,7 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
             Commit::Written(result) => result?,
             Commit::Broken => return Ok(()),
         };
-        match encoded(|| self.state.take_changes())? {
+        match encoded(self.state.take_changes()).await? {
             changes if changes.is_empty() => Ok(()),
             changes => session.commit(changes).await,
         }
@@ -175,10 +179,8 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
 }
 
 /// A value that cannot be encoded would stop every later commit too.
-pub(crate) fn encoded<E: std::fmt::Display>(
-    encode: impl FnOnce() -> Result<Vec<Change>, E>,
-) -> Result<Vec<Change>> {
-    let problem = match catch(encode) {
+async fn encoded(encode: impl Future<Output = Result<Rows, ValueError>>) -> Result<Rows> {
+    let problem = match catch_async(pin!(encode)).await {
         Ok(Ok(changes)) => return Ok(changes),
         Ok(Err(error)) => error.to_string(),
         Err(panic) => format!("panicked: {}", panic.0),

@@ -57,7 +57,7 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
         let committer = self
             .committer
-            .insert(StateCommitter::open(task, Contents::Keyed, keep_second).await?);
+            .insert(StateCommitter::open(task, Contents::Keyed, None, keep_second).await?);
         self.bolt
             .prepare(&task.context, &committer.state, out)
             .await
@@ -106,7 +106,7 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
     }
 
     async fn run_due_work(&mut self, _: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-        self.parts().1.run_due_work(outbox)
+        self.parts().1.run_due_work(outbox).await
     }
 
     fn has_room(&self) -> bool {

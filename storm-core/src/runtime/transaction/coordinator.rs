@@ -19,7 +19,7 @@ use crate::channel::{Attempt, BatchPhase, Order, encode_plan};
 use crate::error::{Error, Result};
 use crate::graph::{MAX_BATCHES, Settings};
 use crate::runtime::adaptive_limit::AdaptiveLimit;
-use crate::store::{Contents, Session, format, keep_second};
+use crate::store::{Contents, Rows, Session, format, keep_second};
 
 const DEFAULT_MAX_BATCHES: usize = 4;
 
@@ -103,7 +103,7 @@ impl<S: BatchSpout> Coordinator<S> {
         )?
         .message_timeout;
         let (session, mut stored) =
-            Session::open::<(), _>(cx.as_owner(), Contents::Position, keep_second).await?;
+            Session::open::<(), _>(cx.as_owner(), Contents::Position, None, keep_second).await?;
         let mut position = stored.pop().map_or_else(Position::first, |((), own)| own);
         position.attempt += 1;
         Ok(Self {
@@ -202,9 +202,10 @@ impl<S: BatchSpout> Coordinator<S> {
     }
 
     async fn store_position(&mut self) -> Result<()> {
-        let change = format::change(&(), Some(&self.position));
-        let change = change.map_err(|error| Error::from(error).context("encoding a plan").fatal());
-        self.session.commit(vec![change?]).await
+        let mut changes = Rows::default();
+        format::push_change(&mut changes, &(), Some(&self.position))
+            .map_err(|error| Error::from(error).context("encoding a plan").fatal())?;
+        self.session.commit(changes).await
     }
 
     /// Gives the plan of the batch, if it has one.

@@ -170,6 +170,8 @@ impl<B: TransactionalBolt> BatchRole for TransactionalRole<B> {
         out: &mut Collector<B>,
     ) -> Result<()> {
         let values = self.1.commit(attempt, changes, &mut bolt).await?;
-        bolt.finish_batch(&values, out).await
+        let finished = bolt.finish_batch(&values, out).await;
+        values.discard().await;
+        finished
     }
 }

@@ -3,12 +3,16 @@
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
+use tokio::task::coop::consume_budget;
 
 use crate::api::{Entry, State, TransactionalBolt};
 use crate::channel::Attempt;
 use crate::error::{Error, Result};
 use crate::runtime::task::Task;
-use crate::store::{Contents, Session, Versioned, format, keep_newer};
+use crate::store::{Contents, Rows, Session, Versioned, format, keep_newer, off_thread};
+
+/// A table of more rows grows on another thread, as that hashes each of its keys.
+const MOST_REHASHED: usize = 4096;
 
 /// What one batch does to each of its keys.
 pub(crate) type Changes<B> = IndexMap<
@@ -36,20 +40,30 @@ impl<B: TransactionalBolt> Versions<B> {
         let (session, rows) = Session::open::<B::Key, Versioned<B::Value>>(
             task.context.as_owner(),
             Contents::Transactional,
+            None,
             keep_newer,
         )
         .await?;
-        task.sample_stored_keys(&rows);
-        let newest = rows.iter().map(|(_, row)| row.txid()).max().unwrap_or(0);
-        let recent = (rows.iter())
-            .filter(|(_, row)| row.txid() == newest || row.value().is_none())
-            .map(|(key, _)| key.clone());
+        task.sample_stored_keys(&rows).await;
+        let mut newest = 0;
+        for (_, row) in &rows {
+            newest = row.txid().max(newest);
+            consume_budget().await;
+        }
+        let (mut recent, mut by_key) = (Vec::new(), HashMap::with_capacity(rows.len()));
+        for (key, row) in rows {
+            if row.txid() == newest || row.value().is_none() {
+                recent.push(key.clone());
+            }
+            by_key.insert(key, row);
+            consume_budget().await;
+        }
         Ok(Self {
             session,
             is_opaque,
             newest,
-            recent: recent.collect(),
-            rows: rows.into_iter().collect(),
+            recent,
+            rows: by_key,
         })
     }
 
@@ -63,9 +77,11 @@ impl<B: TransactionalBolt> Versions<B> {
     ) -> Result<State<B::Key, B::Value>> {
         self.session.check_era(attempt.era)?;
         let txid = attempt.txid;
-        let mut rewrites = self.undo_attempt(txid)?;
+        let mut rewrites = Rewrites::with_capacity(self.recent.len() + changes.len());
+        self.undo_attempt(txid, &mut rewrites).await?;
         let mut values = Vec::with_capacity(changes.len());
         for (key, change) in changes {
+            consume_budget().await;
             let (stored_key, stored) = self.rows.get_key_value(&key).unzip();
             let row = rewrites.get(&key).map_or(stored, Option::as_ref);
             let before = row.and_then(Versioned::value);
@@ -83,11 +99,15 @@ impl<B: TransactionalBolt> Versions<B> {
             values.extend(value.map(|value| (key, value)));
         }
         self.store(txid, rewrites).await?;
-        Ok(State::loaded(values))
+        Ok(State::loaded(values).await)
     }
 
     /// Undoes what an earlier attempt at `txid` can undo, and forgets older removals.
-    fn undo_attempt(&self, txid: u64) -> Result<Rewrites<B::Key, B::Value>> {
+    async fn undo_attempt(
+        &self,
+        txid: u64,
+        rewrites: &mut Rewrites<B::Key, B::Value>,
+    ) -> Result<()> {
         if txid < self.newest {
             let problem = format!(
                 "cannot commit batch {txid} to state that has had batch {}: the position of the \
@@ -96,8 +116,8 @@ impl<B: TransactionalBolt> Versions<B> {
             );
             return Err(Error::from(problem).fatal());
         }
-        let mut rewrites = Rewrites::new();
         for key in &self.recent {
+            consume_budget().await;
             let row = &self.rows[key];
             let rewrite = match (row.txid() == txid, row.before()) {
                 (true, Some(before)) => {
@@ -115,19 +135,31 @@ impl<B: TransactionalBolt> Versions<B> {
             };
             rewrites.insert(key.clone(), rewrite);
         }
-        Ok(rewrites)
+        Ok(())
     }
 
     async fn store(&mut self, txid: u64, rewrites: Rewrites<B::Key, B::Value>) -> Result<()> {
-        if !rewrites.is_empty() {
-            let changes = (rewrites.iter()).map(|(key, row)| format::change(key, row.as_ref()));
-            let changes = changes.collect::<Result<_, _>>();
-            let unencodable = |error| Error::from(error).context("encoding state").fatal();
-            self.session.commit(changes.map_err(unencodable)?).await?;
+        let (mut changes, mut added) = (Rows::default(), 0);
+        for (key, row) in &rewrites {
+            let before = changes.bytes();
+            format::push_change(&mut changes, key, row.as_ref())
+                .map_err(|error| Error::from(error).context("encoding state").fatal())?;
+            added += usize::from(!self.rows.contains_key(key));
+            format::yield_while_encoding(before, &changes).await;
+        }
+        if !changes.is_empty() {
+            self.session.commit(changes).await?;
         }
         self.newest = txid;
-        (self.recent).retain(|key| self.rows[key].txid() == txid && !rewrites.contains_key(key));
+        for key in std::mem::take(&mut self.recent) {
+            if self.rows[&key].txid() == txid && !rewrites.contains_key(&key) {
+                self.recent.push(key);
+            }
+            consume_budget().await;
+        }
+        self.make_room(added).await?;
         for (key, row) in rewrites {
+            consume_budget().await;
             let Some(row) = row else {
                 self.rows.remove(&key);
                 continue;
@@ -135,8 +167,26 @@ impl<B: TransactionalBolt> Versions<B> {
             if row.txid() == txid {
                 self.recent.push(key.clone());
             }
-            self.rows.insert(key, row);
+            // `insert` would grow a full table even for a key that it has.
+            match self.rows.get_mut(&key) {
+                Some(stored) => *stored = row,
+                None => _ = self.rows.insert(key, row),
+            }
         }
+        Ok(())
+    }
+
+    async fn make_room(&mut self, added: usize) -> Result<()> {
+        if self.rows.len() <= MOST_REHASHED || self.rows.len() + added <= self.rows.capacity() {
+            self.rows.reserve(added);
+            return Ok(());
+        }
+        let mut rows = std::mem::take(&mut self.rows);
+        let grown = off_thread(move || {
+            rows.reserve(added);
+            Ok(rows)
+        });
+        self.rows = grown.await.map_err(|error| Error::from(error).fatal())?;
         Ok(())
     }
 }

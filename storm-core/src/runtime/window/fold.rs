@@ -1,5 +1,7 @@
 //! Running a [`FoldBolt`]: its windows are keyed state, and an input is acked once committed.
 
+use std::sync::Arc;
+
 use super::open::{Arrival, OpenWindows, WindowContext};
 use super::operator::{describe, launcher};
 use super::panes::{Accumulate, Panes};
@@ -12,7 +14,7 @@ use crate::runtime::bolt::committer::StateCommitter;
 use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
-use crate::store::{Contents, Kept, keep_second};
+use crate::store::{Check, Contents, Kept, StoreError, StoreErrorKind};
 use crate::unwind::catch;
 
 impl<B: FoldBolt> Bolt<FoldKind> for B {
@@ -140,33 +142,28 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
 
     async fn prepare(&mut self, task: &Task, out: &mut Collector<B>) -> Result<()> {
         let (bolt, form) = (&mut self.bolt, self.rules.form);
-        let merge = |first: &mut Panes<_>, second: Panes<_>| {
-            // Windows of another shape are kept, to be refused below.
-            match (first.form == form, second.form == form) {
-                (true, true) => first.absorb(second, |value, later| bolt.merge(value, later)),
-                (true, false) => return keep_second(first, second),
-                (false, _) => return Kept::First,
+        let check: Check<Panes<B::Accumulator>> = Arc::new(move |panes| {
+            if panes.form == form {
+                return Ok(());
             }
+            let problem = format!(
+                "holds open windows of another shape, {:?}: let the topology drain with those, or \
+                 give the bolt a new id",
+                panes.form
+            );
+            Err(StoreError::new(StoreErrorKind::WrongType, problem))
+        });
+        let merge = |first: &mut Panes<_>, second: Panes<_>| {
+            first.absorb(second, |value, later| bolt.merge(value, later));
             Kept::Both
         };
-        let mut committer = Committer::<B>::open(task, Contents::Windows, merge).await?;
+        let mut committer =
+            Committer::<B>::open(task, Contents::Windows, Some(check), merge).await?;
         let (rules, timers) = (&self.rules, &mut self.timers);
-        if let Some((_, other)) =
-            (committer.state.iter()).find(|(_, panes)| panes.form != rules.form)
-        {
-            return Err(format!(
-                "the store holds open windows of another shape, {:?}: let the topology drain \
-                 with those, or give the bolt a new id",
-                other.form
-            )
-            .into());
-        }
-        committer.state.for_each(|entry| {
-            let key = entry.key();
-            if let Some(panes) = entry.get_mut() {
-                schedule(key, panes, rules, timers);
-            }
-        });
+        let state = &mut committer.state;
+        state
+            .restore(|key, panes| schedule(key, panes, rules, timers))
+            .await;
         self.committer = Some(committer);
         self.bolt.prepare(&task.context, out).await
     }
@@ -243,11 +240,12 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
         self.committer.as_mut().is_some_and(StateCommitter::is_due)
     }
 
-    fn commit(&mut self, outbox: &mut BoltOutbox) -> TaskResult {
+    async fn commit(&mut self, outbox: &mut BoltOutbox) -> TaskResult {
         self.committer
             .as_mut()
             .expect(PREPARED)
             .run_due_work(outbox)
+            .await
     }
 
     fn has_room(&self) -> bool {

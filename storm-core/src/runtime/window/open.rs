@@ -108,8 +108,8 @@ pub(super) trait OpenWindows: Send + 'static {
         false
     }
 
-    fn commit(&mut self, _: &mut BoltOutbox) -> TaskResult {
-        Ok(())
+    fn commit(&mut self, _: &mut BoltOutbox) -> impl Future<Output = TaskResult> + Send {
+        async { Ok(()) }
     }
 
     fn has_room(&self) -> bool {

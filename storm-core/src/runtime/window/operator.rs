@@ -199,7 +199,7 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         };
         self.windows.catch_up(self.clock.now(), context).await?;
         pending.publish_counts();
-        self.windows.commit(outbox)?;
+        self.windows.commit(outbox).await?;
         match pending.renew_if_due() {
             Some(trees) => self.starvation.check(trees, &outbox.sends.task),
             None => Ok(()),

@@ -1,4 +1,4 @@
-//! Each kind of state as release 0.1.0 stored it. The fixtures hold what [`fill`] left there.
+//! Each kind of state in each format. The fixtures hold what [`fill`] left there.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Debug;
@@ -417,14 +417,50 @@ async fn what_this_release_stores_is_resumed() {
 }
 
 #[tokio::test]
-async fn a_file_of_format_1_is_resumed() {
-    let (store, _folder) = file_fixture("every-kind-1.redb");
-    resume(&store).await;
+async fn a_file_of_each_format_is_resumed() {
+    for name in ["every-kind-1.redb", "every-kind-2.redb"] {
+        let (store, _folder) = file_fixture(name);
+        resume(&store).await;
+    }
 }
 
 #[tokio::test]
 #[ignore = "needs Redis; scripts/test runs it"]
-async fn redis_hashes_of_format_1_are_resumed() {
-    let (store, _server) = redis_fixture("every-kind-1.redis").await;
-    resume(&store).await;
+async fn redis_hashes_of_each_format_are_resumed() {
+    for name in ["every-kind-1.redis", "every-kind-2.redis"] {
+        let (store, _server) = redis_fixture(name).await;
+        resume(&store).await;
+    }
+}
+
+// TEMP
+#[tokio::test]
+#[ignore]
+async fn make_fixtures() {
+    let at = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/every-kind-2");
+    let _ = std::fs::remove_file(format!("{at}.redb"));
+    fill(&Store::redb(format!("{at}.redb"))).await;
+    let server = super::redis::Server::take().await;
+    fill(&server.store("test-fixture")).await;
+    let q = |b: &[u8]| {
+        String::from_iter(b.iter().map(|&c| {
+            if c.is_ascii_graphic() && !b"\"\\'".contains(&c) {
+                (c as char).to_string()
+            } else {
+                format!("\\x{c:02x}")
+            }
+        }))
+    };
+    let mut out = String::new();
+    for (key, hash) in server.all() {
+        for (k, v) in hash {
+            let v = if k.is_empty() {
+                format!("'{}'", String::from_utf8(v).unwrap())
+            } else {
+                format!("\"{}\"", q(&v))
+            };
+            out += &format!("HSET {key} \"{}\" {v}\n", q(&k));
+        }
+    }
+    std::fs::write(format!("{at}.redis"), out).unwrap();
 }

@@ -85,7 +85,7 @@ async fn rows_that_we_did_not_write_are_left_untouched() {
         ("orders", "", "", Damaged, "another program's"),
         (ours, "", "{", Damaged, "its header"),
         (ours, "\t\x01b", "\x04\x01b\x63", Damaged, "unknown kind"),
-        (ours, "", r#"{"format":2}"#, NewerFormat, "has format 2"),
+        (ours, "", r#"{"format":3}"#, NewerFormat, "has format 3"),
     ] {
         let (path, _folder) = with_counts("a").await;
         put(&path, table, key.as_bytes(), row.as_bytes());
@@ -98,6 +98,29 @@ async fn a_file_of_another_type_is_left_untouched() {
     let (path, _folder) = place();
     run_over(Spell, &Store::redb(&path), 1, "a").await.unwrap();
     assert_refused_untouched(&path, WrongType, "Vec<char>").await;
+}
+
+#[tokio::test]
+async fn a_row_that_one_task_refuses_keeps_its_siblings_from_writing() {
+    let (path, _folder) = with_counts("a b c d e f").await;
+    put(&path, "storm-state/count", b"e\xff2345678\t\x01z", b"\x63");
+    assert_refused_untouched(&path, Damaged, "unknown kind").await;
+}
+
+#[tokio::test]
+async fn format_1_is_migrated_only_by_a_start_that_accepts_it() {
+    let (path, _folder) = place();
+    for (key, row) in in_format_1(&words("a b c")) {
+        put(&path, "storm-state/count", &key, &row);
+    }
+    let (store, before) = (Store::redb(&path), fs::read(&path).unwrap());
+    assert_eq!(counts(&store).await, "a=1 b=1 c=1");
+    run_over(Spell, &store, 2, "a").await.unwrap_err();
+    assert!(fs::read(&path).unwrap() == before);
+
+    start_apart(&store).await;
+    run_over(Count, &store, 3, "a c").await.unwrap();
+    assert_eq!(counts(&store).await, "a=2 b=1 c=2");
 }
 
 #[tokio::test]

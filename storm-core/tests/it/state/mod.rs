@@ -1,5 +1,6 @@
 //! Keyed state and its stores.
 
+mod cost;
 #[cfg(all(feature = "redb", feature = "redis"))]
 mod every_kind;
 #[cfg(feature = "redb")]
@@ -7,6 +8,8 @@ mod file;
 #[cfg(all(feature = "redb", feature = "redis"))]
 pub(crate) mod fixtures;
 mod keyed;
+#[cfg(feature = "redis")]
+mod proxy;
 #[cfg(feature = "redis")]
 mod redis;
 mod wiring;
@@ -32,6 +35,29 @@ pub(crate) fn words(text: &str) -> Vec<Word> {
 
 fn word(text: &str) -> Word {
     Word { text: text.into() }
+}
+
+/// The table of a [`Count`] in format 1, which has counted each of `words` once.
+#[cfg(any(feature = "redb", feature = "redis"))]
+fn in_format_1(words: &[Word]) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let header =
+        r#"{"format":1,"contents":"keyed","types":"CompactString -> u64","owners":[7],"turn":1}"#;
+    let entries = words.iter().map(|word| {
+        let text = postcard::to_extend(&*word.text, Vec::new()).unwrap();
+        ([&[9], &*text].concat(), [&[4], &*text, &[2, 2]].concat())
+    });
+    entries.chain([(Vec::new(), header.into())]).collect()
+}
+
+/// Tasks that start at once, as on Storm, without knowing of each other.
+#[cfg(any(feature = "redb", feature = "redis"))]
+async fn start_apart(store: &Store) {
+    futures_util::future::join_all((0..4).map(|_| counter(store, 4))).await;
+}
+
+/// A text of `count` different words.
+fn numbered(count: usize) -> String {
+    String::from_iter((0..count).map(|n| format!("w{n} ")))
 }
 
 /// The state of the bolt `count`, as `a=2 b=1`.

@@ -7,6 +7,7 @@ use storm_core::state::StoreErrorKind::{Damaged, NewerFormat, Unavailable, Wrong
 use storm_core::testing::Fed;
 use tokio::sync::{Mutex, MutexGuard};
 
+use super::proxy::Proxy;
 use super::*;
 use crate::batches::faults::{Faults, assert_exact, counting};
 use crate::support::millis;
@@ -47,6 +48,16 @@ impl Server {
 
     pub(super) fn hash(&self, key: &str) -> Hash {
         self.connect().hgetall(key).unwrap()
+    }
+
+    /// Every key of the tests' stores, with its content.
+    pub(super) fn all(&self) -> std::collections::BTreeMap<String, Hash> {
+        let mut connection = self.connect();
+        let keys: Vec<String> = connection.keys("storm-state:test*").unwrap();
+        // The pages that a task has staged are no part of the state.
+        let keys = keys.into_iter().filter(|key| !key.contains(":__staged-"));
+        let with_content = |key| (connection.hgetall(&key).map(|hash| (key, hash))).unwrap();
+        keys.map(with_content).collect()
     }
 
     async fn control(&self, flag: &'static str) {
@@ -190,6 +201,170 @@ async fn a_server_that_comes_back_without_some_commits_stops_the_task() {
 
 #[tokio::test]
 #[ignore = "needs Redis; scripts/test runs it"]
+async fn commits_that_are_lost_without_an_error_stop_the_task() {
+    let server = Server::take().await;
+    let mut test = counter(&server.store("test"), 1).await;
+    test.feed(word("a")).await.outcome().await.unwrap();
+    let older = Vec::from_iter(server.hash(KEY));
+    test.feed(word("a")).await.outcome().await.unwrap();
+
+    let () = server.connect().hset_multiple(KEY, &older).unwrap();
+    assert!(test.feed(word("b")).await.outcome().await.is_err());
+    let error = test.finish().await.unwrap_err().to_string();
+    assert!(error.contains("only 1 of a task's 2 commits"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn a_start_fetches_each_key_once_with_any_number_of_tasks() {
+    let server = Server::take().await;
+    let proxy = Proxy::to(&server).await;
+    let store = proxy.store("test");
+    run_over(Count, &store, 1, &numbered(10_000)).await.unwrap();
+    proxy.take_bytes();
+    store.read::<Text, u64>("count").await.unwrap();
+    let once = proxy.take_bytes();
+    for tasks in [1, 7, 8] {
+        run_over(Count, &store, tasks, "").await.unwrap();
+        let bytes = proxy.take_bytes();
+        assert!(bytes < once * 21 / 20, "{tasks}: {bytes} of {once} bytes");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn a_retried_commit_fetches_no_keys() {
+    let server = Server::take().await;
+    let proxy = Proxy::to(&server).await;
+    let store = proxy.store("test");
+    run_over(Count, &store, 1, &numbered(1_000)).await.unwrap();
+    let mut test = counter(&store, 1).await;
+    proxy.take_bytes();
+
+    proxy.break_after(0);
+    let fed = test.feed(word("w1")).await;
+    until(async || test.stats().errors > 0).await;
+    proxy.mend();
+    fed.outcome().await.unwrap();
+    let bytes = proxy.take_bytes();
+    assert!(bytes < 1_000, "{bytes} bytes");
+    test.feed(word("w1")).await.outcome().await.unwrap();
+    assert_eq!(store.read::<Text, u64>("count").await.unwrap()["w1"], 3);
+}
+
+/// 40 words, whose rows are over a megabyte together.
+fn long_words() -> Vec<Word> {
+    Vec::from_iter((0..40).map(|n| word(&format!("{n}{}", "x".repeat(16_000)))))
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn a_commit_may_be_larger_than_any_request() {
+    let server = Server::take().await;
+    let set_limit = |bytes: &str| {
+        let mut set = ::redis::cmd("CONFIG");
+        set.arg("SET").arg("client-query-buffer-limit").arg(bytes);
+        set.exec(&mut server.connect()).unwrap();
+    };
+    let store = server.store("test");
+    let mut test = counter(&store, 1).await;
+    set_limit("1mb");
+    let mut fed = test.feed_all(long_words()).await;
+    fed.push(test.feed(word(&"y".repeat(300_000))).await);
+    until(async || test.stats().errors > 0 || !fed.iter().any(Fed::is_pending)).await;
+    set_limit("1gb");
+    assert!(fed.iter().all(Fed::is_acked));
+    assert_eq!(store.read::<Text, u64>("count").await.unwrap().len(), 41);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn a_large_commit_is_whole_or_absent_wherever_its_task_dies() {
+    let server = Server::take().await;
+    let (proxy, store) = (Proxy::to(&server).await, server.store("test"));
+    let stored = async || {
+        let counts = store.read::<Text, u64>("count").await.unwrap();
+        let all = Vec::from_iter(counts.into_values());
+        assert!(all.is_empty() || all == [all[0]; 40], "{all:?}");
+        all.first().copied().unwrap_or(0)
+    };
+    let text = String::from_iter(long_words().iter().map(|word| format!("{} ", word.text)));
+    let (mut absent, mut whole) = (0, 0);
+    for answers in 0.. {
+        let before = stored().await;
+        proxy.mend();
+        let mut test = counter(&proxy.store("test"), 1).await;
+        proxy.break_after(answers);
+        let fed = test.feed_all(long_words()).await;
+        until(async || test.stats().errors > 0 || fed[39].is_acked()).await;
+        if fed[39].is_acked() {
+            break;
+        }
+        test.stop().await.unwrap();
+        let after = stored().await;
+        *(if after == before {
+            &mut absent
+        } else {
+            &mut whole
+        }) += 1;
+        // Other tasks take over, and find the same.
+        run_over(Count, &store, 3, &text).await.unwrap();
+        assert_eq!(stored().await, after + 1);
+    }
+    assert!(absent > 1 && whole > 1, "{absent} and {whole}");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn a_large_commit_of_a_stale_task_is_not_written() {
+    let server = Server::take().await;
+    let store = server.store("test");
+    let mut stale = counter(&store, 1).await;
+    run_over(Count, &store, 1, "a").await.unwrap();
+    let before = server.all();
+    assert!(
+        stale.feed_all(long_words()).await[39]
+            .outcome()
+            .await
+            .is_err()
+    );
+    assert_eq!(server.all(), before);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn format_1_is_migrated_whole_wherever_a_start_dies() {
+    let words = &long_words()[..8];
+    let text = String::from_iter(words.iter().map(|word| format!("{} ", word.text)));
+    for answers in 1.. {
+        let server = Server::take().await;
+        let (proxy, store) = (Proxy::to(&server).await, server.store("test"));
+        let assert_all = async |count| {
+            let before = server.all();
+            let counts = store.read::<Text, u64>("count").await.unwrap();
+            assert_eq!(Vec::from_iter(counts.into_values()), [count; 8]);
+            assert!(server.all() == before);
+        };
+        let () = (server.connect().hset_multiple(KEY, &in_format_1(words))).unwrap();
+        proxy.break_after(answers);
+        let started = run_over(Count, &proxy.store("test"), 1, "").await;
+        assert_all(1).await;
+
+        start_apart(&store).await;
+        run_over(Count, &store, 3, &text).await.unwrap();
+        assert_all(2).await;
+        // Release 0.1.0 looks here, and refuses any format but 1.
+        let root = server.hash(KEY);
+        assert!(root[&Vec::new()].starts_with(br#"{"format":2,"#));
+        assert!(root.keys().all(|key| key.first().is_none_or(|&it| it == 0)));
+        if started.is_ok() {
+            break;
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
 async fn state_that_is_deleted_in_use_stops_the_task() {
     let server = Server::take().await;
     let mut test = counter(&server.store("test"), 1).await;
@@ -211,8 +386,8 @@ async fn what_cannot_be_used_in_redis_is_left_untouched() {
     };
     run_over(Spell, &store, 1, "a").await.unwrap();
     assert_kept(WrongType, "Vec<char>").await;
-    let () = connection.hset(KEY, "", r#"{"format":2}"#).unwrap();
-    assert_kept(NewerFormat, "has format 2").await;
+    let () = connection.hset(KEY, "", r#"{"format":3}"#).unwrap();
+    assert_kept(NewerFormat, "has format 3").await;
     let () = connection.hdel(KEY, "").unwrap();
     assert_kept(Damaged, "it has no header").await;
 

@@ -1,5 +1,7 @@
 //! Word count with its counts in a redb file, beside the plain one.
 
+mod restart;
+
 use std::ops::Range;
 use std::process::ExitCode;
 
@@ -96,11 +98,17 @@ impl TransactionalBolt for CountOnce {
     }
 }
 
+/// A folder beside the executable, as the temporary folder may be in memory.
+fn folder() -> Result<tempfile::TempDir> {
+    let executable = std::env::current_exe()?;
+    Ok(tempfile::tempdir_in(
+        executable.parent().ok_or("no folder")?,
+    )?)
+}
+
 /// The time includes making the file, and reading the answer back from it.
 fn in_a_file(run: impl FnOnce(TopologyBuilder) -> Result<()>) -> Result<Run> {
-    // Beside the executable, as the temporary folder may be in memory.
-    let executable = std::env::current_exe()?;
-    let folder = tempfile::tempdir_in(executable.parent().ok_or("no folder")?)?;
+    let folder = folder()?;
     let store = Store::redb(folder.path().join("counts.redb"));
     word_count::timed(|| {
         let mut t = TopologyBuilder::new();
@@ -132,7 +140,10 @@ fn transactional(book: Book) -> Result<Run> {
 }
 
 fn main() -> ExitCode {
-    harness::main(|_| {
+    harness::main(|workload| {
+        if workload == "restart" {
+            return restart::workload();
+        }
         let book = book::lines()?;
         Ok(Workload::new("words per second")
             .contender("redb", move || stateful(book))
