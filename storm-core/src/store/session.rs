@@ -5,7 +5,6 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::bounds::{StateKey, StateValue};
 use super::equal_keys::{self, Kept, OtherRows, Separated};
@@ -16,10 +15,10 @@ use super::layout::{self, Section};
 use super::rows::{Rows, parse_number};
 use super::table::{Check, Table};
 use super::{Siblings, Store, Swap, Written};
+use crate::backoff::Backoff;
 use crate::error::{Error, ReportError, Result};
 
-const FIRST_DELAY: Duration = Duration::from_millis(50);
-const LONGEST_DELAY: Duration = Duration::from_secs(2);
+const BACKOFF: Backoff = Backoff::millis(50, 2_000);
 
 /// The task whose keys a [`Session`] writes.
 pub(crate) struct Owner {
@@ -161,14 +160,14 @@ impl Session {
     pub(crate) async fn commit(&mut self, mut changes: Rows) -> Result<()> {
         self.other_rows.delete_stale(&mut changes).await;
         let changes = Arc::new(changes);
-        let (mut delay, mut is_retry) = (FIRST_DELAY, false);
-        while let Err(error) = self.commit_with_cas(&changes, is_retry).await {
+        let mut failures = 0_u32;
+        while let Err(error) = self.commit_with_cas(&changes, failures > 0).await {
             if error.kind() != Unavailable {
                 return Err(self.fatal(error));
             }
             (self.owner.report_error)(&self.named(error).into());
-            tokio::time::sleep(delay).await;
-            (delay, is_retry) = (LONGEST_DELAY.min(delay * 2), true);
+            failures = failures.saturating_add(1);
+            tokio::time::sleep(BACKOFF.after(failures)).await;
         }
         self.commits = self.commits.saturating_add(1);
         Ok(())

@@ -15,7 +15,11 @@ use crate::stats::Meter;
 use crate::sync::model;
 
 fn mailbox(queue_size: usize) -> Mailbox {
-    Mailbox::new(TaskShared::new("bolt".into(), Meter::new(1, 0)), queue_size)
+    Mailbox::new(
+        TaskShared::new("bolt".into(), Meter::new(1, 0)),
+        queue_size,
+        usize::MAX,
+    )
 }
 
 /// Looks and parks in turn as a task does, until `is_done`.

@@ -162,6 +162,7 @@ async fn keyed_state_is_committed_and_loaded_beside_other_tasks() {
         let mut test = started.await.unwrap();
         let last = hits(KEYS).map(|hit| test.enqueue(hit)).last().unwrap();
         sharing_the_thread("commit", last.outcome()).await.unwrap();
+        test.stop().await.unwrap();
     }
     let counts = sharing_the_thread("read", store.read::<Probe, u64>("keep")).await;
     assert_eq!(counts.unwrap().into_values().sum::<u64>(), 2 * KEYS);
@@ -182,6 +183,7 @@ async fn a_fold_is_committed_and_loaded_beside_other_tasks() {
         let mut test = started.await.unwrap();
         let last = hits(KEYS).map(|hit| test.enqueue(hit)).last().unwrap();
         sharing_the_thread("commit", last.outcome()).await.unwrap();
+        test.stop().await.unwrap();
     }
 }
 
@@ -231,6 +233,7 @@ async fn transactional_state_is_committed_and_loaded_beside_other_tasks() {
             let commit = async { test.commit(txid).await.outcome().await };
             sharing_the_thread("commit", commit).await.unwrap();
         }
+        test.stop().await.unwrap();
     }
     let totals = store.read::<Probe, u64>("apply").await.unwrap();
     assert_eq!(totals.into_values().sum::<u64>(), KEYS * 5 / 2);
