@@ -1,7 +1,9 @@
 //! What is committed, and when.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use storm_core::prelude::*;
 use storm_kafka::FirstOffset;
 
@@ -235,4 +237,29 @@ async fn the_first_offset_counts_only_without_a_commit() {
             .emitted(),
         0
     );
+}
+
+#[bolt]
+async fn slow(record: Number, #[shared] seen: &Arc<Mutex<Vec<u64>>>) {
+    tokio::time::sleep(Duration::from_millis(5)).await;
+    seen.lock().extend(record.value);
+}
+
+/// The backlog takes about four message timeouts to work off.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-kafka; scripts/test runs it"]
+async fn a_slow_bolt_behind_a_backlog_gets_each_record_once() {
+    let topic = Topic::new("slow", 4).await;
+    topic.fill(0..1_500);
+    let (mut t, seen) = (TopologyBuilder::new(), Arc::new(Mutex::new(Vec::new())));
+    t.config_mut().set_message_timeout(Duration::from_secs(2));
+    let records = t.spout("kafka", numbers(&topic)).outputs().records;
+    t.bolt("slow", slow(seen.clone())).shuffle(&records);
+    let handle = start(t).await;
+    until(true, || seen.lock().len() >= 1_500).await;
+    assert_eq!(handle.stats().component("kafka").unwrap().failed(), 0);
+    topic.await_commit(1_500).await;
+    drain(handle).await;
+    seen.lock().sort_unstable();
+    assert_eq!(*seen.lock(), Vec::from_iter(0..1_500));
 }

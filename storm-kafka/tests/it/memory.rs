@@ -142,6 +142,24 @@ async fn the_batch_spout_reads_few_bytes_ahead() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-kafka; scripts/test runs it"]
+async fn a_backlog_of_large_records_stays_in_kafka_on_default_settings() {
+    let backlog = Backlog {
+        topic: "large",
+        records: 4_000,
+        record_bytes: 175_000,
+    };
+    let test = "a_backlog_of_large_records_stays_in_kafka_on_default_settings";
+    if backlog.is_reader(test).await {
+        let (mut t, (go, gone)) = (TopologyBuilder::new(), watch::channel(false));
+        let spout = KafkaSpout::new(&kafka(), backlog.topic, backlog.topic);
+        let records = t.spout("kafka", spout).outputs().records;
+        t.bolt("sink", stalled(gone)).shuffle(&records);
+        assert!(backlog.peak_while_stalled(t, go).await < 300);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_bolt_counts_values_keys_and_headers_against_its_budget() {
     let cluster = mock::cluster(1, 1);
     cluster.broker_down(1).unwrap();
