@@ -34,7 +34,7 @@ pub(crate) struct PendingInputs {
     /// For each subscription, the acks that the statistics lack.
     acked: Vec<u64>,
     /// What each input that is added from now on keeps on the heap.
-    pub(crate) bytes_per_input: u64,
+    bytes_per_input: u64,
     /// The changes to the inputs and bytes held that the statistics lack.
     held_change: i64,
     held_bytes_change: i64,
@@ -83,6 +83,11 @@ impl PendingInputs {
         self.groups
             .iter()
             .any(|(_, group)| group.anchor != Anchor::NONE)
+    }
+
+    /// All untracked inputs have one anchor, so a group must end somewhere: with its batch.
+    pub(crate) fn start_batch(&mut self, bytes_per_input: usize) {
+        (self.latest, self.bytes_per_input) = (None, bytes_per_input as u64);
     }
 
     /// Keeps an input of the subscription `input` open, and gives the key that releases it.

@@ -95,7 +95,7 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         outbox: &mut BoltOutbox,
     ) -> Inputs<Self::Input> {
         self.clock.on_batch((input, sender), batch.len());
-        self.pending.bytes_per_input = (batch.bytes() / batch.len().max(1)) as u64;
+        self.pending.start_batch(batch.bytes() / batch.len().max(1));
         match whole_task::<W::Key>() {
             None => Inputs::keyed(batch, input, sender, outbox),
             Some(key) => Inputs::of(batch, input, sender, outbox).with_key(key),

@@ -432,35 +432,3 @@ async fn redis_hashes_of_each_format_are_resumed() {
         resume(&store).await;
     }
 }
-
-// TEMP
-#[tokio::test]
-#[ignore]
-async fn make_fixtures() {
-    let at = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/every-kind-2");
-    let _ = std::fs::remove_file(format!("{at}.redb"));
-    fill(&Store::redb(format!("{at}.redb"))).await;
-    let server = super::redis::Server::take().await;
-    fill(&server.store("test-fixture")).await;
-    let q = |b: &[u8]| {
-        String::from_iter(b.iter().map(|&c| {
-            if c.is_ascii_graphic() && !b"\"\\'".contains(&c) {
-                (c as char).to_string()
-            } else {
-                format!("\\x{c:02x}")
-            }
-        }))
-    };
-    let mut out = String::new();
-    for (key, hash) in server.all() {
-        for (k, v) in hash {
-            let v = if k.is_empty() {
-                format!("'{}'", String::from_utf8(v).unwrap())
-            } else {
-                format!("\"{}\"", q(&v))
-            };
-            out += &format!("HSET {key} \"{}\" {v}\n", q(&k));
-        }
-    }
-    std::fs::write(format!("{at}.redis"), out).unwrap();
-}
