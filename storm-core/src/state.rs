@@ -4,5 +4,5 @@
 //! filed in the topology's [`Store`] by component and key, and an input is acked only once its
 //! change has been committed there.
 
-pub use crate::api::{Entry, State, StatefulBolt, StatefulKind};
+pub use crate::api::{Entry, State, StatefulBolt, StatefulKind, Timer};
 pub use crate::store::{StateKey, StateValue, Store, StoreError, StoreErrorKind};

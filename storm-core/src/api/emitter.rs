@@ -96,8 +96,8 @@ impl<T: Tuple> Emitter<T> {
         let mut waiting = Some((anchors, tuple));
         let mut emit = || {
             let (anchors, tuple) = waiting.take()?;
-            let tag = anchors.adopt(Parent(&self.slow_emits.shared)).into();
-            Some(SlowEmit { tuple, tag, target })
+            let (root, stamp) = anchors.adopt(Parent(&self.slow_emits.shared));
+Some(SlowEmit { tuple, tag: root.into(), stamp, target })
         };
         poll_fn(|cx| self.slow_emits.poll_send(cx, &mut emit)).await
     }

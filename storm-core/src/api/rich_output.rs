@@ -50,8 +50,9 @@ impl<T: Tuple> RichOutput<T> {
                 return self.poll_slow_emit(cx, &mut waiting, None);
             }
             if let Some((anchors, tuple)) = waiting.take() {
-                let anchor = anchors.adopt(Parent(&self.writer.slow_emits.shared)).into();
-                self.writer.push(tuple, anchor);
+                // A stream with event time has no ring, so there is no stamp to keep.
+let (root, _) = anchors.adopt(Parent(&self.writer.slow_emits.shared));
+self.writer.push(tuple, root.into());
             }
             Poll::Ready(())
         })
@@ -77,7 +78,10 @@ impl<T: Tuple> RichOutput<T> {
         poll_fn(move |cx| self.poll_slow_emit(cx, &mut waiting, Some(task)))
     }
 
-    /// A handle that emits on this stream from other tasks and threads.
+    /// See [`Output::watermark`](crate::Output::watermark). An input's time is on its ticket.
+pub fn watermark(&self) -> Option<i64> { self.writer.slow_emits.shared.time.watermark() }
+
+/// A handle that emits on this stream from other tasks and threads.
     pub fn emitter(&self) -> Emitter<T> {
         Emitter::new(self.writer.slow_emits.clone())
     }
@@ -92,8 +96,8 @@ impl<T: Tuple> RichOutput<T> {
         let shared = self.writer.slow_emits.shared.clone();
         self.writer.poll_slow_emit(cx, || {
             let (anchors, tuple) = waiting.take()?;
-            let tag = anchors.adopt(Parent(&shared)).into();
-            Some(SlowEmit { tuple, tag, target })
+            let (root, stamp) = anchors.adopt(Parent(&shared));
+Some(SlowEmit { tuple, tag: root.into(), stamp, target })
         })
     }
 }

@@ -6,6 +6,7 @@ mod join;
 mod simple_spouts;
 mod stream_ref;
 mod subscribe;
+mod time;
 mod topology;
 mod windows;
 
@@ -14,3 +15,4 @@ pub use join::JoinBuilder;
 pub use simple_spouts::StreamSpout;
 pub use stream_ref::{AsStreamRef, Feeds, Mapped, StreamRef};
 pub use topology::TopologyBuilder;
+pub use time::TimeDeclarer;

@@ -12,8 +12,7 @@ use crate::api::{Component, Defaults, MakePort, Prototype, Spout, TaskContext, V
 use crate::config::Config;
 use crate::error::Result;
 use crate::graph::{
-    BuildError, BuildErrorKind, ComponentSpec, DeadLetter, ErasedPrototype, Graph, Retry, Role,
-    StreamSpec,
+    BuildError, BuildErrorKind, ComponentSpec, DeadLetter, ErasedPrototype, Graph, Retry, Role, StreamRetry, StreamSpec, Timing,
 };
 use crate::runtime::{Bolt, Factory, Launch, Launcher, SpoutKind, Topology};
 use crate::store::Store;
@@ -158,9 +157,9 @@ impl TopologyBuilder {
         }
     }
 
-    /// Replays the tracked tuples of a spout's stream when they fail, and gives the stream of those
-    /// that have used up their retries. See [`Retry`].
-    pub fn retry<T: Tuple>(
+    /// Replays the tracked tuples of a spout's stream, or the results of a bolt with windows, when they
+/// fail. Gives the stream of those that have used up their retries. See [`Retry`].
+pub fn retry<T: Tuple>(
         &mut self,
         stream: &StreamRef<T>,
         policy: Retry,
@@ -169,17 +168,14 @@ impl TopologyBuilder {
         let Some(retried) = self.stream_mut(address) else {
             return StreamRef::new(address);
         };
-        let earlier = retried
-            .retry
-            .as_ref()
-            .map(|(_, dead_letters)| *dead_letters);
-        let id = format!("{}-dead-letters", retried.id);
+        let earlier = retried.dead_letters();
+let id = format!("{}-dead-letters", retried.id);
         let streams = &mut self.components[address.component].streams;
         let dead_letters = earlier.unwrap_or_else(|| {
             streams.push(StreamSpec::of::<DeadLetter<T>>(id));
             streams.len() - 1
         });
-        streams[address.stream].retry = Some((policy, dead_letters));
+        streams[address.stream].retry = Some(StreamRetry { policy, dead_letters: Some(dead_letters) });
         address.stream = dead_letters;
         StreamRef::new(address)
     }
@@ -206,7 +202,8 @@ impl TopologyBuilder {
         prototype: Option<Arc<dyn ErasedPrototype>>,
     ) -> SpoutDeclarer<'_, S> {
         let index = self.add::<S>(id, Role::Spout, launcher, prototype);
-        if S::REPLAYS {
+        self.components[index].hears_outcomes = S::HEARS_OUTCOMES;
+if S::REPLAYS {
             // Without a limit, a bolt that fails everything would pull the whole source into memory.
             self.components[index].default_max_pending = Some(100_000);
             S::visit_streams(&mut self.streams_of::<S>(index), &mut RetryForever(self));
@@ -247,7 +244,7 @@ impl TopologyBuilder {
             blocking: defaults.blocking,
             holds_inputs: defaults.holds_inputs,
             config: defaults.config,
-            streams: describer.streams,
+            declared_streams: describer.streams.len(), streams: describer.streams,
             inputs: Vec::new(),
             has_tickets: false,
             store: None,
@@ -255,6 +252,7 @@ impl TopologyBuilder {
             batch: None,
             can_be_concurrent: false,
             is_rich: false,
+hears_outcomes: false, timing: Timing::None, expiry: None,
             key_check: None,
             samples_keys: false,
             key_sample,

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 
+use super::Stamp;
 use crate::ack::{Anchor, Record, Root};
 use crate::tuple::Tuple;
 use crate::tuple::heap::budgeted_size;
@@ -12,6 +13,8 @@ use crate::tuple::heap::budgeted_size;
 /// and makes them.
 pub struct Batch {
     records: Box<dyn Records>,
+/// One for each tuple, or none on a stream without event time.
+stamps: Vec<Stamp>,
     bytes: usize,
 }
 
@@ -42,6 +45,7 @@ impl Batch {
     pub(crate) fn new<T: Send + 'static>(records: Vec<Record<T>>) -> Self {
         Self {
             records: Box::new(records),
+stamps: Vec::new(),
             bytes: 0,
         }
     }
@@ -51,10 +55,24 @@ impl Batch {
         Self {
             bytes: records.iter().map(|(tuple, _)| budgeted_size(tuple)).sum(),
             records: Box::new(records),
+stamps: Vec::new(),
         }
     }
 
-    pub(crate) fn bytes(&self) -> usize {
+    /// Gives the tuples their event times, unless `stamps` is empty.
+#[must_use]
+pub fn with_stamps(mut self, stamps: Vec<Stamp>) -> Self {
+    debug_assert!(stamps.is_empty() || stamps.len() == self.len());
+    self.stamps = stamps;
+    self
+}
+
+/// The event time of each tuple. It is empty on a stream that has none.
+pub fn stamps(&self) -> &[Stamp] { &self.stamps }
+
+pub(crate) fn take_stamps(&mut self) -> Vec<Stamp> { std::mem::take(&mut self.stamps) }
+
+pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Mark};
+use super::{Batch, Mark, Progress};
 use crate::ack::Root;
 
 /// Names one task of a topology. Ids count from 1 over the components in the order of their names.
@@ -71,9 +71,9 @@ pub enum Signal {
     Finished,
     /// Whose tuples follow, or how many an attempt had. Only batch bolts get it.
     Batch(Mark),
-    /// The highest timestamp that the sender has sent to any task of this event-time bolt.
-    Watermark(i64),
-    /// The sender has nothing new to send, but replays are to come. `Exhausted` follows them.
+    /// How far the sender has come in event time.
+Progress(Progress),
+/// The sender has nothing new to send, but replays are to come. `Exhausted` follows them.
     Replaying,
     /// The sender has started from the beginning, whatever its predecessor has said.
     Resumed,

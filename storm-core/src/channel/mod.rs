@@ -8,6 +8,7 @@ mod gate;
 mod inbox;
 mod message;
 pub(crate) mod ring;
+mod time;
 
 pub use attempt::Attempt;
 pub use batch::Batch;
@@ -17,3 +18,5 @@ pub use gate::{Gate, GateGuard};
 pub(crate) use inbox::Inbox;
 pub(crate) use message::SenderId;
 pub use message::{Body, Message, Probe, Signal, TaskId};
+pub(crate) use time::{EarlierWindows, NEVER};
+pub use time::{Progress, Stamp};

@@ -99,7 +99,10 @@ impl<R> Producer<R> {
         self.shared.taken.load(Ordering::Acquire) == self.written
     }
 
-    pub(crate) fn forget_room(&mut self) {
+    /// How many values have ever been pushed. It wraps around.
+pub(crate) fn pushed(&self) -> usize { self.written }
+
+pub(crate) fn forget_room(&mut self) {
         self.limit = self.written;
     }
 

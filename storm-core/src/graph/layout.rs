@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Graph;
 use super::error::{BuildError, BuildErrorKind};
 use super::settings::Settings;
-use super::spec::Role;
+
 use crate::channel::TaskId;
 
 /// The tasks of each of a topology's components.
@@ -35,12 +35,12 @@ impl Layout {
             let count = Settings::of(graph, component)?.tasks;
             let first = all + 1;
             all = all.saturating_add(count);
-            if component.role == Role::Spout {
+            if component.starts_trees() {
                 of_spouts = of_spouts.saturating_add(count);
             }
             if all > Self::MAX_TASKS || of_spouts > Self::MAX_SPOUT_TASKS {
                 let problem = format!(
-                    "takes the topology past its limit of {} tasks, {} of them in spouts",
+                    "takes the topology past its limit of {} tasks, {} of them in spouts and windows",
                     Self::MAX_TASKS,
                     Self::MAX_SPOUT_TASKS,
                 );

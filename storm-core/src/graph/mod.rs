@@ -8,6 +8,10 @@ mod grouping;
 mod keys;
 mod layout;
 mod retry;
+mod results;
+mod time_spec;
+#[cfg(feature = "time-zones")]
+mod calendar;
 mod settings;
 mod spec;
 mod validate;
@@ -27,7 +31,12 @@ pub(crate) use keys::{InputKey, KeyBytes, KeyOf, ReadKeys};
 pub use layout::Layout;
 pub use retry::{DeadLetter, Retry};
 pub use settings::Settings;
-pub(crate) use spec::ErasedPrototype;
+pub(crate) use spec::{ErasedPrototype, Expiry, StreamRetry};
+pub(crate) use time_spec::{SourceTime, SourceTimestamp, Timing, WatermarkRules};
+#[cfg(feature = "time-zones")]
+pub(crate) use calendar::Calendar;
+#[cfg(feature = "time-zones")]
+pub use calendar::CalendarUnit;
 pub use spec::{ComponentSpec, InputSpec, Role, StreamSpec};
 pub(crate) use window_check::Spouts;
 pub use window_spec::Span;
@@ -56,11 +65,14 @@ impl Graph {
         for component in components.iter_mut().filter(|spec| spec.keeps_state) {
             component.store = store.cloned();
         }
-        let graph = Self {
+        let order = validate::check_wiring(&components)?;
+time_spec::wire(&mut components, &order)?;
+results::wire(&mut components, &order);
+let graph = Self {
             components: components.into(),
             config,
         };
-        validate::check(&graph)?;
+        validate::check_tasks(&graph)?;
         Ok(graph)
     }
 

@@ -7,7 +7,8 @@ use crate::ack::Failure;
 use crate::backoff::Backoff;
 use crate::tuple::{Fields, Tuple, Value, ValueError, codec};
 
-/// When to replay a spout's failed tuples. Give it to [`TopologyBuilder::retry`].
+/// When to replay a spout's failed tuples, or a window's failed results. Give it to
+/// [`TopologyBuilder::retry`].
 ///
 /// The task keeps a clone of each tracked tuple, which stays pending until the end. The spout hears
 /// one outcome: `ack` once an attempt succeeds, or `fail` once the retries are used up.
@@ -83,7 +84,9 @@ impl Retry {
         }
     }
 
-    /// The wait after a tuple has failed `failures` times. `None` if that is once too often.
+    pub(super) fn patience(&self) -> u64 { self.limit.map_or(u64::MAX, u64::from) }
+
+/// The wait after a tuple has failed `failures` times. `None` if that is once too often.
     pub(crate) fn delay_after(&self, failures: u32) -> Option<Duration> {
         let delay = self.backoff.after(failures);
         (self.limit.is_none_or(|limit| failures <= limit)).then_some(delay)
@@ -120,7 +123,7 @@ fn without_own_fields(fields: &Fields) -> Fields {
 /// Runs in `build`, because a stream of `DynTuple`s may get its fields after its retries.
 pub(super) fn name_fields_of_dead_letters(component: &mut ComponentSpec) {
     for retried in 0..component.streams.len() {
-        if let Some((_, letters)) = component.streams[retried].retry {
+        if let Some(letters) = component.streams[retried].dead_letters() {
             component.streams[letters].fields = with_own_fields(&component.streams[retried].fields);
             component.streams[letters].lacks_fields = false;
         }

@@ -4,6 +4,7 @@ use std::any::{Any, type_name};
 use std::fmt;
 use std::sync::Arc;
 
+use super::time_spec::{SourceTime, Timing};
 use super::batch_spec::BatchSpec;
 use super::endpoint::Endpoint;
 use super::grouping::Grouping;
@@ -24,6 +25,10 @@ pub enum Role {
     /// It has inputs.
     Bolt,
 }
+
+/// How long a key stays without a write.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Expiry { pub(crate) span: std::time::Duration, pub(crate) in_event_time: bool }
 
 /// One spout or bolt.
 pub struct ComponentSpec {
@@ -57,6 +62,14 @@ pub struct ComponentSpec {
     pub batch: Option<BatchSpec>,
     pub(crate) can_be_concurrent: bool,
     pub(crate) is_rich: bool,
+/// Whether it is a spout that may replay a tuple when it hears of its failure.
+pub(crate) hears_outcomes: bool,
+/// How many of its streams its type declares. The builder has added the others.
+pub(crate) declared_streams: usize,
+/// The event time that a bolt works in.
+pub(crate) timing: Timing,
+/// When a stateful bolt's keys expire.
+pub(crate) expiry: Option<Expiry>,
     /// Set for a bolt that takes its keys from the groupings of its inputs.
     pub(crate) key_check: Option<KeyCheck>,
     /// Whether those keys are of a type whose equal values could differ in their bytes.
@@ -92,7 +105,17 @@ impl ComponentSpec {
         self.holds_inputs && !(self.windows.as_ref()).is_some_and(WindowSpec::slides_by_time)
     }
 
-    pub(crate) fn is_fold(&self) -> bool {
+    /// Whether it is a [`StatefulBolt`](crate::state::StatefulBolt).
+pub(crate) fn is_stateful(&self) -> bool {
+    self.role == Role::Bolt && self.keeps_state && self.windows.is_none() && self.batch.is_none()
+}
+
+/// Whether it is a spout, or a bolt that tracks the results of its windows as a spout would.
+pub fn starts_trees(&self) -> bool {
+    self.role == Role::Spout || self.streams.iter().any(|stream| stream.starts_trees)
+}
+
+pub(crate) fn is_fold(&self) -> bool {
         (self.windows.as_ref()).is_some_and(|windows| windows.purpose == Purpose::Fold)
     }
 
@@ -153,8 +176,18 @@ pub struct StreamSpec {
     pub codec: Box<dyn Codec>,
     /// A stream of `DynTuple` whose fields have not been given yet.
     pub(crate) lacks_fields: bool,
-    /// The policy, and the index of the stream of dead letters.
-    pub(crate) retry: Option<(Retry, usize)>,
+    /// Whether each of its tracked tuples is the root of a tree.
+pub starts_trees: bool,
+pub(crate) retry: Option<StreamRetry>,
+pub(crate) time: Option<SourceTime>,
+pub(crate) timing: Timing,
+}
+
+#[derive(Clone)]
+pub(crate) struct StreamRetry {
+    pub(crate) policy: Retry,
+    /// The index of the stream of dead letters. A default policy has none.
+    pub(crate) dead_letters: Option<usize>,
 }
 
 impl StreamSpec {
@@ -163,7 +196,9 @@ impl StreamSpec {
         self.retry.is_some()
     }
 
-    pub(crate) fn of<T: Tuple>(id: String) -> Self {
+    pub(crate) fn dead_letters(&self) -> Option<usize> { self.retry.as_ref()?.dead_letters }
+
+pub(crate) fn of<T: Tuple>(id: String) -> Self {
         let fields = T::fields();
         Self {
             id,
@@ -172,7 +207,7 @@ impl StreamSpec {
             type_name: type_name::<T>(),
             local: T::LOCAL,
             codec: <dyn Codec>::of::<T>(),
-            retry: None,
+            starts_trees: false, retry: None, time: None, timing: Timing::None,
         }
     }
 }

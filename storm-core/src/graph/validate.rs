@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::hash::Hash;
 
+use super::window_check::check_span;
 use super::error::BuildError;
 use super::error::BuildErrorKind::{
     Cycle, InvalidGrouping, InvalidId, InvalidSetting, InvalidStream, NoInput, NoSpout,
@@ -12,15 +13,14 @@ use super::layout::Layout;
 use super::spec::{ComponentSpec, Role};
 use super::{Graph, keys};
 
-pub(super) fn check(graph: &Graph) -> Result<(), BuildError> {
-    let components = graph.components();
+const NEEDS_EVENT_TIME: &str = "which no spout before it has: see `TopologyBuilder::event_time`";
+
+/// Gives the indices of the components, each after its sources.
+pub(super) fn check_wiring(components: &[ComponentSpec]) -> Result<Vec<usize>, BuildError> {
     if let Some(id) = first_repeated(components.iter().map(|component| &*component.id)) {
         return Err(BuildError::at(InvalidId, id, "is declared twice"));
     }
-    if components
-        .iter()
-        .all(|component| component.role != Role::Spout)
-    {
+    if components.iter().all(|component| component.role != Role::Spout) {
         return Err(BuildError::new(NoSpout, "the topology has no spout"));
     }
     for component in components {
@@ -28,10 +28,20 @@ pub(super) fn check(graph: &Graph) -> Result<(), BuildError> {
         check_streams(component)?;
         check_inputs(component, components)?;
     }
-    check_for_cycles(components)?;
-    let layout = Layout::embedded(graph)?;
+    sources_first(components)
+}
+
+pub(super) fn check_tasks(graph: &Graph) -> Result<(), BuildError> {
+    let (components, layout) = (graph.components(), Layout::embedded(graph)?);
     for (index, component) in components.iter().enumerate() {
         keys::check(component, layout.tasks(index).len(), components)?;
+        if let Some(expiry) = component.expiry {
+            let refuse = |problem| BuildError::at(InvalidSetting, &component.id, problem);
+            check_span("an expiry", expiry.span.into()).map_err(refuse)?;
+            if expiry.in_event_time && !component.has_source_time() {
+                return Err(refuse(format!("expires its state in event time, {NEEDS_EVENT_TIME}")));
+            }
+        }
     }
     Ok(())
 }
@@ -70,7 +80,7 @@ fn check_streams(component: &ComponentSpec) -> Result<(), BuildError> {
         return refuse(format!("has two streams called `{id}`"));
     }
     let dead_letters: Vec<_> = (component.streams.iter())
-        .filter_map(|stream| Some(stream.retry.as_ref()?.1))
+        .filter_map(|stream| stream.dead_letters())
         .collect();
     for (index, stream) in component.streams.iter().enumerate() {
         let id = &stream.id;
@@ -82,12 +92,13 @@ fn check_streams(component: &ComponentSpec) -> Result<(), BuildError> {
         if let Some(field) = first_repeated(stream.fields.iter()) {
             return refuse(format!("has two fields called `{field}` on stream `{id}`"));
         }
-        if stream.retry.is_some() && (component.role == Role::Bolt || dead_letters.contains(&index))
-        {
-            return refuse(format!(
-                "cannot retry stream `{id}`: only a spout's own tuples are replayed"
-            ));
-        }
+        let can_retry = component.role == Role::Spout
+    || (component.windows.is_some() && index < component.declared_streams);
+if stream.retry.is_some() && (!can_retry || dead_letters.contains(&index)) {
+    return refuse(format!(
+        "cannot retry stream `{id}`: only a spout's own tuples and the results of windows are replayed"
+    ));
+}
     }
     Ok(())
 }
@@ -133,7 +144,7 @@ fn check_inputs(bolt: &ComponentSpec, components: &[ComponentSpec]) -> Result<()
     Ok(())
 }
 
-fn check_for_cycles(components: &[ComponentSpec]) -> Result<(), BuildError> {
+fn sources_first(components: &[ComponentSpec]) -> Result<Vec<usize>, BuildError> {
     // Removes each component whose sources have all been removed. Any that stays has a source that
     // stays, so following those leads into a cycle.
     let mut stays = vec![true; components.len()];
@@ -141,11 +152,12 @@ fn check_for_cycles(components: &[ComponentSpec]) -> Result<(), BuildError> {
         let mut sources = components[index].inputs.iter().map(|input| input.source);
         sources.find(|&source| stays[source])
     };
-    let mut peeled = true;
+    let (mut peeled, mut order) = (true, Vec::new());
     while std::mem::take(&mut peeled) {
         for index in 0..components.len() {
             if stays[index] && staying_source(&stays, index).is_none() {
                 stays[index] = false;
+order.push(index);
                 peeled = true;
             }
         }
@@ -162,10 +174,7 @@ fn check_for_cycles(components: &[ComponentSpec]) -> Result<(), BuildError> {
                 .map(|&i| &*components[i].id)
                 .collect();
             let problem = format!("is in a cycle: {}", ids.join(" -> "));
-            return Err(BuildError::at(Cycle, ids[0], problem));
-        }
-    }
-    Ok(())
+            return Err(BuildError::at(Cycle, ids[0], problem)); } } Ok(order)
 }
 
 fn first_repeated<T: Copy + Eq + Hash>(mut items: impl Iterator<Item = T>) -> Option<T> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::time_spec::Timing;
 use super::Graph;
 use super::error::BuildError;
 use super::error::BuildErrorKind::InvalidSetting;
@@ -28,7 +29,7 @@ pub(crate) fn check(graph: &Graph, layout: &Layout) -> Result<(), BuildError> {
             1
         };
         check_spans(windows)
-            .and_then(|()| check_options(windows))
+            .and_then(|()| check_options(windows, bolt.timing))
             .and_then(|()| check_fit(windows, splitting_tasks, &spouts))
             .map_err(|problem| BuildError::at(InvalidSetting, &bolt.id, problem))?;
     }
@@ -49,33 +50,53 @@ fn check_spans(windows: &WindowSpec) -> Result<(), String> {
     let lag = windows.lag.filter(|lag| !lag.is_zero());
     spans.extend(lag.map(|lag| ("a lag", lag.into())));
     spans.extend((windows.idle_timeout).map(|silence| ("an idle timeout", silence.into())));
-    for (what, span) in spans {
-        let problem = match span {
-            Span::Count(0) | Span::Time(Duration::ZERO) => "zero".to_owned(),
-            Span::Time(time) if time > LONGEST => "more than 1,000 years".to_owned(),
-            Span::Time(time) if time.subsec_nanos() % 1_000_000 != 0 => {
-                format!("{time:?}, which is not a whole number of milliseconds")
-            }
-            _ => continue,
-        };
-        return Err(format!("has {what} of {problem}"));
-    }
-    Ok(())
+    let lateness = windows.allowed_lateness.filter(|span| !span.is_zero());
+spans.extend(lateness.map(|span| ("an allowed lateness", span.into())));
+spans.extend(windows.quiet_span.map(|span| ("a `close_when_quiet`", span.into())));
+let offset = windows.offset.filter(|span| !span.is_zero());
+spans.extend(offset.map(|span| ("an offset", span.into())));
+(spans.into_iter()).try_for_each(|(what, span)| check_span(what, span))
 }
 
-fn check_options(windows: &WindowSpec) -> Result<(), String> {
+pub(super) fn check_span(what: &str, span: Span) -> Result<(), String> {
+    let problem = match span {
+        Span::Count(0) | Span::Time(Duration::ZERO) => "zero".to_owned(),
+        Span::Time(time) if time > LONGEST => "more than 1,000 years".to_owned(),
+        Span::Time(time) if time.subsec_nanos() % 1_000_000 != 0 => {
+            format!("{time:?}, which is not a whole number of milliseconds")
+        }
+        _ => return Ok(()),
+    };
+    Err(format!("has {what} of {problem}"))
+}
+
+fn check_options(windows: &WindowSpec, timing: Timing) -> Result<(), String> {
     let of_event_time = [
         ("a `lag`", windows.lag.is_some()),
         ("an `idle_timeout`", windows.idle_timeout.is_some()),
         ("`include_start`", windows.includes_start),
         ("a late stream", windows.has_late_stream),
+("a `max_time_jump`", windows.max_jump.is_some()),
+("an `allowed_lateness`", windows.allowed_lateness.is_some()),
+("`close_when_quiet`", windows.quiet_span.is_some()),
     ];
-    let is_event_time = windows.event_time.is_some();
+    let is_event_time = timing != Timing::None;
     if let Some((option, _)) = (of_event_time.iter()).find(|(_, is_set)| *is_set && !is_event_time)
     {
         return Err(format!("has {option}, which needs an `event_time`"));
     }
-    if is_event_time && windows.is_aligned {
+    if timing == Timing::Source && (windows.lag.is_some() || windows.max_jump.is_some()) {
+    let advice = "its time comes from a spout: set it where that time is declared";
+    return Err(format!("has a `lag` or a `max_time_jump`, but {advice}"));
+}
+if windows.allowed_lateness.is_some() && windows.has_counts() {
+    return Err("has an `allowed_lateness`, which windows by count cannot have".to_owned());
+}
+let has_slide_of_time = matches!(windows.shape, Some(Shape::Sliding { slide: Span::Time(_), .. }));
+if windows.offset.is_some() && !has_slide_of_time {
+    return Err("has an `offset`, which needs windows that slide by time".to_owned());
+}
+if is_event_time && windows.is_aligned {
         return Err("has `align_to_clock`, which is for processing time only".to_owned());
     }
     match windows.shape {
@@ -83,7 +104,8 @@ fn check_options(windows: &WindowSpec) -> Result<(), String> {
             match (length, slide) {
                 (Span::Time(_), Span::Time(_)) => Ok(()),
                 (Span::Count(_), Span::Count(_)) if !is_event_time => Ok(()),
-                _ => Err(
+                (Span::Count(_), Span::Count(_)) if timing == Timing::Source => Err("is a fold by count behind a spout with event time: give it `processing_time`".to_owned()),
+_ => Err(
                     "is a fold, which keeps no tuples, so it cannot have windows by count \
                      together with time: implement `WindowedBolt` instead"
                         .to_owned(),
@@ -142,11 +164,15 @@ impl Spouts {
                 continue;
             }
             to_visit.extend(component.inputs.iter().map(|input| input.source));
-            if component.role == Role::Spout {
+            if component.role == Role::Spout || (index != bolt && component.starts_trees()) {
+    let timeout = Settings::of(graph, component)?.message_timeout;
+    spouts.shortest_timeout = spouts.shortest_timeout.min(timeout);
+}
+if component.role == Role::Spout {
                 let settings = Settings::of(graph, component)?;
                 spouts.add(&settings, layout.tasks(index).len());
             } else if index != bolt && component.is_fold() {
-                // A fold's results are in no tree, so max pending does not limit them.
+                // A fold's results are in no spout's tree, so max pending does not limit them.
                 spouts.total_limit = None;
             }
         }
@@ -158,6 +184,6 @@ impl Spouts {
         self.total_limit =
             (self.total_limit.zip(limit)).map(|(sum, each)| sum + each * tasks as u64);
         self.lowest_limit = self.lowest_limit.into_iter().chain(limit).min();
-        self.shortest_timeout = self.shortest_timeout.min(settings.message_timeout);
+        
     }
 }

@@ -4,6 +4,9 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::time_spec::WatermarkRules;
+use crate::channel::Stamp;
+use super::Retry;
 use super::conversion::Conversion;
 use super::spec::InputSpec;
 use crate::ack::Record;
@@ -47,10 +50,21 @@ pub(crate) struct WindowSpec {
     pub(crate) event_time: Option<EventTime>,
     pub(crate) lag: Option<Duration>,
     pub(crate) idle_timeout: Option<Duration>,
+pub(crate) max_jump: Option<Duration>,
+pub(crate) allowed_lateness: Option<Duration>,
+pub(crate) quiet_span: Option<Duration>,
+pub(crate) offset: Option<Duration>,
+/// With it, the shape is a tumbling window of the longest that the calendar's can be.
+#[cfg(feature = "time-zones")]
+pub(crate) calendar: Option<super::Calendar>,
+pub(crate) in_processing_time: bool,
+/// The policy for its results, and whether the user has given it.
+pub(crate) retry: Option<Retry>,
+pub(crate) has_own_retry: bool,
     pub(crate) includes_start: bool,
     pub(crate) is_aligned: bool,
     pub(crate) new_matches_only: bool,
-    /// They follow the bolt's own streams, in this order.
+    
     pub(crate) has_late_stream: bool,
 }
 
@@ -62,6 +76,9 @@ impl WindowSpec {
             event_time: None,
             lag: None,
             idle_timeout: None,
+max_jump: None, allowed_lateness: None, quiet_span: None, offset: None,
+#[cfg(feature = "time-zones")]
+calendar: None, in_processing_time: false, retry: None, has_own_retry: false,
             includes_start: false,
             is_aligned: false,
             new_matches_only: false,
@@ -69,7 +86,21 @@ impl WindowSpec {
         }
     }
 
-    /// Whether both its length and its slide are times.
+    /// How the timestamps of its own [`EventTime`] move the watermark.
+pub(crate) fn watermark_rules(&self) -> WatermarkRules {
+    let default = WatermarkRules::default();
+    WatermarkRules {
+        lag: self.lag.unwrap_or_default(),
+        max_jump: self.max_jump.unwrap_or(default.max_jump),
+        ..default
+    }
+}
+
+pub(crate) fn has_counts(&self) -> bool {
+    !self.slides_by_time() && !matches!(self.shape, Some(Shape::Session { .. }))
+}
+
+/// Whether both its length and its slide are times.
     pub(crate) fn slides_by_time(&self) -> bool {
         matches!(
             self.shape,
@@ -81,16 +112,14 @@ impl WindowSpec {
     }
 
     /// Whether a tuple may be kept, unacked, until further input comes.
-    pub(crate) fn waits_for_input(&self) -> bool {
-        let is_all_time =
-            self.slides_by_time() || matches!(self.shape, Some(Shape::Session { .. }));
-        self.purpose != Purpose::Fold && (self.event_time.is_some() || !is_all_time)
-    }
+    pub(crate) fn waits_for_input(&self, in_event_time: bool) -> bool {
+self.purpose != Purpose::Fold && (in_event_time || self.has_counts())
+}
 
     /// Like [`waits_for_input`](Self::waits_for_input), and further input can prolong a session.
-    pub(crate) fn holds_indefinitely(&self) -> bool {
+    pub(crate) fn holds_indefinitely(&self, in_event_time: bool) -> bool {
         let is_session = matches!(self.shape, Some(Shape::Session { .. }));
-        self.waits_for_input() || (is_session && self.purpose != Purpose::Fold)
+        self.waits_for_input(in_event_time) || (is_session && self.purpose != Purpose::Fold)
     }
 }
 
@@ -99,7 +128,7 @@ pub(crate) type Timestamp<T> = Arc<dyn Fn(&T) -> i64 + Send + Sync>;
 /// A bolt's timestamp function, with the type of its input erased.
 pub(crate) struct EventTime {
     timestamp: Box<dyn Any + Send + Sync>,
-    highest_converted: fn(&Self, &InputSpec, Batch) -> Option<i64>,
+    stamps_of_converted: fn(&Self, &InputSpec, Batch) -> Option<Vec<Stamp>>,
 }
 
 impl EventTime {
@@ -109,11 +138,15 @@ impl EventTime {
     pub(crate) fn new<Input: 'static>(timestamp: Timestamp<Input>) -> Self {
         Self {
             timestamp: Box::new(timestamp),
-            highest_converted: |own, input, batch| {
-                let conversion = input.conversion.as_ref()?;
-                let conversion = conversion.downcast_ref::<Conversion<Input>>()?;
-                own.highest_of(&conversion.apply(batch, &mut |_, _, _| {}))
-            },
+            stamps_of_converted: |own, input, batch| {
+let conversion = input.conversion.as_ref()?;
+let conversion = conversion.downcast_ref::<Conversion<Input>>()?;
+let mut rejected = Vec::new();
+let inputs = conversion.apply(batch, &mut |index, _, _| rejected.push(index));
+let mut stamps = own.stamps_of(&inputs)?;
+rejected.into_iter().for_each(|index| stamps.insert(index, Stamp::NONE));
+Some(stamps)
+},
         }
     }
 
@@ -131,25 +164,20 @@ impl EventTime {
         }
     }
 
-    /// The highest time among the records that are about to be sent to `input`. Those that have
-    /// none are left for the receiver to fail.
-    pub(crate) fn highest<T: Clone + Send + 'static>(
-        &self,
-        input: &InputSpec,
-        records: &[Record<T>],
-    ) -> Option<i64> {
-        if input.conversion.is_none() {
-            return self.highest_of(records);
-        }
-        let copies = catch(|| records.to_vec()).ok()?;
-        (self.highest_converted)(self, input, Batch::new(copies))
-    }
+    /// The times of records that are about to be sent to `input`. Those that have none are left for
+/// the receiver to fail.
+pub(crate) fn stamps<T: Clone + Send + 'static>(&self, input: &InputSpec, records: &[Record<T>]) -> Vec<Stamp> {
+    let stamps = match input.conversion {
+        None => self.stamps_of(records),
+        Some(_) => (catch(|| records.to_vec()).ok())
+            .and_then(|copies| (self.stamps_of_converted)(self, input, Batch::new(copies))),
+    };
+    stamps.unwrap_or_else(|| vec![Stamp::NONE; records.len()])
+}
 
-    fn highest_of<Input: 'static>(&self, records: &[Record<Input>]) -> Option<i64> {
-        let timestamp = self.timestamp()?;
-        let times = records
-            .iter()
-            .map(|(input, _)| Self::read(timestamp, input));
-        times.flatten().max()
-    }
+fn stamps_of<Input: 'static>(&self, records: &[Record<Input>]) -> Option<Vec<Stamp>> {
+    let timestamp = self.timestamp()?;
+    let stamp = |(input, _): &Record<Input>| catch(|| timestamp(input)).map_or(Stamp::NONE, Stamp::at);
+    Some(records.iter().map(stamp).collect())
+}
 }

@@ -11,15 +11,17 @@ mod spout;
 mod stats;
 mod task;
 mod time_budget;
+mod time;
 mod topology;
 mod transaction;
+mod trees;
 mod window;
 mod yielding;
 
 pub use launcher::{BasicKind, Bolt, ConcurrentKind, ExternalKind, RichKind};
 pub(crate) use launcher::{EmitterKind, Factory, Launch, Launcher, SpoutKind};
 pub use setup::{TaskFuture, TaskSetup};
-pub(crate) use spout::origin_of;
+pub(crate) use trees::origin_of;
 pub(crate) use task::GRACE;
 pub use topology::Topology;
 pub(crate) use transaction::Coordinator;

@@ -10,7 +10,7 @@ use tracing::Instrument;
 use super::task::Task;
 use super::topology::Topology;
 use super::yielding::with_empty_polls;
-use crate::channel::{SenderId, TaskId};
+use crate::channel::{Gate, SenderId, TaskId};
 use crate::error::{Error, Result};
 use crate::graph::{BuildError, ComponentSpec, InputSpec, Layout, Settings};
 use crate::stats::Meter;
@@ -38,13 +38,16 @@ pub struct TaskSetup {
     pub routes: Vec<Vec<Route>>,
     /// The tasks that local-or-shuffle prefers. It starts empty, which prefers none.
     pub nearby: Vec<TaskId>,
-    /// Marks a spout's roots, for a transport that mixes those of several tasks. Below 4096.
+    /// Marks the task's own roots, for a transport that mixes those of several tasks. Below 4096.
     pub origin: u16,
     /// The largest encoded tuple that the transport can send. It starts as no limit.
     pub max_record_bytes: Option<usize>,
     /// The ceiling of a spout's adaptive limit, for a transport that carries probes. It starts as
     /// `None`, which leaves the spout without that limit.
     pub most_queued: Option<usize>,
+/// For a bolt whose results' outcomes arrive in one queue with its input: the gate that its inbox
+/// shuts on that queue. It must not wait for an outcome while this is shut.
+pub input_gate: Option<Gate>,
     /// A transport that keeps all tasks in one process gives them the same.
     pub(crate) abandoned: Arc<AbandonedTrees>,
 }
@@ -93,6 +96,7 @@ impl TaskSetup {
             origin: 0,
             max_record_bytes: None,
             most_queued: None,
+input_gate: None,
             abandoned: Arc::default(),
         })
     }
@@ -111,14 +115,13 @@ impl TaskSetup {
         &self.topology.components()[self.component]
     }
 
-    /// Whether it is a spout that has no max pending of its own, and can send probes.
+    /// Whether it starts trees, has no max pending of its own, and can send probes.
     pub(super) fn has_adaptive_limit(&self) -> bool {
-        let settings = &self.settings;
-        self.spec().inputs.is_empty()
-            && self.most_queued.is_some()
-            && settings.tracks
-            && settings.max_pending.is_none()
-    }
+    let is_spout = self.spec().inputs.is_empty();
+    self.spec().starts_trees() && self.most_queued.is_some() && self.settings.tracks && !(is_spout && self.settings.max_pending.is_some())
+}
+
+pub(super) fn hears_outcomes_now(&self) -> bool { self.input_gate.as_ref().is_none_or(Gate::is_open) }
 
     /// Whether the tuples that wait for `target` count as queued. A program may fill an outlet
     /// before it reads, so one holds its tuples on purpose if it has never been read, or if the

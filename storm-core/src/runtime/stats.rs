@@ -14,11 +14,11 @@ impl Mailbox {
         let components = topology.components();
         let spec = &components[component];
         let mut total = Meter::new(spec.inputs.len(), spec.streams.len());
-        let mut count = 0;
+        let mut watermarks = Vec::new();
         let mut queued = spec.endpoint.as_ref().map_or(0, |end| end.unread() as u64);
         for task in tasks {
             total.absorb(&mut task.shared().meter());
-            count += 1;
+            watermarks.push(task.shared().time.watermark());
             queued += task.queued() as u64;
         }
         let inputs = spec.inputs.iter().map(|input| {
@@ -27,7 +27,7 @@ impl Mailbox {
         });
         let outputs = spec.streams.iter().map(|stream| &*stream.id);
         ComponentStats {
-            tasks: count,
+            tasks: watermarks.len(), watermarks,
             queued,
             ..ComponentStats::new(&spec.id, &total, inputs, outputs)
         }

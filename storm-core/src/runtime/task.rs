@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use super::time::SystemClock;
 use super::setup::TaskSetup;
 use crate::ack::{Failure, FailureKind};
 use crate::api::{Placement, TaskContext, TaskInternals};
@@ -40,6 +41,7 @@ pub(crate) struct TaskInner {
     pub(crate) transport: Arc<dyn Transport>,
     pub(crate) shared: Arc<TaskShared>,
     pub(crate) context: TaskContext,
+pub(crate) clock: SystemClock,
     /// Wakes the task. With it, the loops can poll timers and streams without awaiting them.
     pub(crate) waker: Waker,
 }
@@ -99,6 +101,7 @@ impl Task {
         Self(Arc::new(TaskInner {
             context: TaskContext::new(placement, report_error),
             waker: Waker::from(shared.clone()),
+clock: SystemClock::start(),
             setup,
             transport,
             shared,

@@ -42,12 +42,17 @@ pub struct ComponentStats {
     pub tasks: usize,
     /// Tuples that wait in the tasks' inboxes, or in a spout's inlet.
     pub queued: u64,
-    /// A spout's trees that have no outcome yet.
+    /// A spout's trees, or the results of a bolt's windows, that have no outcome yet.
     pub pending: u64,
     /// Inputs that a bolt keeps unacked for its windows or its next commit.
     pub held: u64,
     /// An estimate of the heap memory of the inputs that its windows keep. No budget bounds it.
     pub held_bytes: u64,
+/// Inputs that came too late for their windows.
+pub late: u64,
+/// The watermark of each task, by its index, in milliseconds since the Unix epoch. `None` for a
+/// task that has none yet, or no event time.
+pub watermarks: Vec<Option<i64>>,
     /// Time spent on work, including what user code awaits.
     pub busy: Duration,
     /// Time spent waiting for room downstream.
@@ -90,6 +95,8 @@ impl ComponentStats {
             pending: meter.pending,
             held: meter.held,
             held_bytes: meter.held_bytes,
+late: meter.late,
+watermarks: Vec::new(),
             busy: meter.busy,
             blocked: meter.blocked,
             errors: meter.errors,
@@ -121,7 +128,8 @@ impl ComponentStats {
 
     fn outcomes(&self) -> impl Iterator<Item = &Outcomes> {
         let inputs = self.inputs.iter().map(|input| &input.outcomes);
-        inputs.chain(self.outputs.iter().map(|output| &output.outcomes))
+        let outputs = self.outputs.iter().filter(|_| self.inputs.is_empty());
+inputs.chain(outputs.map(|output| &output.outcomes))
     }
 }
 
@@ -150,7 +158,7 @@ pub struct OutputStats {
     pub stream: String,
     /// Tuples emitted, replays included, however many subscribers each has.
     pub emitted: u64,
-    /// How a spout's trees ended. Each attempt of a retried tuple counts.
+    /// How the trees of a spout's tuples or a window's results ended. Each attempt counts.
     pub outcomes: Outcomes,
     /// The time from when a spout's tuple leaves its task to when its tree is complete.
     pub complete_latency: Latency,

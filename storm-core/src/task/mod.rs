@@ -2,6 +2,8 @@
 
 mod abandoned;
 mod mailbox;
+mod partitions;
+mod time;
 mod shared;
 mod slow_emits;
 pub(crate) mod staging;
@@ -24,3 +26,4 @@ pub use ticket::{Anchors, Ticket};
 pub use transport::{Load, Outgoing, Route, Target, TaskEvent, Transport};
 pub(crate) use warning::WARNING_PERIOD;
 pub use warning::{Warning, WarningKind};
+pub(crate) use partitions::{PartitionEvent, PartitionLog};

@@ -1,5 +1,6 @@
 //! The part of a task that its tickets and emitters reach, from any thread.
 
+use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -7,6 +8,8 @@ use std::task::{Wake, Waker};
 
 use foldhash::HashMap;
 
+use crate::channel::Stamp;
+use super::time::CurrentTime;
 use super::Transport;
 use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, HOLD, Root};
 use crate::stats::Meter;
@@ -16,6 +19,7 @@ use crate::sync::{AtomicWaker, Mutex, MutexGuard};
 pub(crate) struct TaskShared {
     component: Arc<str>,
     state: Mutex<State>,
+pub(crate) time: CurrentTime,
     waker: AtomicWaker,
 }
 
@@ -26,6 +30,8 @@ struct State {
     settled: AckDeltas,
     /// How many tickets each tree has out. It is negative for one that is settled and not opened.
     tickets: HashMap<Anchor, i64>,
+/// The same for each event time.
+ticket_times: BTreeMap<i64, i64>,
     /// The anchors of the batch that is being executed.
     current_batch: Vec<Anchor>,
     /// Set while a crashed bolt is dropped, so that its tickets give the true reason.
@@ -37,7 +43,12 @@ struct State {
 }
 
 impl State {
-    fn count_tickets(&mut self, anchor: Anchor, change: i64) {
+    fn count_tickets(&mut self, anchor: Anchor, stamp: Stamp, change: i64) {
+if let Some(time) = stamp.time() {
+    let count = self.ticket_times.entry(time).or_default();
+    *count += change;
+    if *count == 0 { self.ticket_times.remove(&time); }
+}
         match self.tickets.entry(anchor) {
             Entry::Occupied(count) if *count.get() + change == 0 => _ = count.remove(),
             count => *count.or_default() += change,
@@ -51,6 +62,7 @@ impl TaskShared {
             opened: AckDeltas::default(),
             settled: AckDeltas::default(),
             tickets: HashMap::default(),
+ticket_times: BTreeMap::new(),
             current_batch: Vec::new(),
             drop_reason: None,
             transport: None,
@@ -60,6 +72,7 @@ impl TaskShared {
         Self {
             component,
             state: Mutex::new(state),
+time: CurrentTime::default(),
             waker: AtomicWaker::default(),
         }
     }
@@ -109,23 +122,21 @@ impl TaskShared {
 
     /// Keeps an input's tree open until its ticket is settled. Only the task itself calls this,
     /// and it does so before its next pump.
-    pub(super) fn open_ticket(&self, anchor: Anchor) {
+    pub(super) fn open_ticket(&self, anchor: Anchor, stamp: Stamp) {
         let mut state = self.state.lock();
         state.opened.add_to(anchor, HOLD);
-        state.count_tickets(anchor, 1);
+        state.count_tickets(anchor, stamp, 1);
     }
 
     /// Settles a ticket: with the number of children that were anchored to it, or with a failure.
     pub(super) fn settle_ticket(
         &self,
-        anchor: Anchor,
-        input: usize,
-        outcome: Result<i64, Failure>,
+        anchor: Anchor, stamp: Stamp, input: usize, outcome: Result<i64, Failure>,
     ) {
         let mut state = self.state.lock();
         // Whoever added the first entry has woken the task, which collects them all at once.
         let is_woken = !state.settled.is_empty();
-        state.count_tickets(anchor, -1);
+        state.count_tickets(anchor, stamp, -1);
         match &outcome {
             Ok(children) => {
                 state.settled.add_to(anchor, children - 1 - HOLD);
@@ -206,7 +217,10 @@ impl TaskShared {
         !self.state.lock().tickets.is_empty()
     }
 
-    pub(crate) fn has_untracked_tickets_out(&self) -> bool {
+    /// The earliest event time of an input whose ticket is out.
+pub(crate) fn oldest_ticket(&self) -> Option<i64> { self.state.lock().ticket_times.keys().next().copied() }
+
+pub(crate) fn has_untracked_tickets_out(&self) -> bool {
         self.state.lock().tickets.contains_key(&Anchor::NONE)
     }
 

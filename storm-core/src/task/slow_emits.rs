@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 use parking_lot::Mutex;
 
 use super::shared::TaskShared;
-use crate::channel::TaskId;
+use crate::channel::{Stamp, TaskId};
 use crate::tuple::Tuple;
 use crate::tuple::heap::budgeted_size;
 
@@ -21,6 +21,7 @@ pub struct TaskEnded;
 pub(crate) struct SlowEmit<T, Tag> {
     pub(crate) tuple: T,
     pub(crate) tag: Tag,
+pub(crate) stamp: Stamp,
     pub(crate) target: Option<TaskId>,
 }
 

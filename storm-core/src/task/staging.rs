@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 
 use super::shared::TaskShared;
 use super::slow_emits::{SlowEmit, SlowEmitQueue};
-use crate::channel::ring;
+use crate::channel::{Stamp, ring};
 use crate::tuple::Tuple;
 use crate::tuple::heap::{budgeted_size, can_have_size};
 
@@ -64,6 +64,10 @@ pub(crate) struct StagingWriter<T, Tag> {
     /// overtake.
     diverted: bool,
     has_yielded: bool,
+/// How many of its emits have taken the slow queue. It wraps around.
+slow_count: usize,
+/// The stamp of a call that runs as a tokio task of its own.
+pub(crate) own_stamp: Option<Stamp>,
     /// What has been pushed since the ring was last seen empty.
     bytes: usize,
     byte_capacity: usize,
@@ -88,6 +92,8 @@ impl<T: Tuple, Tag> StagingWriter<T, Tag> {
             slow_emits,
             diverted: false,
             has_yielded: false,
+slow_count: 0,
+own_stamp: None,
             bytes: 0,
             byte_capacity,
             is_over_budget: Arc::default(),
@@ -99,7 +105,13 @@ impl<T: Tuple, Tag> StagingWriter<T, Tag> {
         Self::new(ring::new(0).0, self.byte_capacity, self.slow_emits.clone())
     }
 
-    /// The one check of the fast path. When it fails, ask [`poll_path`](Self::poll_path).
+    /// How many emits it has made. It wraps around.
+pub(crate) fn position(&self) -> usize { self.ring.pushed().wrapping_add(self.slow_count) }
+
+/// The stamp of the call that is in progress.
+pub(crate) fn stamp(&self) -> Stamp { (self.own_stamp).unwrap_or_else(|| self.slow_emits.shared.time.stamp()) }
+
+/// The one check of the fast path. When it fails, ask [`poll_path`](Self::poll_path).
     #[inline(always)]
     pub(crate) fn has_room(&self) -> bool {
         self.ring.has_known_room()
@@ -160,7 +172,8 @@ impl<T: Tuple, Tag> StagingWriter<T, Tag> {
         self.ring.forget_room();
         // `TaskEnded` is ignored: once the task has ended, only a call that is being cancelled can
         // still emit.
-        self.slow_emits.poll_send(cx, emit).map(drop)
+        let counted = || emit().inspect(|_| self.slow_count = self.slow_count.wrapping_add(1));
+self.slow_emits.poll_send(cx, counted).map(drop)
     }
 
     /// Takes the tuple out of `waiting` and stages it, once there is room.
@@ -186,15 +199,14 @@ impl<T: Tuple, Tag> StagingWriter<T, Tag> {
         cx: &mut Context<'_>,
         waiting: &mut Option<(T, Tag)>,
     ) -> Poll<()> {
-        match ready!(self.poll_path(cx)) {
+        let stamp = self.stamp();
+match ready!(self.poll_path(cx)) {
             EmitPath::Ring => self.poll_emit(cx, waiting),
             EmitPath::SlowQueue => self.poll_slow_emit(cx, || {
                 let (tuple, tag) = waiting.take()?;
                 Some(SlowEmit {
                     tuple,
-                    tag,
-
-                    target: None,
+                    tag, stamp, target: None,
                 })
             }),
         }

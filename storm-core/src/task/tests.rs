@@ -7,6 +7,7 @@ use std::task::Poll;
 
 use loom::thread::{JoinHandle, spawn};
 
+use crate::channel::{Progress, Stamp};
 use super::ticket::sealed::Adopt;
 use super::*;
 use crate::ack::{AckDeltas, Anchor, FailureKind, Root, RootCounts};
@@ -47,7 +48,7 @@ fn send(mailbox: &Mailbox, sender: u32, count: i64) -> JoinHandle<()> {
             let message = Message {
                 sender: sender.into(),
                 input: 0,
-                body: Body::Signal(Signal::Watermark(number)),
+                body: Body::Signal(Signal::Progress(Progress::at(number))),
             };
             mailbox.deliver(message, &gate);
         }
@@ -66,7 +67,7 @@ fn every_message_arrives_in_its_senders_order_through_a_full_inbox() {
             run_task(mailbox.shared(), || {
                 while let Some(Message { sender, body, .. }) = mailbox.take_message() {
                     let next = &mut taken[u32::from(sender) as usize];
-                    assert!(matches!(body, Body::Signal(Signal::Watermark(n)) if n == *next));
+                    assert!(matches!(body, Body::Signal(Signal::Progress(it)) if it.watermark == *next));
                     *next += 1;
                 }
                 taken == counts
@@ -257,7 +258,7 @@ fn a_ticket_that_is_dropped_elsewhere_fails_its_tree() {
 fn a_task_that_waits_for_its_tickets_hears_of_an_untracked_one() {
     model(|| {
         let mut task = RichTask::with_inputs(1);
-        let (untracked, _) = ack_elsewhere(Ticket::open(&task.shared, Anchor::NONE, 0));
+        let (untracked, _) = ack_elsewhere(Ticket::open(&task.shared, Anchor::NONE, Stamp::NONE, 0));
         let (tracked, _) = task.call(ack_elsewhere);
         run_task(&task.shared.clone(), || {
             task.pump_with(0);

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
+use crate::channel::Stamp;
 use super::TaskShared;
 use crate::ack::{Anchor, Failure, FailureKind, Root};
 
@@ -30,26 +31,21 @@ pub struct Ticket {
     /// `None` once settled.
     shared: Option<Arc<TaskShared>>,
     id: TicketId,
-    anchor: Anchor,
-    input: usize,
-    children: AtomicI64,
+    anchor: Anchor, stamp: Stamp, input: usize, children: AtomicI64,
 }
 
 impl Ticket {
     /// A ticket that is open at once, for an input that is known to outlive this moment.
-    pub(crate) fn open(shared: &Arc<TaskShared>, anchor: Anchor, input: usize) -> Self {
-        shared.open_ticket(anchor);
-        Self::new(shared.clone(), OPENED, anchor, input)
-    }
+    pub(crate) fn open(shared: &Arc<TaskShared>, anchor: Anchor, stamp: Stamp, input: usize) -> Self {
+shared.open_ticket(anchor, stamp);
+Self::new(shared.clone(), OPENED, anchor, stamp, input)
+}
 
     #[inline]
-    fn new(shared: Arc<TaskShared>, id: TicketId, anchor: Anchor, input: usize) -> Self {
+    fn new(shared: Arc<TaskShared>, id: TicketId, anchor: Anchor, stamp: Stamp, input: usize) -> Self {
         Self {
             shared: Some(shared),
-            id,
-            anchor,
-            input,
-            children: AtomicI64::new(0),
+            id, anchor, stamp, input, children: AtomicI64::new(0),
         }
     }
 
@@ -85,7 +81,14 @@ impl Ticket {
         self.shared().renew(self.anchor.root().as_slice());
     }
 
-    pub(crate) fn anchor(&self) -> Anchor {
+    /// The input's event time, if its stream has one. What is anchored to the ticket inherits it, and
+/// the bolt passes on no later watermark while the ticket is out.
+pub fn event_time(&self) -> Option<i64> { self.stamp.time() }
+
+/// Whether the input descends from an update of a window.
+pub fn is_update(&self) -> bool { self.stamp.is_update() }
+
+pub(crate) fn anchor(&self) -> Anchor {
         self.anchor
     }
 
@@ -114,7 +117,7 @@ impl Ticket {
 
     fn settle(&mut self, outcome: Result<i64, Failure>) {
         if let Some(shared) = self.shared.take() {
-            shared.settle_ticket(self.anchor, self.input, outcome);
+            shared.settle_ticket(self.anchor, self.stamp, self.input, outcome);
         }
     }
 
@@ -171,7 +174,9 @@ pub(crate) struct TicketIssuer {
     /// clone.
     spare: Option<Arc<TaskShared>>,
     latest: TicketId,
-    /// The children of the latest ticket, if it was acked in its first poll. The task has to count
+/// The stamp of the tickets that are issued next.
+pub(crate) stamp: Stamp,
+/// The children of the latest ticket, if it was acked in its first poll. The task has to count
     /// that ack.
     pub(crate) acked: Option<i64>,
 }
@@ -183,7 +188,8 @@ impl TicketIssuer {
             shared: shared.clone(),
             spare: None,
             latest: (ISSUERS.fetch_add(1, Ordering::Relaxed), 0),
-            acked: None,
+            stamp: Stamp::NONE,
+acked: None,
         }
     }
 
@@ -192,7 +198,7 @@ impl TicketIssuer {
     pub(crate) fn issue(&mut self, anchor: Anchor, input: usize) -> Ticket {
         self.latest.1 += 1;
         let shared = self.spare.take().unwrap_or_else(|| self.shared.clone());
-        Ticket::new(shared, self.latest, anchor, input)
+        Ticket::new(shared, self.latest, anchor, self.stamp, input)
     }
 
     /// Runs the first poll of the latest ticket's call, and opens the ticket unless that acks it.
@@ -220,7 +226,7 @@ impl Drop for FirstPoll<'_> {
         IN_CALL.set(self.outer.0);
         (self.issuer.spare, self.issuer.acked) = ACKED_IN_CALL.replace(self.outer.1.take()).unzip();
         if self.issuer.acked.is_none() {
-            self.issuer.shared.open_ticket(self.anchor);
+            self.issuer.shared.open_ticket(self.anchor, self.issuer.stamp);
         }
     }
 }
@@ -240,37 +246,38 @@ impl Anchors for &Ticket {}
 impl<'a, I: IntoIterator<Item = &'a Ticket>> Anchors for I {}
 
 pub(crate) mod sealed {
-    use super::{Anchor, Arc, Root, TaskShared, Ticket};
+    use super::{Anchor, Arc, Root, Stamp, TaskShared, Ticket};
 
     /// The task that emits.
     #[derive(Debug)]
     pub struct Parent<'a>(pub(crate) &'a Arc<TaskShared>);
 
     pub trait Adopt {
-        /// Counts a new tuple as a child of these inputs, and gives its root.
-        fn adopt(self, emitter: Parent<'_>) -> Option<Root>;
+        /// Counts a new tuple as a child of these inputs, and gives its root, and the latest of their stamps.
+ fn adopt(self, emitter: Parent<'_>) -> (Option<Root>, Stamp);
     }
 
     impl Adopt for &Ticket {
         #[inline]
-        fn adopt(self, Parent(emitter): Parent<'_>) -> Option<Root> {
-            self.can_anchor_in(emitter)
-                .then(|| self.count_child())?
-                .root()
+        fn adopt(self, Parent(emitter): Parent<'_>) -> (Option<Root>, Stamp) {
+            let anchor = self.can_anchor_in(emitter).then(|| self.count_child());
+(anchor.and_then(Anchor::root), self.stamp)
         }
     }
 
     impl<'a, I: IntoIterator<Item = &'a Ticket>> Adopt for I {
-        fn adopt(self, Parent(emitter): Parent<'_>) -> Option<Root> {
+        fn adopt(self, Parent(emitter): Parent<'_>) -> (Option<Root>, Stamp) {
             let mut tickets = Vec::from_iter(self);
+let stamp = (tickets.iter()).fold(Stamp::NONE, |stamp, it| stamp.later(it.stamp));
             tickets.retain(|ticket| ticket.can_anchor_in(emitter));
             tickets.dedup_by_key(|ticket| ticket.anchor);
             let parents = tickets.into_iter().map(Ticket::count_child);
-            match &*Vec::from_iter(parents.filter_map(Anchor::root)) {
-                [] => None,
-                [only] => Some(*only),
-                several => Some(emitter.transport()?.proxy(several)),
-            }
+            let root = match &*Vec::from_iter(parents.filter_map(Anchor::root)) {
+[] => None,
+[only] => Some(*only),
+several => emitter.transport().map(|it| it.proxy(several)),
+};
+(root, stamp)
         }
     }
 }

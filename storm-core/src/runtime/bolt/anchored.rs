@@ -3,6 +3,7 @@
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 
+use crate::channel::Stamp;
 use super::outputs::BoltOutbox;
 use crate::ack::{Anchor, HOLD, Record};
 use crate::api::{Basic, Component, Output, Port, Rich, VisitPort};
@@ -26,7 +27,10 @@ pub(crate) trait Handler<Input>: Send + Sized {
         out: &mut Outputs<Self, Input>,
     ) -> impl Future<Output = Result<()>> + Send;
 
-    /// Follows a call that has succeeded, and gives what becomes of the input's own count: -1 acks
+    /// Hears the event time of the inputs that follow.
+fn set_stamp(&mut self, _stamp: Stamp) {}
+
+/// Follows a call that has succeeded, and gives what becomes of the input's own count: -1 acks
     /// it, and 0 leaves it open.
     #[inline(always)]
     fn settle(&mut self, _anchor: Anchor) -> i64 {

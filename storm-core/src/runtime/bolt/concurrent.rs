@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use crate::channel::Stamp;
 use super::anchored::{CallSite, Handler, call_anchored};
 use super::basic::AutoAck;
 use super::inputs::Inputs;
@@ -85,20 +86,14 @@ impl<B: ConcurrentBolt> Operator for Concurrent<B> {
         out: &mut Self::Out,
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
-        let Inputs { records, input, .. } = inputs;
-        let task = &outbox.sends.task;
-        for (tuple, anchor) in records
-            .by_ref()
-            .take(limit.min(self.limit - self.calls.len()))
-        {
-            let out = self
-                .spare_collectors
-                .pop()
-                .unwrap_or_else(|| detach::<B>(out));
-
-            let ticket = Ticket::open(&task.shared, anchor, *input);
-            let call =
-                call(self.bolt.clone(), tuple, *input, ticket, out, task.clone()).in_current_span();
+        let (task, input) = (&outbox.sends.task, inputs.input);
+for _ in 0..limit.min(self.limit - self.calls.len()) {
+    let Some(((tuple, anchor), stamp)) = inputs.next_stamped() else { break };
+    let mut out = self.spare_collectors.pop().unwrap_or_else(|| detach::<B>(out));
+    B::visit_streams(&mut out, &mut SetStamp(stamp));
+    let ticket = Ticket::open(&task.shared, anchor, stamp, input);
+let call =
+                call(self.bolt.clone(), tuple, input, ticket, out, task.clone()).in_current_span();
             if task.setup.spec().blocking {
                 self.calls.spawn_blocking(|| pollster::block_on(call));
             } else {
@@ -206,6 +201,12 @@ impl CallSite for OwnTask {
     ) -> impl Future<Output = Result<()>> + Send {
         call
     }
+}
+
+struct SetStamp(Stamp);
+
+impl VisitPort<Basic> for SetStamp {
+    fn visit<T: Tuple>(&mut self, output: &mut Output<T>) { output.set_stamp(self.0); }
 }
 
 /// A collector on the same streams as `out`, for one call.

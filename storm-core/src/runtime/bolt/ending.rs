@@ -25,6 +25,18 @@ pub(super) enum EndStep {
     Finish,
 }
 
+/// What a task has to go by.
+#[derive(Clone, Copy)]
+pub(super) struct Situation {
+    pub(super) upstream: Phase,
+    /// When the task last failed a tree.
+    pub(super) last_failure: Option<Instant>,
+    pub(super) has_timers: bool,
+    /// Whether results of its windows have no outcome yet, and whether one of those has failed.
+    pub(super) has_pending_results: bool,
+    pub(super) replays_results: bool,
+}
+
 /// A task's progress towards its end. It outlives the bolt, so a restart does not lose it.
 pub(super) struct Ending {
     pub(super) announced: Phase,
@@ -50,16 +62,16 @@ impl Ending {
     pub(super) fn new(task: &Task) -> Self {
         let (graph, own) = (&task.setup.topology.graph, task.setup.component);
         let is_final = task.setup.settings.is_exhaustion_final;
-        // A later bolt may release at `Exhausted`, and needs this one's results by then: a rich
-        // bolt, or one that holds tracked tuples from another input.
-        let mut after = graph
-            .downstream_of(own)
-            .into_iter()
-            .map(|bolt| &graph.components()[bolt]);
-        let is_needed_early =
-            after.any(|bolt| bolt.inputs.len() > 1 || (bolt.is_rich && bolt.endpoint.is_none()));
         let spec = task.setup.spec();
-        let spouts = (0..graph.components().len()).filter(|&index| {
+// A later bolt may release at `Exhausted`, and needs this one's results by then: a rich bolt, or
+// one that holds tracked tuples, from another input or from this bolt's own trees.
+let is_needed_early = graph.downstream_of(own).into_iter().any(|bolt| {
+    let bolt = &graph.components()[bolt];
+    bolt.inputs.len() > 1
+        || (bolt.is_rich && bolt.endpoint.is_none())
+        || (bolt.keeps_tuples_in_windows() && (spec.starts_trees() || spec.is_stateful()))
+});
+let spouts = (0..graph.components().len()).filter(|&index| {
             graph.components()[index].inputs.is_empty() && graph.downstream_of(index).contains(&own)
         });
         let sources = spouts.map(|spout| task.setup.layout.tasks(spout).len());
@@ -98,28 +110,21 @@ impl Ending {
     /// What those downstream must hear at once, because the task is further from its end than it
     /// has said.
     pub(super) fn setback(
-        &mut self,
-        upstream: Phase,
-        last_failure: Option<Instant>,
-        task: &Task,
-    ) -> Option<Phase> {
+        &mut self, now: Situation, task: &Task) -> Option<Phase> {
         if self.announced == Phase::Flowing {
             return None;
         }
-        let phase = match upstream {
+        let phase = match now.upstream {
             Phase::Flowing => Phase::Flowing,
-            _ if self.expects_replays(upstream, last_failure, task) => Phase::Replaying,
+            _ if now.replays_results || self.expects_replays(now, task) => Phase::Replaying,
             _ => return None,
         };
         (phase < self.announced).then_some(phase)
     }
 
     fn expects_replays(
-        &mut self,
-        upstream: Phase,
-        last_failure: Option<Instant>,
-        task: &Task,
-    ) -> bool {
+        &mut self, now: Situation, task: &Task) -> bool {
+let Situation { upstream, last_failure, .. } = now;
         if upstream == Phase::Replaying && self.has_one_source {
             self.answered = self.last_replay.max(last_failure);
         }
@@ -138,17 +143,14 @@ impl Ending {
     /// whether a spout may be waiting for what the operator holds.
     pub(super) fn next_step(
         &mut self,
-        upstream: Phase,
-        last_failure: Option<Instant>,
-        is_awaited: impl FnOnce() -> bool,
+        now: Situation, is_awaited: impl FnOnce() -> bool,
         task: &Task,
     ) -> EndStep {
         let timeout = task.setup.settings.message_timeout;
         let (is_finished, expects_replays) = (
-            upstream == Phase::Finished,
-            self.expects_replays(upstream, last_failure, task),
+            now.upstream == Phase::Finished, self.expects_replays(now, task),
         );
-        let is_wanted = self.can_hold
+        let is_wanted = (self.can_hold || now.has_timers)
             && self.has_unreleased
             && (is_finished
                 || !self.has_released && (self.releases_early || expects_replays)
@@ -179,12 +181,12 @@ impl Ending {
         if is_wanted && self.announced == Phase::Flowing {
             return EndStep::Wait;
         }
-        let phase = if expects_replays {
-            Phase::Replaying
-        } else {
-            upstream.max(Phase::Exhausted)
-        };
-        if phase == self.announced {
+        let phase = match now.upstream.max(Phase::Exhausted) {
+    _ if expects_replays || now.replays_results => Phase::Replaying,
+    _ if now.has_pending_results => Phase::Exhausted,
+    phase => phase,
+};
+if phase == self.announced {
             return EndStep::Wait;
         }
         // A ticket that is out may still get children from another task or thread. Once the
@@ -200,8 +202,7 @@ impl Ending {
             }
         }
         self.ticket_wait.clear();
-        if is_finished {
-            EndStep::Finish
+        if phase == Phase::Finished { EndStep::Finish
         } else {
             EndStep::Announce(phase)
         }

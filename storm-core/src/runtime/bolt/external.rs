@@ -42,8 +42,9 @@ impl<B: ExternalBolt> Operator for External<B> {
         _: &mut Self::Out,
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
-        for (tuple, anchor) in inputs.records.by_ref().take(limit) {
-            let ticket = Ticket::open(&outbox.sends.task.shared, anchor, inputs.input);
+        for _ in 0..limit {
+let Some(((tuple, anchor), stamp)) = inputs.next_stamped() else { break };
+            let ticket = Ticket::open(&outbox.sends.task.shared, anchor, stamp, inputs.input);
             self.0.accept(inputs.input, inputs.sender, tuple, ticket);
             if !self.0.has_room() {
                 break;

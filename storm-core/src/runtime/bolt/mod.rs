@@ -15,3 +15,4 @@ mod rich;
 mod stateful;
 pub(super) mod task;
 pub(super) mod upstream;
+pub(super) mod results;

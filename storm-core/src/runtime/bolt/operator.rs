@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 
 use super::inputs::Inputs;
 use super::outputs::BoltOutbox;
-use crate::channel::{Batch, Signal, TaskId};
+use crate::channel::{Batch, Progress, Signal, TaskId};
 use crate::error::Result;
 use crate::runtime::task::{Task, TaskResult};
 
@@ -64,12 +64,22 @@ pub(crate) trait Operator: Send + Sized + 'static {
         true
     }
 
-    fn cleanup(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
+    /// Whether it has something to release, although it has neither windows nor tickets.
+fn has_timers(&self) -> bool { false }
+
+fn cleanup(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
 
     /// Hears a signal of one sender, in order with that sender's tuples.
     fn on_signal(&mut self, _input: usize, _sender: TaskId, _signal: &Signal) {}
 
-    /// Whether [`run_due_work`](Self::run_due_work) has something to do: a timer, or what a signal
+    /// Hears the task's watermark, unless it has windows and follows the signals itself.
+fn on_watermark(&mut self, _watermark: i64) {}
+
+/// What to tell those downstream of event time, once the due work is done. `inputs` is how far
+/// the senders have come, unless it has windows.
+fn progress(&mut self, inputs: Option<Progress>) -> Option<Progress> { inputs }
+
+/// Whether [`run_due_work`](Self::run_due_work) has something to do: a timer, or what a signal
     /// has set off. It is asked in every round. Whatever makes it true later must wake
     /// [`Task::waker`].
     ///

@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
+use crate::channel::Stamp;
 use super::anchored::Handler;
 use super::inputs::Inputs;
 use super::operator::Operator;
@@ -73,7 +74,9 @@ impl<B: RichBolt> Handler<B::Input> for RichCalls<'_, B> {
         }
     }
 
-    #[inline(always)]
+    fn set_stamp(&mut self, stamp: Stamp) { self.issuer.stamp = stamp; }
+
+#[inline(always)]
     fn settle(&mut self, _: Anchor) -> i64 {
         let children = self.issuer.acked.take();
         self.acked += u64::from(children.is_some());

@@ -4,13 +4,15 @@ use std::task::Poll;
 
 use tokio::time::Instant;
 
-use super::ending::{EndStep, Ending};
+use crate::runtime::time::Watermark;
+use crate::graph::Timing;
+use super::ending::{EndStep, Ending, Situation};
 use super::inputs::Inputs;
 use super::operator::Operator;
 use super::outputs::BoltOutbox;
 use super::upstream::{Phase, Upstream};
 use crate::ack::{Anchor, Failure, FailureKind};
-use crate::channel::{Body, Message, Probe, Signal};
+use crate::channel::{Body, Message, Probe, Signal, Stamp};
 use crate::error::Result;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::launcher::{Factory, Launcher};
@@ -88,6 +90,7 @@ impl<O: Operator> BoltTask<O> {
                 Err(TaskExit::Fatal(error)) => return Err(error),
                 Err(TaskExit::Restart(cause)) => {
                     self.discard(slot.take(), &cause).await;
+self.outbox.set_stamp(Stamp::NONE);
                     self.restarts
                         .wait(&self.task, &mut self.outbox, cause)
                         .await?;
@@ -112,9 +115,7 @@ impl<O: Operator> BoltTask<O> {
         if task.setup.spec().keeps_state {
             self.ending.note_input();
         }
-        for (input, sender) in self.upstream.ended() {
-            operator.on_signal(input, sender, &Signal::Exhausted);
-        }
+        for ((input, sender), signal) in self.upstream.signals() { operator.on_signal(input, sender, &signal); }
         // The time that the start took must not count towards the first tuples.
         task.shared.meter().note_executed(0);
         task.transport.notify(TaskEvent::Ready);
@@ -170,25 +171,26 @@ impl<O: Operator> BoltTask<O> {
             // A call that blocks would otherwise keep the probes waiting too.
             self.outbox.pump();
         }
-        let (upstream, last_failure) = (self.upstream.phase(), self.outbox.tracking.last_failure);
-        if let Some(phase) = self.ending.setback(upstream, last_failure, &self.task) {
-            self.announce(phase).await;
-        }
-        if operator.is_due(&self.task) {
-            self.outbox.start_chunk();
-            operator
-                .run_due_work(&mut self.out, &mut self.outbox)
-                .await?;
-            self.outbox.end_chunk(0);
-            if is_dry {
-                return Ok(Round::Worked);
-            }
-        }
-        if !is_dry && operator.has_room() {
+        let now = self.situation(operator);
+if let Some(phase) = self.ending.setback(now, &self.task) { self.announce(phase).await; }
+if let Some(watermark) = &self.upstream.watermark {
+    self.task.shared.time.raise_watermark(watermark.value());
+    operator.on_watermark(watermark.value());
+}
+let is_due = operator.is_due(&self.task);
+if is_due {
+    self.outbox.start_chunk();
+    let step = operator.run_due_work(&mut self.out, &mut self.outbox).await;
+    self.outbox.end_chunk(0);
+    step?;
+}
+if self.task.setup.spec().timing != Timing::None { self.pass_on_time(operator); }
+if is_due && is_dry { return Ok(Round::Worked); }
+if !is_dry && operator.has_room() {
             self.execute(operator).await?;
             return Ok(Round::Worked);
         }
-        if is_dry && upstream > Phase::Flowing && !operator.is_working() {
+        if is_dry && now.upstream > Phase::Flowing && !operator.is_working() {
             match self.advance_end(operator).await? {
                 Round::FoundNothing => {}
                 moved_on => return Ok(moved_on),
@@ -201,7 +203,34 @@ impl<O: Operator> BoltTask<O> {
         })
     }
 
-    async fn tick_if_due(&mut self, operator: &mut O) -> TaskResult<bool> {
+    fn situation(&self, operator: &O) -> Situation {
+    let results = self.outbox.tracking.results.as_deref();
+    Situation {
+        upstream: self.upstream.phase(),
+        last_failure: self.outbox.tracking.last_failure,
+        has_timers: operator.has_timers(),
+        has_pending_results: results.is_some_and(|results| results.is_pending()),
+        replays_results: results.is_some_and(|results| results.may_replay()),
+    }
+}
+
+/// Has the next pump tell those downstream how far the inputs that are done have come.
+fn pass_on_time(&mut self, operator: &mut O) {
+    let mut progress = operator.progress(self.upstream.watermark.as_ref().map(Watermark::progress));
+    if let Some(time) = self.task.shared.oldest_ticket() {
+        progress = progress.map(|progress| progress.held_at(time));
+    }
+    if let Some(results) = &mut self.outbox.tracking.results { results.outbox.sends.progress = progress; }
+    if std::mem::replace(&mut self.outbox.sends.progress, progress) != progress {
+        // A late record must follow the watermark, to be late for the bolts after this one too.
+        match self.inputs.next_stamp().is_late() {
+            true => self.outbox.pump(),
+            false => self.outbox.pump_before_parking(),
+        }
+    }
+}
+
+async fn tick_if_due(&mut self, operator: &mut O) -> TaskResult<bool> {
         let (Some(due), Some(period)) = (
             self.tick.poll_elapsed(&self.task),
             self.task.setup.settings.tick,
@@ -288,12 +317,9 @@ impl<O: Operator> BoltTask<O> {
     async fn advance_end(&mut self, operator: &mut O) -> TaskResult<Round> {
         // The pump finds the failures that have not been reported yet.
         self.outbox.pump();
-        let (upstream, last_failure) = (self.upstream.phase(), self.outbox.tracking.last_failure);
-        match self
-            .ending
-            .next_step(upstream, last_failure, || operator.is_awaited(), &self.task)
-        {
-            EndStep::Wait => return Ok(Round::FoundNothing),
+        let now = self.situation(operator);
+match self.ending.next_step(now, || operator.is_awaited(), &self.task) {
+EndStep::Wait => return Ok(Round::FoundNothing),
             EndStep::Finish => return Ok(Round::Finished),
             EndStep::Announce(phase) => self.announce(phase).await,
             EndStep::Release => self.release(operator).await?,
@@ -302,6 +328,10 @@ impl<O: Operator> BoltTask<O> {
     }
 
     async fn release(&mut self, operator: &mut O) -> TaskResult {
+// Its results are tracked, so a window after it would otherwise release each as it comes.
+if self.outbox.tracking.results.is_some() && self.ending.announced == Phase::Exhausted {
+    self.announce(Phase::Replaying).await;
+}
         self.outbox.start_chunk();
         let released = operator.exhausted(&mut self.out, &mut self.outbox).await;
         self.outbox.end_chunk(0);

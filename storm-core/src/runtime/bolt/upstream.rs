@@ -1,8 +1,10 @@
-//! How far each of a bolt's senders has come towards its end.
+//! How far each of a bolt's senders has come, in event time and towards its end.
 
 use std::collections::HashMap;
 
-use crate::channel::{SenderId, Signal};
+use crate::graph::{Timing, WatermarkRules};
+use crate::runtime::time::Watermark;
+use crate::channel::{Progress, SenderId, Signal};
 use crate::runtime::task::Task;
 
 /// What a task has last said about its end.
@@ -36,19 +38,32 @@ pub(super) struct Upstream {
     phases: HashMap<SenderId, Phase>,
     /// How many senders are in each phase.
     counts: [usize; Phase::ALL.len()],
+progress: HashMap<SenderId, Progress>,
+/// There for a bolt with event time. One with windows has its own instead.
+pub(super) watermark: Option<Watermark>,
 }
 
 impl Upstream {
     pub(super) fn of(task: &Task) -> Self {
         let senders = task.setup.senders(&task.setup.spec().inputs);
         let phases: HashMap<_, _> = senders.map(|sender| (sender, Phase::Flowing)).collect();
-        Self {
-            counts: [phases.len(), 0, 0, 0],
+        let (spec, components) = (task.setup.spec(), task.setup.topology.components());
+let has_time = |(input, _): &SenderId| {
+    let input = &spec.inputs[*input];
+    components[input.source].streams[input.stream].timing == spec.timing
+};
+let timed = task.setup.senders(&spec.inputs).filter(has_time);
+Self {
+progress: HashMap::new(),
+watermark: (spec.timing != Timing::None && spec.windows.is_none()).then(|| Watermark::new(task, timed, &WatermarkRules::default())),
+counts: [phases.len(), 0, 0, 0],
             phases,
         }
     }
 
     pub(super) fn on_signal(&mut self, sender: SenderId, signal: &Signal) {
+if let Some(watermark) = &mut self.watermark { watermark.on_signal(sender, signal); }
+if let Signal::Progress(progress) = signal { self.progress.insert(sender, *progress); }
         let new = Phase::ALL
             .into_iter()
             .find(|phase| phase.signal() == *signal);
@@ -64,12 +79,12 @@ impl Upstream {
         (phases.find(|phase| self.counts[*phase as usize] > 0)).unwrap_or(Phase::Finished)
     }
 
-    /// The senders that have nothing new, for a bolt that starts again and did not hear it.
-    pub(super) fn ended(&self) -> impl Iterator<Item = SenderId> {
-        let ended = self
-            .phases
-            .iter()
-            .filter(|(_, phase)| **phase > Phase::Flowing);
-        ended.map(|(sender, _)| *sender)
-    }
+/// What the senders have said so far, for a bolt that starts again and did not hear it. A watermark
+/// that does not cover replays is left out, as it would make them late.
+pub(super) fn signals(&self) -> impl Iterator<Item = (SenderId, Signal)> {
+    let progress = self.progress.iter().filter(|(_, it)| it.covers_replays());
+    let ended = self.phases.iter().filter(|(_, phase)| **phase > Phase::Flowing);
+    (progress.map(|(sender, it)| (*sender, Signal::Progress(*it))))
+        .chain(ended.map(|(sender, phase)| (*sender, phase.signal())))
+}
 }

@@ -10,7 +10,8 @@ mod pending_sends;
 mod router;
 mod shuffle;
 mod stream_output;
-mod watermark_sender;
+mod share;
+mod stamp_runs;
 
 pub(super) use dispatch::{Dispatch, StagedRecords};
 pub(super) use outbox::Outbox;

@@ -6,8 +6,9 @@ use std::fmt::Display;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use crate::ack::{AckDeltas, Anchor, FailureKind, Record};
-use crate::channel::{Batch, Body, Gate, Probe, TaskId};
+use super::share::Share;
+use crate::ack::{AckDeltas, Anchor, FailureKind};
+use crate::channel::{Batch, Body, Gate, Probe, Progress, TaskId};
 use crate::runtime::task::Task;
 use crate::task::{Outgoing, Target};
 use crate::tuple::Tuple;
@@ -19,6 +20,8 @@ pub(crate) struct PendingSends {
     pub(crate) discarding: bool,
     /// Kept only for a component of a batch, which takes it from time to time.
     pub(crate) sent: Option<SentCounts>,
+/// How far a bolt has come in event time. It follows all that has been emitted so far.
+pub(crate) progress: Option<Progress>,
     /// Held back until the sums that count their tuples have been reported.
     outgoing: Vec<Outgoing>,
     gates: Vec<Gate>,
@@ -37,6 +40,7 @@ impl PendingSends {
             deltas: AckDeltas::default(),
             discarding: false,
             sent: None,
+progress: None,
             outgoing: Vec::new(),
             tracked_batches: 0,
             last_batch: IndexMap::default(),
@@ -61,7 +65,7 @@ impl PendingSends {
         &mut self,
         stream: usize,
         target: Target,
-        records: Vec<Record<T>>,
+        Share { records, stamps }: Share<T>,
     ) {
         if !records.is_empty() {
             if records.iter().any(|(_, anchor)| *anchor != Anchor::NONE) {
@@ -72,7 +76,7 @@ impl PendingSends {
             if let Some(sent) = &mut self.sent {
                 *sent.tuples.entry((stream, target)).or_default() += records.len() as u64;
             }
-            self.add(stream, target, Body::Batch(Batch::measured(records)));
+            self.add(stream, target, Body::Batch(Batch::measured(records).with_stamps(stamps)));
         }
     }
 

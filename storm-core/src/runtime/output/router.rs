@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::dispatch::{copy, count_copies};
+use crate::channel::{Body, Progress, Signal};
+use super::share::{Share, count_copies};
 use super::pending_sends::PendingSends;
 use super::shuffle::Shuffle;
 use crate::ack::Record;
@@ -91,30 +92,38 @@ impl<T: Tuple> Router<T> {
         matches!(self.rule, Rule::Direct)
     }
 
-    /// Empties `records`, each of which has been counted as one delivery.
-    pub(super) fn route(&mut self, records: &mut Vec<Record<T>>, sends: &mut PendingSends) {
+    /// Tells every task how far the stream has come in event time.
+pub(super) fn announce(&self, progress: Progress, sends: &mut PendingSends) {
+    for &target in self.targets.iter().filter(|it| **it != Target::Delegated) {
+        sends.add(self.stream, target, Body::Signal(Signal::Progress(progress)));
+    }
+}
+
+/// Each record has been counted as one delivery.
+    pub(super) fn route(&mut self, all: Share<T>, sends: &mut PendingSends) {
         let (stream, width) = (self.stream, self.targets.len());
         if let Rule::Keyed(keyed) = &self.rule
-            && let tuples = records.iter().map(|(tuple, _)| tuple)
+            && let tuples = all.records.iter().map(|(tuple, _)| tuple)
             && let Some(problem) = keyed.sample.check_fields(&keyed.sampled_fields, tuples)
         {
             sends.task.context.report_error(problem);
         }
         let shares = match &mut self.rule {
             Rule::First | Rule::Direct => {
-                return sends.add_batch(stream, self.targets[0], std::mem::take(records));
+                return sends.add_batch(stream, self.targets[0], all);
             }
             Rule::All => {
-                count_copies(records, width, sends);
-                let mut shares: Vec<_> = (1..width).map(|_| copy(stream, records, sends)).collect();
-                shares.push(std::mem::take(records));
-                shares
-            }
-            Rule::Shuffle(shuffle) => shuffle.split(records, &self.targets, &*sends.task.transport),
-            Rule::Keyed(keyed) => keyed.split(records, width, |(_, anchor), problem| {
+count_copies(&all.records, width, sends);
+let copy = |_| Share::copy(stream, &all.records, &all.stamps, sends);
+let mut shares = Vec::from_iter((1..width).map(copy));
+shares.push(all);
+shares
+}
+            Rule::Shuffle(shuffle) => shuffle.split(all, &self.targets, &*sends.task.transport),
+            Rule::Keyed(keyed) => keyed.split(all, width, |(_, anchor), problem| {
                 sends.reject(stream, *anchor, format!("its key has no hash: {problem}"));
             }),
-            Rule::Custom(grouping) => split_by(&mut **grouping, stream, records, width, sends),
+            Rule::Custom(grouping) => split_by(&mut **grouping, stream, all, width, sends),
         };
         for (target, share) in self.targets.iter().zip(shares) {
             sends.add_batch(stream, *target, share);
@@ -126,13 +135,11 @@ impl<T> Keyed<T> {
     const NO_TARGET: u64 = u64::MAX;
 
     fn split(
-        &mut self,
-        records: &mut Vec<Record<T>>,
-        width: usize,
+        &mut self, Share { records, stamps }: Share<T>, width: usize,
         mut reject: impl FnMut(&Record<T>, String),
-    ) -> Vec<Vec<Record<T>>> {
+    ) -> Vec<Share<T>> {
         self.scratch.clear();
-        let unhashable = self.key.hash_all(records, &mut self.scratch);
+        let unhashable = self.key.hash_all(&records, &mut self.scratch);
         match &mut self.loads {
             None => {
                 (self.scratch.iter_mut()).for_each(|hash| *hash = task_of_hash(*hash, width) as u64)
@@ -148,13 +155,17 @@ impl<T> Keyed<T> {
         // Keys are rarely even, and growing a share costs a copy.
         let expected = records.len() / width;
         let mut shares: Vec<_> = (0..width)
-            .map(|_| Vec::with_capacity(expected + expected / 2))
+            .map(|_| Share::with_capacity(expected + expected / 2))
             .collect();
-        for (record, &target) in records.drain(..).zip(&self.scratch) {
-            if let Some(share) = shares.get_mut(target as usize) {
-                share.push(record);
-            }
-        }
+        for (record, &target) in records.into_iter().zip(&self.scratch) {
+    if let Some(share) = shares.get_mut(target as usize) { share.records.push(record); }
+}
+if !stamps.is_empty() {
+    (shares.iter_mut()).for_each(|share| share.stamps.reserve(share.records.len()));
+    for (stamp, &target) in stamps.into_iter().zip(&self.scratch) {
+        if let Some(share) = shares.get_mut(target as usize) { share.stamps.push(stamp); }
+    }
+}
         shares
     }
 }
@@ -174,14 +185,12 @@ fn less_used(hash: u64, loads: &mut [u64]) -> usize {
 
 fn split_by<T: Tuple>(
     grouping: &mut dyn CustomGrouping<T>,
-    stream: usize,
-    records: &mut Vec<Record<T>>,
-    width: usize,
+    stream: usize, all: Share<T>, width: usize,
     sends: &mut PendingSends,
-) -> Vec<Vec<Record<T>>> {
-    let mut shares = vec![Vec::new(); width];
+) -> Vec<Share<T>> {
+    let mut shares = Vec::from_iter((0..width).map(|_| Share::with_capacity(0)));
     let mut chosen = Vec::new();
-    for record in records.drain(..) {
+    for (record, stamp) in all.into_each() {
         chosen.clear();
         let problem = match catch(|| grouping.choose(&record.0, width, &mut chosen)) {
             Err(panic) => Some(format!("panicked: {}", panic.0)),
@@ -196,9 +205,10 @@ fn split_by<T: Tuple>(
         count_copies(original, chosen.len(), sends);
         if let Some((&last, others)) = chosen.split_last() {
             for &index in others {
-                shares[index].extend(copy(stream, original, sends));
+                let copy = Share::copy(stream, original, &[], sends).records;
+(copy.into_iter()).for_each(|copy| shares[index].push(copy, stamp));
             }
-            shares[last].push(record);
+            shares[last].push(record, stamp);
         }
     }
     shares

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::share::Share;
 use crate::task::{Load, Target, Transport};
 
 /// How much slower than the quickest a task must be to get less.
@@ -37,21 +38,19 @@ impl Shuffle {
         Self { next, next_look }
     }
 
-    /// Empties `records` into one run for each target.
-    pub(super) fn split<R>(
-        &mut self,
-        records: &mut Vec<R>,
+    /// Cuts `all` into one run for each target.
+    pub(super) fn split<T>(&mut self, mut all: Share<T>,
         targets: &[Target],
         transport: &dyn Transport,
-    ) -> Vec<Vec<R>> {
+    ) -> Vec<Share<T>> {
         let (width, first) = (targets.len(), self.next);
-        let counts = match self.unequal_queues(records.len(), targets, transport) {
-            Some(queues) => self.by_load(records.len(), &queues),
-            None => self.in_turn(records.len(), width),
+        let counts = match self.unequal_queues(all.records.len(), targets, transport) {
+            Some(queues) => self.by_load(all.records.len(), &queues),
+            None => self.in_turn(all.records.len(), width),
         };
-        let mut shares = Vec::from_iter(targets.iter().map(|_| Vec::new()));
+        let mut shares = Vec::from_iter(targets.iter().map(|_| Share::with_capacity(0)));
         for index in (0..width).rev().map(|turn| (first + turn) % width) {
-            shares[index] = records.split_off(records.len() - counts[index]);
+            shares[index] = all.split_off(all.records.len() - counts[index]);
         }
         shares
     }

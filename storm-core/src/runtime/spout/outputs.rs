@@ -2,14 +2,13 @@
 
 use std::any::TypeId;
 
-use super::replay::ReplayingOutput;
-use super::trees::Trees;
+use crate::runtime::trees::{Trees, open_stream};
 use crate::api::{MakePort, Spout, SpoutCollector, SpoutOutput, Tracking, VisitPort};
-use crate::runtime::output::{Outbox, StagedOutput, StreamOutput};
+use crate::runtime::output::{Outbox, StreamOutput};
 use crate::runtime::task::Task;
 use crate::tuple::{NoOutput, Tuple};
 
-pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S::Id>>) {
+pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<Option<S::Id>>>) {
     let mut opener = SpoutOpener {
         task,
         streams: Vec::new(),
@@ -21,39 +20,18 @@ pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<S:
     (out, Outbox::new(task, trees, opener.streams))
 }
 
-struct SpoutOpener<'a, Id> {
+struct SpoutOpener<'a, Id: Send + 'static> {
     task: &'a Task,
-    streams: Vec<Box<dyn StreamOutput<Trees<Id>>>>,
+    streams: Vec<Box<dyn StreamOutput<Trees<Option<Id>>>>>,
     replays: bool,
 }
 
 impl<Id: Send + 'static> MakePort<Tracking<Id>> for SpoutOpener<'_, Id> {
     fn make<T: Tuple>(&mut self, _: &'static str) -> SpoutOutput<T, Id> {
-        let stream = self.streams.len();
-        let (writer, output) = StagedOutput::open(self.task, stream);
-        if TypeId::of::<T>() != TypeId::of::<NoOutput>() {
-            self.streams
-                .push(match self.task.setup.spec().streams[stream].retry.clone() {
-                    Some((policy, letters)) => {
-                        let letter_policy = if self.replays {
-                            policy.without_limit()
-                        } else {
-                            policy.clone()
-                        };
-                        Box::new(ReplayingOutput::new(
-                            self.task,
-                            output,
-                            policy,
-                            letter_policy,
-                            letters,
-                        ))
-                    }
-                    None => Box::new(output),
-                });
-        }
-        SpoutOutput::new(writer)
-    }
-}
+        let opened = open_stream(self.task, self.streams.len(), self.replays);
+if TypeId::of::<T>() != TypeId::of::<NoOutput>() { self.streams.push(opened.output); }
+SpoutOutput::new(opened.writer, opened.partitions)
+} }
 
 /// How many tracked emits the task has ever made.
 #[inline(always)]

@@ -9,7 +9,7 @@ use futures_core::Stream;
 use super::outputs;
 use super::outputs::{is_over_budget, tracked_emits};
 use super::reopening::Reopening;
-use super::trees::Trees;
+use crate::runtime::trees::Trees;
 use crate::ack::{Failure, FailureKind};
 use crate::api::{Spout, SpoutCollector};
 use crate::channel::Signal;
@@ -64,7 +64,7 @@ enum Source {
 struct SpoutTask<S: Spout> {
     task: Task,
     out: SpoutCollector<S>,
-    outbox: Outbox<Trees<S::Id>>,
+    outbox: Outbox<Trees<Option<S::Id>>>,
     /// What this instance of the spout has been told.
     is_active: bool,
     source: Source,

@@ -1,5 +1,6 @@
 //! The operator of every component of a batch. What differs between them is their [`BatchRole`].
 
+use crate::channel::Stamp;
 use super::attempts::{AttemptState, AttemptStates, failure, last_phase};
 use super::mark_sender::MarkSender;
 use crate::ack::{AckDeltas, Anchor};
@@ -279,7 +280,7 @@ impl<W: BatchRole> Operator for Coordinated<W> {
         let orders = batch.into_records::<Order>();
         runner.task.shared.meter().inputs[input].tuples += orders.len() as u64;
         for (order, anchor) in orders {
-            let ticket = Ticket::open(&runner.task.shared, anchor, input);
+            let ticket = Ticket::open(&runner.task.shared, anchor, Stamp::NONE, input);
             states.take_order(order, ticket);
         }
         if let Some(mark_sender) = &mut runner.mark_sender {

@@ -10,7 +10,7 @@ use crate::runtime::task::Task;
 use crate::task::{TaskEvent, WARNING_PERIOD, Warning, WarningKind};
 
 #[derive(Default)]
-pub(super) struct Warnings {
+pub(crate) struct Warnings {
     last_told: HashMap<(WarningKind, String), Instant>,
 }
 

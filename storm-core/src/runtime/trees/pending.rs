@@ -1,10 +1,11 @@
-//! The pending trees of one spout task: their counts, timeouts and outcomes.
+//! The pending trees of one task: their counts, timeouts and outcomes.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::graph::Role;
 use super::probes::Probes;
 use super::root_table::{BLOCK, RootTable, first_root};
 use super::warnings::Warnings;
@@ -19,8 +20,40 @@ const SWEEPS_PER_TIMEOUT: u8 = 8;
 /// The most trees that one task can have pending.
 const MOST_PENDING: usize = 1 << 22;
 
+/// What an emit puts beside a tuple, which is the root of a tree if this has an id.
+pub(crate) trait TreeTag: Send + 'static {
+    type Id: Send + 'static;
+
+    fn of(id: Self::Id) -> Self;
+    fn has_id(&self) -> bool;
+    fn into_id(self) -> Option<Self::Id>;
+}
+
+impl<Id: Send + 'static> TreeTag for Option<Id> {
+    type Id = Id;
+
+    fn of(id: Id) -> Self { Some(id) }
+
+    #[inline(always)]
+    fn has_id(&self) -> bool { self.is_some() }
+
+    #[inline(always)]
+    fn into_id(self) -> Self { self }
+}
+
+/// A window's result is known by the root of its firing.
+impl TreeTag for Anchor {
+    type Id = Root;
+
+    fn of(id: Root) -> Self { Self::one(id) }
+
+    fn has_id(&self) -> bool { *self != Self::NONE }
+
+    fn into_id(self) -> Option<Root> { self.root() }
+}
+
 /// `None` is an ack.
-pub(super) type Outcome = Option<Failure>;
+pub(crate) type Outcome = Option<Failure>;
 
 struct Tree<Id> {
     count: i64,
@@ -39,11 +72,11 @@ struct Departure {
 }
 
 /// An attempt of a stream with retries that has ended. Its tuple is still pending.
-pub(super) type EndedAttempt<Id> = (Root, Id, Outcome);
+pub(crate) type EndedAttempt<Id> = (Root, Id, Outcome);
 
-pub(super) struct Trees<Id> {
+pub(crate) struct Trees<G: TreeTag> {
     task: Task,
-    table: RootTable<Departure, Tree<Id>>,
+    table: RootTable<Departure, Tree<G::Id>>,
     blocks_used: u64,
     /// The trees in the table.
     in_flight: usize,
@@ -55,16 +88,18 @@ pub(super) struct Trees<Id> {
     probes: Option<Probes>,
     /// The trees that bolts skip, each with the sweep at which it timed out.
     abandoned: Vec<(Root, u8)>,
-    pub(super) warnings: Warnings,
+    pub(crate) warnings: Warnings,
     /// Outcomes that the spout has yet to hear.
-    pub(super) acked: VecDeque<Id>,
-    pub(super) failed: VecDeque<(Id, Failure)>,
+    pub(crate) acked: VecDeque<G::Id>,
+    pub(crate) failed: VecDeque<(G::Id, Failure)>,
     /// How many outcomes the spout has heard.
-    pub(super) heard: u64,
+    pub(crate) heard: u64,
     /// `Some` for each stream with retries.
-    attempts: Vec<Option<Vec<EndedAttempt<Id>>>>,
+    attempts: Vec<Option<Vec<EndedAttempt<G::Id>>>>,
     /// The spout's `ON_ATTEMPT`.
-    pub(super) on_attempt: Option<fn(&mut Id, Root)>,
+    pub(crate) on_attempt: Option<fn(&mut G::Id, Root)>,
+/// `Some` for each stream that has asked for them.
+failed_roots: Vec<Option<Vec<Root>>>,
     /// `false` for a spout without callbacks. A generator's outcomes would pile up.
     keeps_outcomes: bool,
     /// The outcome of every emit at once, without ackers or after a halt.
@@ -79,15 +114,15 @@ pub(super) struct Trees<Id> {
     renewals: Vec<Root>,
 }
 
-impl<Id: Send + 'static> Trees<Id> {
-    pub(super) fn new(task: &Task, keeps_outcomes: bool) -> Self {
+impl<G: TreeTag> Trees<G> {
+    pub(crate) fn new(task: &Task, keeps_outcomes: bool) -> Self {
         let settings = &task.setup.settings;
         let streams = &task.setup.spec().streams;
         let mut attempts = Vec::from_iter(streams.iter().map(|_| None));
         for (index, stream) in streams.iter().enumerate() {
-            if let Some((_, letters)) = stream.retry {
-                (attempts[index], attempts[letters]) = (Some(Vec::new()), Some(Vec::new()));
-            }
+            for retried in stream.retry.iter().map(|_| index).chain(stream.dead_letters()) {
+    attempts[retried] = Some(Vec::new());
+}
         }
         Self {
             task: task.clone(),
@@ -99,15 +134,15 @@ impl<Id: Send + 'static> Trees<Id> {
             probes: Probes::of(task),
             abandoned: Vec::new(),
             warnings: Warnings::default(),
-            max_pending: settings
-                .pending_limit()
-                .unwrap_or(usize::MAX)
+            max_pending: (settings.pending_limit())
+.filter(|_| task.setup.spec().role == Role::Spout).unwrap_or(usize::MAX)
                 .min(MOST_PENDING),
             acked: VecDeque::new(),
             failed: VecDeque::new(),
             heard: 0,
             attempts,
             on_attempt: None,
+failed_roots: vec![None; streams.len()],
             keeps_outcomes,
             forced_outcome: (!settings.tracks).then_some(None),
             now: Instant::now(),
@@ -119,23 +154,23 @@ impl<Id: Send + 'static> Trees<Id> {
         }
     }
 
-    fn pending(&self) -> usize {
+    pub(crate) fn pending(&self) -> usize {
         self.in_flight + self.waiting
     }
 
     /// How many more attempts the adaptive limit lets go now.
-    pub(super) fn room_in_queues(&self) -> usize {
-        (self.probes.as_ref()).map_or(usize::MAX, |probes| probes.room(self.in_flight))
+    pub(crate) fn room_in_queues(&self) -> usize {
+        (self.probes.as_ref().filter(|_| self.task.setup.hears_outcomes_now())).map_or(usize::MAX, |probes| probes.room(self.in_flight))
     }
 
     /// The total of tracked emits up to which the spout may read its source.
-    pub(super) fn most_emits(&self) -> u64 {
+    pub(crate) fn most_emits(&self) -> u64 {
         let by_queues = self.admitted.saturating_add(self.room_in_queues() as u64);
         by_queues.min(self.heard + self.max_pending as u64)
     }
 
     /// Lets bolts skip what is left of a tree that has timed out, because it will be replayed.
-    pub(super) fn abandon(&mut self, root: Root) {
+    pub(crate) fn abandon(&mut self, root: Root) {
         if self.task.setup.settings.times_out {
             self.abandoned.push((root, self.sweep));
             self.task
@@ -160,11 +195,11 @@ impl<Id: Send + 'static> Trees<Id> {
     }
 
     /// Whether a tuple that has failed may yet be sent again, by a retry or by the spout.
-    pub(super) fn may_replay(&self) -> bool {
+    pub(crate) fn may_replay(&self) -> bool {
         self.waiting > 0 || !self.failed.is_empty()
     }
 
-    pub(super) fn take_ended_attempts(&mut self, stream: usize) -> Vec<EndedAttempt<Id>> {
+    pub(crate) fn take_ended_attempts(&mut self, stream: usize) -> Vec<EndedAttempt<G::Id>> {
         self.attempts[stream]
             .as_mut()
             .map(std::mem::take)
@@ -172,25 +207,25 @@ impl<Id: Send + 'static> Trees<Id> {
     }
 
     /// Starts further attempts of tuples whose last ones have ended.
-    pub(super) fn replay<T>(
+    pub(crate) fn replay<T>(
         &mut self,
         stream: usize,
-        tuples: Vec<(T, Option<Id>)>,
+        tuples: Vec<(T, G)>,
     ) -> Vec<Record<T>> {
         self.waiting -= tuples.len();
         self.admitted = self.admitted.wrapping_sub(tuples.len() as u64);
-        self.stamp_all(stream, tuples)
+        self.anchor_all(stream, tuples)
     }
 
     /// Gives the spout the outcome of a tuple whose last attempt has ended.
     #[inline]
-    pub(super) fn conclude(&mut self, id: Id, outcome: Outcome) {
+    pub(crate) fn conclude(&mut self, id: G::Id, outcome: Outcome) {
         self.waiting -= 1;
         self.tell(id, outcome);
     }
 
     #[inline]
-    fn tell(&mut self, id: Id, outcome: Outcome) {
+    fn tell(&mut self, id: G::Id, outcome: Outcome) {
         match outcome {
             None => self.acked.push_back(id),
             Some(failure) => self.failed.push_back((id, failure)),
@@ -198,7 +233,7 @@ impl<Id: Send + 'static> Trees<Id> {
     }
 
     /// Fails all that is in flight, and all that is emitted from now on.
-    pub(super) fn stop(&mut self) {
+    pub(crate) fn stop(&mut self) {
         let stopped = Failure::new(FailureKind::Stopped);
         for root in self.table.find(|_| true) {
             self.fail(root, stopped.clone());
@@ -285,7 +320,10 @@ impl<Id: Send + 'static> Trees<Id> {
                 ended.push((root, id, Some(failure)));
                 self.waiting += 1;
             }
-            None => self.tell(id, Some(failure)),
+            None => {
+self.failed_roots[stream].iter_mut().for_each(|roots| roots.push(root));
+self.tell(id, Some(failure));
+}
         }
     }
 
@@ -327,7 +365,7 @@ impl<Id: Send + 'static> Trees<Id> {
     }
 
     #[cold]
-    fn force_outcome(&mut self, stream: usize, id: Id, outcome: Outcome) {
+    fn force_outcome(&mut self, stream: usize, id: G::Id, outcome: Outcome) {
         match (&outcome, &mut self.task.shared.meter().outputs[stream]) {
             (None, counts) => counts.acked += 1,
             (Some(failure), counts) => counts.fail(failure.kind()),
@@ -336,8 +374,8 @@ impl<Id: Send + 'static> Trees<Id> {
     }
 }
 
-impl<Id: Send + 'static> AckTracking for Trees<Id> {
-    type Tag = Option<Id>;
+impl<G: TreeTag> AckTracking for Trees<G> {
+    type Tag = G;
 
     fn begin_pump(&mut self, _: &mut AckDeltas) {
         self.now = Instant::now();
@@ -363,21 +401,30 @@ impl<Id: Send + 'static> AckTracking for Trees<Id> {
     }
 
     fn room(&self) -> usize {
-        match self.forced_outcome {
-            None => (self.max_pending - self.pending()).min(self.room_in_queues()),
+        match self.forced_outcome { None => (self.max_pending - self.pending()).min(self.room_in_queues()),
             Some(_) => usize::MAX,
         }
     }
 
-    fn takes_room(id: &Option<Id>) -> bool {
-        id.is_some()
-    }
+    fn takes_room(tag: &G) -> bool { tag.has_id() }
 
-    fn stamp_all<T>(&mut self, stream: usize, tagged: Vec<(T, Option<Id>)>) -> Vec<Record<T>> {
+fn has_tree(&self, root: Root) -> bool { self.table.contains(root) }
+
+fn take_failed_roots(&mut self, stream: usize) -> Vec<Root> {
+    match &mut self.failed_roots[stream] {
+        Some(roots) => std::mem::take(roots),
+        unasked => {
+            let is_spout = self.task.setup.spec().role == Role::Spout;
+            *unasked = (is_spout && self.keeps_outcomes).then(Vec::new);
+            Vec::new()
+        }
+    }
+}
+
+    fn anchor_all<T>(&mut self, stream: usize, tagged: Vec<(T, G)>) -> Vec<Record<T>> {
         if let Some(outcome) = self.forced_outcome.clone() {
             let untracked = tagged.into_iter().map(|(tuple, id)| {
-                id.into_iter()
-                    .for_each(|id| self.force_outcome(stream, id, outcome.clone()));
+                id.into_id().into_iter().for_each(|id| self.force_outcome(stream, id, outcome.clone()));
                 (tuple, Anchor::NONE)
             });
             return untracked.collect();
@@ -387,15 +434,15 @@ impl<Id: Send + 'static> AckTracking for Trees<Id> {
             stream: Some(stream),
             at: self.now,
         };
-        let mut left = tagged.iter().filter(|(_, id)| id.is_some()).count();
+        let mut left = tagged.iter().filter(|(_, tag)| tag.has_id()).count();
         self.in_flight += left;
         self.admitted = self.admitted.wrapping_add(left as u64);
         self.probes
             .iter_mut()
             .for_each(|probes| probes.note_sent(left));
         let (mut first, mut trees) = (Root::new(0), Vec::new());
-        let stamped = tagged.into_iter().map(|(tuple, id)| {
-            let Some(mut id) = id else {
+        let anchored = tagged.into_iter().map(|(tuple, id)| {
+            let Some(mut id) = id.into_id() else {
                 return (tuple, Anchor::NONE);
             };
             if trees.is_empty() {
@@ -419,13 +466,13 @@ impl<Id: Send + 'static> AckTracking for Trees<Id> {
             }
             (tuple, Anchor::one(root))
         });
-        stamped.collect()
+        anchored.collect()
     }
 
     /// A shutdown has to send what is staged too, so that is only a part of what may be queued.
-    fn staging_limit<T>(&self, tagged: &[(T, Option<Id>)], current: usize) -> usize {
+    fn staging_limit<T>(&self, tagged: &[(T, G)], current: usize) -> usize {
         match &self.probes {
-            Some(probes) if tagged.iter().any(|(_, id)| id.is_some()) => probes.records_per_probe(),
+            Some(probes) if tagged.iter().any(|(_, tag)| tag.has_id()) => probes.records_per_probe(),
             _ => current.saturating_mul(2),
         }
     }

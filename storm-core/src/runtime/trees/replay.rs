@@ -1,16 +1,19 @@
 //! Replaying a stream's failed tuples, and sending its dead letters.
 
+use std::sync::Arc;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use tokio::time::Instant;
 
 use super::replay_budget::{Generation, ReplayBudget};
 use super::root_table::{BLOCK, RootTable};
-use super::trees::{EndedAttempt, Trees};
+use super::pending::{EndedAttempt, TreeTag, Trees};
 use crate::ack::{Failure, FailureKind, Record, Root};
-use crate::channel::TaskId;
-use crate::graph::{DeadLetter, Retry};
+use crate::channel::{Stamp, TaskId};
+use crate::task::{PartitionLog, StagingWriter};
+use crate::graph::{DeadLetter, Retry, StreamRetry};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::output::{
     Backlog, Dispatch, PendingSends, StagedOutput, StagedRecords, StreamOutput,
@@ -25,48 +28,77 @@ struct ReplayCopy<T> {
     tuple: T,
     bytes: u32,
     target: Option<TaskId>,
+/// What a window's result has inherited.
+stamp: Stamp,
     /// The failures of the tuple, or of its dead letter once there is one.
     failures: u32,
     /// The last failure and the number of attempts, once the retries are used up.
     final_failure: Option<(Failure, u32)>,
 }
 
-pub(super) struct ReplayingOutput<T, Id: Send + 'static> {
-    fresh: StagedOutput<T, Trees<Id>>,
-    letters: Dispatch<DeadLetter<T>>,
+/// The two ends of a stream whose tuples start trees.
+pub(crate) struct OpenedStream<T, G: TreeTag> {
+    pub(crate) writer: StagingWriter<T, G>,
+    pub(crate) output: Box<dyn StreamOutput<Trees<G>>>,
+    pub(crate) partitions: Option<Arc<PartitionLog>>,
+}
+
+/// With `keeps_letters`, dead letters are replayed until they get through.
+pub(crate) fn open_stream<T: Tuple, G: TreeTag>(task: &Task, stream: usize, keeps_letters: bool) -> OpenedStream<T, G> {
+    let (writer, fresh) = StagedOutput::open(task, stream);
+    let partitions = fresh.dispatch.time.as_ref().and_then(|it| it.partition_log());
+    let spec = task.setup.spec().streams.get(stream);
+    let output: Box<dyn StreamOutput<_>> = match spec.and_then(|it| it.retry.as_ref()) {
+        Some(retry) => Box::new(ReplayingOutput::new(task, fresh, retry, keeps_letters)),
+        None => Box::new(fresh),
+    };
+    OpenedStream { writer, output, partitions }
+}
+
+struct ReplayingOutput<T, G: TreeTag> {
+    fresh: StagedOutput<T, Trees<G>>,
+    /// There if a bolt takes them.
+letters: Option<Dispatch<DeadLetter<T>>>,
     policy: Retry,
     letter_policy: Retry,
     /// Under the roots of their attempts.
     in_flight: RootTable<Generation, ReplayCopy<T>>,
     budget: ReplayBudget,
     /// By the time of the next attempt, and the root of the last.
-    waiting: BTreeMap<(Instant, Root), (ReplayCopy<T>, Id)>,
+    waiting: BTreeMap<(Instant, Root), (ReplayCopy<T>, G::Id)>,
     next_due: Deadline,
+/// The roots of the last attempts of those, on a stream with event time.
+waiting_roots: HashSet<Root>,
 }
 
-impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
+impl<T: Tuple, G: TreeTag> ReplayingOutput<T, G> {
     const FAILURES_BEFORE_WARNING: u32 = 3;
     /// Keeps a deadline from overflowing.
     const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
-    pub(super) fn new(
-        task: &Task,
-        fresh: StagedOutput<T, Trees<Id>>,
-        policy: Retry,
-        letter_policy: Retry,
-        letters: usize,
-    ) -> Self {
-        Self {
-            fresh,
-            letters: Dispatch::new(task, letters),
-            policy,
-            letter_policy,
-            in_flight: RootTable::new(),
-            budget: ReplayBudget::new(task),
-            waiting: BTreeMap::new(),
-            next_due: Deadline::default(),
-        }
+    fn new(task: &Task, fresh: StagedOutput<T, Trees<G>>, retry: &StreamRetry, keeps_letters: bool) -> Self {
+    let letters = retry.dead_letters.map(|stream| Dispatch::new(task, stream));
+    Self {
+        fresh,
+        letters: letters.filter(|letters| letters.widest_route() > 0),
+        policy: retry.policy.clone(),
+        letter_policy: match keeps_letters {
+            true => retry.policy.without_limit(),
+            false => retry.policy.clone(),
+        },
+        in_flight: RootTable::new(),
+        budget: ReplayBudget::new(task),
+        waiting: BTreeMap::new(),
+        next_due: Deadline::default(),
+        waiting_roots: HashSet::default(),
     }
+}
+
+/// The stream, and that of its dead letters.
+fn streams(&self) -> impl Iterator<Item = usize> + use<T, G> {
+    let letters = self.letters.as_ref().map(Dispatch::stream);
+    std::iter::once(self.fresh.dispatch.stream()).chain(letters)
+}
 
     /// Files the copy of each tracked record under its root. `copy` gets the record's index.
     fn keep<R>(
@@ -96,8 +128,8 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
     /// Concludes a tuple whose attempt has ended, or sets the time of its next one.
     fn decide(
         &mut self,
-        (root, id, outcome): EndedAttempt<Id>,
-        trees: &mut Trees<Id>,
+        (root, id, outcome): EndedAttempt<G::Id>,
+        trees: &mut Trees<G>,
         task: &Task,
     ) {
         let Some((generation, mut kept)) = self.in_flight.remove(root) else {
@@ -129,7 +161,7 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
             trees.warnings.replayed(kept.failures, &failure, task);
         }
         if delay.is_none() {
-            if kept.final_failure.is_some() || self.letters.widest_route() == 0 {
+            if kept.final_failure.is_some() || self.letters.is_none() {
                 return trees.conclude(
                     id,
                     Some(kept.final_failure.map_or(failure, |(first, _)| first)),
@@ -139,12 +171,13 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
         }
         let delay = delay.unwrap_or_default().min(Self::LONGEST_DELAY);
         self.budget.note_waiting(kept.bytes as usize);
+if self.fresh.dispatch.time.is_some() { self.waiting_roots.insert(root); }
         self.waiting
             .insert((Instant::now() + delay, root), (kept, id));
     }
 
     /// Takes up to `most` tuples whose time has come. If none has, the task is woken when one does.
-    fn take_due(&mut self, most: usize, task: &Task) -> Vec<(ReplayCopy<T>, Id)> {
+    fn take_due(&mut self, most: usize, task: &Task) -> Vec<(ReplayCopy<T>, G::Id)> {
         let (now, mut due, mut bytes) = (Instant::now(), Vec::new(), 0);
         let most_bytes = task.setup.settings.batch_bytes();
         while let Some(next) = self.waiting.first_entry() {
@@ -160,7 +193,8 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
             let copy_bytes = next.get().0.bytes as usize;
             self.budget.note_due(copy_bytes);
             bytes += copy_bytes;
-            due.push(next.remove());
+            self.waiting_roots.remove(&next.key().1);
+due.push(next.remove());
         }
         // More may be due than one batch takes.
         if due.len() == self.fresh.capacity() || bytes >= most_bytes {
@@ -169,12 +203,9 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
         due
     }
 
-    fn replay_due(&mut self, trees: &mut Trees<Id>, sends: &mut PendingSends) {
-        let (stream, letter_stream) = (self.fresh.dispatch.stream(), self.letters.stream());
-        if self.waiting.is_empty() || !sends.is_open(stream) || !sends.is_open(letter_stream) {
-            return;
-        }
-        let (mut tuples, mut letters, mut copies, mut letter_copies) =
+    fn replay_due(&mut self, trees: &mut Trees<G>, sends: &mut PendingSends) {
+        if self.waiting.is_empty() || !self.streams().all(|stream| sends.is_open(stream)) { return; }
+let (mut tuples, mut letters, mut copies, mut letter_copies) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (kept, id) in self.take_due(
             self.fresh.capacity().min(trees.room_in_queues()),
@@ -182,7 +213,7 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
         ) {
             match (catch(|| kept.tuple.clone()), kept.final_failure.clone()) {
                 (Ok(tuple), None) => {
-                    tuples.push((tuple, Some(id)));
+                    tuples.push((tuple, G::of(id)));
                     copies.push(kept);
                 }
                 (Ok(tuple), Some((failure, attempts))) => {
@@ -192,7 +223,7 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
                             failure,
                             attempts,
                         },
-                        Some(id),
+                        G::of(id),
                     ));
                     letter_copies.push(kept);
                 }
@@ -202,31 +233,35 @@ impl<T: Tuple, Id: Send + 'static> ReplayingOutput<T, Id> {
                 }
             }
         }
-        let tuples = self.restart(stream, tuples, copies, trees);
-        self.fresh.dispatch.send(tuples, sends);
-        let mut letters = self.restart(letter_stream, letters, letter_copies, trees);
-        letters.targets.clear();
-        self.letters.send(letters, sends);
-    }
+        let tuples = self.restart(self.fresh.dispatch.stream(), tuples, copies, trees);
+self.fresh.dispatch.send(tuples, sends);
+if let Some(mut dispatch) = self.letters.take() {
+    let mut letters = self.restart(dispatch.stream(), letters, letter_copies, trees);
+    letters.targets.clear();
+    dispatch.send(letters, sends);
+    self.letters = Some(dispatch);
+}
+}
 
-    fn restart<R>(
+fn restart<R>(
         &mut self,
         stream: usize,
-        tuples: Vec<(R, Option<Id>)>,
+        tuples: Vec<(R, G)>,
         copies: Vec<ReplayCopy<T>>,
-        trees: &mut Trees<Id>,
+        trees: &mut Trees<G>,
     ) -> StagedRecords<R> {
         let records = trees.replay(stream, tuples);
         let targets = copies.iter().map(|copy| copy.target).collect();
+let stamps = copies.iter().map(|copy| copy.stamp).collect();
         let mut copies = copies.into_iter();
         self.keep(&records, |_| copies.next());
-        StagedRecords { records, targets }
+        StagedRecords { records, targets, stamps, is_replay: true }
     }
 }
 
-impl<T: Tuple, Id: Send + 'static> StreamOutput<Trees<Id>> for ReplayingOutput<T, Id> {
-    fn drain(&mut self, trees: &mut Trees<Id>, sends: &mut PendingSends) {
-        for stream in [self.fresh.dispatch.stream(), self.letters.stream()] {
+impl<T: Tuple, G: TreeTag> StreamOutput<Trees<G>> for ReplayingOutput<T, G> {
+    fn drain(&mut self, trees: &mut Trees<G>, sends: &mut PendingSends) {
+        for stream in self.streams() {
             for attempt in trees.take_ended_attempts(stream) {
                 match sends.discarding {
                     false => self.decide(attempt, trees, &sends.task),
@@ -249,13 +284,15 @@ impl<T: Tuple, Id: Send + 'static> StreamOutput<Trees<Id>> for ReplayingOutput<T
                     bytes: budgeted_size(&tuple).try_into().unwrap_or(u32::MAX),
                     tuple,
                     target: staged.target(index),
+stamp: staged.stamps.get(index).copied().unwrap_or(Stamp::NONE),
                     failures: 0,
                     final_failure: None,
                 })
             });
-            self.fresh.dispatch.send(staged, sends);
-        }
-    }
+            self.fresh.dispatch.send(staged, sends); }
+self.fresh.announce(trees, |root| self.waiting_roots.contains(&root), sends); }
+
+fn set_stamp(&mut self, stamp: Stamp) { self.fresh.set_stamp(stamp); }
 
     fn backlog(&self) -> Backlog {
         self.fresh.backlog()

@@ -1,4 +1,4 @@
-//! A spout task's roots, and a value for each that is in use.
+//! A task's roots, and a value for each that is in use.
 //!
 //! A root is the task's origin followed by a serial number. Serials are not used again, so a sum
 //! for a tree that has ended finds nothing. They are handed out in blocks, so neighbouring tuples
@@ -81,7 +81,12 @@ impl<Head, V> RootTable<Head, V> {
         }
     }
 
-    pub(super) fn get_mut(&mut self, root: Root) -> Option<(&Head, &mut V)> {
+    pub(super) fn contains(&self, root: Root) -> bool {
+    let block = self.blocks.get(&(root.number() / BLOCK));
+    block.is_some_and(|block| matches!(block.values.get((root.number() % BLOCK) as usize), Some(Some(_))))
+}
+
+pub(super) fn get_mut(&mut self, root: Root) -> Option<(&Head, &mut V)> {
         let block = self.blocks.get_mut(&(root.number() / BLOCK))?;
         let value = block.values.get_mut((root.number() % BLOCK) as usize)?;
         Some((&block.head, value.as_mut()?))

@@ -1,0 +1,131 @@
+//! Where event time is declared, and which streams and windows it reaches.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::error::BuildError;
+use super::error::BuildErrorKind::{InvalidSetting, InvalidStream};
+use super::spec::{ComponentSpec, Role};
+use super::window_check::check_span;
+
+/// Gives a tuple's time, if it has one.
+pub(crate) type SourceTimestamp<T> = Arc<dyn Fn(&T) -> Option<i64> + Send + Sync>;
+
+/// The event time of a spout's stream.
+pub(crate) struct SourceTime {
+    /// A [`SourceTimestamp`] of the stream's type.
+    pub(crate) timestamp: Box<dyn Any + Send + Sync>,
+    pub(crate) rules: WatermarkRules,
+}
+
+/// How timestamps move a watermark.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WatermarkRules {
+    pub(crate) lag: Duration,
+    pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) max_jump: Duration,
+    /// Whether only the spout's own watermarks count.
+    pub(crate) is_manual: bool,
+}
+
+impl Default for WatermarkRules {
+    fn default() -> Self {
+        Self {
+            lag: Duration::ZERO,
+            idle_timeout: None,
+            max_jump: Duration::from_secs(24 * 3600),
+            is_manual: false,
+        }
+    }
+}
+
+/// Which event time the records of a stream carry.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timing {
+    #[default]
+    None,
+    /// That of windows which declare their own. Later windows are not placed by it.
+    Window,
+    /// That of a spout.
+    Source,
+}
+
+impl ComponentSpec {
+    /// Whether its results depend on event time that a spout has declared.
+    pub fn needs_source_time(&self) -> bool {
+        self.timing == Timing::Source && (self.windows.is_some() || self.is_stateful())
+    }
+
+    /// Whether its inputs carry event time that a spout has declared.
+    pub fn has_source_time(&self) -> bool {
+        self.timing == Timing::Source
+    }
+}
+
+/// Gives each bolt and stream its timing. `order` has every component after its sources.
+pub(super) fn wire(components: &mut [ComponentSpec], order: &[usize]) -> Result<(), BuildError> {
+    for &index in order {
+        let timing = timing_of(&components[index], components)?;
+        let component = &mut components[index];
+        component.timing = timing;
+if let Some(windows) = &component.windows {
+    component.holds_inputs |= windows.holds_indefinitely(timing != Timing::None);
+}
+        let own_streams = component.declared_streams;
+        for (position, stream) in component.streams.iter_mut().enumerate() {
+            stream.timing = match &stream.time {
+                Some(_) if component.role == Role::Bolt || position >= own_streams => {
+                    let problem = format!(
+                        "cannot declare the event time of stream `{}`: declare it on a spout's \
+                         own stream, and all that follows inherits it",
+                        stream.id
+                    );
+                    return Err(BuildError::at(InvalidStream, &component.id, problem));
+                }
+                Some(time) => {
+                    check(&time.rules).map_err(|it| BuildError::at(InvalidSetting, &component.id, it))?;
+                    Timing::Source
+                }
+                // Late tuples and dead letters would be late for any window.
+                None if position >= own_streams => Timing::None,
+                None => timing,
+            };
+        }
+    }
+    Ok(())
+}
+
+fn check(rules: &WatermarkRules) -> Result<(), String> {
+    if !rules.lag.is_zero() {
+        check_span("a lag", rules.lag.into())?;
+    }
+    (rules.idle_timeout).map_or(Ok(()), |silence| check_span("an idle timeout", silence.into()))
+}
+
+fn timing_of(bolt: &ComponentSpec, components: &[ComponentSpec]) -> Result<Timing, BuildError> {
+    let inputs = bolt.inputs.iter().map(|input| {
+        let source = &components[input.source];
+        (&source.id, source.streams[input.stream].timing)
+    });
+    let Some(windows) = &bolt.windows else {
+        return Ok(inputs.map(|(_, timing)| timing).max().unwrap_or_default());
+    };
+    let timed = inputs.clone().find(|(_, timing)| *timing == Timing::Source);
+    let untimed = inputs.clone().find(|(_, timing)| *timing != Timing::Source);
+    let problem = match (timed, untimed, &windows.event_time) {
+        (_, _, Some(_)) if windows.in_processing_time => "has both an `event_time` and `processing_time`".to_owned(),
+        (None, _, Some(_)) => return Ok(Timing::Window),
+        (None, _, None) => return Ok(Timing::None),
+        _ if windows.in_processing_time => return Ok(Timing::None),
+        (Some(_), None, None) => return Ok(Timing::Source),
+        (Some((timed, _)), _, Some(_)) => format!(
+            "has an `event_time`, but the tuples of `{timed}` bring theirs from a spout: remove one of the two"
+        ),
+        (Some((timed, _)), Some((untimed, _)), None) => format!(
+            "takes tuples with event time from `{timed}` and without from `{untimed}`: declare it \
+             for both, or give the windows `processing_time`"
+        ),
+    };
+    Err(BuildError::at(InvalidSetting, &bolt.id, problem))
+}

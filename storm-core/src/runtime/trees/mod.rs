@@ -1,0 +1,12 @@
+//! Owning trees: those of a spout's tuples, and those of a window's results.
+
+mod pending;
+mod probes;
+mod replay;
+mod replay_budget;
+mod root_table;
+mod warnings;
+
+pub(super) use pending::{TreeTag, Trees};
+pub(super) use replay::open_stream;
+pub(crate) use root_table::origin_of;
