@@ -23,7 +23,7 @@ impl<K> StateKey for K where
 {
 }
 
-/// A type that a [`Store`] can keep.
+/// A type that a [`Store`](super::Store) can keep.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be kept in a store",
     label = "this needs serde's `Serialize` and `Deserialize`"

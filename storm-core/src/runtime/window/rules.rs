@@ -75,8 +75,13 @@ impl WindowRules {
 
     /// Whether `time` is in one window only, a tumbling one of time that is not due at `now`.
     pub(super) fn is_in_open_tumbling_window(&self, time: i64, now: i64) -> bool {
-        matches!(self.form, ResolvedShape::Sliding { length: Extent::Millis(length), slide: Extent::Millis(slide) }
-if length == slide && round_up(time, slide, self.origin) >= now)
+        match self.form {
+            ResolvedShape::Sliding {
+                length: Extent::Millis(length),
+                slide: Extent::Millis(slide),
+            } => length == slide && round_up(time, slide, self.origin) >= now,
+            _ => false,
+        }
     }
 
     /// Whether `time` lies between two windows, as it can if the slide is above the length.

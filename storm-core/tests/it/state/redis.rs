@@ -340,6 +340,8 @@ async fn format_1_is_migrated_whole_wherever_a_start_dies() {
         let server = Server::take().await;
         let (proxy, store) = (Proxy::to(&server).await, server.store("test"));
         let assert_all = async |count| {
+            // Whoever comes first applies the pages of a commit whose task has died.
+            store.read::<Text, u64>("count").await.unwrap();
             let before = server.all();
             let counts = store.read::<Text, u64>("count").await.unwrap();
             assert_eq!(Vec::from_iter(counts.into_values()), [count; 8]);
