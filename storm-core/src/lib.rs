@@ -89,7 +89,7 @@ pub use tuple::{DynTuple, Field, Fields, Key, NoOutput, Text, Tuple, Value, Valu
 /// What nearly every topology needs: `use storm_core::prelude::*;`.
 pub mod prelude {
     pub use crate::batch::{Attempt, BatchBolt, BatchSpout, NextBatch, TransactionalBolt};
-    pub use crate::state::{Entry, State, StatefulBolt, Store, Timer};
+    pub use crate::state::{Entry, State, StatefulBolt, Store};
     pub use crate::window::{Bounds, FoldBolt, Span, Window, WindowedBolt};
     pub use crate::{
         BasicBolt, Collector, ConcurrentBolt, Config, DeadLetter, DynTuple, Error, Failure,

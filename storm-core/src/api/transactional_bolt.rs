@@ -5,7 +5,8 @@
 use super::context::TaskContext;
 use super::output::Collector;
 use super::port::Component;
-use super::state::{Entry, State};
+use super::entry::Entry;
+use super::state::State;
 use crate::channel::Attempt;
 use crate::error::Result;
 use crate::store::{StateKey, StateValue};

@@ -104,7 +104,8 @@ impl<B: Bolt<StatefulKind>> BoltDeclarer<'_, B, StatefulKind> {
         self.change(|spec| spec.expiry = Some(Expiry { span, in_event_time: false }))
     }
 
-    /// Removes a key's value once the watermark is `span` past the latest event time that wrote it.
+    /// Removes a key's value once the watermark is `span` past its last write. That is at the time of
+/// its input, or at the watermark if that is later.
     pub fn expire_after_event_time(self, span: Duration) -> Self {
         self.change(|spec| spec.expiry = Some(Expiry { span, in_event_time: true }))
     }

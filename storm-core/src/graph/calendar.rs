@@ -30,9 +30,7 @@ impl Calendar {
         }
     }
 
-    pub(crate) fn name(&self) -> String {
-        format!("{:?} in {}", self.unit, self.zone.iana_name().unwrap_or("UTC"))
-    }
+
 
     /// The start and end of the window that has `time`. Each starts `offset` milliseconds after
     /// midnight, by the clock on the wall. `None` outside the years -9999 to 9999.

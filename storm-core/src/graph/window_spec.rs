@@ -96,6 +96,12 @@ pub(crate) fn watermark_rules(&self) -> WatermarkRules {
     }
 }
 
+pub(crate) fn has_calendar(&self) -> bool {
+#[cfg(feature = "time-zones")]
+if self.calendar.is_some() { return true; }
+false
+}
+
 pub(crate) fn has_counts(&self) -> bool {
     !self.slides_by_time() && !matches!(self.shape, Some(Shape::Session { .. }))
 }

@@ -95,7 +95,7 @@ impl Running {
     /// Spawns every task, with the spouts inactive.
     pub(super) fn launch(name: &str, topology: Topology) -> Result<Arc<Self>, RunError> {
         let layout = Layout::embedded(&topology.graph)?;
-        let (mut setups, mut spouts) = (Vec::new(), Vec::new());
+        let (mut setups, mut spouts, mut owners) = (Vec::new(), Vec::new(), Vec::new());
         let (abandoned, mut timeout) = (Arc::default(), Duration::MAX);
         for (component, spec) in topology.components().iter().enumerate() {
             let siblings = Arc::new(Siblings::new(layout.tasks(component).len()));
@@ -103,10 +103,13 @@ impl Running {
                 let mut setup = TaskSetup::new(name, &topology, &layout, component, task_index)?;
                 setup.abandoned = Arc::clone(&abandoned);
                 setup.siblings = Some(siblings.clone());
-                if spec.role == Role::Spout {
-                    setup.most_queued = Some(MOST_QUEUED);
+                if spec.starts_trees() {
+setup.most_queued = Some(MOST_QUEUED);
+setup.origin = owners.len() as u16;
+owners.push(setup.mailbox().clone());
+}
+if spec.role == Role::Spout {
                     timeout = timeout.min(setup.settings.message_timeout);
-                    setup.origin = spouts.len() as u16;
                     spouts.push(setup.mailbox().clone());
                 }
                 setups.push(setup);
@@ -122,9 +125,7 @@ impl Running {
         let running = Arc::new(Self {
             name: name.to_owned(),
             mailboxes: Arc::new(Mailboxes {
-                tasks,
-                spouts,
-                proxies: Mutex::default(),
+                tasks, spouts, owners, proxies: Mutex::default(),
             }),
             watch: Arc::new(TaskEvents {
                 status: watch::Sender::new(status),

@@ -16,8 +16,9 @@ use crate::task::{Load, Mailbox, Outgoing, Target, TaskEvent, Transport};
 pub(super) struct Mailboxes {
     /// By task id, less one.
     pub(super) tasks: Vec<Mailbox>,
-    /// By the origin of their roots.
     pub(super) spouts: Vec<Mailbox>,
+/// The tasks that start trees, by the origin of their roots.
+pub(super) owners: Vec<Mailbox>,
     pub(super) proxies: Mutex<Proxies>,
 }
 
@@ -59,7 +60,7 @@ impl Transport for LocalTransport {
         {
             deltas = self.mailboxes.proxies.lock().resolve(deltas);
         }
-        if let [only] = &*self.mailboxes.spouts {
+        if let [only] = &*self.mailboxes.owners {
             return only.report(deltas);
         }
         let mut by_origin = BTreeMap::<_, AckDeltas>::new();
@@ -75,7 +76,7 @@ impl Transport for LocalTransport {
             own.failures.push(failure);
         }
         for (origin, own) in by_origin {
-            self.mailboxes.spouts[origin].report(own);
+            self.mailboxes.owners[origin].report(own);
         }
     }
 
@@ -90,7 +91,7 @@ impl Transport for LocalTransport {
     fn renew(&self, roots: &[Root]) {
         let roots = self.mailboxes.expand(roots.iter().copied());
         for run in roots.chunk_by(|a, b| origin_of(*a) == origin_of(*b)) {
-            self.mailboxes.spouts[origin_of(run[0])].renew(run.iter().copied());
+            self.mailboxes.owners[origin_of(run[0])].renew(run.iter().copied());
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use super::time::SystemClock;
+use crate::task::SystemClock;
 use super::setup::TaskSetup;
 use crate::ack::{Failure, FailureKind};
 use crate::api::{Placement, TaskContext, TaskInternals};
@@ -113,7 +113,13 @@ clock: SystemClock::start(),
         Context::from_waker(&self.waker)
     }
 
-    /// Reports a call that did not succeed. Gives the failure of its input, and whether to go on.
+    /// Whether the end of input leaves its windows and timers in the store, for a later run.
+pub(crate) fn leaves_state_open(&self) -> bool {
+    let spec = self.setup.spec();
+    spec.keeps_state && spec.store.is_some() && self.setup.mailbox.is_suspending()
+}
+
+/// Reports a call that did not succeed. Gives the failure of its input, and whether to go on.
     #[cold]
     pub(crate) fn report_failure(&self, cause: Result<Error, Panic>) -> (Failure, TaskResult) {
         match cause {

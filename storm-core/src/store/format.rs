@@ -151,7 +151,10 @@ pub(crate) fn push_change<K: Serialize, V: Serialize>(
     key: &K,
     value: Option<&V>,
 ) -> Result<(), ValueError> {
-    let (filed_under, mut content) = (key_of(key)?, Vec::new());
+    push_row(changes, &key_of(key)?, key, value) }
+
+pub(super) fn push_row(changes: &mut Rows, filed_under: &[u8], key: &impl Serialize, value: Option<&impl Serialize>) -> Result<(), ValueError> {
+let mut content = Vec::new();
     if let Some(value) = value {
         Value::from_serde(key)?.encode(&mut content)?;
         Value::from_serde_unsorted(value)?.encode(&mut content)?;
@@ -159,7 +162,7 @@ pub(crate) fn push_change<K: Serialize, V: Serialize>(
     if u32::try_from(filed_under.len().max(content.len())).is_err() {
         return Err(ValueError::new("an entry is over 4 GiB"));
     }
-    changes.push(&filed_under, &content);
+    changes.push(filed_under, &content);
     Ok(())
 }
 
@@ -245,7 +248,7 @@ fn is_unchanged(original: &Value, value: &impl Serialize) -> bool {
     original == canonical(value) || original.is_ok_and(|bytes| is_reordered_set(value, &bytes))
 }
 
-fn split(mut row: &[u8]) -> Result<(Value, Value), ValueError> {
+pub(super) fn split(mut row: &[u8]) -> Result<(Value, Value), ValueError> {
     let pair = (Value::decode(&mut row)?, Value::decode(&mut row)?);
     match row {
         [] => Ok(pair),

@@ -43,7 +43,7 @@ impl Connection for Arc<Memory> {
             let (tables, keys) = (self.0.clone().lock_owned().await, section.keys());
             let mut rows =
                 (tables.get(component).into_iter()).flat_map(|table| table.range(keys.clone()));
-            if matches!(section, Section::Root) {
+            if !matches!(section, Section::Hashed { .. }) {
                 return Ok(rows.collect());
             }
             if rows.next().is_none() {

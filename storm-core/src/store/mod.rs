@@ -14,6 +14,7 @@ mod rows;
 mod session;
 mod siblings;
 mod table;
+mod time;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -31,6 +32,7 @@ pub(crate) use session::{Owner, Session};
 pub(crate) use siblings::Siblings;
 pub(crate) use table::Check;
 use table::Table;
+pub(crate) use time::{StoredTimers, TaskTime, push_timers};
 
 use crate::unwind::Panic;
 
@@ -100,7 +102,26 @@ impl Store {
         read.await.map_err(|error| self.blame(component, error))
     }
 
-    /// Who can see it. Part of the unstable [`internal`](crate::internal).
+    /// The committed value of one key, as [`read`](Self::read) would give it, without reading the others.
+///
+/// # Errors
+/// If the store cannot be read, or holds other types.
+pub async fn get<K: StateKey, V: StateValue>(&self, component: &str, key: &K) -> Result<Option<V>, StoreError> {
+    let read = async {
+        let unusable = |cause| StoreError::new(StoreErrorKind::WrongType, format!("cannot have this key: {cause}"));
+        let (old, new) = (canonical(key).map_err(unusable)?, format::key_of(key).map_err(unusable)?);
+        let mut table = Table::new(self, component);
+        let Some(header) = table.read_header(Section::Row(new.clone())).await? else { return Ok(None) };
+        let (old, new) = (table.read(Section::Row(old)).await?, table.read(Section::Row(new)).await?);
+        off_thread(move || {
+            drop(table);
+            Ok(values_in::<K, V>(&header, old.iter().chain(new.iter()))?.into_values().next())
+        }).await
+    };
+    read.await.map_err(|error| self.blame(component, error))
+}
+
+/// Who can see it. Part of the unstable [`internal`](crate::internal).
     #[doc(hidden)]
     pub fn scope(&self) -> StoreScope {
         self.0.scope()

@@ -7,13 +7,17 @@ local ROW = '<I4c0I4c0'
 -- A kind of row has one hash for each key group, which is the first byte of a key's hash.
 local function group_hash(kind, group) return named(string.format('%c%02x', kind, group)) end
 
+local function hash_of(key)
+  local kind, group = string.byte(key, 1, 2)
+  return kind >= 97 and group_hash(kind, group) or KEYS[1]
+end
+
 local function apply(page)
   local at = 1
   while at <= #page do
     local key, content
     key, content, at = struct.unpack(ROW, page, at)
-    local kind, group = string.byte(key, 1, 2)
-    local hash = kind >= 97 and group_hash(kind, group) or KEYS[1]
+    local hash = hash_of(key)
     if content == '' then redis.call('HDEL', hash, key) else redis.call('HSET', hash, key, content) end
   end
 end
@@ -43,6 +47,8 @@ function steps.scan(kind, group, cursor, range, page_bytes)
   end
   return { group, cursor, table.concat(rows) }
 end
+
+function steps.get(key) return redis.call('HGET', hash_of(key), key) or '' end
 
 function steps.stage(name, page, seconds)
   redis.call('RPUSH', named(name), page)

@@ -3,6 +3,7 @@
 mod abandoned;
 mod mailbox;
 mod partitions;
+mod system_clock;
 mod time;
 mod shared;
 mod slow_emits;
@@ -27,3 +28,5 @@ pub use transport::{Load, Outgoing, Route, Target, TaskEvent, Transport};
 pub(crate) use warning::WARNING_PERIOD;
 pub use warning::{Warning, WarningKind};
 pub(crate) use partitions::{PartitionEvent, PartitionLog};
+
+pub(crate) use system_clock::{SystemClock, millis};

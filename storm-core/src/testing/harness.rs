@@ -125,6 +125,5 @@ fn is_direct(topology: &Topology, route: Route) -> bool {
 }
 
 fn is_of_dead_letters(spec: &ComponentSpec, stream: usize) -> bool {
-    let mut retries = spec.streams.iter().filter_map(|own| own.retry.as_ref());
-    retries.any(|(_, letters)| *letters == stream)
+    spec.streams.iter().any(|own| own.dead_letters() == Some(stream))
 }

@@ -117,7 +117,10 @@ fn progress(&mut self, inputs: Option<Progress>) -> Option<Progress> { inputs }
         false
     }
 
-    /// Cancels the work in the background, before a restart or a halt.
+    /// Ends an instance that has crashed. What it leaves in `out` is there for the next.
+fn hand_over(self, _out: &mut Self::Out) {}
+
+/// Cancels the work in the background, before a restart or a halt.
     fn cancel(&mut self) -> impl Future<Output = ()> + Send {
         async {}
     }

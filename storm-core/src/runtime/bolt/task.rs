@@ -129,7 +129,7 @@ self.outbox.set_stamp(Stamp::NONE);
         if let Some(mut operator) = operator {
             self.task.shared.set_drop_reason(Some(cause.clone()));
             let _ = self.outbox.call(operator.cancel()).await;
-            let _ = catch(|| drop(operator));
+            let _ = catch(|| operator.hand_over(&mut self.out));
             self.task.shared.set_drop_reason(None);
         }
     }
@@ -177,7 +177,8 @@ if let Some(watermark) = &self.upstream.watermark {
     self.task.shared.time.raise_watermark(watermark.value());
     operator.on_watermark(watermark.value());
 }
-let is_due = operator.is_due(&self.task);
+let results = self.outbox.tracking.results.as_deref();
+let is_due = operator.is_due(&self.task) || results.is_some_and(|it| !it.ended.is_empty());
 if is_due {
     self.outbox.start_chunk();
     let step = operator.run_due_work(&mut self.out, &mut self.outbox).await;

@@ -1,6 +1,6 @@
 //! The highest of a series of timestamps, leaving out those of a clock that has gone wrong.
 
-use super::millis;
+use crate::task::millis;
 use crate::channel::NEVER;
 use crate::graph::WatermarkRules;
 use crate::runtime::task::Task;

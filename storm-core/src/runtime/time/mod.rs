@@ -8,16 +8,13 @@ mod highest;
 mod pending;
 mod source_clock;
 mod stream;
-mod system_clock;
+
 mod watermark;
 
-use std::time::Duration;
+
 
 pub(super) use stream::{RouteTimes, StreamState, StreamTime};
-pub(super) use system_clock::SystemClock;
+
 pub(super) use watermark::Watermark;
 
-/// It saturates far from overflowing.
-pub(crate) fn millis(time: Duration) -> i64 {
-    time.as_millis().min(1 << 60) as i64
-}
+

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::highest::{HighestTime, JumpCheck};
-use super::millis;
+use crate::task::millis;
 use crate::channel::{NEVER, Progress, Stamp};
 use crate::graph::WatermarkRules;
 use crate::runtime::deadline::Deadline;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::highest::{HighestTime, JumpCheck};
-use super::millis;
+use crate::task::millis;
 use crate::channel::{NEVER, Progress, SenderId, Signal};
 use crate::graph::WatermarkRules;
 use crate::runtime::task::Task;
@@ -183,7 +183,9 @@ impl Watermark {
     pub(crate) fn replay_frontier(&self) -> Option<i64> {
         self.senders.iter().try_fold(i64::MAX, |earliest, sender| {
             let own = sender.announced.replay_frontier?;
-            Some(if sender.activity == Activity::Finished { earliest } else { earliest.min(own) })
+            // One that is not waited for, and has nothing pending, would keep every window for good.
+let is_done = sender.activity == Activity::Finished || (sender.activity != Activity::Active && own >= sender.announced.watermark);
+Some(if is_done { earliest } else { earliest.min(own) })
         })
     }
 

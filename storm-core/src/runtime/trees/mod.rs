@@ -7,6 +7,6 @@ mod replay_budget;
 mod root_table;
 mod warnings;
 
-pub(super) use pending::{TreeTag, Trees};
+pub(super) use pending::Trees;
 pub(super) use replay::open_stream;
 pub(crate) use root_table::origin_of;

@@ -1,10 +1,13 @@
 //! The tuples of one key, and where its windows fall among them.
 
+use std::ops::Range;
 use std::collections::VecDeque;
 
 use super::rules::Extent::{Count, Millis};
-use super::rules::{ResolvedShape, WindowRules, round_up};
+use super::rules::{ResolvedShape, WindowRules};
 use crate::api::{Bounds, WindowItem, WindowRange};
+use super::revision::Revision;
+use crate::channel::NEVER;
 
 /// What a handler keeps from one window of a key to the next. It names the key's tuples by their
 /// positions, which count from the first that the buffer ever had.
@@ -18,43 +21,49 @@ pub(super) struct Indexed<'a, I> {
     pub(super) index: &'a mut I,
     /// The position of the first entry.
     pub(super) offset: u64,
-    /// How many entries have been released.
+    /// How many entries no window after the previous one needs.
     pub(super) released: usize,
-}
+    /// Above the serial of every entry.
+    pub(super) arrivals: u64, }
 
-/// The entries are in order of time, and each comes only after every earlier window has fired. So a
-/// window always reaches to the last entry.
+/// The entries are in order of time. Those that are [pushed](Self::push) come only after every earlier
+/// window has fired, so such a window always reaches to the last entry.
 pub(super) struct Buffer<T, I> {
     pub(super) entries: VecDeque<WindowItem<T>>,
-    /// How many entries made up the previous window.
-    previous: usize,
-    previous_end: i64,
-    /// How many entries have been released. They stay in the buffer to be shown as expired.
-    released: usize,
-    offset: u64,
-    index: I,
+    /// The entries of the previous window. Those before it are retained for updates.
+    pub(super) previous: Range<usize>,
+    pub(super) previous_end: i64,
+    /// How many entries no later window needs. Only one that owes an update may still be pending.
+    pub(super) released: usize,
+    /// No entry from this serial on has been in a window.
+    pub(super) unseen_serial: u64,
+    pub(super) offset: u64,
+    pub(super) index: I,
+    /// There while tuples that have come for fired windows make a difference.
+    pub(super) revision: Option<Box<Revision>>,
 }
 
 impl<T, I: Default> Default for Buffer<T, I> {
     fn default() -> Self {
         Self {
             entries: VecDeque::new(),
-            previous: 0,
-            previous_end: 0,
+            previous: 0..0,
+            previous_end: NEVER,
             released: 0,
+            unseen_serial: 0,
             offset: 0,
             index: I::default(),
+            revision: None,
         }
     }
 }
 
 impl<T, I: KeyIndex> Buffer<T, I> {
-    pub(super) fn parts(&mut self) -> (&VecDeque<WindowItem<T>>, Indexed<'_, I>) {
+    pub(super) fn parts(&mut self, arrivals: u64) -> (&VecDeque<WindowItem<T>>, Indexed<'_, I>) {
         let indexed = Indexed {
             index: &mut self.index,
             offset: self.offset,
-            released: self.released,
-        };
+            released: self.released, arrivals };
         (&self.entries, indexed)
     }
 
@@ -67,7 +76,7 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         release: impl FnMut(usize),
     ) -> bool {
         match self.entries.back() {
-            // Only a replay into an open tumbling window comes out of order.
+            // Only a tuple behind the watermark comes out of order.
             Some(last) if last.time > entry.time => {
                 self.entries.insert(self.count_up_to(entry.time), entry)
             }
@@ -91,24 +100,23 @@ impl<T, I: KeyIndex> Buffer<T, I> {
 
     /// How many tuples have come since the previous window.
     pub(super) fn unseen(&self) -> usize {
-        self.entries.len() - self.previous
-    }
+        self.entries.len() - self.previous.end }
 
     /// The next time that matters. A push never brings it forward. `repeats` lets a length by count
     /// fire again without new tuples.
     pub(super) fn due(&self, rules: &WindowRules, repeats: bool) -> Option<i64> {
         match rules.form {
-            ResolvedShape::Session { reach } => Some(self.entries.back()?.time + reach),
+            ResolvedShape::Session { reach } => (self.entries.back().filter(|_| self.unseen() > 0)).map(|last| last.time + reach),
             ResolvedShape::Sliding {
                 length,
                 slide: Millis(slide),
             } => {
-                if self.previous > 0 && (repeats || matches!(length, Millis(_))) {
-                    return Some(self.previous_end + slide);
+                if self.has_shown() && (repeats || matches!(length, Millis(_))) {
+                    return Some(rules.end_at(self.previous_end + 1, slide));
                 }
-                let first_unseen = self.entries.get(self.previous)?;
-                Some(round_up(first_unseen.time, slide, rules.origin))
-            }
+                let first_unseen = self.entries.get(self.previous.end)?;
+                Some(rules.end_at(first_unseen.time, slide))
+}
             ResolvedShape::Sliding {
                 length: Millis(length),
                 ..
@@ -117,7 +125,12 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         }
     }
 
-    /// Reaches the time of [`due`](Self::due), and gives the window that ends there, if one does.
+    /// Whether the key's previous call had tuples, or its previous window has them now.
+pub(super) fn has_shown(&self) -> bool {
+    !self.previous.is_empty() || self.revision.as_ref().is_some_and(|it| it.has_shown())
+}
+
+/// Reaches the time of [`due`](Self::due), and gives the window that ends there, if one does.
     pub(super) fn advance_to(
         &mut self,
         due: i64,
@@ -147,11 +160,10 @@ impl<T, I: KeyIndex> Buffer<T, I> {
             (first, start - rules.shift)
         };
         let (first, start) = match rules.form {
-            ResolvedShape::Session { .. } => from_tuple(0),
-            ResolvedShape::Sliding {
-                length: Millis(length),
-                ..
-            } => (self.count_up_to(end - length), end - length),
+            ResolvedShape::Session { .. } => from_tuple(self.previous.end),
+            ResolvedShape::Sliding { length: Millis(length), .. } => {
+let start = rules.start_of(end, length);
+(self.count_up_to(start), start) }
             ResolvedShape::Sliding {
                 length: Count(length),
                 slide: Millis(_),
@@ -159,16 +171,16 @@ impl<T, I: KeyIndex> Buffer<T, I> {
             ResolvedShape::Sliding {
                 length: Count(length),
                 slide: Count(slide),
-            } => from_tuple((self.previous + slide).saturating_sub(length).min(all)),
+            } => from_tuple((self.previous.end + slide).saturating_sub(length).min(all)),
         };
         WindowRange {
             bounds: Bounds { start, end },
             inside: first..all,
-            previous: self.previous,
-        }
+            previous: self.previous.clone(),
+updated_since: self.revision.as_ref().is_some_and(|it| it.is_reopened).then_some(0), }
     }
 
-    /// Follows a window's firing, and lets go of the tuples that no later one needs.
+    /// Follows a window's firing, and releases the tuples that no later one needs.
     pub(super) fn slide_on(
         &mut self,
         range: &WindowRange,
@@ -195,12 +207,18 @@ impl<T, I: KeyIndex> Buffer<T, I> {
             ResolvedShape::Sliding { .. } => (range.inside.start, range.inside.start),
         };
         self.release_to(needless, release);
-        self.entries.drain(..gone);
-        self.released -= gone;
-        self.offset += gone as u64;
-        self.previous = self.entries.len();
+        self.previous = gone..all;
         self.previous_end = range.bounds.end;
+        self.end_revision();
     }
+
+/// Drops the first `count` entries, which lie before the previous window.
+pub(super) fn drop_front(&mut self, count: usize) {
+    self.entries.drain(..count);
+    self.previous = self.previous.start - count..self.previous.end - count;
+    self.released -= count;
+    self.offset += count as u64;
+}
 
     pub(super) fn release_all(&mut self, release: impl FnMut(usize)) {
         self.release_to(self.entries.len(), release);
@@ -211,13 +229,14 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         if count > self.released {
             self.index
                 .release_before(self.offset + count as u64, &mut release);
-            let entries = self.entries.range(self.released..count);
-            entries.map(|entry| entry.pending_key).for_each(release);
+            let is_owed = |entry: &WindowItem<T>| self.revision.as_ref().is_some_and(|it| it.awaits(entry));
+let entries = self.entries.range_mut(self.released..count).filter(|entry| !is_owed(entry));
+            entries.filter_map(WindowItem::release).for_each(release);
             self.released = count;
         }
     }
 
-    fn count_up_to(&self, time: i64) -> usize {
+    pub(super) fn count_up_to(&self, time: i64) -> usize {
         self.entries.partition_point(|entry| entry.time <= time)
     }
 }

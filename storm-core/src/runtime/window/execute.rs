@@ -9,9 +9,11 @@ use crate::ack::Anchor;
 use crate::api::{Basic, Collector, Window, WindowedBolt, WindowedKind};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, Purpose};
-use crate::runtime::bolt::anchored::{Handler, call_anchored};
+use crate::runtime::bolt::anchored::Handler;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
+use super::firings::{EntrySet, Firings};
+use crate::api::WindowItem;
 
 impl<B: WindowedBolt> Bolt<WindowedKind> for B {
     type Input = B::Input;
@@ -42,29 +44,36 @@ impl<B: WindowedBolt> WindowHandler for WindowedCalls<B> {
     async fn handle(
         &mut self,
         window: Window<'_, B::Input, B::Key>,
-        Indexed {
-            index,
-            offset,
-            released,
-        }: Indexed<'_, SharedAnchors>,
+        Indexed { index, offset, released, arrivals }: Indexed<'_, SharedAnchors>,
+        firings: &mut Firings,
         context: &mut WindowContext<'_, B>,
     ) -> TaskResult {
+        let (entries, inside, is_update) = (window.entries, window.range.inside.clone(), window.is_update());
         // The last window at the end of input can show tuples that time has already let go.
-        let held = window.range.inside.start.max(released)..window.range.inside.end;
-        let positions = offset + held.start as u64..offset + held.end as u64;
-        let entries = window.entries;
-        let key_at = move |position| entries[(position - offset) as usize].pending_key;
-        let keys = positions.clone().map(key_at);
-        let anchor = match self.emits {
-            true => index.anchor(positions, window.range.added().len(), key_at, context),
-            false => Anchor::NONE,
+        let held = if is_update { inside } else { inside.start.max(released)..inside.end };
+        let keys = || entries.range(held.clone()).filter_map(WindowItem::held);
+        let anchor = match (self.emits, is_update) {
+            (false, _) => Anchor::NONE,
+            (true, true) => context.start_firing(keys()),
+            (true, false) => {
+                let positions = offset + held.start as u64..offset + held.end as u64;
+                let key_at = move |position| entries[(position - offset) as usize].held();
+                index.anchor(positions, window.range.added().len(), key_at, context)
+            }
         };
-        let inputs = std::iter::once((window, anchor));
-        let called = call_anchored(self, inputs, context.out, context.outbox).await;
-        called.or_else(|failed| context.fail(keys, failed))
+        let inputs = || match is_update {
+            true => EntrySet::each(entries.range(held.clone())),
+            false => EntrySet::run(entries, held.clone(), arrivals),
+        };
+        if let Err(failed) = context.call(self, window, anchor).await {
+            firings.note_failed(inputs);
+            return context.fail(keys(), failed);
+        }
+        firings.note_sent(context.tracked(anchor), inputs);
+        Ok(())
     }
 
-    async fn prepare(&mut self, task: &Task, out: &mut Collector<B>) -> Result<()> {
+async fn prepare(&mut self, task: &Task, out: &mut Collector<B>) -> Result<()> {
         self.emits = !task.setup.spec().streams.is_empty();
         self.bolt.prepare(&task.context, out).await
     }

@@ -2,12 +2,12 @@
 
 use std::any::Any;
 
-use super::clock::Clock;
+use super::clock::{Clock, is_replay};
 use super::late::Late;
 use super::open::{Arrival, OpenWindows, WindowContext};
-use super::rules::WindowRules;
+use super::rules::{ResolvedShape, WindowRules};
 use super::starvation::Starvation;
-use crate::api::{Basic, Collector, TaskContext};
+use crate::api::{Collector, TaskContext};
 use crate::channel::{Batch, Signal, TaskId};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, InputKey, Purpose, Spouts, WindowSpec};
@@ -18,6 +18,8 @@ use crate::runtime::bolt::pending_inputs::PendingInputs;
 use crate::runtime::bolt::{outputs, task};
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
+use crate::channel::{NEVER, Progress, Stamp};
+use crate::store::TaskTime;
 
 pub(super) fn describe<Key: InputKey>(spec: &mut ComponentSpec, purpose: Purpose) {
     spec.windows = Some(WindowSpec::new(purpose));
@@ -55,9 +57,25 @@ struct Windowing<W: OpenWindows> {
     windows: W,
     clock: Clock<W::Input>,
     pending: PendingInputs,
-
     starvation: Starvation,
     rules: WindowRules,
+    /// What later bolts were last told.
+    progress: Option<Progress>,
+}
+
+/// What outlives one instance of the bolt.
+struct Outputs<W: OpenWindows> {
+    collector: Collector<W::Bolt>,
+    late: Late<W::Input>,
+    remains: Option<(W::Remains, TaskTime)>,
+}
+
+/// What becomes of an input that is behind the watermark.
+enum Verdict {
+    Taken,
+    Late,
+    /// All windows fire, and it gets windows of its own.
+    StartsOver,
 }
 
 impl<W: OpenWindows> Windowing<W> {
@@ -66,28 +84,85 @@ impl<W: OpenWindows> Windowing<W> {
         let spouts = Spouts::above(&setup.topology.graph, &setup.layout, setup.component)?;
         let (clock, rules) = Clock::start(task);
         Ok(Self {
-            windows: open(bolt, rules),
+            windows: open(bolt, rules.clone()),
             rules,
             clock,
             pending: PendingInputs::new(task)?,
             starvation: Starvation::new(task, &spouts),
+            progress: None,
         })
+    }
+
+    fn parts<'a>(&'a mut self, out: &'a mut Collector<W::Bolt>, outbox: &'a mut BoltOutbox) -> (&'a mut W, WindowContext<'a, W::Bolt>) {
+        let announced = self.progress.map_or(NEVER, |progress| progress.watermark);
+        (&mut self.windows, WindowContext { out, outbox, pending: &mut self.pending, announced })
+    }
+
+    async fn catch_up(&mut self, out: &mut Collector<W::Bolt>, outbox: &mut BoltOutbox) -> TaskResult {
+        let times = self.clock.read();
+        self.clock.publish(&outbox.sends.task);
+        let (windows, mut context) = self.parts(out, outbox);
+        windows.catch_up(times, &mut context).await?;
+        outbox.set_stamp(Stamp::NONE);
+        Ok(())
+    }
+
+    async fn flush(&mut self, out: &mut Collector<W::Bolt>, outbox: &mut BoltOutbox) -> TaskResult {
+        let times = self.clock.read();
+        let (windows, mut context) = self.parts(out, outbox);
+        windows.flush(times, &mut context).await?;
+        outbox.set_stamp(Stamp::NONE);
+        self.clock.start_over();
+        Ok(())
+    }
+
+    fn judge(&mut self, key: &W::Key, time: i64, stamp: Stamp) -> Verdict {
+        let times = self.clock.read();
+        let earliest_taker = self.clock.earliest_taker(stamp);
+        let is_taken = earliest_taker.is_some_and(|earliest| match (self.rules.spans(), self.rules.form) {
+            (Some((_, slide)), _) => self.rules.end_at(time, slide) >= earliest,
+            (_, ResolvedShape::Session { .. }) => time >= earliest || self.windows.has_session_around(key, time),
+            _ => true,
+        });
+        if is_taken {
+            return Verdict::Taken;
+        }
+        // Without a replay frontier, a replay shows only in that it follows the end of input.
+        if times.closed.is_some() || self.clock.knows_replays() || !self.clock.has_input_ended() {
+            return Verdict::Late;
+        }
+        match self.rules.is_in_open_tumbling_window(time, times.now) {
+            true => Verdict::Taken,
+            false => Verdict::StartsOver,
+        }
     }
 }
 
 impl<W: OpenWindows> Operator for Windowing<W> {
     type Input = (W::Key, W::Input);
-    type Out = (Collector<W::Bolt>, Late<W::Input>);
+    type Out = Outputs<W>;
 
     fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        outputs::open_with::<W::Bolt, Basic, _>(task, |opener| Late::open(task, opener))
+        let ((collector, late), outbox) = outputs::open_for_windows::<W::Bolt, _>(task, |opener| Late::open(task, opener));
+        (Outputs { collector, late, remains: None }, outbox)
     }
 
-    async fn prepare(&mut self, task: &Task, (out, _): &mut Self::Out) -> Result<()> {
-        self.windows.prepare(task, out).await
+    async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
+        let (remains, kept) = out.remains.take().unzip();
+        let stored = self.windows.prepare(task, remains, &mut out.collector).await?;
+        if let Some(time) = stored.or(kept) {
+            self.clock.restore(time);
+        }
+        Ok(())
     }
 
-    fn receive(
+    fn hand_over(mut self, out: &mut Self::Out) {
+        if self.clock.read().closed.is_some() {
+            out.remains = self.windows.into_remains().zip(self.clock.save());
+        }
+    }
+
+fn receive(
         &mut self,
         batch: Batch,
         input: usize,
@@ -102,76 +177,58 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         }
     }
 
-    async fn execute(
-        &mut self,
-        inputs: &mut Inputs<Self::Input>,
-        limit: usize,
-        (out, late): &mut Self::Out,
-        outbox: &mut BoltOutbox,
-    ) -> TaskResult {
-        let Self {
-            windows,
-            clock,
-            pending,
-            rules,
-            ..
-        } = self;
-        let input = inputs.input;
-        clock.open_cursor((input, inputs.sender));
-        let context = &mut WindowContext {
-            out,
-            outbox,
-            pending,
-        };
-        for ((key, tuple), anchor) in inputs.records.by_ref().take(limit) {
-            let time = match clock.stamp(&tuple) {
-                Ok(time) => time,
-                Err(problem) => {
-                    reject(
-                        anchor,
-                        input,
-                        format!("cannot place an input: {problem}"),
-                        context.outbox,
-                    );
-                    continue;
-                }
-            };
-            // No later tuple will move the clock, so a replay is not late. It joins its window if
-            // that is still open, and otherwise gets windows of its own.
-            let is_replay = time < clock.now() && clock.has_input_ended();
-            let joins_open_window =
-                is_replay && rules.is_in_open_tumbling_window(time, clock.now());
-            if is_replay && !joins_open_window {
-                Box::pin(windows.flush(context)).await?;
-                clock.start_over();
-            }
-            let now = clock.now();
-            if time < now && !joins_open_window {
-                Box::pin(late.pass_on(tuple, anchor, input, context.outbox)).await?;
+    async fn execute(&mut self, inputs: &mut Inputs<Self::Input>, limit: usize, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+    let input = inputs.input;
+    self.clock.hear((input, inputs.sender));
+    for _ in 0..limit {
+        let Some((((key, tuple), anchor), stamp)) = inputs.next_stamped() else { break };
+        let time = match self.clock.time_of(&tuple, stamp) {
+            Ok(time) => time,
+            Err(problem) => {
+                reject(anchor, input, format!("cannot place an input: {problem}"), outbox);
                 continue;
             }
-            let arrival = Arrival {
-                key,
-                tuple,
-                time,
-                anchor,
-                input,
-            };
-            windows.add(arrival, now, context)?;
-            if windows.is_behind(now) {
-                windows.catch_up(now, context).await?;
-                if context.outbox.is_chunk_over() {
-                    break;
+        };
+        let mut times = self.clock.read();
+        if time < times.now {
+            if self.windows.is_behind(times.now) {
+                Box::pin(self.catch_up(&mut out.collector, outbox)).await?;
+            }
+            match self.judge(&key, time, stamp) {
+                Verdict::Taken => {}
+                Verdict::StartsOver => Box::pin(self.flush(&mut out.collector, outbox)).await?,
+                Verdict::Late => {
+                    Box::pin(out.late.pass_on(tuple, anchor, input, outbox)).await?;
+                    continue;
                 }
             }
+            times = self.clock.read();
         }
-        clock.close_cursor();
-        pending.publish_counts();
-        self.starvation.note_input();
-        Ok(())
+        let arrival = Arrival { key, tuple, time, anchor, input, is_late: time < times.now && !is_replay(stamp) };
+        let (windows, mut context) = self.parts(&mut out.collector, outbox);
+        windows.add(arrival, times, &mut context)?;
+        if self.windows.is_behind(times.now) {
+            self.catch_up(&mut out.collector, outbox).await?;
+            if outbox.is_chunk_over() {
+                break;
+            }
+        }
     }
+    self.clock.on_executed();
+    self.pending.publish_counts();
+    self.starvation.note_input();
+    Ok(())
+}
 
-    fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
+fn progress(&mut self, _: Option<Progress>) -> Option<Progress> {
+    if !self.windows.is_behind(self.clock.read().now) {
+        let has_open_windows = self.windows.earliest() < i64::MAX;
+        self.progress = self.clock.progress(has_open_windows, self.windows.earliest_owed());
+    }
+    self.progress
+}
+
+fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
         self.clock.on_signal((input, sender), signal);
     }
 
@@ -181,45 +238,35 @@ impl<W: OpenWindows> Operator for Windowing<W> {
 
     fn is_due(&mut self, task: &Task) -> bool {
         self.clock.poll(self.windows.earliest(), task);
-        self.windows.is_commit_due()
+        let times = self.clock.read();
+self.windows.has_due_work(times, task)
+            || self.windows.is_commit_due()
             || self.pending.is_renewal_due(task)
-            || self.windows.is_behind(self.clock.now())
+            || self.windows.is_behind(times.now)
     }
 
-    async fn run_due_work(
-        &mut self,
-        (out, _): &mut Self::Out,
-        outbox: &mut BoltOutbox,
-    ) -> TaskResult {
-        let pending = &mut self.pending;
-        let context = &mut WindowContext {
-            out,
-            outbox,
-            pending,
-        };
-        self.windows.catch_up(self.clock.now(), context).await?;
-        pending.publish_counts();
-        self.windows.commit(outbox).await?;
-        match pending.renew_if_due() {
+    async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        for (firing, failure) in outbox.tracking.results.iter_mut().flat_map(|it| it.ended.drain(..)) {
+            self.windows.on_firing_ended(firing, failure);
+        }
+        self.catch_up(&mut out.collector, outbox).await?;
+        self.pending.publish_counts();
+        self.windows.commit(self.clock.save(), outbox).await?;
+        match self.pending.renew_if_due() {
             Some(trees) => self.starvation.check(trees, &outbox.sends.task),
             None => Ok(()),
         }
     }
 
-    async fn exhausted(&mut self, (out, _): &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-        let pending = &mut self.pending;
-        let context = &mut WindowContext {
-            out,
-            outbox,
-            pending,
-        };
-        self.windows.flush(context).await?;
-        pending.publish_counts();
-        self.clock.start_over();
+    async fn exhausted(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        if !outbox.sends.task.leaves_state_open() {
+            self.flush(&mut out.collector, outbox).await?;
+        }
+        self.pending.publish_counts();
         Ok(())
     }
 
-    fn has_room(&self) -> bool {
+fn has_room(&self) -> bool {
         self.windows.has_room()
     }
 
@@ -231,11 +278,9 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         self.windows.is_working()
     }
 
-    async fn tick(&mut self, (out, _): &mut Self::Out) -> Result<()> {
-        self.windows.tick(out).await
+    async fn tick(&mut self, out: &mut Self::Out) -> Result<()> { self.windows.tick(&mut out.collector).await
     }
 
-    async fn cleanup(&mut self, (out, _): &mut Self::Out) -> Result<()> {
-        self.windows.cleanup(out).await
+    async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> { self.windows.cleanup(self.clock.save(), &mut out.collector).await
     }
 }

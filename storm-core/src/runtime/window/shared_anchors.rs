@@ -54,11 +54,11 @@ impl SharedAnchors {
         &mut self,
         window: Range<u64>,
         added: usize,
-        key_at: impl Fn(u64) -> usize + Copy,
+        key_at: impl Fn(u64) -> Option<usize> + Copy,
         context: &mut WindowContext<'_, B>,
     ) -> Anchor {
         if window.end - window.start < LEAST_OVERLAP * STEP.max(added as u64) {
-            return context.anchor_for(window.map(key_at));
+            return context.start_firing(window.filter_map(key_at));
         }
         self.release_before(window.start, releaser(context));
         let Stacks { suffixes, newer } = &mut **self.0.get_or_insert_default();
@@ -70,7 +70,7 @@ impl SharedAnchors {
         if suffixes.is_empty() && newer.is_none() {
             for start in (1..=(window.end - window.start) / STEP).map(|n| window.end - n * STEP) {
                 let later = suffixes.last().map(|proxy| proxy.key);
-                let key = keep(&mut (start..start + STEP).map(key_at).chain(later));
+                let key = keep(&mut (start..start + STEP).filter_map(key_at).chain(later));
                 let positions = start..window.end;
                 suffixes.push(Proxy { positions, key });
             }
@@ -80,7 +80,7 @@ impl SharedAnchors {
         if window.end - end >= STEP {
             let earlier = newer.take();
             let earlier_key = earlier.as_ref().map(|proxy| proxy.key);
-            let key = keep(&mut earlier_key.into_iter().chain((end..window.end).map(key_at)));
+            let key = keep(&mut earlier_key.into_iter().chain((end..window.end).filter_map(key_at)));
             let positions = earlier.map_or(end, |proxy| proxy.positions.start)..window.end;
             *newer = Some(Proxy { positions, key });
             earlier_key.into_iter().for_each(releaser(context));
@@ -89,7 +89,7 @@ impl SharedAnchors {
 
         let proxies = || suffixes.last().into_iter().chain(&*newer);
         let start = proxies().next().map_or(end, |proxy| proxy.positions.start);
-        let loose = (window.start..start).chain(end..window.end).map(key_at);
-        context.anchor_for(loose.chain(proxies().map(|proxy| proxy.key)))
+        let loose = (window.start..start).chain(end..window.end).filter_map(key_at);
+        context.start_firing(loose.chain(proxies().map(|proxy| proxy.key)))
     }
 }

@@ -11,6 +11,7 @@ use super::operator::windows_of;
 use crate::error::Error;
 use crate::graph::Spouts;
 use crate::runtime::task::{Task, TaskExit, TaskResult};
+use crate::graph::Timing;
 
 pub(super) struct Starvation {
     patience: Duration,
@@ -22,7 +23,7 @@ pub(super) struct Starvation {
 
 impl Starvation {
     pub(super) fn new(task: &Task, spouts: &Spouts) -> Self {
-        let can_starve = windows_of(task).waits_for_input();
+        let can_starve = windows_of(task).waits_for_input(task.setup.spec().timing != Timing::None);
         Self {
             patience: spouts.shortest_timeout,
             total_limit: spouts.total_limit,

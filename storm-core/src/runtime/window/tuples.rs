@@ -5,12 +5,20 @@ use std::hash::Hash;
 use super::buffer::{Buffer, Indexed, KeyIndex};
 use super::open::{Arrival, OpenWindows, WindowContext};
 use super::rules::{Extent, ResolvedShape, WindowRules};
-use super::table::KeyTable;
+use super::table::{KeyTable, Slot};
 use super::timer_queue::TimerQueue;
 use crate::api::{Collector, Component, Window, WindowItem, WindowRange};
 use crate::error::Result;
 use crate::graph::InputKey;
 use crate::runtime::task::{Task, TaskResult};
+
+use super::clock::Times;
+use super::updates::Updates;
+use crate::ack::{Failure, Root};
+use crate::channel::NEVER;
+use crate::store::TaskTime;
+use super::firings::Firings;
+use super::operator::windows_of;
 
 /// Pushing a tuple costs about as much as reading the clock.
 const PUSHES_PER_LOOK_AT_CLOCK: usize = 256;
@@ -25,9 +33,10 @@ pub(super) trait WindowHandler: Send + 'static {
     fn handle(
         &mut self,
         window: Window<'_, Self::Input, Self::Key>,
-        indexed: Indexed<'_, Self::Index>,
-        context: &mut WindowContext<'_, Self::Bolt>,
-    ) -> impl Future<Output = TaskResult> + Send;
+        indexed: Indexed<'_, Self::Index>, firings: &mut Firings, context: &mut WindowContext<'_, Self::Bolt>, ) -> impl Future<Output = TaskResult> + Send;
+
+/// Whether an input can be the replay of one that has failed, given that their times are equal.
+fn may_replace(_replay: &Self::Input, _failed: &Self::Input) -> bool { true }
 
     fn prepare(
         &mut self,
@@ -47,14 +56,25 @@ pub(super) trait WindowHandler: Send + 'static {
     }
 }
 
+type Table<V> = KeyTable<<V as WindowHandler>::Key, Buffer<<V as WindowHandler>::Input, <V as WindowHandler>::Index>>;
+
 pub(super) struct Tuples<V: WindowHandler> {
     handler: V,
     rules: WindowRules,
-    table: KeyTable<V::Key, Buffer<V::Input, V::Index>>,
+    table: Table<V>,
     /// The tuples ahead of the watermark, which others may yet precede.
     waiting: TimerQueue<(V::Key, WindowItem<V::Input>)>,
     /// The slot that has just completed a slide by count.
     full: Option<usize>,
+    /// The time of the current call of `catch_up` or `flush`.
+    times: Times,
+    arrivals: u64,
+    /// The latest end of a window that has fired. It is ahead of the clock after the end of input.
+    latest_end: i64,
+    /// The slots that retain tuples, by the ends of their windows.
+    retained: TimerQueue<usize>,
+    updates: Updates<usize>,
+    firings: Firings,
 }
 
 impl<V: WindowHandler> Tuples<V> {
@@ -65,10 +85,46 @@ impl<V: WindowHandler> Tuples<V> {
             table: KeyTable::new(),
             waiting: TimerQueue::new(),
             full: None,
+            times: Times { now: NEVER, closed: None },
+            arrivals: 0,
+            latest_end: NEVER,
+            retained: TimerQueue::new(),
+            updates: Updates::new(),
+            firings: Firings::default(),
         }
     }
 
     #[inline]
+    fn schedule(&mut self, slot: usize) {
+        if !self.table.is_scheduled(slot) {
+            let buffer = &self.table.slots[slot].value;
+            self.table.schedule(slot, buffer.due(&self.rules, self.rules.repeats));
+        }
+    }
+
+    /// Adds a tuple that may be in windows which have fired.
+    #[cold]
+    fn add_behind(&mut self, key: V::Key, entry: WindowItem<V::Input>, (now, is_late): (i64, bool), context: &mut WindowContext<'_, V::Bolt>) {
+        let has_fired = |buffer: &Buffer<_, _>| buffer.has_fired_for(entry.time, now, &self.rules);
+        if !self.table.get(&key).map_or_else(|| has_fired(&Buffer::default()), has_fired) {
+            return self.add_in_turn(key, entry, now, context);
+        }
+        let slot = self.table.find_or_add(key);
+        let buffer = &mut self.table.slots[slot].value;
+        buffer.revise(entry, V::may_replace, (&self.rules, now), &mut self.updates, releaser(context));
+        self.updates.schedule(&slot, !is_late);
+        self.schedule(slot);
+    }
+
+    #[inline]
+    fn add_in_turn(&mut self, key: V::Key, entry: WindowItem<V::Input>, now: i64, context: &mut WindowContext<'_, V::Bolt>) {
+        match entry.time > now || self.is_behind(now) {
+            true => self.waiting.add(entry.time, (key, entry)),
+            false => self.push(key, entry, context),
+        }
+    }
+
+#[inline]
     fn push(
         &mut self,
         key: V::Key,
@@ -80,14 +136,9 @@ impl<V: WindowHandler> Tuples<V> {
         if buffer.push(entry, &self.rules, releaser(context)) {
             self.full = Some(slot);
         }
-        if !self.table.is_scheduled(slot) {
-            let buffer = &self.table.slots[slot].value;
-            self.table
-                .schedule(slot, buffer.due(&self.rules, self.rules.repeats));
-        }
-    }
+        self.schedule(slot); }
 
-    /// Pushes the tuples that wait for a time before `limit`, and fires the windows between them.
+/// Pushes the tuples that wait for a time before `limit`, and fires the windows between them.
     async fn admit_before(
         &mut self,
         limit: i64,
@@ -124,34 +175,82 @@ impl<V: WindowHandler> Tuples<V> {
         }
     }
 
-    async fn fire(
-        &mut self,
-        slot: usize,
-        range: WindowRange,
-        context: &mut WindowContext<'_, V::Bolt>,
-    ) -> TaskResult {
-        let own = &mut self.table.slots[slot];
-        if !range.inside.is_empty() || range.previous > 0 {
-            let (entries, indexed) = own.value.parts();
-            let window = Window {
-                key: &own.key,
-                entries,
-                range: range.clone(),
-            };
-            context.pending.renew_if_due();
-            self.handler.handle(window, indexed, context).await?;
-        }
-        own.value.slide_on(&range, &self.rules, releaser(context));
-        Ok(())
+    /// Has the handler deal with one window.
+async fn call(&mut self, slot: usize, range: &WindowRange, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
+    let own = &mut self.table.slots[slot];
+    let changes = own.value.changes(range);
+    let (entries, indexed) = own.value.parts(self.arrivals);
+    let window = Window { key: &own.key, entries, range: range.clone(), changes: changes.as_ref() };
+    context.pending.renew_if_due();
+    context.stamp(range.bounds.end - self.rules.shift, window.is_update());
+    self.firings.begin(self.times.closed.map(|_| (slot, range.bounds.end)));
+    self.handler.handle(window, indexed, &mut self.firings, context).await?;
+    own.value.unseen_serial = self.arrivals;
+    for inputs in self.firings.failed.drain(..) {
+        inputs.mark_failed(&mut own.value.entries);
     }
+    Ok(())
+}
 
-    async fn fire_due(
+async fn fire(&mut self, slot: usize, range: WindowRange, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
+    if !range.inside.is_empty() || self.table.slots[slot].value.has_shown() {
+        self.call(slot, &range, context).await?;
+    }
+    let (closed, end) = (self.closed(), range.bounds.end);
+    let buffer = &mut self.table.slots[slot].value;
+    buffer.slide_on(&range, &self.rules, releaser(context));
+    self.latest_end = self.latest_end.max(end);
+    match closed {
+        Some(closed) if closed <= end && buffer.previous.start > 0 => self.retained.add(end, slot),
+        _ => buffer.drop_front(buffer.previous.start),
+    }
+    Ok(())
+}
+
+/// The windows that end before this are closed, and owe nothing.
+fn closed(&self) -> Option<i64> {
+    self.times.closed.map(|closed| closed.min(self.updates.earliest()))
+}
+
+/// Fires the updates that are ready. One waits while an earlier result of its window is under way,
+/// or a retry of that could overtake it.
+async fn fire_updates(&mut self, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
+    while let Some(slot) = self.updates.pop_ready() {
+        while let Some(own) = self.table.slots.get_mut(slot)
+            
+            && let Some(range) = own.value.take_update(|end| !self.firings.is_under_way(slot, end), &self.rules, self.times.now)
+        {
+            context.outbox.yield_if_overdue().await;
+            self.call(slot, &range, context).await?;
+            self.table.slots[slot].value.end_update(&range, releaser(context));
+            self.updates.note_done(range.bounds.end);
+            self.retained.add(range.bounds.end, slot);
+            self.schedule(slot);
+        }
+    }
+    Ok(())
+}
+
+async fn drop_closed(&mut self, context: &mut WindowContext<'_, V::Bolt>) {
+    let closed = self.closed().unwrap_or(self.times.now);
+    while let Some((_, slot)) = self.retained.pop_before(closed) {
+        if let Some(own) = self.table.slots.get_mut(slot) {
+            own.value.drop_closed(closed, &self.rules);
+            if own.value.entries.is_empty() && !self.table.is_scheduled(slot) {
+                self.table.remove(slot);
+            }
+        }
+        context.outbox.yield_if_overdue().await;
+    }
+}
+
+async fn fire_due(
         &mut self,
         limit: i64,
         repeats: bool,
         context: &mut WindowContext<'_, V::Bolt>,
     ) -> TaskResult {
-        let rules = self.rules;
+        let rules = self.rules.clone();
         let due = |buffer: &Buffer<_, _>| buffer.due(&rules, repeats);
         while let Some((time, slot)) = self.table.pop_before(limit) {
             context.outbox.yield_if_overdue().await;
@@ -184,52 +283,107 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
     type Key = V::Key;
     type Input = V::Input;
 
-    async fn prepare(&mut self, task: &Task, out: &mut Collector<V::Bolt>) -> Result<()> {
-        self.handler.prepare(task, out).await
+    type Remains = (Table<V>, u64);
+
+async fn prepare(&mut self, task: &Task, remains: Option<Self::Remains>, out: &mut Collector<V::Bolt>) -> Result<Option<TaskTime>> {
+    if let Some((mut table, arrivals)) = remains {
+        self.arrivals = arrivals;
+        for slot in table.all_slots() {
+            let Slot { key, mut value, .. } = table.remove(slot);
+            value.fail_pending(&self.rules);
+            if !value.entries.is_empty() {
+                let slot = self.table.find_or_add(key);
+                self.latest_end = self.latest_end.max(value.previous_end);
+                self.retained.add(value.previous_end, slot);
+                self.table.slots[slot].value = value;
+                self.schedule(slot);
+            }
+        }
     }
+    self.firings.are_retried = windows_of(task).retry.is_some();
+self.handler.prepare(task, out).await.map(|()| None)
+}
+
+fn into_remains(self) -> Option<Self::Remains> { Some((self.table, self.arrivals)) }
+
+fn has_session_around(&self, key: &V::Key, time: i64) -> bool {
+    let ResolvedShape::Session { reach } = self.rules.form else { return false };
+    self.table.get(key).is_some_and(|buffer| buffer.has_session_around(time, reach))
+}
 
     #[inline]
-    fn add(
-        &mut self,
-        arrival: Arrival<V::Key, V::Input>,
-        now: i64,
-        context: &mut WindowContext<'_, V::Bolt>,
-    ) -> TaskResult {
-        let Arrival {
-            key, tuple, time, ..
-        } = arrival;
+    fn add(&mut self, arrival: Arrival<V::Key, V::Input>, Times { now, closed }: Times, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
+        let Arrival { key, tuple, time, .. } = arrival;
         let pending_key = (context.pending).add(arrival.anchor, arrival.input);
-        let entry = WindowItem {
+        let mut entry = WindowItem {
             tuple,
             time,
-            pending_key,
+            serial: self.arrivals,
+            pending_key: Some(pending_key as u32),
+            has_failed: false,
+            is_replacement: false,
         };
+        self.arrivals += 1;
         if self.rules.skips(time) {
             releaser(context)(pending_key);
-        } else if time > now || self.is_behind(now) {
-            self.waiting.add(time, (key, entry));
+        } else if closed.is_some() && (time < now || time <= self.latest_end) {
+            self.add_behind(key, entry, (now, arrival.is_late), context);
         } else {
-            self.push(key, entry, context);
+            // A window by count cannot fire again, so a replay joins the next.
+            if time < now && self.rules.has_counts() {
+                entry.time = now;
+            }
+            self.add_in_turn(key, entry, now, context);
         }
         Ok(())
     }
 
     fn earliest(&self) -> i64 {
-        self.table.earliest()
+        match self.waiting.earliest() {
+            i64::MAX => self.table.earliest(),
+            waiting => self.table.earliest().min(waiting - 1),
+        }
     }
+
+    fn earliest_owed(&self) -> i64 { self.updates.earliest() }
 
     #[inline]
     fn is_behind(&self, now: i64) -> bool {
-        self.full.is_some() || self.table.earliest() < now || self.waiting.earliest() <= now
+        self.full.is_some() || self.table.earliest() < now || self.waiting.earliest() <= now || self.updates.has_ready()
     }
 
-    async fn catch_up(&mut self, now: i64, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
-        self.admit_before(now + 1, context).await?;
-        self.fire_due(now, self.rules.repeats, context).await
+    fn has_due_work(&mut self, times: Times, task: &Task) -> bool {
+        self.updates.poll(task);
+        self.times = times;
+        self.retained.earliest() < self.closed().unwrap_or(times.now)
     }
 
-    async fn flush(&mut self, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
-        self.admit_before(i64::MAX, context).await?;
+    fn on_firing_ended(&mut self, firing: Root, failure: Option<Failure>) {
+        let Some((slot, inputs)) = self.firings.end(firing) else { return };
+        let Some(own) = self.table.slots.get_mut(slot) else { return };
+        if failure.is_some() && !self.firings.are_retried {
+            inputs.mark_failed(&mut own.value.entries);
+        }
+        if own.value.owes_updates() {
+            self.updates.schedule(&slot, failure.is_some());
+        }
+    }
+
+    async fn catch_up(&mut self, times: Times, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
+        self.times = times;
+        self.admit_before(times.now + 1, context).await?;
+        self.fire_due(times.now, self.rules.repeats, context).await?;
+        if self.updates.has_ready() {
+            Box::pin(self.fire_updates(context)).await?;
+        }
+        self.drop_closed(context).await;
+        Ok(())
+    }
+
+    async fn flush(&mut self, times: Times, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
+        self.updates.stop_waiting();
+        self.catch_up(times, context).await?;
+self.admit_before(i64::MAX, context).await?;
         if let ResolvedShape::Sliding {
             slide: Extent::Count(_),
             ..
@@ -242,6 +396,7 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
             }
         }
         self.fire_due(i64::MAX, false, context).await?;
+if times.closed.is_some() { return Ok(()); }
         for slot in self.table.all_slots() {
             self.table.remove(slot).value.release_all(releaser(context));
             context.outbox.yield_if_overdue().await;
@@ -253,7 +408,7 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
         self.handler.tick(out).await
     }
 
-    async fn cleanup(&mut self, out: &mut Collector<V::Bolt>) -> Result<()> {
+    async fn cleanup(&mut self, _: Option<TaskTime>, out: &mut Collector<V::Bolt>) -> Result<()> {
         self.handler.cleanup(out).await
     }
 }
