@@ -10,7 +10,8 @@
 pub use crate::ack::{AckDeltas, Proxies, Root, RootCounts, Sum};
 pub use crate::api::{AnyTuple, ExternalBolt, TaskInternals};
 pub use crate::channel::{
-    Batch, BatchReader, BatchWriter, Body, Codec, EncodeError, Gate, GateGuard, Message, Probe, Progress, Signal, Stamp,
+    Batch, BatchReader, BatchWriter, Body, Codec, EncodeError, Gate, GateGuard, Message, Probe,
+    Progress, Signal, Stamp,
 };
 pub use crate::graph::{
     BatchSpec, ComponentSpec, Graph, Grouping, InputSpec, Layout, Role, Settings, StreamSpec,

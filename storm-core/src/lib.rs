@@ -73,7 +73,8 @@ pub use api::{
     RichCollector, RichOutput, Spout, SpoutCollector, SpoutOutput, TaskContext,
 };
 pub use builder::{
-    BoltDeclarer, BoltRef, Feeds, Mapped, SpoutDeclarer, StreamRef, StreamSpout, TimeDeclarer, TopologyBuilder,
+    BoltDeclarer, BoltRef, Feeds, Mapped, SpoutDeclarer, StreamRef, StreamSpout, TimeDeclarer,
+    TopologyBuilder,
 };
 pub use channel::TaskId;
 pub use config::{Config, ConfigError};

@@ -18,6 +18,6 @@ pub use crate::api::{
     Bounds, FoldBolt, FoldKind, Join, JoinKind, Window, WindowedBolt, WindowedKind,
 };
 pub use crate::builder::JoinBuilder;
-pub use crate::graph::Span;
 #[cfg(feature = "time-zones")]
 pub use crate::graph::CalendarUnit;
+pub use crate::graph::Span;

@@ -15,6 +15,7 @@ pub(super) async fn run(
     topology: Topology,
     live: bool,
     drain: Duration,
+    suspends: bool,
     terminal: &Terminal,
 ) -> Result<Summary> {
     let mut stop = watch_signals().await?;
@@ -27,9 +28,14 @@ pub(super) async fn run(
         terminal.say(format_args!(
             "Draining for up to {drain:?}. Press Ctrl-C again to stop at once."
         ));
+        match suspends {
+            true => handle.suspend(drain).await,
+            false => handle.shutdown(drain).await,
+        }
     };
     tokio::select! {
-        summary = handle.shutdown_on(stop, drain) => Ok(summary?),
+        summary = handle.wait() => Ok(summary?),
+        summary = stop => Ok(summary?),
         () = show_rates(&handle, terminal), if live => unreachable!("it never ends"),
     }
 }

@@ -156,9 +156,14 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
             (executable.into_iter()).fold(submitter, StormSubmitter::executable)
         };
         match invocation.action {
-            Action::Run { args, live, drain } => {
+            Action::Run {
+                args,
+                live,
+                drain,
+                suspends,
+            } => {
                 let after_run = (self.after_run)(&args);
-                let summary = embedded::run(build(args)?, live, drain, terminal).await?;
+                let summary = embedded::run(build(args)?, live, drain, suspends, terminal).await?;
                 after_run(&summary)?;
                 embedded::check_drained(&summary)
             }

@@ -25,6 +25,7 @@ pub(super) enum Action<A> {
         args: A,
         live: bool,
         drain: Duration,
+        suspends: bool,
     },
     Graph {
         args: A,
@@ -209,9 +210,13 @@ fn command<A: Args>(program: &str) -> Command {
         "How long tuples in flight get to finish after Ctrl-C or SIGTERM",
     );
     let live = flag("live", "Show each component's rates and the bottleneck");
+    let suspend = flag(
+        "suspend",
+        "After Ctrl-C or SIGTERM, leave stored windows and timers open for the next run",
+    );
     let root = A::augment_args(Command::new(program.to_owned()));
     let has_notes = root.get_after_help().is_some();
-    let root = with_options(root, [live, drain.default_value("30")]);
+    let root = with_options(root, [live, drain.default_value("30"), suspend]);
     // clap's own second line would put the program's arguments before the command.
     let bare = root.clone().bin_name(program).render_usage().to_string();
     let bare = bare.trim_start_matches("Usage: ");
@@ -261,6 +266,7 @@ pub(super) fn parse<A: Args>(
             args,
             live: root.get_flag(&id("live")),
             drain: one(&root, "drain").unwrap_or_default(),
+            suspends: root.get_flag(&id("suspend")),
         }),
     };
     Ok(Invocation {

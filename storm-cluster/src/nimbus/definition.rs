@@ -7,6 +7,10 @@ use super::thrift::{Struct, ThriftValue, tag};
 /// The one spout that Storm sees for all Rust spouts, which are bolts to it: see `IdleSpout.java`.
 /// Its id sorts last, so the user's tasks are numbered and placed as if it were not there.
 pub(crate) const IDLE_SPOUT: &str = "~trees";
+/// The bolt that passes outcomes on to the bolts which start trees: see `OutcomeRelay.java`.
+pub(crate) const RELAY: &str = "~trees-relay";
+/// The stream on which it does so.
+pub(crate) const OUTCOME_STREAM: &str = "#outcomes";
 /// The stream from Rust bolts back to Rust spouts. `RustSpout.java` knows it too.
 pub(crate) const NOTICE_STREAM: &str = "#notices";
 

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
-use super::definition::{IDLE_SPOUT, NOTICE_STREAM};
+use super::definition::{IDLE_SPOUT, NOTICE_STREAM, OUTCOME_STREAM, RELAY};
 use super::thrift::{DecodeError, Struct, ThriftValue};
 
 type Result<T> = std::result::Result<T, DecodeError>;
@@ -204,7 +204,7 @@ impl TopologyInfo {
             let component = components.entry(id.as_text()?).or_default();
             component.errors = each(errors, ErrorInfo::decode)?;
         }
-        components.remove(IDLE_SPOUT);
+        components.retain(|id, _| id != IDLE_SPOUT && id != RELAY);
         for component in components.values_mut() {
             component.executors.sort_by_key(|each| *each.tasks.start());
         }
@@ -260,7 +260,7 @@ fn all_time(windows: &ThriftValue) -> Result<Vec<(&ThriftValue, String, &ThriftV
             ThriftValue::Struct(global_id) => global_id.field(2)?.as_text()?,
             name => name.as_text()?,
         };
-        if !stream.starts_with("__") && stream != NOTICE_STREAM {
+        if !stream.starts_with("__") && stream != NOTICE_STREAM && stream != OUTCOME_STREAM {
             entries.push((key, stream, figure));
         }
     }

@@ -12,7 +12,8 @@ use super::routing::{Deliveries, PACK_STREAM_SUFFIX};
 use super::{Delivery, PlanError, WireFormat, conf, downstream_of};
 use crate::foreign;
 use crate::nimbus::definition::{
-    Definition, IDLE_SPOUT, NOTICE_STREAM, StormComponent, StormGrouping, StormStream, StreamId,
+    Definition, IDLE_SPOUT, NOTICE_STREAM, OUTCOME_STREAM, RELAY, StormComponent, StormGrouping,
+    StormStream, StreamId,
 };
 
 pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definition, PlanError> {
@@ -22,7 +23,7 @@ pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definit
             let problem = format!("is {kind}, which works only inside the process that made it");
             return Err(PlanError::at(spec, problem));
         }
-        if *spec.id == *IDLE_SPOUT {
+        if [IDLE_SPOUT, RELAY].contains(&&*spec.id) {
             return Err(PlanError::at(spec, "has an id that is reserved on Storm"));
         }
         let class = match spec.role {
@@ -40,8 +41,22 @@ pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definit
         let declared = match spec.role {
             Role::Spout if foreign::runs_in_the_jvm(spec) => &mut definition.spouts,
             Role::Spout => {
-                component.inputs.extend(spout_inputs(topology, index));
+                component
+                    .inputs
+                    .extend(outcomes_from(downstream_of(topology, index)));
                 (definition.spouts).insert(IDLE_SPOUT.to_owned(), idle_spout());
+                &mut definition.bolts
+            }
+            Role::Bolt if spec.starts_trees() => {
+                component.inputs.extend([direct(RELAY, OUTCOME_STREAM)]);
+                (definition.spouts).insert(IDLE_SPOUT.to_owned(), idle_spout());
+                let relay = definition
+                    .bolts
+                    .entry(RELAY.to_owned())
+                    .or_insert_with(relay);
+                relay
+                    .inputs
+                    .extend(outcomes_from(downstream_of(topology, index).chain([spec])));
                 &mut definition.bolts
             }
             Role::Bolt => &mut definition.bolts,
@@ -51,25 +66,47 @@ pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definit
     Ok(definition)
 }
 
-/// What the ackers would tell a spout, and the notices of the Rust bolts that its records reach.
-fn spout_inputs(
-    topology: &Topology,
-    spout: usize,
+/// What the ackers would tell a spout, and the notices of the Rust bolts among `bolts`.
+fn outcomes_from<'a>(
+    bolts: impl Iterator<Item = &'a ComponentSpec>,
 ) -> impl Iterator<Item = (StreamId, StormGrouping)> {
-    let reports = ["__ack_ack", "__ack_fail", "__ack_reset_timeout"].map(|id| ("__acker", id));
-    let bolts = downstream_of(topology, spout).filter(|bolt| !foreign::runs_in_the_jvm(bolt));
-    let notices = bolts.map(|bolt| (&*bolt.id, NOTICE_STREAM));
-    notices.chain(reports).map(|(component, stream)| {
-        let (component, stream) = (component.to_owned(), stream.to_owned());
-        (StreamId { component, stream }, StormGrouping::Direct)
-    })
+    let reports =
+        ["__ack_ack", "__ack_fail", "__ack_reset_timeout"].map(|id| direct("__acker", id));
+    let bolts = bolts.filter(|bolt| !foreign::runs_in_the_jvm(bolt));
+    bolts
+        .map(|bolt| direct(&bolt.id, NOTICE_STREAM))
+        .chain(reports)
+}
+
+fn direct(component: &str, stream: &str) -> (StreamId, StormGrouping) {
+    let (component, stream) = (component.to_owned(), stream.to_owned());
+    (StreamId { component, stream }, StormGrouping::Direct)
 }
 
 fn idle_spout() -> StormComponent {
-    let stream = StormStream {
-        fields: Vec::new(),
-        direct: false,
-    };
+    helper(
+        "rs.storm.bridge.IdleSpout",
+        "trees",
+        StormStream {
+            fields: Vec::new(),
+            direct: false,
+        },
+    )
+}
+
+fn relay() -> StormComponent {
+    helper(
+        "rs.storm.bridge.OutcomeRelay",
+        OUTCOME_STREAM,
+        StormStream {
+            fields: vec!["frames".to_owned()],
+            direct: true,
+        },
+    )
+}
+
+/// A component of our own, with one task and one stream.
+fn helper(class: &'static str, id: &str, stream: StormStream) -> StormComponent {
     // The resource-aware scheduler would set aside as much as for a component that works.
     let conf = json!({
         Config::TASKS: 1,
@@ -77,9 +114,9 @@ fn idle_spout() -> StormComponent {
         "topology.component.cpu.pcore.percent": 1,
     });
     StormComponent {
-        class: "rs.storm.bridge.IdleSpout",
+        class,
         inputs: BTreeMap::new(),
-        streams: [("trees".to_owned(), stream)].into(),
+        streams: [(id.to_owned(), stream)].into(),
         parallelism_hint: 1,
         json_conf: Some(conf.to_string()),
     }

@@ -5,7 +5,7 @@ use storm_core::{Config, Topology, Tuple, Value, ValueError};
 
 use super::conf::TASKS_OWN_KEYS;
 use super::routing::Deliveries;
-use super::{Delivery, PlanError};
+use super::{Delivery, PlanError, WireFormat, downstream_of};
 
 /// The manifest starts with its writer's version, since the executable may be another build than
 /// the one that submits.
@@ -86,6 +86,20 @@ impl Manifest {
 
     pub(crate) fn delivery(&self, bolt: usize, input: usize) -> Delivery {
         self.deliveries[bolt][input]
+    }
+
+    /// Whether every record that reaches `bolt` has travelled in packs all the way, as probes do.
+    pub(crate) fn is_packed_up_to(&self, topology: &Topology, bolt: usize) -> bool {
+        let id = &topology.components()[bolt].id;
+        let leads_there =
+            |index| index == bolt || downstream_of(topology, index).any(|later| later.id == *id);
+        let on_the_way = self
+            .deliveries
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| leads_there(*index));
+        (on_the_way.flat_map(|(_, inputs)| inputs))
+            .all(|it| matches!(it, Delivery::Routed(WireFormat::Packs { .. })))
     }
 
     pub(crate) fn own_keys(&self, component: usize) -> &Config {

@@ -10,6 +10,7 @@ mod routing;
 mod state;
 #[cfg(test)]
 mod tests;
+mod time;
 
 use storm_core::internal::Layout;
 use storm_core::{Config, Topology, Value};
@@ -44,7 +45,11 @@ impl Plan {
         }
         Ok(Self {
             files,
-            warnings: state::warnings(&topology),
+            warnings: [
+                state::warnings(&topology),
+                time::check(&topology, &deliveries)?,
+            ]
+            .concat(),
             definition: definition::of(&topology, &deliveries)?,
             conf: conf::of_topology(&topology)?,
             manifest: Manifest::new(args, &topology, deliveries)?.to_bytes()?,

@@ -31,6 +31,7 @@ const CLASSES: &[(&str, &[u8])] = bridge_classes![
     "Frame",
     "IdleSpout",
     "LocalQueueBudget",
+    "OutcomeRelay",
     "Overflow",
     "RustBolt",
     "RustSpout",

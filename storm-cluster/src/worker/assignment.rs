@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use storm_core::internal::{ComponentSpec, Layout, Route, Settings, Target, TaskSetup};
+use storm_core::internal::{ComponentSpec, Layout, Role, Route, Settings, Target, TaskSetup};
 use storm_core::{Config, Result, TaskId, Topology};
 
 use super::packer::PackBuffer;
+use super::tracker::Relay;
 use super::wire::frame::StartFrame;
 use super::wire::origins::NUMBER_BITS;
+use crate::nimbus::definition::RELAY;
 use crate::plan::{Delivery, Manifest, WireFormat};
 use crate::process::Tuning;
 
@@ -32,6 +34,9 @@ pub(super) struct Assignment {
     nearby: Vec<TaskId>,
     /// The index of each task's component.
     components: HashMap<TaskId, usize>,
+    pub relay: Option<Relay>,
+    /// Whether it is a bolt that starts trees, and all its input comes from Rust spouts in packs.
+    pub reads_ahead: bool,
     manifest: Manifest,
 }
 
@@ -55,6 +60,21 @@ impl Assignment {
             }
         }
         tasks.iter_mut().for_each(|tasks: &mut Vec<_>| tasks.sort());
+        let owners = specs
+            .iter()
+            .zip(&tasks)
+            .filter(|(spec, _)| spec.role == Role::Bolt && spec.starts_trees());
+        let relay = start
+            .tasks
+            .iter()
+            .find(|placed| placed.component == RELAY)
+            .map(|placed| Relay {
+                task: placed.task,
+                owners: owners
+                    .flat_map(|(_, tasks)| tasks)
+                    .map(|&task| task.into())
+                    .collect(),
+            });
         let task = TaskId::from(start.task);
         let component = *components
             .get(&task)
@@ -74,6 +94,8 @@ impl Assignment {
         topology.config_mut().merge(manifest.own_keys(component));
         let settings = Settings::of(topology.graph(), &topology.components()[component])?;
         Ok(Self {
+            reads_ahead: topology.components()[component].starts_trees()
+                && manifest.is_packed_up_to(&topology, component),
             tuning: Tuning::read(&settings.config)?,
             layout: Layout::new(tasks),
             message_timeout: Duration::from_secs(if times_out { timeout } else { u32::MAX.into() }),
@@ -84,6 +106,7 @@ impl Assignment {
             settings,
             nearby,
             components,
+            relay,
             manifest,
         })
     }

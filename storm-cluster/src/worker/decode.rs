@@ -1,6 +1,6 @@
 //! Turns a bolt's Storm tuples into messages for its executor.
 
-use storm_core::internal::{BatchWriter, Body, Message, Probe};
+use storm_core::internal::{Batch, BatchWriter, Body, Message, Probe};
 use storm_core::{Error, Result, TaskId};
 
 use super::assignment::Assignment;
@@ -9,7 +9,7 @@ use super::waits::Waits;
 use super::wire::frame::Received;
 use super::wire::origins::{OriginRun, Origins};
 use super::wire::pack::{PackHeader, PackSharing};
-use super::wire::values;
+use super::wire::{stamps, values};
 
 /// One Storm tuple, decoded.
 pub(super) enum DecodedTuple {
@@ -47,19 +47,22 @@ pub(super) fn of_pack(
             sharing,
             count,
             origin_bytes,
+            stamp_bytes,
             sent_at,
         } => {
             if sent_at.is_some_and(|sent_at| waits.is_overdue(tuple.sender, sent_at)) {
                 return Ok(DecodedTuple::Overdue);
             }
-            let (origins, encoded) = bytes.split_at(origin_bytes);
+            let (origins, rest) = bytes.split_at(origin_bytes);
+            let (stamps, encoded) = rest.split_at(stamp_bytes);
             let mut roots = tuple
                 .id
                 .map(|id| TupleRoots::new(id, sharing, sent_at.is_some()));
-            let body = batch(to, input, count, |batch| {
+            let batch = batch(to, input, count, |batch| {
                 fill(batch, roots.as_mut(), count, origins, encoded)
             })?;
-            decoded(tuple, input, body, roots)
+            let batch = batch.with_stamps(stamps::take_all(stamps, count)?);
+            decoded(tuple, input, Body::Batch(batch), roots)
         }
     })
 }
@@ -110,10 +113,10 @@ pub(super) fn of_plain(
         .id
         .map(|id| TupleRoots::new(id, PackSharing::Alone, false));
     let root = (roots.as_mut()).and_then(|roots| roots.add(Origins::Unknown, 1));
-    let body = batch(to, input, 1, |batch| {
+    let batch = batch(to, input, 1, |batch| {
         Ok(batch.push_values(values::take_all(encoded)?, root)?)
     })?;
-    Ok(decoded(tuple, input, body, roots))
+    Ok(decoded(tuple, input, Body::Batch(batch), roots))
 }
 
 fn batch(
@@ -121,7 +124,7 @@ fn batch(
     input: usize,
     count: usize,
     fill: impl FnOnce(&mut dyn BatchWriter) -> Result<()>,
-) -> Result<Body> {
+) -> Result<Batch> {
     let input = (to.spec().inputs.get(input)).ok_or("a pack came for an unknown input")?;
     let source = &to.topology.components()[input.source];
     let stream = &source.streams[input.stream];
@@ -132,7 +135,7 @@ fn batch(
             "a tuple on stream `{stream}` from `{source}` cannot be read"
         ))
     })?;
-    Ok(Body::Batch(batch.finish()))
+    Ok(batch.finish())
 }
 
 fn decoded(tuple: Received, input: usize, body: Body, roots: Option<TupleRoots>) -> DecodedTuple {

@@ -4,24 +4,29 @@ use std::collections::HashMap;
 use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use storm_core::internal::{
-    Batch, BatchReader, EncodeError, Probe, Root, Signal, StreamSpec, Target,
+    Batch, BatchReader, EncodeError, Probe, Progress, Root, Signal, Stamp, StreamSpec, Target,
 };
 use storm_core::{Failure, FailureKind};
+use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::tracker::{OpenTuples, SentRecord, SentTuples, Tracker};
+use super::tracker::{OpenTuples, SentRecord, SentTuples, Tracked, Tracker};
 use super::waits::ProcessClock;
 use super::wire::frame::{EmitAddress, Outbound, TupleOutcome};
 use super::wire::origins::{Origins, RunWriter};
 use super::wire::pack::{PackHeader, PackSharing};
+use super::wire::stamps::StampWriter;
 use super::wire::values;
 use crate::plan::WireFormat;
 use crate::process::Tuning;
 
 /// A pack is sent once it has this many bytes.
 const PACK_BYTES: usize = 64 << 10;
+/// Every task tells every receiver how far it has come in event time, so not more often than this.
+const PROGRESS_PERIOD: Duration = Duration::from_millis(5);
 
 /// Collects records in one open pack for each stream and receiver, and appends frames to `out`.
 pub(super) struct Packer {
@@ -51,8 +56,12 @@ pub(super) struct PackBuffer {
     format: WireFormat,
     /// Whether a `Retry` replays its records.
     is_retried: bool,
+    starts_trees: bool,
     /// Said again now and then, for a receiver that has restarted or missed it.
     repeated: Option<Signal>,
+    /// The latest, and whether it has yet to be sent. It may follow later records, but never precede earlier ones.
+    progress: Option<(Progress, bool)>,
+    progress_sent_at: Option<Instant>,
     open: OpenPack,
 }
 
@@ -62,13 +71,14 @@ struct OpenPack {
     count: usize,
     sharing: PackSharing,
     origins: RunWriter,
+    stamps: StampWriter,
     /// Whether a timeout is sure to have every record replayed.
     is_replayed: bool,
     /// A bolt's inputs, which are retained once for each time that they are listed.
     anchors: Vec<u64>,
-    /// A spout's records, if they are tracked.
+    /// Its records, if they start trees.
     records: Vec<SentRecord>,
-    /// The most records that a spout's pack may have.
+    /// The most records that a pack which starts a tree may have.
     limit: usize,
 }
 
@@ -114,28 +124,32 @@ impl Packer {
             .buffers
             .get_mut(&key)
             .expect("every route has its buffers");
-        let output = &mut self.output;
+        let (output, stamps) = (&mut self.output, batch.stamps());
+        // A late record must follow the watermark, to be late for its receiver too.
+        if stamps.first().is_some_and(|stamp| stamp.is_late()) {
+            buffer.send_progress(&mut self.tracker, output);
+        }
         for (root, run) in batch.runs() {
-            match (&mut self.tracker, buffer.format) {
-                (Tracker::Bolt(open), format) => {
+            match (self.tracker.of_stream(buffer.starts_trees), buffer.format) {
+                (Tracked::Open(open), format) => {
                     let records = run.len();
                     match format {
                         WireFormat::Plain => {
-                            buffer.send_plain_of_bolt(reader, run, root, open, output)
+                            buffer.send_plain_anchored(reader, run, root, open, output)
                         }
                         WireFormat::Packs { .. } => {
-                            buffer.add_of_bolt(reader, run, root, open, output)
+                            buffer.add_anchored((reader, stamps), run, root, open, output)
                         }
                     }
                     if let Some(root) = root {
                         open.sent(root, records - output.refused.len(), &mut output.out);
                     }
                 }
-                (Tracker::Spout(sent), WireFormat::Plain) => {
-                    buffer.send_plain_of_spout(reader, run, root, sent, output);
+                (Tracked::Sent(sent), WireFormat::Plain) => {
+                    buffer.send_plain_rooted(reader, run, root, sent, output);
                 }
-                (Tracker::Spout(sent), WireFormat::Packs { .. }) => {
-                    buffer.add_of_spout(reader, run, root, sent, output);
+                (Tracked::Sent(sent), WireFormat::Packs { .. }) => {
+                    buffer.add_rooted((reader, stamps), run, root, sent, output);
                 }
             }
             if let Some(cause) = output.refused.pop() {
@@ -144,7 +158,7 @@ impl Packer {
                 let message = format!("a tuple on stream `{stream}` cannot be sent: {cause}");
                 let failure =
                     Failure::new(FailureKind::Failed).with_component(self.component.clone());
-                (self.tracker).refuse(
+                self.tracker.of_stream(buffer.starts_trees).refuse(
                     root,
                     &failure.with_message(&message).into_final(),
                     &mut output.out,
@@ -159,16 +173,16 @@ impl Packer {
             .buffers
             .get_mut(&key)
             .expect("every route has its buffers");
-        buffer.send_signal(signal.clone(), &mut self.tracker, &mut self.output);
         match signal {
+            Signal::Progress(progress) => return buffer.progress = Some((progress, true)),
             Signal::Resumed => buffer.repeated = None,
             Signal::Replaying | Signal::Exhausted | Signal::Finished => {
-                buffer.repeated = Some(signal);
+                buffer.repeated = Some(signal.clone())
             }
             Signal::Batch(_) => {}
-            // Said again to a receiver that has restarted, it would make its replays late.
-            Signal::Watermark(_) => {}
         }
+        buffer.send_progress(&mut self.tracker, &mut self.output);
+        buffer.send_signal(signal, &mut self.tracker, &mut self.output);
     }
 
     pub(super) fn probe(&mut self, key: (usize, Target), Probe { origin, root }: Probe) {
@@ -181,23 +195,31 @@ impl Packer {
         let header = PackHeader::Probe { input, origin }.to_bytes();
         // A bolt in another language cannot answer one.
         let is_understood = buffer.format != WireFormat::Plain;
-        match &mut self.tracker {
-            Tracker::Bolt(open) => {
+        match self.tracker.of_stream(buffer.starts_trees) {
+            Tracked::Open(open) => {
                 let lineage = open.lineage(Some(root));
                 if is_understood && !lineage.anchors().is_empty() {
                     Outbound::Pack(buffer.address(lineage.anchors()), &[&header]).put(out);
                 }
                 open.sent(root, 1, out);
             }
-            Tracker::Spout(sent) if is_understood => {
-                Outbound::Pack(buffer.address(&[sent.insert_probe(root)]), &[&header]).put(out);
+            Tracked::Sent(sent) if is_understood => {
+                let tree = sent.insert_probe(root);
+                sent.start(tree, out, |ids, out| {
+                    Outbound::Pack(buffer.address(ids), &[&header]).put(out)
+                });
             }
-            Tracker::Spout(sent) => sent.end_probe(root, TupleOutcome::Acked),
+            Tracked::Sent(sent) => sent.end_probe(root, TupleOutcome::Acked),
         }
     }
 
     pub(super) fn repeat_signals(&mut self) {
         for buffer in self.buffers.values_mut() {
+            // Any other would make the replays late that a restarted receiver gets.
+            if let Some((progress, is_unsent)) = &mut buffer.progress {
+                *is_unsent |= progress.covers_replays();
+            }
+            buffer.send_progress(&mut self.tracker, &mut self.output);
             if let Some(signal) = buffer.repeated.clone() {
                 buffer.send_signal(signal, &mut self.tracker, &mut self.output);
             }
@@ -205,16 +227,29 @@ impl Packer {
     }
 
     pub(super) fn forget_signals(&mut self) {
-        (self.buffers.values_mut()).for_each(|buffer| buffer.repeated = None);
+        (self.buffers.values_mut())
+            .for_each(|buffer| (buffer.repeated, buffer.progress) = (None, None));
     }
 
-    /// Sends every open pack, and a bolt's notices.
-    pub(super) fn seal(&mut self) {
-        if let Tracker::Bolt(open) = &mut self.tracker {
+    /// Sends every open pack, and a bolt's notices. Says whether progress is left for a later call.
+    pub(super) fn seal(&mut self) -> bool {
+        if let Some(open) = &mut self.tracker.open {
             open.send_notices(&mut self.output.out);
         }
-        (self.buffers.values_mut())
-            .for_each(|buffer| buffer.seal(&mut self.tracker, &mut self.output));
+        let mut is_left = false;
+        for buffer in self.buffers.values_mut() {
+            buffer.seal(&mut self.tracker, &mut self.output);
+            if let Some((_, true)) = buffer.progress {
+                match buffer
+                    .progress_sent_at
+                    .is_some_and(|at| at.elapsed() < PROGRESS_PERIOD)
+                {
+                    true => is_left = true,
+                    false => buffer.send_progress(&mut self.tracker, &mut self.output),
+                }
+            }
+        }
+        is_left
     }
 }
 
@@ -226,16 +261,19 @@ impl PackBuffer {
             storm_stream: format.storm_stream(&stream.id),
             target,
             format,
+            starts_trees: stream.starts_trees,
             repeated: None,
+            progress: None,
+            progress_sent_at: None,
             open: OpenPack::default(),
         }
     }
 
     /// Adds neighbouring records of the same tree.
     #[inline]
-    fn add_of_bolt(
+    fn add_anchored(
         &mut self,
-        reader: &dyn BatchReader,
+        (reader, stamps): (&dyn BatchReader, &[Stamp]),
         mut run: Range<usize>,
         root: Option<Root>,
         inputs: &mut OpenTuples,
@@ -245,7 +283,7 @@ impl PackBuffer {
         let anchors = lineage.anchors();
         let is_shared = lineage.sharing == PackSharing::Shared;
         if self.open.sharing != lineage.sharing || (!is_shared && self.open.anchors != anchors) {
-            self.seal_of_bolt(inputs, output);
+            self.seal_anchored(inputs, output);
             self.open.sharing = lineage.sharing;
         }
         let limit = output.tuning.pack_records;
@@ -255,6 +293,8 @@ impl PackBuffer {
             let fitting = run.start..run.end.min(run.start + limit - open.count);
             let (added, refused) = output.encode(reader, fitting, &mut open.encoded);
             open.count += added;
+            open.stamps
+                .extend(stamps.get(run.start..run.start + added).unwrap_or_default());
             run.start += added + usize::from(refused);
             if open.count > before {
                 open.is_replayed = lineage.is_replayed && (before == 0 || open.is_replayed);
@@ -266,16 +306,16 @@ impl PackBuffer {
                 }
             }
             if open.count >= limit || open.encoded.len() + open.origins.size() >= PACK_BYTES {
-                self.seal_of_bolt(inputs, output);
+                self.seal_anchored(inputs, output);
             }
         }
     }
 
     /// Adds neighbouring records of the same tree, which are several only if they have none.
     #[inline]
-    fn add_of_spout(
+    fn add_rooted(
         &mut self,
-        reader: &dyn BatchReader,
+        (reader, stamps): (&dyn BatchReader, &[Stamp]),
         run: Range<usize>,
         root: Option<Root>,
         trees: &mut SentTuples,
@@ -307,7 +347,7 @@ impl PackBuffer {
             let is_alike = (open.sharing, open.records.is_empty()) == (sharing, record.is_none());
             if open.count > 0 && (!is_alike || open.count >= limit) {
                 let encoded = open.encoded.split_off(start);
-                self.seal_of_spout(trees, output);
+                self.seal_rooted(trees, output);
                 self.open.encoded.extend(encoded);
             }
             let open = &mut self.open;
@@ -318,33 +358,35 @@ impl PackBuffer {
             };
             open.sharing = sharing;
             open.count += 1;
+            open.stamps
+                .extend(stamps.get(index..=index).unwrap_or_default());
             open.records.extend(record);
             if open.count >= open.limit || open.encoded.len() >= PACK_BYTES {
-                self.seal_of_spout(trees, output);
+                self.seal_rooted(trees, output);
             }
         }
     }
 
     fn seal(&mut self, tracker: &mut Tracker, output: &mut PackOutput) {
-        match tracker {
-            Tracker::Bolt(inputs) => self.seal_of_bolt(inputs, output),
-            Tracker::Spout(trees) => self.seal_of_spout(trees, output),
+        match tracker.of_stream(self.starts_trees) {
+            Tracked::Open(inputs) => self.seal_anchored(inputs, output),
+            Tracked::Sent(trees) => self.seal_rooted(trees, output),
         }
     }
 
     /// The acks that the pack brings about follow it.
-    fn seal_of_bolt(&mut self, inputs: &mut OpenTuples, output: &mut PackOutput) {
+    fn seal_anchored(&mut self, inputs: &mut OpenTuples, output: &mut PackOutput) {
         if self.open.count > 0 {
             // Storm would cancel out an anchor that is named twice.
             let mut ids = self.open.anchors.clone();
             ids.sort_unstable();
             ids.dedup();
-            self.write(&ids, output);
+            self.write(&ids, output.clock, &mut output.out);
             (self.open.anchors.drain(..)).for_each(|id| inputs.release(id, &mut output.out));
         }
     }
 
-    fn seal_of_spout(&mut self, trees: &mut SentTuples, output: &mut PackOutput) {
+    fn seal_rooted(&mut self, trees: &mut SentTuples, output: &mut PackOutput) {
         let open = &mut self.open;
         // The loss of several records costs no attempt, so it is never their last.
         open.is_replayed = self.is_retried && open.records.len() > 1;
@@ -353,14 +395,16 @@ impl PackBuffer {
                 trees.insert(open.records.clone(), open.sharing == PackSharing::Alone);
             open.records.clear();
             open.origins.push_consecutive(origins);
-            self.write(&[tree], output);
+            trees.start(tree, &mut output.out, |ids, out| {
+                self.write(ids, output.clock, out)
+            });
         } else if open.count > 0 {
             open.origins.push(&Origins::Untracked, open.count as u32);
-            self.write(&[], output);
+            self.write(&[], output.clock, &mut output.out);
         }
     }
 
-    fn write(&mut self, ids: &[u64], output: &mut PackOutput) {
+    fn write(&mut self, ids: &[u64], clock: ProcessClock, out: &mut Vec<u8>) {
         let (task, input) = split(self.target);
         let (open, stream) = (&mut self.open, &*self.storm_stream);
         let origins = open.origins.finish();
@@ -369,22 +413,41 @@ impl PackBuffer {
             sharing: open.sharing,
             count: open.count,
             origin_bytes: origins.len(),
-            sent_at: open.is_replayed.then(|| output.clock.now()),
+            stamp_bytes: open.stamps.encoded.len(),
+            sent_at: open.is_replayed.then(|| clock.now()),
         };
         let address = EmitAddress { task, stream, ids };
-        Outbound::Pack(address, &[&header.to_bytes(), origins, &open.encoded]).put(&mut output.out);
+        Outbound::Pack(
+            address,
+            &[
+                &header.to_bytes(),
+                origins,
+                &open.stamps.encoded,
+                &open.encoded,
+            ],
+        )
+        .put(out);
         // Storm's queues count tuples. A huge record brings fillers, so that they bound bytes too.
         for _ in 1..(origins.len() + open.encoded.len()) / PACK_BYTES {
             let address = EmitAddress {
                 ids: &[],
                 ..address
             };
-            Outbound::Pack(address, &[&PackHeader::Filler.to_bytes()]).put(&mut output.out);
+            Outbound::Pack(address, &[&PackHeader::Filler.to_bytes()]).put(out);
         }
         open.count = 0;
         open.origins.clear();
+        open.stamps.clear();
         open.encoded.clear();
         open.encoded.shrink_to(4 * PACK_BYTES);
+    }
+
+    fn send_progress(&mut self, tracker: &mut Tracker, output: &mut PackOutput) {
+        if let Some((progress, true)) = self.progress {
+            (self.progress, self.progress_sent_at) =
+                (Some((progress, false)), Some(Instant::now()));
+            self.send_signal(Signal::Progress(progress), tracker, output);
+        }
     }
 
     fn send_signal(&mut self, signal: Signal, tracker: &mut Tracker, output: &mut PackOutput) {
@@ -397,7 +460,7 @@ impl PackBuffer {
         Outbound::Pack(self.address(&[]), &[&pack]).put(&mut output.out);
     }
 
-    fn send_plain_of_bolt(
+    fn send_plain_anchored(
         &self,
         reader: &dyn BatchReader,
         run: Range<usize>,
@@ -414,7 +477,7 @@ impl PackBuffer {
         });
     }
 
-    fn send_plain_of_spout(
+    fn send_plain_rooted(
         &self,
         reader: &dyn BatchReader,
         run: Range<usize>,
@@ -424,9 +487,13 @@ impl PackBuffer {
     ) {
         for index in run {
             if let Some(tuple) = output.plain_values(reader, index) {
-                let tree =
-                    root.map(|root| trees.insert(vec![SentRecord { root, hash: None }], true).0);
-                Outbound::Tuple(self.address(tree.as_slice()), &tuple).put(&mut output.out);
+                let write = |ids: &[u64], out: &mut Vec<u8>| {
+                    Outbound::Tuple(self.address(ids), &tuple).put(out)
+                };
+                match root.map(|root| trees.insert(vec![SentRecord { root, hash: None }], true).0) {
+                    Some(tree) => trees.start(tree, &mut output.out, write),
+                    None => write(&[], &mut output.out),
+                }
             }
         }
     }

@@ -30,7 +30,7 @@ pub(super) struct MonitoredTask {
     pub transport: Arc<BridgeTransport>,
     /// Told when the worker is gone.
     pub orphaned: Notify,
-    mailbox: Mutex<Mailbox>,
+    mailbox: Arc<Mutex<Mailbox>>,
 }
 
 impl MonitoredTask {
@@ -101,18 +101,36 @@ impl TaskDriver {
         let setup = assignment.setup()?;
         let mailbox = setup.mailbox().clone();
         let random = getrandom::u64().map_err(|error| error.to_string())?;
-        let (tree_ids, clock) = (TreeIds::new(random), ProcessClock::start(random as u32));
-        let timeout = assignment.message_timeout;
+        let (clock, timeout) = (
+            ProcessClock::start(random as u32),
+            assignment.message_timeout,
+        );
         let waits = Waits::new(timeout + timeout / SentTuples::SWEEPS_PER_TIMEOUT);
-        let tracker = match assignment.spec().role {
-            Role::Bolt => Tracker::Bolt(OpenTuples::new(timeout, tree_ids)),
-            Role::Spout => {
-                let max_pending = setup.settings.max_pending;
-                let (task, spout) = (assignment.task.into(), mailbox.clone());
-                Tracker::Spout(SentTuples::new(task, max_pending, tree_ids, move |news| {
-                    spout.report(news)
-                }))
-            }
+        let (is_bolt, current) = (
+            assignment.spec().role == Role::Bolt,
+            Arc::new(Mutex::new(mailbox.clone())),
+        );
+        let tracker = Tracker {
+            open: is_bolt
+                .then(|| OpenTuples::new(timeout, TreeIds::new(!random), assignment.relay.clone())),
+            sent: assignment.spec().starts_trees().then(|| {
+                let relay = assignment
+                    .relay
+                    .as_ref()
+                    .filter(|_| is_bolt)
+                    .map(|relay| relay.task);
+                let (max_pending, owner) = (
+                    setup.settings.max_pending.filter(|_| !is_bolt),
+                    current.clone(),
+                );
+                SentTuples::new(
+                    assignment.task.into(),
+                    max_pending,
+                    TreeIds::new(random),
+                    relay,
+                    move |news| owner.lock().report(news),
+                )
+            }),
         };
         let id = assignment.spec().id.clone();
         let packer = Packer::new(id, assignment.tuning, clock, tracker, assignment.buffers());
@@ -120,7 +138,7 @@ impl TaskDriver {
             transport: BridgeTransport::start(output, assignment.clone(), packer)?,
             assignment,
             orphaned: Notify::new(),
-            mailbox: Mutex::new(mailbox.clone()),
+            mailbox: current,
         };
         let mut driver = Self {
             task: Arc::new(task),
@@ -133,7 +151,8 @@ impl TaskDriver {
         Ok(driver)
     }
 
-    fn launch(&mut self, setup: TaskSetup) {
+    fn launch(&mut self, mut setup: TaskSetup) {
+        setup.input_gate = Some(self.gate.clone());
         self.mailbox = setup.mailbox().clone();
         *self.task.mailbox.lock() = self.mailbox.clone();
         self.executor = Some(tokio::spawn(setup.launch(self.task.transport.clone())));
@@ -167,6 +186,9 @@ impl TaskDriver {
                 let notices = Notice::take_all(bytes)?;
                 transport.with_sent_tuples(|trees, out| trees.hear(notices, out));
             }
+            Inbound::Relayed(frames) => {
+                frames.into_iter().try_for_each(|frame| self.take(frame))?
+            }
             Inbound::Active(active) => self.mailbox.set_active(active),
             Inbound::Start(_) => return Err("the bridge has started the task twice".into()),
         }
@@ -197,10 +219,20 @@ impl TaskDriver {
             self.task.transport.forget_signals();
             self.launch(self.task.assignment.setup()?);
         }
+        // The outcomes of a bolt's own trees come behind its input, so it reads on. Tracked input is
+        // bounded by those who have sent it, and signals are small.
+        let reads_on = self.task.assignment.reads_ahead
+            && match &message.body {
+                Body::Batch(batch) => batch.runs().all(|(root, _)| root.is_some()),
+                _ => true,
+            };
         if let Some(roots) = roots {
             self.task.transport.open_tuple(roots);
         }
-        self.mailbox.deliver(message, &self.gate);
+        match reads_on {
+            true => self.mailbox.deliver(message, &Gate::new()),
+            false => self.mailbox.deliver(message, &self.gate),
+        }
         Ok(())
     }
 

@@ -85,9 +85,11 @@ impl BridgeTransport {
         });
         tokio::spawn(transport.clone().flush_after_linger());
         tokio::spawn(transport.clone().resume_when_writable(watched));
-        if transport.assignment.spec().role == Role::Spout {
+        if transport.assignment.spec().starts_trees() {
             tokio::spawn(transport.clone().time_trees_out());
-        } else if transport.assignment.may_hold_inputs() {
+        }
+        if transport.assignment.spec().role == Role::Bolt && transport.assignment.may_hold_inputs()
+        {
             tokio::spawn(transport.clone().move_held_when_quiet());
         }
         Ok(transport)
@@ -116,7 +118,13 @@ impl BridgeTransport {
     pub(super) fn move_unfinished(&self, age: Duration) {
         self.update(|state| {
             state.packer.seal();
-            if let (Tracker::Bolt(inputs), out) = state.packer.tracker() {
+            if let (
+                Tracker {
+                    open: Some(inputs), ..
+                },
+                out,
+            ) = state.packer.tracker()
+            {
                 inputs.move_unfinished(age, out);
             }
         });
@@ -152,7 +160,10 @@ impl BridgeTransport {
     pub(super) fn flush(&self) {
         let mut state = self.state.lock();
         if std::mem::take(&mut state.dirty) {
-            state.packer.seal();
+            if state.packer.seal() {
+                state.dirty = true;
+                self.lingering.notify_one();
+            }
             self.write(&mut state);
         }
     }
@@ -193,16 +204,28 @@ impl BridgeTransport {
     /// Does nothing for a spout.
     pub(super) fn with_open_tuples(&self, change: impl FnOnce(&mut OpenTuples, &mut Vec<u8>)) {
         self.update(|state| {
-            if let (Tracker::Bolt(inputs), out) = state.packer.tracker() {
+            if let (
+                Tracker {
+                    open: Some(inputs), ..
+                },
+                out,
+            ) = state.packer.tracker()
+            {
                 change(inputs, out);
             }
         });
     }
 
-    /// Does nothing for a bolt.
+    /// Does nothing for a task that starts no trees.
     pub(super) fn with_sent_tuples(&self, change: impl FnOnce(&mut SentTuples, &mut Vec<u8>)) {
         self.update(|state| {
-            if let (Tracker::Spout(trees), out) = state.packer.tracker() {
+            if let (
+                Tracker {
+                    sent: Some(trees), ..
+                },
+                out,
+            ) = state.packer.tracker()
+            {
                 change(trees, out);
             }
             state.release();
@@ -306,16 +329,23 @@ impl Transport for BridgeTransport {
     }
 
     fn proxy(&self, parents: &[Root]) -> Root {
-        match self.state.lock().packer.tracker() {
-            (Tracker::Bolt(inputs), _) => inputs.proxy(parents),
-            (Tracker::Spout(_), _) => unreachable!("a spout has no inputs to anchor to"),
-        }
+        let mut state = self.state.lock();
+        let inputs = state.packer.tracker().0.open.as_mut();
+        inputs
+            .expect("only a bolt has inputs to anchor to")
+            .proxy(parents)
     }
 
     fn renew(&self, roots: &[Root]) {
         // The caller may be blocking the runtime, so this cannot be left to a timer.
         let mut state = self.state.lock();
-        if let (Tracker::Bolt(inputs), out) = state.packer.tracker() {
+        if let (
+            Tracker {
+                open: Some(inputs), ..
+            },
+            out,
+        ) = state.packer.tracker()
+        {
             inputs.renew(roots, out);
         }
         self.write(&mut state);

@@ -24,9 +24,11 @@ impl Root {
     }
 
     /// A proxy without parents, which only the task that made it knows.
-pub(crate) const fn local_proxy(serial: u64) -> Self { Self::proxy(Self::PROXY_FLAG >> 1 | serial) }
+    pub(crate) const fn local_proxy(serial: u64) -> Self {
+        Self::proxy(Self::PROXY_FLAG >> 1 | serial)
+    }
 
-/// Whether it stands for several other roots.
+    /// Whether it stands for several other roots.
     #[inline]
     pub const fn is_proxy(self) -> bool {
         self.0 & Self::PROXY_FLAG != 0

@@ -97,7 +97,12 @@ impl<T: Tuple> Emitter<T> {
         let mut emit = || {
             let (anchors, tuple) = waiting.take()?;
             let (root, stamp) = anchors.adopt(Parent(&self.slow_emits.shared));
-Some(SlowEmit { tuple, tag: root.into(), stamp, target })
+            Some(SlowEmit {
+                tuple,
+                tag: root.into(),
+                stamp,
+                target,
+            })
         };
         poll_fn(|cx| self.slow_emits.poll_send(cx, &mut emit)).await
     }

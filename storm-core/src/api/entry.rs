@@ -37,14 +37,17 @@ pub(super) struct Place<'a> {
 }
 
 impl RowStatus {
-/// Says whether a commit must write or delete the row, given whether it should exist.
-pub(super) fn take_change(&mut self, exists: bool) -> bool {
-    std::mem::take(&mut self.is_changed) && (std::mem::replace(&mut self.is_stored, exists) || exists)
-}
+    /// Says whether a commit must write or delete the row, given whether it should exist.
+    pub(super) fn take_change(&mut self, exists: bool) -> bool {
+        std::mem::take(&mut self.is_changed)
+            && (std::mem::replace(&mut self.is_stored, exists) || exists)
+    }
 }
 
 impl Marks {
-    pub(super) fn is_changed(&self) -> bool { self.value.is_changed || self.timers_row.is_changed }
+    pub(super) fn is_changed(&self) -> bool {
+        self.value.is_changed || self.timers_row.is_changed
+    }
 }
 
 impl Place<'_> {
@@ -62,7 +65,10 @@ impl Place<'_> {
     pub(super) fn change_timers(&mut self) -> (&mut Schedule, &mut KeyTimers) {
         self.list();
         self.marks.timers_row.is_changed = true;
-        (&mut self.log.schedule, self.marks.timers.get_or_insert_default())
+        (
+            &mut self.log.schedule,
+            self.marks.timers.get_or_insert_default(),
+        )
     }
 
     /// Says whether further writes before the next commit can go unnoted.
@@ -90,10 +96,15 @@ pub struct Entry<'a, K, V> {
 impl<'a, K, V> Entry<'a, K, V> {
     /// An entry that is in no [`State`](super::State).
     pub(crate) fn of(key: &'a K, value: &'a mut Option<V>, is_changed: &'a mut bool) -> Self {
-        Self { key, value, is_noted: is_changed, place: None }
+        Self {
+            key,
+            value,
+            is_noted: is_changed,
+            place: None,
+        }
     }
 
-/// The key.
+    /// The key.
     pub fn key(&self) -> &'a K {
         self.key
     }
@@ -121,70 +132,88 @@ impl<'a, K, V> Entry<'a, K, V> {
     #[inline]
     pub fn or_insert_with(&mut self, first: impl FnOnce() -> V) -> &mut V {
         self.change();
-self.value.get_or_insert_with(|| {
-    let value = first();
-    self.place.iter_mut().for_each(|place| place.log.values += 1);
-    value
-})
+        self.value.get_or_insert_with(|| {
+            let value = first();
+            self.place
+                .iter_mut()
+                .for_each(|place| place.log.values += 1);
+            value
+        })
     }
 
     /// Sets the value, and gives the one before.
     #[doc(alias = "put")]
     pub fn insert(&mut self, value: V) -> Option<V> {
         let before = self.remove();
-self.or_insert_with(|| value);
-before
+        self.or_insert_with(|| value);
+        before
     }
 
     /// Removes the key's value, and gives it. Its timers stay.
     #[doc(alias = "delete")]
     pub fn remove(&mut self) -> Option<V> {
         let value = self.change().take()?;
-self.place.iter_mut().for_each(|place| place.log.values -= 1);
-Some(value)
+        self.place
+            .iter_mut()
+            .for_each(|place| place.log.values -= 1);
+        Some(value)
     }
 
     /// Has [`on_timer`](super::StatefulBolt::on_timer) called for this key, once, at the timer's time.
-/// One in the past fires after the current call.
-///
-/// # Panics
-/// In a transactional bolt, which has no timers.
-pub fn set_timer(&mut self, timer: Timer) {
-    let place = self.place.as_mut().expect(NO_TIMERS);
-    let (slot, (schedule, own)) = (place.slot, place.change_timers());
-    schedule.set(slot, own, timer);
-}
+    /// One in the past fires after the current call.
+    ///
+    /// # Panics
+    /// In a transactional bolt, which has no timers.
+    pub fn set_timer(&mut self, timer: Timer) {
+        let place = self.place.as_mut().expect(NO_TIMERS);
+        let (slot, (schedule, own)) = (place.slot, place.change_timers());
+        schedule.set(slot, own, timer);
+    }
 
-/// Sets a timer for `delay` from now, in processing time, and gives it.
-///
-/// # Panics
-/// As [`set_timer`](Self::set_timer).
-pub fn set_timer_after(&mut self, delay: Duration) -> Timer {
-    let now = self.place.as_ref().expect(NO_TIMERS).log.schedule.clock.now();
-    let timer = Timer::at_processing_time(now + millis(delay));
-    self.set_timer(timer);
-    timer
-}
+    /// Sets a timer for `delay` from now, in processing time, and gives it.
+    ///
+    /// # Panics
+    /// As [`set_timer`](Self::set_timer).
+    pub fn set_timer_after(&mut self, delay: Duration) -> Timer {
+        let now = self
+            .place
+            .as_ref()
+            .expect(NO_TIMERS)
+            .log
+            .schedule
+            .clock
+            .now();
+        let timer = Timer::at_processing_time(now + millis(delay));
+        self.set_timer(timer);
+        timer
+    }
 
-/// Cancels a timer of this key, and says whether it was set.
-#[doc(alias = "deleteEventTimeTimer", alias = "deleteProcessingTimeTimer")]
-pub fn cancel_timer(&mut self, timer: Timer) -> bool {
-    self.with_timers().is_some_and(|place| place.change_timers().1.remove(timer))
-}
+    /// Cancels a timer of this key, and says whether it was set.
+    #[doc(alias = "deleteEventTimeTimer", alias = "deleteProcessingTimeTimer")]
+    pub fn cancel_timer(&mut self, timer: Timer) -> bool {
+        self.with_timers()
+            .is_some_and(|place| place.change_timers().1.remove(timer))
+    }
 
-/// Cancels all timers of this key.
-pub fn cancel_timers(&mut self) {
-    if let Some(place) = self.with_timers() { place.change_timers().1.clear(); }
-}
+    /// Cancels all timers of this key.
+    pub fn cancel_timers(&mut self) {
+        if let Some(place) = self.with_timers() {
+            place.change_timers().1.clear();
+        }
+    }
 
-/// The timers that this key has, in no particular order.
-pub fn timers(&self) -> impl Iterator<Item = Timer> {
-    (self.place.iter()).flat_map(|place| &place.marks.timers).flat_map(|own| own.iter())
-}
+    /// The timers that this key has, in no particular order.
+    pub fn timers(&self) -> impl Iterator<Item = Timer> {
+        (self.place.iter())
+            .flat_map(|place| &place.marks.timers)
+            .flat_map(|own| own.iter())
+    }
 
-fn with_timers(&mut self) -> Option<&mut Place<'a>> {
-    self.place.as_mut().filter(|place| place.marks.timers.is_some())
-}
+    fn with_timers(&mut self) -> Option<&mut Place<'a>> {
+        self.place
+            .as_mut()
+            .filter(|place| place.marks.timers.is_some())
+    }
 
     #[inline]
     fn change(&mut self) -> &mut Option<V> {

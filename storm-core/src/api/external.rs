@@ -12,7 +12,7 @@ use super::port::Component;
 use super::rich_output::RichCollector;
 use crate::channel::TaskId;
 use crate::error::Result;
-use crate::graph::Graph;
+use crate::graph::{ComponentSpec, Graph};
 use crate::task::Ticket;
 use crate::tuple::{Tuple, Value, ValueError};
 
@@ -89,6 +89,22 @@ impl TaskInternals {
             is_flushing: AtomicBool::new(false),
             receivers: Mutex::default(),
         }
+    }
+
+    /// Whether event time is read from one of the component's streams, here or by a window that takes it.
+    pub fn has_event_time(&self, stream: usize) -> bool {
+        let components = self.graph.components();
+        let declares_time = |bolt: &&ComponentSpec| {
+            bolt.windows
+                .as_ref()
+                .is_some_and(|it| it.event_time.is_some())
+        };
+        let mut inputs = components
+            .iter()
+            .filter(declares_time)
+            .flat_map(|bolt| &bolt.inputs);
+        components[self.component].streams[stream].has_source_time()
+            || inputs.any(|input| (input.source, input.stream) == (self.component, stream))
     }
 
     /// Waits until all that has been emitted is sent, and gives the tasks that it went to. Only

@@ -91,18 +91,24 @@ impl<T: Tuple> Output<T> {
     }
 
     /// The event time of the input, window or timer that is being handled, in milliseconds since the
-/// Unix epoch. Emits inherit it. `None` without [event time](crate::TopologyBuilder::event_time).
-pub fn event_time(&self) -> Option<i64> { self.writer.stamp().time() }
+    /// Unix epoch. Emits inherit it. `None` without [event time](crate::TopologyBuilder::event_time).
+    pub fn event_time(&self) -> Option<i64> {
+        self.writer.stamp().time()
+    }
 
-/// The task's watermark: only late records and replays will still have an earlier time. `None`
-/// until every source has one.
-pub fn watermark(&self) -> Option<i64> { self.writer.slow_emits.shared.time.watermark() }
+    /// The task's watermark: only late records and replays will still have an earlier time. `None`
+    /// until every source has one.
+    pub fn watermark(&self) -> Option<i64> {
+        self.writer.slow_emits.shared.time.watermark()
+    }
 
-/// Whether what is being handled is an *update*, or descends from one: a window that fires for a
-/// late record or a replay, and so replaces any earlier result with the same key and bounds.
-pub fn is_update(&self) -> bool { self.writer.stamp().is_update() }
+    /// Whether what is being handled is an *update*, or descends from one: a window that fires for a
+    /// late record or a replay, and so replaces any earlier result with the same key and bounds.
+    pub fn is_update(&self) -> bool {
+        self.writer.stamp().is_update()
+    }
 
-/// A handle that emits on this stream from other tasks and threads.
+    /// A handle that emits on this stream from other tasks and threads.
     pub fn emitter(&self) -> Emitter<T> {
         Emitter::new(self.writer.slow_emits.clone())
     }
@@ -123,7 +129,14 @@ pub fn is_update(&self) -> bool { self.writer.stamp().is_update() }
                 self.writer.push(tuple, tag);
             }
         } else {
-            let emit = || waiting.take().map(|tuple| SlowEmit { tuple, tag, stamp, target });
+            let emit = || {
+                waiting.take().map(|tuple| SlowEmit {
+                    tuple,
+                    tag,
+                    stamp,
+                    target,
+                })
+            };
             ready!(self.writer.poll_slow_emit(cx, emit));
         }
         self.children += 1;
@@ -138,9 +151,11 @@ pub fn is_update(&self) -> bool { self.writer.stamp().is_update() }
     }
 
     /// Sets the event time of a [`detached`](Self::detached) output.
-pub(crate) fn set_stamp(&mut self, stamp: Stamp) { self.writer.own_stamp = Some(stamp); }
+    pub(crate) fn set_stamp(&mut self, stamp: Stamp) {
+        self.writer.own_stamp = Some(stamp);
+    }
 
-/// An output on the same stream, for a call that runs as a tokio task of its own.
+    /// An output on the same stream, for a call that runs as a tokio task of its own.
     pub(crate) fn detached(&self) -> Self {
         Self::new(self.writer.detached())
     }

@@ -51,8 +51,8 @@ impl<T: Tuple> RichOutput<T> {
             }
             if let Some((anchors, tuple)) = waiting.take() {
                 // A stream with event time has no ring, so there is no stamp to keep.
-let (root, _) = anchors.adopt(Parent(&self.writer.slow_emits.shared));
-self.writer.push(tuple, root.into());
+                let (root, _) = anchors.adopt(Parent(&self.writer.slow_emits.shared));
+                self.writer.push(tuple, root.into());
             }
             Poll::Ready(())
         })
@@ -79,9 +79,11 @@ self.writer.push(tuple, root.into());
     }
 
     /// See [`Output::watermark`](crate::Output::watermark). An input's time is on its ticket.
-pub fn watermark(&self) -> Option<i64> { self.writer.slow_emits.shared.time.watermark() }
+    pub fn watermark(&self) -> Option<i64> {
+        self.writer.slow_emits.shared.time.watermark()
+    }
 
-/// A handle that emits on this stream from other tasks and threads.
+    /// A handle that emits on this stream from other tasks and threads.
     pub fn emitter(&self) -> Emitter<T> {
         Emitter::new(self.writer.slow_emits.clone())
     }
@@ -97,7 +99,12 @@ pub fn watermark(&self) -> Option<i64> { self.writer.slow_emits.shared.time.wate
         self.writer.poll_slow_emit(cx, || {
             let (anchors, tuple) = waiting.take()?;
             let (root, stamp) = anchors.adopt(Parent(&shared));
-Some(SlowEmit { tuple, tag: root.into(), stamp, target })
+            Some(SlowEmit {
+                tuple,
+                tag: root.into(),
+                stamp,
+                target,
+            })
         })
     }
 }

@@ -1,9 +1,9 @@
 //! The output of a spout.
 
-use std::sync::Arc;
 use std::fmt;
 use std::future::poll_fn;
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::task::{Poll, ready};
 
 use super::port::{Component, Port};
@@ -33,12 +33,21 @@ impl<Id: Send + 'static> Port for Tracking<Id> {
 pub struct SpoutOutput<T, Id = ()> {
     writer: StagingWriter<T, Option<Id>>,
     tracked: u64,
-/// There if the stream, or a window that it feeds, has event time.
-partitions: Option<Arc<PartitionLog>>,
+    /// There if the stream, or a window that it feeds, has event time.
+    partitions: Option<Arc<PartitionLog>>,
 }
 
 impl<T: Tuple, Id> SpoutOutput<T, Id> {
-    pub(crate) fn new(writer: StagingWriter<T, Option<Id>>, partitions: Option<Arc<PartitionLog>>) -> Self { Self { writer, tracked: 0, partitions } }
+    pub(crate) fn new(
+        writer: StagingWriter<T, Option<Id>>,
+        partitions: Option<Arc<PartitionLog>>,
+    ) -> Self {
+        Self {
+            writer,
+            tracked: 0,
+            partitions,
+        }
+    }
 
     /// Emits a tuple that is not tracked: it has no outcome, and does not count as pending.
     #[inline(always)]
@@ -69,7 +78,9 @@ impl<T: Tuple, Id> SpoutOutput<T, Id> {
         let tracked = u64::from(id.is_some());
         let emit = SlowEmit {
             tuple,
-            tag: id, stamp: Stamp::NONE, target: Some(task),
+            tag: id,
+            stamp: Stamp::NONE,
+            target: Some(task),
         };
         let mut waiting = Some(emit);
         poll_fn(|cx| self.writer.poll_slow_emit(cx, || waiting.take())).await;
@@ -77,53 +88,74 @@ impl<T: Tuple, Id> SpoutOutput<T, Id> {
     }
 
     /// Emits a record of one partition of the source, tracked if there is an `id`. Each partition
-/// has a watermark of its own, so records need only be in order within theirs.
-///
-/// A partition counts from its first record, so [add](Self::add_partition) all of them before.
-#[inline(always)]
-pub fn emit_from(&mut self, partition: u64, tuple: T, id: Option<Id>) -> impl Future<Output = ()> {
-    let tracked = u64::from(id.is_some());
-    let mut waiting = Some((tuple, id));
-    poll_fn(#[inline(always)] move |cx| {
-        ready!(self.writer.poll_emit(cx, &mut waiting));
-        self.tracked += tracked;
-        if let Some(log) = &self.partitions {
-            let position = self.writer.position().wrapping_sub(1);
-            log.push(position, PartitionEvent::Records(partition, 1));
-        }
-        Poll::Ready(())
-    })
-}
-
-/// Makes the stream's watermark wait for this partition.
-pub fn add_partition(&mut self, partition: u64) { self.note(PartitionEvent::Added(partition)); }
-
-/// Stops waiting for a partition that has ended or moved away. A task that has removed all of its
-/// partitions holds no watermark back.
-pub fn remove_partition(&mut self, partition: u64) { self.note(PartitionEvent::Removed(partition)); }
-
-/// The highest event time that has been sent of a partition, by which a spout can choose what to
-/// read next. `None` before its first record, and without event time.
-pub fn partition_time(&self, partition: u64) -> Option<i64> {
-    self.partitions.as_ref()?.times.lock().get(&partition).copied()
-}
-
-/// Says that no later emit has an event time before `millis`, replays aside. It raises the
-/// watermark of a stream with [event time](crate::TopologyBuilder::event_time), and never lowers it.
-pub fn emit_watermark(&mut self, millis: i64) { self.note(PartitionEvent::Watermark(millis)); }
-
-/// Says whether the source has unread records of a partition, which then cannot be idle. Part of
-/// the unstable [`internal`](crate::internal).
-#[doc(hidden)]
-pub fn set_backlog(&mut self, partition: u64, has_backlog: bool) { self.note(PartitionEvent::Backlog(partition, has_backlog)); }
-
-fn note(&self, event: PartitionEvent) {
-    if let Some(log) = &self.partitions {
-        log.push(self.writer.position(), event);
+    /// has a watermark of its own, so records need only be in order within theirs.
+    ///
+    /// A partition counts from its first record, so [add](Self::add_partition) all of them before.
+    #[inline(always)]
+    pub fn emit_from(
+        &mut self,
+        partition: u64,
+        tuple: T,
+        id: Option<Id>,
+    ) -> impl Future<Output = ()> {
+        let tracked = u64::from(id.is_some());
+        let mut waiting = Some((tuple, id));
+        poll_fn(
+            #[inline(always)]
+            move |cx| {
+                ready!(self.writer.poll_emit(cx, &mut waiting));
+                self.tracked += tracked;
+                if let Some(log) = &self.partitions {
+                    let position = self.writer.position().wrapping_sub(1);
+                    log.push(position, PartitionEvent::Records(partition, 1));
+                }
+                Poll::Ready(())
+            },
+        )
     }
-}
 
-#[inline(always)]
+    /// Makes the stream's watermark wait for this partition.
+    pub fn add_partition(&mut self, partition: u64) {
+        self.note(PartitionEvent::Added(partition));
+    }
+
+    /// Stops waiting for a partition that has ended or moved away. A task that has removed all of its
+    /// partitions holds no watermark back.
+    pub fn remove_partition(&mut self, partition: u64) {
+        self.note(PartitionEvent::Removed(partition));
+    }
+
+    /// The highest event time that has been sent of a partition, by which a spout can choose what to
+    /// read next. `None` before its first record, and without event time.
+    pub fn partition_time(&self, partition: u64) -> Option<i64> {
+        self.partitions
+            .as_ref()?
+            .times
+            .lock()
+            .get(&partition)
+            .copied()
+    }
+
+    /// Says that no later emit has an event time before `millis`, replays aside. It raises the
+    /// watermark of a stream with [event time](crate::TopologyBuilder::event_time), and never lowers it.
+    pub fn emit_watermark(&mut self, millis: i64) {
+        self.note(PartitionEvent::Watermark(millis));
+    }
+
+    /// Says whether the source has unread records of a partition, which then cannot be idle. Part of
+    /// the unstable [`internal`](crate::internal).
+    #[doc(hidden)]
+    pub fn set_backlog(&mut self, partition: u64, has_backlog: bool) {
+        self.note(PartitionEvent::Backlog(partition, has_backlog));
+    }
+
+    fn note(&self, event: PartitionEvent) {
+        if let Some(log) = &self.partitions {
+            log.push(self.writer.position(), event);
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn is_over_budget(&self) -> bool {
         self.writer.is_over_budget()
     }

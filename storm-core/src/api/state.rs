@@ -7,12 +7,11 @@ use std::hash::Hash;
 use indexmap::IndexMap;
 use tokio::task::coop::consume_budget;
 
-use crate::store::{Rows, StateKey, StateValue, format};
-use crate::tuple::ValueError;
 use super::entry::{Entry, Log, Marks, Place};
 use super::timer::{Domain, Due, Schedule, Timer};
 use crate::graph::Expiry;
-use crate::store::{StoredTimers, push_timers};
+use crate::store::{Rows, StateKey, StateValue, StoredTimers, format, push_timers};
+use crate::tuple::ValueError;
 
 /// The keys of one task with their values, in no particular order.
 ///
@@ -26,42 +25,66 @@ pub struct State<K, V> {
 /// An empty slot stays until the next commit, so that the indices of changed slots stay valid.
 struct Slot<V> {
     value: Option<V>,
-    is_noted: bool, marks: Marks, }
+    is_noted: bool,
+    marks: Marks,
+}
 
 impl<K: StateKey, V: StateValue> State<K, V> {
     pub(crate) async fn loaded(entries: Vec<(K, V)>) -> Self {
         let mut slots = IndexMap::with_capacity_and_hasher(entries.len(), Default::default());
         for (key, value) in entries {
-            let mut slot = Slot { value: Some(value), is_noted: false, marks: Marks::default() };
-slot.marks.value.is_stored = true;
+            let mut slot = Slot {
+                value: Some(value),
+                is_noted: false,
+                marks: Marks::default(),
+            };
+            slot.marks.value.is_stored = true;
             slots.insert(key, slot);
             consume_budget().await;
         }
-        let log = Log { changed: Vec::new(), values: slots.len(), schedule: Schedule::new(None) };
-Self { slots, log } }
+        let log = Log {
+            changed: Vec::new(),
+            values: slots.len(),
+            schedule: Schedule::new(None),
+        };
+        Self { slots, log }
+    }
 
-/// Gives the keys their stored timers. A value that has not been expiring starts to now.
-pub(crate) async fn restore_timers(&mut self, stored: Vec<(K, StoredTimers)>, expiry: Option<Expiry>) {
-    self.log.schedule = Schedule::new(expiry);
-    for (key, timers) in stored {
-        let slot = self.slot_of(key);
-        let mut place = self.place_at(slot);
-        place.marks.timers_row.is_stored = true;
-        if !(place.log.schedule).restore(slot, place.marks.timers.get_or_insert_default(), timers) {
-            place.change_timers();
-        }
-        consume_budget().await;
-    }
-    for slot in 0..expiry.map_or(0, |_| self.slots.len()) {
-        let Slot { value, marks, .. } = &self.slots[slot];
-        if value.is_some() && marks.timers.as_ref().is_none_or(|own| own.written.is_none()) {
+    /// Gives the keys their stored timers. A value that has not been expiring starts to now.
+    pub(crate) async fn restore_timers(
+        &mut self,
+        stored: Vec<(K, StoredTimers)>,
+        expiry: Option<Expiry>,
+    ) {
+        self.log.schedule = Schedule::new(expiry);
+        for (key, timers) in stored {
+            let slot = self.slot_of(key);
             let mut place = self.place_at(slot);
-            let (schedule, own) = place.change_timers();
-            schedule.note_write(slot, own);
+            place.marks.timers_row.is_stored = true;
+            if !(place.log.schedule).restore(
+                slot,
+                place.marks.timers.get_or_insert_default(),
+                timers,
+            ) {
+                place.change_timers();
+            }
+            consume_budget().await;
         }
-        consume_budget().await;
+        for slot in 0..expiry.map_or(0, |_| self.slots.len()) {
+            let Slot { value, marks, .. } = &self.slots[slot];
+            if value.is_some()
+                && marks
+                    .timers
+                    .as_ref()
+                    .is_none_or(|own| own.written.is_none())
+            {
+                let mut place = self.place_at(slot);
+                let (schedule, own) = place.change_timers();
+                schedule.note_write(slot, own);
+            }
+            consume_budget().await;
+        }
     }
-}
 
     /// Visits each value, to set what is not stored of it. None counts as changed.
     pub(crate) async fn restore(&mut self, mut visit: impl FnMut(&K, &mut V)) {
@@ -90,26 +113,38 @@ pub(crate) async fn restore_timers(&mut self, stored: Vec<(K, StoredTimers)>, ex
     }
 
     /// The value of `key` to change, if this task has it. It is written at the next commit.
-pub fn get_mut<Q: Hash + Eq + ?Sized>(&mut self, key: &Q) -> Option<&mut V> where K: Borrow<Q> {
-    let slot = self.slots.get_index_of(key).filter(|&slot| self.slots[slot].value.is_some())?;
-    self.entry_at(slot).get_mut();
-    self.slots[slot].value.as_mut()
-}
+    pub fn get_mut<Q: Hash + Eq + ?Sized>(&mut self, key: &Q) -> Option<&mut V>
+    where
+        K: Borrow<Q>,
+    {
+        let slot = self
+            .slots
+            .get_index_of(key)
+            .filter(|&slot| self.slots[slot].value.is_some())?;
+        self.entry_at(slot).get_mut();
+        self.slots[slot].value.as_mut()
+    }
 
-/// How many keys have a value in this task.
-pub fn len(&self) -> usize { self.log.values }
+    /// How many keys have a value in this task.
+    pub fn len(&self) -> usize {
+        self.log.values
+    }
 
-/// Whether none has.
-pub fn is_empty(&self) -> bool { self.len() == 0 }
+    /// Whether none has.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
 
-/// Removes the values that `keep` refuses. The others are not written again.
-pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
-    self.for_each(|entry| {
-        if entry.get().is_some_and(|value| !keep(entry.key(), value)) { entry.remove(); }
-    });
-}
+    /// Removes the values that `keep` refuses. The others are not written again.
+    pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
+        self.for_each(|entry| {
+            if entry.get().is_some_and(|value| !keep(entry.key(), value)) {
+                entry.remove();
+            }
+        });
+    }
 
-/// The keys and their values.
+    /// The keys and their values.
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
         (self.slots.iter()).filter_map(|(key, slot)| Some((key, slot.value.as_ref()?)))
     }
@@ -144,7 +179,11 @@ pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
 
     /// The new slot counts as changed, so that the next commit removes it if it stays empty.
     fn add_empty(&mut self, key: K) -> usize {
-        let empty = Slot { value: None, is_noted: false, marks: Marks::default() };
+        let empty = Slot {
+            value: None,
+            is_noted: false,
+            marks: Marks::default(),
+        };
         let (slot, _) = self.slots.insert_full(key, empty);
         self.place_at(slot).change_value();
         slot
@@ -153,16 +192,38 @@ pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
     /// The index of a slot holds until the next commit.
     #[inline]
     pub(crate) fn entry_at(&mut self, slot: usize) -> Entry<'_, K, V> {
-        let (key, Slot { value, is_noted, marks }) = (self.slots.get_index_mut(slot)).expect("the index is a slot's");
-        Entry { key, value, is_noted, place: Some(Place { slot, marks, log: &mut self.log }) }
+        let (
+            key,
+            Slot {
+                value,
+                is_noted,
+                marks,
+            },
+        ) = (self.slots.get_index_mut(slot)).expect("the index is a slot's");
+        Entry {
+            key,
+            value,
+            is_noted,
+            place: Some(Place {
+                slot,
+                marks,
+                log: &mut self.log,
+            }),
+        }
     }
 
     fn place_at(&mut self, slot: usize) -> Place<'_> {
-        Place { slot, marks: &mut self.slots[slot].marks, log: &mut self.log }
+        Place {
+            slot,
+            marks: &mut self.slots[slot].marks,
+            log: &mut self.log,
+        }
     }
 
     #[inline]
-    pub(crate) fn schedule(&mut self) -> &mut Schedule { &mut self.log.schedule }
+    pub(crate) fn schedule(&mut self) -> &mut Schedule {
+        &mut self.log.schedule
+    }
 
     /// Deals with the key that is first in the schedule. Gives its slot and timer if that must fire.
     pub(crate) fn take_due(&mut self, domain: Domain) -> Option<(usize, Timer)> {
@@ -177,9 +238,13 @@ pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
         None
     }
 
-    pub(crate) fn may_have_timers(&self) -> bool { Domain::BOTH.iter().any(|&domain| self.log.schedule.earliest(domain).is_some()) }
+    pub(crate) fn may_have_timers(&self) -> bool {
+        Domain::BOTH
+            .iter()
+            .any(|&domain| self.log.schedule.earliest(domain).is_some())
+    }
 
-/// Has a timer fire again whose call has failed.
+    /// Has a timer fire again whose call has failed.
     pub(crate) fn retry(&mut self, slot: usize, timer: Timer) {
         let mut place = self.place_at(slot);
         let (schedule, own) = place.change_timers();
@@ -189,7 +254,9 @@ pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
     /// Every timer with its slot, in order.
     pub(crate) fn all_timers(&self) -> Vec<(Timer, usize)> {
         let slots = self.slots.values().enumerate();
-        let timers = slots.filter_map(|(slot, own)| Some(own.marks.timers.as_ref()?.iter().map(move |it| (it, slot))));
+        let timers = slots.filter_map(|(slot, own)| {
+            Some(own.marks.timers.as_ref()?.iter().map(move |it| (it, slot)))
+        });
         let mut timers = Vec::from_iter(timers.flatten());
         timers.sort_unstable();
         timers
@@ -204,7 +271,11 @@ pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
         let mut changes = Rows::default();
         while let Some(slot) = self.log.changed.pop() {
             let before = changes.bytes();
-            if self.slots.get_index(slot).is_some_and(|(_, own)| own.marks.is_changed()) {
+            if self
+                .slots
+                .get_index(slot)
+                .is_some_and(|(_, own)| own.marks.is_changed())
+            {
                 self.take_change(slot, &mut changes)?;
             }
             format::yield_while_encoding(before, &changes).await;
@@ -213,7 +284,14 @@ pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
     }
 
     fn take_change(&mut self, slot: usize, changes: &mut Rows) -> Result<(), ValueError> {
-        let (key, Slot { value, is_noted, marks }) = (self.slots.get_index_mut(slot)).expect("the index is a slot's");
+        let (
+            key,
+            Slot {
+                value,
+                is_noted,
+                marks,
+            },
+        ) = (self.slots.get_index_mut(slot)).expect("the index is a slot's");
         let schedule = &mut self.log.schedule;
         *is_noted = false;
         if marks.value.take_change(value.is_some()) {
@@ -233,7 +311,11 @@ pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
             // The last slot moves here. If it has changed, its old index no longer finds it.
             self.slots.swap_remove_index(slot);
             self.log.changed.push(slot);
-            if let Some(own) = self.slots.get_index(slot).and_then(|(_, moved)| moved.marks.timers.as_ref()) {
+            if let Some(own) = self
+                .slots
+                .get_index(slot)
+                .and_then(|(_, moved)| moved.marks.timers.as_ref())
+            {
                 schedule.move_key(own, self.slots.len(), Some(slot));
             }
         }
@@ -246,4 +328,3 @@ impl<K: StateKey + fmt::Debug, V: StateValue + fmt::Debug> fmt::Debug for State<
         f.debug_map().entries(self.iter()).finish()
     }
 }
-

@@ -3,13 +3,13 @@
 #![expect(unused_variables, reason = "users copy the names of parameters")]
 
 use super::context::TaskContext;
+use super::entry::Entry;
 use super::output::Collector;
 use super::port::Component;
-use super::entry::Entry;
 use super::state::State;
+use super::timer::Timer;
 use crate::error::Result;
 use crate::store::{StateKey, StateValue};
-use super::timer::Timer;
 
 /// A bolt with one stored value for each key. The key is the one that its inputs are grouped by
 /// with [`fields`](crate::BoltDeclarer::fields), so only one task ever writes it. Write each
@@ -89,16 +89,21 @@ pub trait StatefulBolt: Component {
     ) -> impl Future<Output = Result<()>> + Send;
 
     /// Handles a [timer](Entry::set_timer), with the entry of its key. Emits from here have no anchor.
-///
-/// After an `Err` the timer fires again a second later, and after a crash it may fire twice. When the
-/// input ends, the timers that are set by then fire at once, unless the topology is
-/// [suspended](crate::TopologyHandle::suspend).
-#[doc(alias = "onTimer", alias = "punctuate")]
-fn on_timer(&mut self, timer: Timer, entry: &mut Entry<'_, Self::Key, Self::Value>, out: &mut Collector<Self>) -> impl Future<Output = Result<()>> + Send {
-    async { Ok(()) }
-}
+    ///
+    /// After an `Err` the timer fires again a second later, and after a crash it may fire twice. When the
+    /// input ends, the timers that are set by then fire at once, unless the topology is
+    /// [suspended](crate::TopologyHandle::suspend).
+    #[doc(alias = "onTimer", alias = "punctuate")]
+    fn on_timer(
+        &mut self,
+        timer: Timer,
+        entry: &mut Entry<'_, Self::Key, Self::Value>,
+        out: &mut Collector<Self>,
+    ) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
 
-/// Runs every tick period, if the bolt has one. Emits from here have no anchor.
+    /// Runs every tick period, if the bolt has one. Emits from here have no anchor.
     fn tick(
         &mut self,
         state: &mut State<Self::Key, Self::Value>,

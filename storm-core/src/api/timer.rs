@@ -30,13 +30,19 @@ impl Timer {
     /// Fires when the watermark reaches `millis` since the Unix epoch.
     #[doc(alias = "registerEventTimeTimer")]
     pub const fn at_event_time(millis: i64) -> Self {
-        Self { domain: Domain::Event, millis }
+        Self {
+            domain: Domain::Event,
+            millis,
+        }
     }
 
     /// Fires when the system's clock reaches `millis` since the Unix epoch.
     #[doc(alias = "registerProcessingTimeTimer")]
     pub const fn at_processing_time(millis: i64) -> Self {
-        Self { domain: Domain::Processing, millis }
+        Self {
+            domain: Domain::Processing,
+            millis,
+        }
     }
 
     /// Its time, in milliseconds since the Unix epoch.
@@ -54,7 +60,11 @@ impl Domain {
     pub(crate) const BOTH: [Self; 2] = [Self::Event, Self::Processing];
 
     fn of(expiry: Expiry) -> Self {
-        if expiry.in_event_time { Self::Event } else { Self::Processing }
+        if expiry.in_event_time {
+            Self::Event
+        } else {
+            Self::Processing
+        }
     }
 }
 
@@ -102,7 +112,12 @@ impl KeyTimers {
     pub(super) fn remove(&mut self, timer: Timer) -> bool {
         match self.timers.binary_search(&timer) {
             Ok(index) => self.timers.remove(index).is_some(),
-            Err(_) => self.postponed.extract_if(.., |(_, own)| *own == timer).count() > 0,
+            Err(_) => {
+                self.postponed
+                    .extract_if(.., |(_, own)| *own == timer)
+                    .count()
+                    > 0
+            }
         }
     }
 
@@ -142,28 +157,41 @@ impl Schedule {
     }
 
     pub(super) fn set(&mut self, slot: usize, own: &mut KeyTimers, timer: Timer) {
-        let Err(index) = own.timers.binary_search(&timer) else { return };
+        let Err(index) = own.timers.binary_search(&timer) else {
+            return;
+        };
         if own.postponed.iter().any(|(_, other)| *other == timer) {
             return;
         }
         // A timer's call may set the next one in the past, as long as time moves on.
         let would_spin = self.firing.is_some_and(|firing| {
-            (firing.domain != timer.domain || timer <= firing) && timer.millis <= self.now(timer.domain)
+            (firing.domain != timer.domain || timer <= firing)
+                && timer.millis <= self.now(timer.domain)
         });
         if would_spin {
-            let pause = if timer.is_in_event_time() { 1 } else { PAUSE_MILLIS };
+            let pause = if timer.is_in_event_time() {
+                1
+            } else {
+                PAUSE_MILLIS
+            };
             let millis = self.now(timer.domain) + pause;
             return self.postpone(slot, own, timer, Timer { millis, ..timer });
         }
         // Most keys have one.
-        own.timers.reserve_exact(usize::from(own.timers.capacity() == 0));
+        own.timers
+            .reserve_exact(usize::from(own.timers.capacity() == 0));
         own.timers.insert(index, timer);
         self.bring_forward(slot, own, timer);
     }
 
     pub(super) fn retry(&mut self, slot: usize, own: &mut KeyTimers, timer: Timer) {
         own.remove(timer);
-        self.postpone(slot, own, timer, Timer::at_processing_time(self.clock.now() + RETRY_MILLIS));
+        self.postpone(
+            slot,
+            own,
+            timer,
+            Timer::at_processing_time(self.clock.now() + RETRY_MILLIS),
+        );
     }
 
     fn postpone(&mut self, slot: usize, own: &mut KeyTimers, timer: Timer, until: Timer) {
@@ -188,8 +216,15 @@ impl Schedule {
 
     fn expiry_of(&self, own: &KeyTimers) -> Option<Timer> {
         let (expiry, written) = self.expiry.zip(own.written)?;
-        let millis = if written == NEVER { NEVER } else { written.saturating_add(millis(expiry.span)) };
-        Some(Timer { domain: Domain::of(expiry), millis })
+        let millis = if written == NEVER {
+            NEVER
+        } else {
+            written.saturating_add(millis(expiry.span))
+        };
+        Some(Timer {
+            domain: Domain::of(expiry),
+            millis,
+        })
     }
 
     fn bring_forward(&mut self, slot: usize, own: &mut KeyTimers, Timer { domain, millis }: Timer) {
@@ -221,33 +256,60 @@ impl Schedule {
     }
 
     fn first_due(&self, own: &KeyTimers, domain: Domain) -> Option<(i64, Due)> {
-        let first = own.timers.get(own.timers.partition_point(|timer| timer.domain < domain));
-        let timers = first.map(|timer| (*timer, *timer)).into_iter().chain(own.postponed.iter().copied());
+        let first = own
+            .timers
+            .get(own.timers.partition_point(|timer| timer.domain < domain));
+        let timers = first
+            .map(|timer| (*timer, *timer))
+            .into_iter()
+            .chain(own.postponed.iter().copied());
         let all = (timers.map(|(due, timer)| (due, Due::Timer(timer))))
             .chain(self.expiry_of(own).map(|due| (due, Due::Expiry)));
         let in_domain = all.filter(|(due, _)| due.domain == domain);
-        in_domain.map(|(due, what)| (due.millis, what)).min_by_key(|(time, _)| *time)
+        in_domain
+            .map(|(due, what)| (due.millis, what))
+            .min_by_key(|(time, _)| *time)
     }
 
     /// For the key that is first in an index: takes what it is there for, unless that has been
     /// cancelled or put off, and gives the key its next place.
-    pub(super) fn take_due(&mut self, slot: usize, own: &mut KeyTimers, domain: Domain) -> Option<Due> {
+    pub(super) fn take_due(
+        &mut self,
+        slot: usize,
+        own: &mut KeyTimers,
+        domain: Domain,
+    ) -> Option<Due> {
         if own.written == Some(NEVER) && domain == Domain::Event {
             own.written = Some(self.watermark);
         }
-        let due = self.first_due(own, domain).filter(|(time, _)| Some(*time) <= own.indexed[domain as usize]);
+        let due = self
+            .first_due(own, domain)
+            .filter(|(time, _)| Some(*time) <= own.indexed[domain as usize]);
         match due {
             Some((_, Due::Timer(timer))) => _ = own.remove(timer),
             Some((_, Due::Expiry)) => own.written = None,
             None => {}
         }
-        self.place(slot, own, domain, self.first_due(own, domain).map(|(time, _)| time));
+        self.place(
+            slot,
+            own,
+            domain,
+            self.first_due(own, domain).map(|(time, _)| time),
+        );
         due.map(|(_, what)| what)
     }
 
     pub(super) fn to_stored(&self, own: &KeyTimers) -> StoredTimers {
-        let times = |domain| own.iter().filter(|it| it.domain == domain).map(Timer::millis).collect();
-        let written = |domain| own.written.filter(|it| *it > NEVER && self.expiry.map(Domain::of) == Some(domain));
+        let times = |domain| {
+            own.iter()
+                .filter(|it| it.domain == domain)
+                .map(Timer::millis)
+                .collect()
+        };
+        let written = |domain| {
+            own.written
+                .filter(|it| *it > NEVER && self.expiry.map(Domain::of) == Some(domain))
+        };
         StoredTimers {
             event: times(Domain::Event),
             processing: times(Domain::Processing),
@@ -257,13 +319,24 @@ impl Schedule {
     }
 
     /// Says whether the row is as this task would write it.
-    pub(super) fn restore(&mut self, slot: usize, own: &mut KeyTimers, stored: StoredTimers) -> bool {
+    pub(super) fn restore(
+        &mut self,
+        slot: usize,
+        own: &mut KeyTimers,
+        stored: StoredTimers,
+    ) -> bool {
         let event = stored.event.into_iter().map(Timer::at_event_time);
         for timer in event.chain(stored.processing.into_iter().map(Timer::at_processing_time)) {
             self.set(slot, own, timer);
         }
-        let mut written = [stored.written_in_event_time, stored.written_in_processing_time];
-        if let Some(time) = self.expiry.and_then(|expiry| written[Domain::of(expiry) as usize].take()) {
+        let mut written = [
+            stored.written_in_event_time,
+            stored.written_in_processing_time,
+        ];
+        if let Some(time) = self
+            .expiry
+            .and_then(|expiry| written[Domain::of(expiry) as usize].take())
+        {
             self.set_written(slot, own, time);
         }
         written == [None, None]

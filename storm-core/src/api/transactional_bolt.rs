@@ -3,9 +3,9 @@
 #![expect(unused_variables, reason = "users copy the names of parameters")]
 
 use super::context::TaskContext;
+use super::entry::Entry;
 use super::output::Collector;
 use super::port::Component;
-use super::entry::Entry;
 use super::state::State;
 use crate::channel::Attempt;
 use crate::error::Result;

@@ -51,10 +51,14 @@ pub(crate) struct WindowItem<T> {
 
 impl<T> WindowItem<T> {
     #[inline]
-    pub(crate) fn held(&self) -> Option<usize> { self.pending_key.map(|key| key as usize) }
+    pub(crate) fn held(&self) -> Option<usize> {
+        self.pending_key.map(|key| key as usize)
+    }
 
     #[inline]
-    pub(crate) fn release(&mut self) -> Option<usize> { self.pending_key.take().map(|key| key as usize) }
+    pub(crate) fn release(&mut self) -> Option<usize> {
+        self.pending_key.take().map(|key| key as usize)
+    }
 }
 
 /// Which of a key's entries a window has.
@@ -91,7 +95,7 @@ pub struct Window<'a, T, K = ()> {
     pub(crate) key: &'a K,
     pub(crate) entries: &'a VecDeque<WindowItem<T>>,
     pub(crate) range: WindowRange,
-pub(crate) changes: Option<&'a Changes>,
+    pub(crate) changes: Option<&'a Changes>,
 }
 
 impl<'a, T, K> Window<'a, T, K> {
@@ -106,10 +110,12 @@ impl<'a, T, K> Window<'a, T, K> {
     }
 
     /// Whether it fires for a late record or a replay, and so replaces any earlier result with the same
-/// key and bounds.
-pub fn is_update(&self) -> bool { self.range.updated_since.is_some() }
+    /// key and bounds.
+    pub fn is_update(&self) -> bool {
+        self.range.updated_since.is_some()
+    }
 
-/// How many tuples the window has.
+    /// How many tuples the window has.
     pub fn len(&self) -> usize {
         self.range.inside.len()
     }
@@ -124,11 +130,13 @@ pub fn is_update(&self) -> bool { self.range.updated_since.is_some() }
     pub fn iter(
         &self,
     ) -> impl DoubleEndedIterator<Item = &'a T> + ExactSizeIterator + use<'a, T, K> {
-        self.entries.range(self.range.inside.clone()).map(|entry| &entry.tuple)
+        self.entries
+            .range(self.range.inside.clone())
+            .map(|entry| &entry.tuple)
     }
 
     /// The tuples that were not in the window of the key's previous call. A replay that takes the place
-/// of a failed tuple is among these, and that tuple among the [`expired`](Self::expired).
+    /// of a failed tuple is among these, and that tuple among the [`expired`](Self::expired).
     #[doc(alias = "getNew", alias = "new")]
     pub fn added(
         &self,
@@ -146,9 +154,11 @@ pub fn is_update(&self) -> bool { self.range.updated_since.is_some() }
 
     fn tuples(
         &self,
-        range: Range<usize>, list: Option<&'a [usize]>) -> impl DoubleEndedIterator<Item = &'a T> + ExactSizeIterator + use<'a, T, K> {
+        range: Range<usize>,
+        list: Option<&'a [usize]>,
+    ) -> impl DoubleEndedIterator<Item = &'a T> + ExactSizeIterator + use<'a, T, K> {
         let (entries, steps) = (self.entries, list.map_or(range, |list| 0..list.len()));
-steps.map(move |step| &entries[list.map_or(step, |list| list[step])].tuple)
+        steps.map(move |step| &entries[list.map_or(step, |list| list[step])].tuple)
     }
 }
 

@@ -14,5 +14,5 @@ pub use declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
 pub use join::JoinBuilder;
 pub use simple_spouts::StreamSpout;
 pub use stream_ref::{AsStreamRef, Feeds, Mapped, StreamRef};
-pub use topology::TopologyBuilder;
 pub use time::TimeDeclarer;
+pub use topology::TopologyBuilder;

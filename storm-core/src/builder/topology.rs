@@ -12,7 +12,8 @@ use crate::api::{Component, Defaults, MakePort, Prototype, Spout, TaskContext, V
 use crate::config::Config;
 use crate::error::Result;
 use crate::graph::{
-    BuildError, BuildErrorKind, ComponentSpec, DeadLetter, ErasedPrototype, Graph, Retry, Role, StreamRetry, StreamSpec, Timing,
+    BuildError, BuildErrorKind, ComponentSpec, DeadLetter, ErasedPrototype, Graph, Retry, Role,
+    StreamRetry, StreamSpec, Timing,
 };
 use crate::runtime::{Bolt, Factory, Launch, Launcher, SpoutKind, Topology};
 use crate::store::Store;
@@ -158,8 +159,8 @@ impl TopologyBuilder {
     }
 
     /// Replays the tracked tuples of a spout's stream, or the results of a bolt with windows, when they
-/// fail. Gives the stream of those that have used up their retries. See [`Retry`].
-pub fn retry<T: Tuple>(
+    /// fail. Gives the stream of those that have used up their retries. See [`Retry`].
+    pub fn retry<T: Tuple>(
         &mut self,
         stream: &StreamRef<T>,
         policy: Retry,
@@ -169,13 +170,16 @@ pub fn retry<T: Tuple>(
             return StreamRef::new(address);
         };
         let earlier = retried.dead_letters();
-let id = format!("{}-dead-letters", retried.id);
+        let id = format!("{}-dead-letters", retried.id);
         let streams = &mut self.components[address.component].streams;
         let dead_letters = earlier.unwrap_or_else(|| {
             streams.push(StreamSpec::of::<DeadLetter<T>>(id));
             streams.len() - 1
         });
-        streams[address.stream].retry = Some(StreamRetry { policy, dead_letters: Some(dead_letters) });
+        streams[address.stream].retry = Some(StreamRetry {
+            policy,
+            dead_letters: Some(dead_letters),
+        });
         address.stream = dead_letters;
         StreamRef::new(address)
     }
@@ -203,7 +207,7 @@ let id = format!("{}-dead-letters", retried.id);
     ) -> SpoutDeclarer<'_, S> {
         let index = self.add::<S>(id, Role::Spout, launcher, prototype);
         self.components[index].hears_outcomes = S::HEARS_OUTCOMES;
-if S::REPLAYS {
+        if S::REPLAYS {
             // Without a limit, a bolt that fails everything would pull the whole source into memory.
             self.components[index].default_max_pending = Some(100_000);
             S::visit_streams(&mut self.streams_of::<S>(index), &mut RetryForever(self));
@@ -244,7 +248,8 @@ if S::REPLAYS {
             blocking: defaults.blocking,
             holds_inputs: defaults.holds_inputs,
             config: defaults.config,
-            declared_streams: describer.streams.len(), streams: describer.streams,
+            declared_streams: describer.streams.len(),
+            streams: describer.streams,
             inputs: Vec::new(),
             has_tickets: false,
             store: None,
@@ -252,7 +257,9 @@ if S::REPLAYS {
             batch: None,
             can_be_concurrent: false,
             is_rich: false,
-hears_outcomes: false, timing: Timing::None, expiry: None,
+            hears_outcomes: false,
+            timing: Timing::None,
+            expiry: None,
             key_check: None,
             samples_keys: false,
             key_sample,

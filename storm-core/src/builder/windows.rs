@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-#[cfg(feature = "time-zones")]
-use crate::graph::{BuildError, BuildErrorKind, Calendar, CalendarUnit};
 use super::declarer::BoltDeclarer;
 use super::stream_ref::StreamRef;
 use crate::api::{FoldKind, JoinKind, WindowedKind};
+#[cfg(feature = "time-zones")]
+use crate::graph::{BuildError, BuildErrorKind, Calendar, CalendarUnit};
 use crate::graph::{EventTime, Shape, Span, WindowSpec};
 use crate::runtime::{Bolt, LateStream};
 use crate::tuple::Tuple;
@@ -54,57 +54,75 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
     where
         Kind: HasWindows,
     {
-        self.shaped(Shape::Session { gap }) }
-
-/// Tumbling windows of the days, weeks or months of a time zone such as `Europe/Berlin`, which
-/// follow its changes of clock. They cover `[start, end)`. This needs the feature `time-zones`.
-#[cfg(feature = "time-zones")]
-pub fn calendar_window(self, unit: CalendarUnit, time_zone: &str) -> Self where Kind: HasWindows {
-    let mut bolt = self.tumbling_window(Duration::from_secs(32 * 24 * 3600));
-    match (Calendar::new(unit, time_zone), bolt.spec_mut()) {
-        (Ok(calendar), _) => return bolt.change_windows(|windows| windows.calendar = Some(calendar)),
-        (Err(problem), Some(spec)) => {
-            let mistake = BuildError::at(BuildErrorKind::InvalidSetting, &spec.id, problem);
-            bolt.builder.mistake.get_or_insert(mistake);
-        }
-        (Err(_), None) => {}
+        self.shaped(Shape::Session { gap })
     }
-    bolt
-}
 
-/// Moves the bounds of windows of time later by `offset`, so that hours can start at a quarter
-/// past, or a calendar day at six on the local clock. In processing time it implies
-/// [`align_to_clock`](Self::align_to_clock).
-pub fn offset(self, offset: Duration) -> Self where Kind: HasWindows {
-    self.change_windows(|windows| windows.offset = Some(offset))
-}
+    /// Tumbling windows of the days, weeks or months of a time zone such as `Europe/Berlin`, which
+    /// follow its changes of clock. They cover `[start, end)`. This needs the feature `time-zones`.
+    #[cfg(feature = "time-zones")]
+    pub fn calendar_window(self, unit: CalendarUnit, time_zone: &str) -> Self
+    where
+        Kind: HasWindows,
+    {
+        let mut bolt = self.tumbling_window(Duration::from_secs(32 * 24 * 3600));
+        match (Calendar::new(unit, time_zone), bolt.spec_mut()) {
+            (Ok(calendar), _) => {
+                return bolt.change_windows(|windows| windows.calendar = Some(calendar));
+            }
+            (Err(problem), Some(spec)) => {
+                let mistake = BuildError::at(BuildErrorKind::InvalidSetting, &spec.id, problem);
+                bolt.builder.mistake.get_or_insert(mistake);
+            }
+            (Err(_), None) => {}
+        }
+        bolt
+    }
 
-/// Places tuples by their arrival, although a spout has given them event time.
-pub fn processing_time(self) -> Self where Kind: HasWindows {
-    self.change_windows(|windows| windows.in_processing_time = true)
-}
+    /// Moves the bounds of windows of time later by `offset`, so that hours can start at a quarter
+    /// past, or a calendar day at six on the local clock. In processing time it implies
+    /// [`align_to_clock`](Self::align_to_clock).
+    pub fn offset(self, offset: Duration) -> Self
+    where
+        Kind: HasWindows,
+    {
+        self.change_windows(|windows| windows.offset = Some(offset))
+    }
 
-/// Keeps a window for `span` of event time after it has fired. Each late tuple in that time makes
-/// it fire again, whole, as an [update](crate::Output::is_update).
-#[doc(alias = "allowedLateness", alias = "grace")]
-pub fn allowed_lateness(self, span: Duration) -> Self where Kind: HasWindows {
-    self.change_windows(|windows| windows.allowed_lateness = Some(span))
-}
+    /// Places tuples by their arrival, although a spout has given them event time.
+    pub fn processing_time(self) -> Self
+    where
+        Kind: HasWindows,
+    {
+        self.change_windows(|windows| windows.in_processing_time = true)
+    }
 
-/// Once all input has been silent for `span`, lets event time go on by the clock from where it
-/// stood, so that the last windows close.
-pub fn close_when_quiet(self, span: Duration) -> Self where Kind: HasWindows {
-    self.change_windows(|windows| windows.quiet_span = Some(span))
-}
+    /// Keeps a window for `span` of event time after it has fired. Each late tuple in that time makes
+    /// it fire again, whole, as an [update](crate::Output::is_update).
+    #[doc(alias = "allowedLateness", alias = "grace")]
+    pub fn allowed_lateness(self, span: Duration) -> Self
+    where
+        Kind: HasWindows,
+    {
+        self.change_windows(|windows| windows.allowed_lateness = Some(span))
+    }
+
+    /// Once all input has been silent for `span`, lets event time go on by the clock from where it
+    /// stood, so that the last windows close.
+    pub fn close_when_quiet(self, span: Duration) -> Self
+    where
+        Kind: HasWindows,
+    {
+        self.change_windows(|windows| windows.quiet_span = Some(span))
+    }
 
     /// Places tuples by their own time, in milliseconds since the Unix epoch, as Storm does. Behind
-/// other bolts, prefer [`TopologyBuilder::event_time`](crate::TopologyBuilder::event_time): only
-/// that keeps ordered sources from making each other's tuples late.
-///
+    /// other bolts, prefer [`TopologyBuilder::event_time`](crate::TopologyBuilder::event_time): only
+    /// that keeps ordered sources from making each other's tuples late.
+    ///
     /// The watermark is the highest timestamp of the slowest upstream task or partition, less the
-/// [`lag`](Self::lag). A window fires once that has passed its end, and a tuple behind it is
-/// [`late`](Self::late). Senders may call `timestamp` too, and any conversion to the bolt's input.
-#[doc(alias = "withTimestampExtractor", alias = "withTimestampField")]
+    /// [`lag`](Self::lag). A window fires once that has passed its end, and a tuple behind it is
+    /// [`late`](Self::late). Senders may call `timestamp` too, and any conversion to the bolt's input.
+    #[doc(alias = "withTimestampExtractor", alias = "withTimestampField")]
     pub fn event_time(self, timestamp: impl Fn(&B::Input) -> i64 + Send + Sync + 'static) -> Self
     where
         Kind: HasWindows,
@@ -123,11 +141,14 @@ pub fn close_when_quiet(self, span: Duration) -> Self where Kind: HasWindows {
     }
 
     /// See [`TimeDeclarer::max_time_jump`](crate::TimeDeclarer::max_time_jump).
-pub fn max_time_jump(self, span: Duration) -> Self where Kind: HasWindows {
-    self.change_windows(|windows| windows.max_jump = Some(span))
-}
+    pub fn max_time_jump(self, span: Duration) -> Self
+    where
+        Kind: HasWindows,
+    {
+        self.change_windows(|windows| windows.max_jump = Some(span))
+    }
 
-/// Lets the watermark leave behind an upstream task that has been silent for this long. By
+    /// Lets the watermark leave behind an upstream task that has been silent for this long. By
     /// default it waits for every one that has not ended.
     pub fn idle_timeout(self, silence: Duration) -> Self
     where
@@ -137,7 +158,7 @@ pub fn max_time_jump(self, span: Duration) -> Self where Kind: HasWindows {
     }
 
     /// Makes windows with their own [`event_time`](Self::event_time) cover `[start, end)`, as all others
-/// do, in place of Storm's `(start, end]`.
+    /// do, in place of Storm's `(start, end]`.
     pub fn include_start(self) -> Self
     where
         Kind: HasWindows,
@@ -184,24 +205,25 @@ pub fn max_time_jump(self, span: Duration) -> Self where Kind: HasWindows {
             windows.has_late_stream = true;
         }
         if let Some(launcher) = self.builder.launchers.get_mut(late.address.component) {
-            launcher.late_streams.push(LateStream::new(late.address.stream, input, convert));
+            launcher
+                .late_streams
+                .push(LateStream::new(late.address.stream, input, convert));
         }
         late
     }
 
     fn shaped(self, shape: Shape) -> Self {
-    self.change_windows(|windows| {
-        windows.shape = Some(shape);
-        #[cfg(feature = "time-zones")]
-        windows.calendar.take();
-    })
-}
+        self.change_windows(|windows| {
+            windows.shape = Some(shape);
+            #[cfg(feature = "time-zones")]
+            windows.calendar.take();
+        })
+    }
 
-pub(super) fn change_windows(self, change: impl FnOnce(&mut WindowSpec)) -> Self {
+    pub(super) fn change_windows(self, change: impl FnOnce(&mut WindowSpec)) -> Self {
         self.change(|spec| {
             if let Some(windows) = &mut spec.windows {
                 change(windows);
-                
             }
         })
     }

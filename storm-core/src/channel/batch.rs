@@ -13,8 +13,8 @@ use crate::tuple::heap::budgeted_size;
 /// and makes them.
 pub struct Batch {
     records: Box<dyn Records>,
-/// One for each tuple, or none on a stream without event time.
-stamps: Vec<Stamp>,
+    /// One for each tuple, or none on a stream without event time.
+    stamps: Vec<Stamp>,
     bytes: usize,
 }
 
@@ -45,7 +45,7 @@ impl Batch {
     pub(crate) fn new<T: Send + 'static>(records: Vec<Record<T>>) -> Self {
         Self {
             records: Box::new(records),
-stamps: Vec::new(),
+            stamps: Vec::new(),
             bytes: 0,
         }
     }
@@ -55,24 +55,28 @@ stamps: Vec::new(),
         Self {
             bytes: records.iter().map(|(tuple, _)| budgeted_size(tuple)).sum(),
             records: Box::new(records),
-stamps: Vec::new(),
+            stamps: Vec::new(),
         }
     }
 
     /// Gives the tuples their event times, unless `stamps` is empty.
-#[must_use]
-pub fn with_stamps(mut self, stamps: Vec<Stamp>) -> Self {
-    debug_assert!(stamps.is_empty() || stamps.len() == self.len());
-    self.stamps = stamps;
-    self
-}
+    #[must_use]
+    pub fn with_stamps(mut self, stamps: Vec<Stamp>) -> Self {
+        debug_assert!(stamps.is_empty() || stamps.len() == self.len());
+        self.stamps = stamps;
+        self
+    }
 
-/// The event time of each tuple. It is empty on a stream that has none.
-pub fn stamps(&self) -> &[Stamp] { &self.stamps }
+    /// The event time of each tuple. It is empty on a stream that has none.
+    pub fn stamps(&self) -> &[Stamp] {
+        &self.stamps
+    }
 
-pub(crate) fn take_stamps(&mut self) -> Vec<Stamp> { std::mem::take(&mut self.stamps) }
+    pub(crate) fn take_stamps(&mut self) -> Vec<Stamp> {
+        std::mem::take(&mut self.stamps)
+    }
 
-pub(crate) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
 

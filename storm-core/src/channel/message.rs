@@ -72,8 +72,8 @@ pub enum Signal {
     /// Whose tuples follow, or how many an attempt had. Only batch bolts get it.
     Batch(Mark),
     /// How far the sender has come in event time.
-Progress(Progress),
-/// The sender has nothing new to send, but replays are to come. `Exhausted` follows them.
+    Progress(Progress),
+    /// The sender has nothing new to send, but replays are to come. `Exhausted` follows them.
     Replaying,
     /// The sender has started from the beginning, whatever its predecessor has said.
     Resumed,

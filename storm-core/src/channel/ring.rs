@@ -100,9 +100,11 @@ impl<R> Producer<R> {
     }
 
     /// How many values have ever been pushed. It wraps around.
-pub(crate) fn pushed(&self) -> usize { self.written }
+    pub(crate) fn pushed(&self) -> usize {
+        self.written
+    }
 
-pub(crate) fn forget_room(&mut self) {
+    pub(crate) fn forget_room(&mut self) {
         self.limit = self.written;
     }
 

@@ -26,21 +26,27 @@ impl Calendar {
     pub(crate) fn new(unit: CalendarUnit, zone: &str) -> Result<Self, String> {
         match TimeZone::get(zone) {
             Ok(zone) => Ok(Self { unit, zone }),
-            Err(_) => Err(format!("has the unknown time zone {zone:?}: use a name such as \"Europe/Berlin\"")),
+            Err(_) => Err(format!(
+                "has the unknown time zone {zone:?}: use a name such as \"Europe/Berlin\""
+            )),
         }
     }
-
-
 
     /// The start and end of the window that has `time`. Each starts `offset` milliseconds after
     /// midnight, by the clock on the wall. `None` outside the years -9999 to 9999.
     pub(crate) fn window_at(&self, time: i64, offset: i64) -> Option<(i64, i64)> {
         let offset = offset.milliseconds();
-        let wall = self.zone.to_datetime(Timestamp::from_millisecond(time).ok()?);
+        let wall = self
+            .zone
+            .to_datetime(Timestamp::from_millisecond(time).ok()?);
         let day = wall.checked_sub(offset).ok()?.date();
         let (mut first, step) = match self.unit {
             CalendarUnit::Day => (day, 1.day()),
-            CalendarUnit::Week => (day.checked_sub(day.weekday().to_monday_zero_offset().days()).ok()?, 1.week()),
+            CalendarUnit::Week => (
+                day.checked_sub(day.weekday().to_monday_zero_offset().days())
+                    .ok()?,
+                1.week(),
+            ),
             CalendarUnit::Month => (day.first_of_month(), 1.month()),
         };
         let start_of = |day: Date| {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::Graph;
 use super::error::{BuildError, BuildErrorKind};
 use super::settings::Settings;
-
 use crate::channel::TaskId;
 
 /// The tasks of each of a topology's components.

@@ -1,19 +1,19 @@
 //! A topology as data: its components, streams and settings, and the checks of `build`.
 
 mod batch_spec;
+#[cfg(feature = "time-zones")]
+mod calendar;
 mod conversion;
 mod endpoint;
 mod error;
 mod grouping;
 mod keys;
 mod layout;
-mod retry;
 mod results;
-mod time_spec;
-#[cfg(feature = "time-zones")]
-mod calendar;
+mod retry;
 mod settings;
 mod spec;
+mod time_spec;
 mod validate;
 mod window_check;
 mod window_spec;
@@ -22,6 +22,10 @@ use std::sync::Arc;
 
 pub use batch_spec::BatchSpec;
 pub(crate) use batch_spec::MAX_BATCHES;
+#[cfg(feature = "time-zones")]
+pub(crate) use calendar::Calendar;
+#[cfg(feature = "time-zones")]
+pub use calendar::CalendarUnit;
 pub(crate) use conversion::Conversion;
 pub(crate) use endpoint::{Endpoint, EndpointQueue};
 pub use error::{BuildError, BuildErrorKind};
@@ -31,13 +35,9 @@ pub(crate) use keys::{InputKey, KeyBytes, KeyOf, ReadKeys};
 pub use layout::Layout;
 pub use retry::{DeadLetter, Retry};
 pub use settings::Settings;
+pub use spec::{ComponentSpec, InputSpec, Role, StreamSpec};
 pub(crate) use spec::{ErasedPrototype, Expiry, StreamRetry};
 pub(crate) use time_spec::{SourceTime, SourceTimestamp, Timing, WatermarkRules};
-#[cfg(feature = "time-zones")]
-pub(crate) use calendar::Calendar;
-#[cfg(feature = "time-zones")]
-pub use calendar::CalendarUnit;
-pub use spec::{ComponentSpec, InputSpec, Role, StreamSpec};
 pub(crate) use window_check::Spouts;
 pub use window_spec::Span;
 pub(crate) use window_spec::{EventTime, Purpose, Shape, Timestamp, WindowSpec};
@@ -66,9 +66,9 @@ impl Graph {
             component.store = store.cloned();
         }
         let order = validate::check_wiring(&components)?;
-time_spec::wire(&mut components, &order)?;
-results::wire(&mut components, &order);
-let graph = Self {
+        time_spec::wire(&mut components, &order)?;
+        results::wire(&mut components, &order);
+        let graph = Self {
             components: components.into(),
             config,
         };

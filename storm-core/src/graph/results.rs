@@ -49,26 +49,40 @@ impl Sources {
 }
 
 fn track_results(bolt: &mut ComponentSpec, sources: &Sources) {
+    // Nothing bounds what a foreign spout sends, and outcomes would wait behind it.
+    let keeps_anchors =
+        sources.is_foreign || bolt.windows.as_ref().is_some_and(|it| it.keeps_anchors);
     let default = match bolt.is_fold() {
         true if bolt.store.is_some() => Some(Retry::forever()),
-        true => (sources.retry.clone())
-            .or_else(|| sources.hears_outcomes.then(|| Retry::times(RETRIES_BEHIND_A_SPOUT))),
-        // Nothing bounds what a foreign spout sends, and outcomes would wait behind it.
-        false => sources.retry.clone().filter(|_| !sources.is_foreign),
+        true => (sources.retry.clone()).or_else(|| {
+            sources
+                .hears_outcomes
+                .then(|| Retry::times(RETRIES_BEHIND_A_SPOUT))
+        }),
+        false => sources.retry.clone().filter(|_| !keeps_anchors),
     };
     let own = &mut bolt.streams[..bolt.declared_streams];
-    let given = own.iter().find_map(|stream| Some(stream.retry.as_ref()?.policy.clone()));
+    let given = own
+        .iter()
+        .find_map(|stream| Some(stream.retry.as_ref()?.policy.clone()));
     // A window that stays for replays must know which of its tuples they replace.
-    let awaits_replays = bolt.timing != Timing::None && sources.hears_outcomes && !sources.is_foreign;
+    let awaits_replays = bolt.timing != Timing::None && sources.hears_outcomes && !keeps_anchors;
     let starts_trees = given.is_some() || default.is_some() || awaits_replays;
     for stream in own {
         stream.starts_trees = starts_trees;
         if let Some(policy) = default.clone().filter(|_| stream.retry.is_none()) {
-            stream.retry = Some(StreamRetry { policy, dead_letters: None });
+            stream.retry = Some(StreamRetry {
+                policy,
+                dead_letters: None,
+            });
         }
     }
     for index in 0..bolt.declared_streams {
-        if let Some(letters) = bolt.streams[index].retry.as_ref().and_then(|it| it.dead_letters) {
+        if let Some(letters) = bolt.streams[index]
+            .retry
+            .as_ref()
+            .and_then(|it| it.dead_letters)
+        {
             bolt.streams[letters].starts_trees = true;
         }
     }

@@ -84,9 +84,11 @@ impl Retry {
         }
     }
 
-    pub(super) fn patience(&self) -> u64 { self.limit.map_or(u64::MAX, u64::from) }
+    pub(super) fn patience(&self) -> u64 {
+        self.limit.map_or(u64::MAX, u64::from)
+    }
 
-/// The wait after a tuple has failed `failures` times. `None` if that is once too often.
+    /// The wait after a tuple has failed `failures` times. `None` if that is once too often.
     pub(crate) fn delay_after(&self, failures: u32) -> Option<Duration> {
         let delay = self.backoff.after(failures);
         (self.limit.is_none_or(|limit| failures <= limit)).then_some(delay)

@@ -4,12 +4,12 @@ use std::any::{Any, type_name};
 use std::fmt;
 use std::sync::Arc;
 
-use super::time_spec::{SourceTime, Timing};
 use super::batch_spec::BatchSpec;
 use super::endpoint::Endpoint;
 use super::grouping::Grouping;
 use super::keys::{KeyCheck, ReadKeys};
 use super::retry::Retry;
+use super::time_spec::{SourceTime, Timing};
 use super::window_spec::{Purpose, WindowSpec};
 use crate::channel::Codec;
 use crate::config::Config;
@@ -28,7 +28,10 @@ pub enum Role {
 
 /// How long a key stays without a write.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Expiry { pub(crate) span: std::time::Duration, pub(crate) in_event_time: bool }
+pub(crate) struct Expiry {
+    pub(crate) span: std::time::Duration,
+    pub(crate) in_event_time: bool,
+}
 
 /// One spout or bolt.
 pub struct ComponentSpec {
@@ -62,14 +65,14 @@ pub struct ComponentSpec {
     pub batch: Option<BatchSpec>,
     pub(crate) can_be_concurrent: bool,
     pub(crate) is_rich: bool,
-/// Whether it is a spout that may replay a tuple when it hears of its failure.
-pub(crate) hears_outcomes: bool,
-/// How many of its streams its type declares. The builder has added the others.
-pub(crate) declared_streams: usize,
-/// The event time that a bolt works in.
-pub(crate) timing: Timing,
-/// When a stateful bolt's keys expire.
-pub(crate) expiry: Option<Expiry>,
+    /// Whether it is a spout that may replay a tuple when it hears of its failure.
+    pub(crate) hears_outcomes: bool,
+    /// How many of its streams its type declares. The builder has added the others.
+    pub(crate) declared_streams: usize,
+    /// The event time that a bolt works in.
+    pub(crate) timing: Timing,
+    /// When a stateful bolt's keys expire.
+    pub(crate) expiry: Option<Expiry>,
     /// Set for a bolt that takes its keys from the groupings of its inputs.
     pub(crate) key_check: Option<KeyCheck>,
     /// Whether those keys are of a type whose equal values could differ in their bytes.
@@ -106,16 +109,19 @@ impl ComponentSpec {
     }
 
     /// Whether it is a [`StatefulBolt`](crate::state::StatefulBolt).
-pub(crate) fn is_stateful(&self) -> bool {
-    self.role == Role::Bolt && self.keeps_state && self.windows.is_none() && self.batch.is_none()
-}
+    pub(crate) fn is_stateful(&self) -> bool {
+        self.role == Role::Bolt
+            && self.keeps_state
+            && self.windows.is_none()
+            && self.batch.is_none()
+    }
 
-/// Whether it is a spout, or a bolt that tracks the results of its windows as a spout would.
-pub fn starts_trees(&self) -> bool {
-    self.role == Role::Spout || self.streams.iter().any(|stream| stream.starts_trees)
-}
+    /// Whether it is a spout, or a bolt that tracks the results of its windows as a spout would.
+    pub fn starts_trees(&self) -> bool {
+        self.role == Role::Spout || self.streams.iter().any(|stream| stream.starts_trees)
+    }
 
-pub(crate) fn is_fold(&self) -> bool {
+    pub(crate) fn is_fold(&self) -> bool {
         (self.windows.as_ref()).is_some_and(|windows| windows.purpose == Purpose::Fold)
     }
 
@@ -177,10 +183,10 @@ pub struct StreamSpec {
     /// A stream of `DynTuple` whose fields have not been given yet.
     pub(crate) lacks_fields: bool,
     /// Whether each of its tracked tuples is the root of a tree.
-pub starts_trees: bool,
-pub(crate) retry: Option<StreamRetry>,
-pub(crate) time: Option<SourceTime>,
-pub(crate) timing: Timing,
+    pub starts_trees: bool,
+    pub(crate) retry: Option<StreamRetry>,
+    pub(crate) time: Option<SourceTime>,
+    pub(crate) timing: Timing,
 }
 
 #[derive(Clone)]
@@ -196,9 +202,11 @@ impl StreamSpec {
         self.retry.is_some()
     }
 
-    pub(crate) fn dead_letters(&self) -> Option<usize> { self.retry.as_ref()?.dead_letters }
+    pub(crate) fn dead_letters(&self) -> Option<usize> {
+        self.retry.as_ref()?.dead_letters
+    }
 
-pub(crate) fn of<T: Tuple>(id: String) -> Self {
+    pub(crate) fn of<T: Tuple>(id: String) -> Self {
         let fields = T::fields();
         Self {
             id,
@@ -207,7 +215,10 @@ pub(crate) fn of<T: Tuple>(id: String) -> Self {
             type_name: type_name::<T>(),
             local: T::LOCAL,
             codec: <dyn Codec>::of::<T>(),
-            starts_trees: false, retry: None, time: None, timing: Timing::None,
+            starts_trees: false,
+            retry: None,
+            time: None,
+            timing: Timing::None,
         }
     }
 }

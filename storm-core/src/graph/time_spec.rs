@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::error::BuildError;
 use super::error::BuildErrorKind::{InvalidSetting, InvalidStream};
-use super::spec::{ComponentSpec, Role};
+use super::spec::{ComponentSpec, Role, StreamSpec};
 use super::window_check::check_span;
 
 /// Gives a tuple's time, if it has one.
@@ -57,7 +57,19 @@ impl ComponentSpec {
         self.timing == Timing::Source && (self.windows.is_some() || self.is_stateful())
     }
 
+    /// Whether it has windows that such a time places its inputs in.
+    pub fn has_windows_in_source_time(&self) -> bool {
+        self.has_source_time() && self.windows.is_some()
+    }
+
     /// Whether its inputs carry event time that a spout has declared.
+    pub fn has_source_time(&self) -> bool {
+        self.timing == Timing::Source
+    }
+}
+
+impl StreamSpec {
+    /// Whether its tuples carry event time that a spout has declared.
     pub fn has_source_time(&self) -> bool {
         self.timing == Timing::Source
     }
@@ -69,9 +81,9 @@ pub(super) fn wire(components: &mut [ComponentSpec], order: &[usize]) -> Result<
         let timing = timing_of(&components[index], components)?;
         let component = &mut components[index];
         component.timing = timing;
-if let Some(windows) = &component.windows {
-    component.holds_inputs |= windows.holds_indefinitely(timing != Timing::None);
-}
+        if let Some(windows) = &component.windows {
+            component.holds_inputs |= windows.holds_indefinitely(timing != Timing::None);
+        }
         let own_streams = component.declared_streams;
         for (position, stream) in component.streams.iter_mut().enumerate() {
             stream.timing = match &stream.time {
@@ -84,7 +96,8 @@ if let Some(windows) = &component.windows {
                     return Err(BuildError::at(InvalidStream, &component.id, problem));
                 }
                 Some(time) => {
-                    check(&time.rules).map_err(|it| BuildError::at(InvalidSetting, &component.id, it))?;
+                    check(&time.rules)
+                        .map_err(|it| BuildError::at(InvalidSetting, &component.id, it))?;
                     Timing::Source
                 }
                 // Late tuples and dead letters would be late for any window.
@@ -100,7 +113,9 @@ fn check(rules: &WatermarkRules) -> Result<(), String> {
     if !rules.lag.is_zero() {
         check_span("a lag", rules.lag.into())?;
     }
-    (rules.idle_timeout).map_or(Ok(()), |silence| check_span("an idle timeout", silence.into()))
+    (rules.idle_timeout).map_or(Ok(()), |silence| {
+        check_span("an idle timeout", silence.into())
+    })
 }
 
 fn timing_of(bolt: &ComponentSpec, components: &[ComponentSpec]) -> Result<Timing, BuildError> {
@@ -114,7 +129,9 @@ fn timing_of(bolt: &ComponentSpec, components: &[ComponentSpec]) -> Result<Timin
     let timed = inputs.clone().find(|(_, timing)| *timing == Timing::Source);
     let untimed = inputs.clone().find(|(_, timing)| *timing != Timing::Source);
     let problem = match (timed, untimed, &windows.event_time) {
-        (_, _, Some(_)) if windows.in_processing_time => "has both an `event_time` and `processing_time`".to_owned(),
+        (_, _, Some(_)) if windows.in_processing_time => {
+            "has both an `event_time` and `processing_time`".to_owned()
+        }
         (None, _, Some(_)) => return Ok(Timing::Window),
         (None, _, None) => return Ok(Timing::None),
         _ if windows.in_processing_time => return Ok(Timing::None),

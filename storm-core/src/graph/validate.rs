@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::hash::Hash;
 
-use super::window_check::check_span;
 use super::error::BuildError;
 use super::error::BuildErrorKind::{
     Cycle, InvalidGrouping, InvalidId, InvalidSetting, InvalidStream, NoInput, NoSpout,
@@ -11,6 +10,7 @@ use super::error::BuildErrorKind::{
 use super::grouping::Grouping;
 use super::layout::Layout;
 use super::spec::{ComponentSpec, Role};
+use super::window_check::check_span;
 use super::{Graph, keys};
 
 const NEEDS_EVENT_TIME: &str = "which no spout before it has: see `TopologyBuilder::event_time`";
@@ -20,7 +20,10 @@ pub(super) fn check_wiring(components: &[ComponentSpec]) -> Result<Vec<usize>, B
     if let Some(id) = first_repeated(components.iter().map(|component| &*component.id)) {
         return Err(BuildError::at(InvalidId, id, "is declared twice"));
     }
-    if components.iter().all(|component| component.role != Role::Spout) {
+    if components
+        .iter()
+        .all(|component| component.role != Role::Spout)
+    {
         return Err(BuildError::new(NoSpout, "the topology has no spout"));
     }
     for component in components {
@@ -39,7 +42,9 @@ pub(super) fn check_tasks(graph: &Graph) -> Result<(), BuildError> {
             let refuse = |problem| BuildError::at(InvalidSetting, &component.id, problem);
             check_span("an expiry", expiry.span.into()).map_err(refuse)?;
             if expiry.in_event_time && !component.has_source_time() {
-                return Err(refuse(format!("expires its state in event time, {NEEDS_EVENT_TIME}")));
+                return Err(refuse(format!(
+                    "expires its state in event time, {NEEDS_EVENT_TIME}"
+                )));
             }
         }
     }
@@ -93,12 +98,12 @@ fn check_streams(component: &ComponentSpec) -> Result<(), BuildError> {
             return refuse(format!("has two fields called `{field}` on stream `{id}`"));
         }
         let can_retry = component.role == Role::Spout
-    || (component.windows.is_some() && index < component.declared_streams);
-if stream.retry.is_some() && (!can_retry || dead_letters.contains(&index)) {
-    return refuse(format!(
-        "cannot retry stream `{id}`: only a spout's own tuples and the results of windows are replayed"
-    ));
-}
+            || (component.windows.is_some() && index < component.declared_streams);
+        if stream.retry.is_some() && (!can_retry || dead_letters.contains(&index)) {
+            return refuse(format!(
+                "cannot retry stream `{id}`: only a spout's own tuples and the results of windows are replayed"
+            ));
+        }
     }
     Ok(())
 }
@@ -157,7 +162,7 @@ fn sources_first(components: &[ComponentSpec]) -> Result<Vec<usize>, BuildError>
         for index in 0..components.len() {
             if stays[index] && staying_source(&stays, index).is_none() {
                 stays[index] = false;
-order.push(index);
+                order.push(index);
                 peeled = true;
             }
         }
@@ -174,7 +179,10 @@ order.push(index);
                 .map(|&i| &*components[i].id)
                 .collect();
             let problem = format!("is in a cycle: {}", ids.join(" -> "));
-            return Err(BuildError::at(Cycle, ids[0], problem)); } } Ok(order)
+            return Err(BuildError::at(Cycle, ids[0], problem));
+        }
+    }
+    Ok(order)
 }
 
 fn first_repeated<T: Copy + Eq + Hash>(mut items: impl Iterator<Item = T>) -> Option<T> {

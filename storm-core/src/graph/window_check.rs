@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::time_spec::Timing;
 use super::Graph;
 use super::error::BuildError;
 use super::error::BuildErrorKind::InvalidSetting;
@@ -10,6 +9,7 @@ use super::grouping::Grouping;
 use super::layout::Layout;
 use super::settings::Settings;
 use super::spec::Role;
+use super::time_spec::Timing;
 use super::window_spec::{Purpose, Shape, Span, WindowSpec};
 
 /// Keeps all arithmetic on times far from overflowing.
@@ -51,11 +51,15 @@ fn check_spans(windows: &WindowSpec) -> Result<(), String> {
     spans.extend(lag.map(|lag| ("a lag", lag.into())));
     spans.extend((windows.idle_timeout).map(|silence| ("an idle timeout", silence.into())));
     let lateness = windows.allowed_lateness.filter(|span| !span.is_zero());
-spans.extend(lateness.map(|span| ("an allowed lateness", span.into())));
-spans.extend(windows.quiet_span.map(|span| ("a `close_when_quiet`", span.into())));
-let offset = windows.offset.filter(|span| !span.is_zero());
-spans.extend(offset.map(|span| ("an offset", span.into())));
-(spans.into_iter()).try_for_each(|(what, span)| check_span(what, span))
+    spans.extend(lateness.map(|span| ("an allowed lateness", span.into())));
+    spans.extend(
+        windows
+            .quiet_span
+            .map(|span| ("a `close_when_quiet`", span.into())),
+    );
+    let offset = windows.offset.filter(|span| !span.is_zero());
+    spans.extend(offset.map(|span| ("an offset", span.into())));
+    (spans.into_iter()).try_for_each(|(what, span)| check_span(what, span))
 }
 
 pub(super) fn check_span(what: &str, span: Span) -> Result<(), String> {
@@ -76,9 +80,9 @@ fn check_options(windows: &WindowSpec, timing: Timing) -> Result<(), String> {
         ("an `idle_timeout`", windows.idle_timeout.is_some()),
         ("`include_start`", windows.includes_start),
         ("a late stream", windows.has_late_stream),
-("a `max_time_jump`", windows.max_jump.is_some()),
-("an `allowed_lateness`", windows.allowed_lateness.is_some()),
-("`close_when_quiet`", windows.quiet_span.is_some()),
+        ("a `max_time_jump`", windows.max_jump.is_some()),
+        ("an `allowed_lateness`", windows.allowed_lateness.is_some()),
+        ("`close_when_quiet`", windows.quiet_span.is_some()),
     ];
     let is_event_time = timing != Timing::None;
     if let Some((option, _)) = (of_event_time.iter()).find(|(_, is_set)| *is_set && !is_event_time)
@@ -86,17 +90,23 @@ fn check_options(windows: &WindowSpec, timing: Timing) -> Result<(), String> {
         return Err(format!("has {option}, which needs an `event_time`"));
     }
     if timing == Timing::Source && (windows.lag.is_some() || windows.max_jump.is_some()) {
-    let advice = "its time comes from a spout: set it where that time is declared";
-    return Err(format!("has a `lag` or a `max_time_jump`, but {advice}"));
-}
-if windows.allowed_lateness.is_some() && windows.has_counts() {
-    return Err("has an `allowed_lateness`, which windows by count cannot have".to_owned());
-}
-let has_slide_of_time = matches!(windows.shape, Some(Shape::Sliding { slide: Span::Time(_), .. }));
-if windows.offset.is_some() && !has_slide_of_time {
-    return Err("has an `offset`, which needs windows that slide by time".to_owned());
-}
-if is_event_time && windows.is_aligned {
+        let advice = "its time comes from a spout: set it where that time is declared";
+        return Err(format!("has a `lag` or a `max_time_jump`, but {advice}"));
+    }
+    if windows.allowed_lateness.is_some() && windows.has_counts() {
+        return Err("has an `allowed_lateness`, which windows by count cannot have".to_owned());
+    }
+    let has_slide_of_time = matches!(
+        windows.shape,
+        Some(Shape::Sliding {
+            slide: Span::Time(_),
+            ..
+        })
+    );
+    if windows.offset.is_some() && !has_slide_of_time {
+        return Err("has an `offset`, which needs windows that slide by time".to_owned());
+    }
+    if is_event_time && windows.is_aligned {
         return Err("has `align_to_clock`, which is for processing time only".to_owned());
     }
     match windows.shape {
@@ -104,8 +114,11 @@ if is_event_time && windows.is_aligned {
             match (length, slide) {
                 (Span::Time(_), Span::Time(_)) => Ok(()),
                 (Span::Count(_), Span::Count(_)) if !is_event_time => Ok(()),
-                (Span::Count(_), Span::Count(_)) if timing == Timing::Source => Err("is a fold by count behind a spout with event time: give it `processing_time`".to_owned()),
-_ => Err(
+                (Span::Count(_), Span::Count(_)) if timing == Timing::Source => Err(
+                    "is a fold by count behind a spout with event time: give it `processing_time`"
+                        .to_owned(),
+                ),
+                _ => Err(
                     "is a fold, which keeps no tuples, so it cannot have windows by count \
                      together with time: implement `WindowedBolt` instead"
                         .to_owned(),
@@ -165,10 +178,10 @@ impl Spouts {
             }
             to_visit.extend(component.inputs.iter().map(|input| input.source));
             if component.role == Role::Spout || (index != bolt && component.starts_trees()) {
-    let timeout = Settings::of(graph, component)?.message_timeout;
-    spouts.shortest_timeout = spouts.shortest_timeout.min(timeout);
-}
-if component.role == Role::Spout {
+                let timeout = Settings::of(graph, component)?.message_timeout;
+                spouts.shortest_timeout = spouts.shortest_timeout.min(timeout);
+            }
+            if component.role == Role::Spout {
                 let settings = Settings::of(graph, component)?;
                 spouts.add(&settings, layout.tasks(index).len());
             } else if index != bolt && component.is_fold() {
@@ -184,6 +197,5 @@ if component.role == Role::Spout {
         self.total_limit =
             (self.total_limit.zip(limit)).map(|(sum, each)| sum + each * tasks as u64);
         self.lowest_limit = self.lowest_limit.into_iter().chain(limit).min();
-        
     }
 }

@@ -4,13 +4,12 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::time_spec::WatermarkRules;
-use crate::channel::Stamp;
 use super::Retry;
 use super::conversion::Conversion;
 use super::spec::InputSpec;
+use super::time_spec::WatermarkRules;
 use crate::ack::Record;
-use crate::channel::Batch;
+use crate::channel::{Batch, Stamp};
 use crate::unwind::catch;
 
 /// The length or the slide of a window. A [`Duration`] converts to one.
@@ -50,21 +49,23 @@ pub(crate) struct WindowSpec {
     pub(crate) event_time: Option<EventTime>,
     pub(crate) lag: Option<Duration>,
     pub(crate) idle_timeout: Option<Duration>,
-pub(crate) max_jump: Option<Duration>,
-pub(crate) allowed_lateness: Option<Duration>,
-pub(crate) quiet_span: Option<Duration>,
-pub(crate) offset: Option<Duration>,
-/// With it, the shape is a tumbling window of the longest that the calendar's can be.
-#[cfg(feature = "time-zones")]
-pub(crate) calendar: Option<super::Calendar>,
-pub(crate) in_processing_time: bool,
-/// The policy for its results, and whether the user has given it.
-pub(crate) retry: Option<Retry>,
-pub(crate) has_own_retry: bool,
+    pub(crate) max_jump: Option<Duration>,
+    pub(crate) allowed_lateness: Option<Duration>,
+    pub(crate) quiet_span: Option<Duration>,
+    pub(crate) offset: Option<Duration>,
+    /// With it, the shape is a tumbling window of the longest that the calendar's can be.
+    #[cfg(feature = "time-zones")]
+    pub(crate) calendar: Option<super::Calendar>,
+    pub(crate) in_processing_time: bool,
+    /// The policy for its results, and whether the user has given it.
+    pub(crate) retry: Option<Retry>,
+    pub(crate) has_own_retry: bool,
+    /// Set by the test kit, which shows the inputs that each result is anchored to.
+    pub(crate) keeps_anchors: bool,
     pub(crate) includes_start: bool,
     pub(crate) is_aligned: bool,
     pub(crate) new_matches_only: bool,
-    
+
     pub(crate) has_late_stream: bool,
 }
 
@@ -76,9 +77,16 @@ impl WindowSpec {
             event_time: None,
             lag: None,
             idle_timeout: None,
-max_jump: None, allowed_lateness: None, quiet_span: None, offset: None,
-#[cfg(feature = "time-zones")]
-calendar: None, in_processing_time: false, retry: None, has_own_retry: false,
+            max_jump: None,
+            allowed_lateness: None,
+            quiet_span: None,
+            offset: None,
+            #[cfg(feature = "time-zones")]
+            calendar: None,
+            in_processing_time: false,
+            retry: None,
+            has_own_retry: false,
+            keeps_anchors: false,
             includes_start: false,
             is_aligned: false,
             new_matches_only: false,
@@ -87,26 +95,28 @@ calendar: None, in_processing_time: false, retry: None, has_own_retry: false,
     }
 
     /// How the timestamps of its own [`EventTime`] move the watermark.
-pub(crate) fn watermark_rules(&self) -> WatermarkRules {
-    let default = WatermarkRules::default();
-    WatermarkRules {
-        lag: self.lag.unwrap_or_default(),
-        max_jump: self.max_jump.unwrap_or(default.max_jump),
-        ..default
+    pub(crate) fn watermark_rules(&self) -> WatermarkRules {
+        let default = WatermarkRules::default();
+        WatermarkRules {
+            lag: self.lag.unwrap_or_default(),
+            max_jump: self.max_jump.unwrap_or(default.max_jump),
+            ..default
+        }
     }
-}
 
-pub(crate) fn has_calendar(&self) -> bool {
-#[cfg(feature = "time-zones")]
-if self.calendar.is_some() { return true; }
-false
-}
+    pub(crate) fn has_calendar(&self) -> bool {
+        #[cfg(feature = "time-zones")]
+        if self.calendar.is_some() {
+            return true;
+        }
+        false
+    }
 
-pub(crate) fn has_counts(&self) -> bool {
-    !self.slides_by_time() && !matches!(self.shape, Some(Shape::Session { .. }))
-}
+    pub(crate) fn has_counts(&self) -> bool {
+        !self.slides_by_time() && !matches!(self.shape, Some(Shape::Session { .. }))
+    }
 
-/// Whether both its length and its slide are times.
+    /// Whether both its length and its slide are times.
     pub(crate) fn slides_by_time(&self) -> bool {
         matches!(
             self.shape,
@@ -119,8 +129,8 @@ pub(crate) fn has_counts(&self) -> bool {
 
     /// Whether a tuple may be kept, unacked, until further input comes.
     pub(crate) fn waits_for_input(&self, in_event_time: bool) -> bool {
-self.purpose != Purpose::Fold && (in_event_time || self.has_counts())
-}
+        self.purpose != Purpose::Fold && (in_event_time || self.has_counts())
+    }
 
     /// Like [`waits_for_input`](Self::waits_for_input), and further input can prolong a session.
     pub(crate) fn holds_indefinitely(&self, in_event_time: bool) -> bool {
@@ -145,14 +155,16 @@ impl EventTime {
         Self {
             timestamp: Box::new(timestamp),
             stamps_of_converted: |own, input, batch| {
-let conversion = input.conversion.as_ref()?;
-let conversion = conversion.downcast_ref::<Conversion<Input>>()?;
-let mut rejected = Vec::new();
-let inputs = conversion.apply(batch, &mut |index, _, _| rejected.push(index));
-let mut stamps = own.stamps_of(&inputs)?;
-rejected.into_iter().for_each(|index| stamps.insert(index, Stamp::NONE));
-Some(stamps)
-},
+                let conversion = input.conversion.as_ref()?;
+                let conversion = conversion.downcast_ref::<Conversion<Input>>()?;
+                let mut rejected = Vec::new();
+                let inputs = conversion.apply(batch, &mut |index, _, _| rejected.push(index));
+                let mut stamps = own.stamps_of(&inputs)?;
+                rejected
+                    .into_iter()
+                    .for_each(|index| stamps.insert(index, Stamp::NONE));
+                Some(stamps)
+            },
         }
     }
 
@@ -171,19 +183,24 @@ Some(stamps)
     }
 
     /// The times of records that are about to be sent to `input`. Those that have none are left for
-/// the receiver to fail.
-pub(crate) fn stamps<T: Clone + Send + 'static>(&self, input: &InputSpec, records: &[Record<T>]) -> Vec<Stamp> {
-    let stamps = match input.conversion {
-        None => self.stamps_of(records),
-        Some(_) => (catch(|| records.to_vec()).ok())
-            .and_then(|copies| (self.stamps_of_converted)(self, input, Batch::new(copies))),
-    };
-    stamps.unwrap_or_else(|| vec![Stamp::NONE; records.len()])
-}
+    /// the receiver to fail.
+    pub(crate) fn stamps<T: Clone + Send + 'static>(
+        &self,
+        input: &InputSpec,
+        records: &[Record<T>],
+    ) -> Vec<Stamp> {
+        let stamps = match input.conversion {
+            None => self.stamps_of(records),
+            Some(_) => (catch(|| records.to_vec()).ok())
+                .and_then(|copies| (self.stamps_of_converted)(self, input, Batch::new(copies))),
+        };
+        stamps.unwrap_or_else(|| vec![Stamp::NONE; records.len()])
+    }
 
-fn stamps_of<Input: 'static>(&self, records: &[Record<Input>]) -> Option<Vec<Stamp>> {
-    let timestamp = self.timestamp()?;
-    let stamp = |(input, _): &Record<Input>| catch(|| timestamp(input)).map_or(Stamp::NONE, Stamp::at);
-    Some(records.iter().map(stamp).collect())
-}
+    fn stamps_of<Input: 'static>(&self, records: &[Record<Input>]) -> Option<Vec<Stamp>> {
+        let timestamp = self.timestamp()?;
+        let stamp =
+            |(input, _): &Record<Input>| catch(|| timestamp(input)).map_or(Stamp::NONE, Stamp::at);
+        Some(records.iter().map(stamp).collect())
+    }
 }

@@ -195,18 +195,22 @@ impl TopologyHandle {
     }
 
     /// Like [`shutdown`](Self::shutdown), for a topology that a later run will go on with. If it has a
-/// [`store`](crate::TopologyBuilder::store), the open windows of folds and the timers of stateful
-/// bolts stay there and do not fire. Windows that keep tuples are in no store, so they fire.
-///
-/// # Errors
-/// As [`wait`](Self::wait).
-#[doc(alias = "stop-with-savepoint")]
-pub async fn suspend(&self, deadline: Duration) -> Result<Summary, RunError> {
-    self.running().mailboxes.tasks.iter().for_each(Mailbox::suspend);
-    self.shutdown(deadline).await
-}
+    /// [`store`](crate::TopologyBuilder::store), the open windows of folds and the timers of stateful
+    /// bolts stay there and do not fire. Windows that keep tuples are in no store, so they fire.
+    ///
+    /// # Errors
+    /// As [`wait`](Self::wait).
+    #[doc(alias = "stop-with-savepoint")]
+    pub async fn suspend(&self, deadline: Duration) -> Result<Summary, RunError> {
+        self.running()
+            .mailboxes
+            .tasks
+            .iter()
+            .for_each(Mailbox::suspend);
+        self.shutdown(deadline).await
+    }
 
-/// Waits for `signal` and then does a [`shutdown`](Self::shutdown), unless the topology ends
+    /// Waits for `signal` and then does a [`shutdown`](Self::shutdown), unless the topology ends
     /// first. Pass it a `CancellationToken`'s `cancelled()`, or a wait for Ctrl-C.
     ///
     /// # Errors

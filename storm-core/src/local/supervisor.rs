@@ -104,11 +104,11 @@ impl Running {
                 setup.abandoned = Arc::clone(&abandoned);
                 setup.siblings = Some(siblings.clone());
                 if spec.starts_trees() {
-setup.most_queued = Some(MOST_QUEUED);
-setup.origin = owners.len() as u16;
-owners.push(setup.mailbox().clone());
-}
-if spec.role == Role::Spout {
+                    setup.most_queued = Some(MOST_QUEUED);
+                    setup.origin = owners.len() as u16;
+                    owners.push(setup.mailbox().clone());
+                }
+                if spec.role == Role::Spout {
                     timeout = timeout.min(setup.settings.message_timeout);
                     spouts.push(setup.mailbox().clone());
                 }
@@ -125,7 +125,10 @@ if spec.role == Role::Spout {
         let running = Arc::new(Self {
             name: name.to_owned(),
             mailboxes: Arc::new(Mailboxes {
-                tasks, spouts, owners, proxies: Mutex::default(),
+                tasks,
+                spouts,
+                owners,
+                proxies: Mutex::default(),
             }),
             watch: Arc::new(TaskEvents {
                 status: watch::Sender::new(status),

@@ -17,8 +17,8 @@ pub(super) struct Mailboxes {
     /// By task id, less one.
     pub(super) tasks: Vec<Mailbox>,
     pub(super) spouts: Vec<Mailbox>,
-/// The tasks that start trees, by the origin of their roots.
-pub(super) owners: Vec<Mailbox>,
+    /// The tasks that start trees, by the origin of their roots.
+    pub(super) owners: Vec<Mailbox>,
     pub(super) proxies: Mutex<Proxies>,
 }
 

@@ -31,11 +31,13 @@ impl Deadline {
     }
 
     /// Has the task woken at the deadline, or now if that has passed.
-pub(crate) fn wake_when_elapsed(&mut self, task: &Task) {
-    if self.poll_elapsed(task).is_some() { task.waker.wake_by_ref(); }
-}
+    pub(crate) fn wake_when_elapsed(&mut self, task: &Task) {
+        if self.poll_elapsed(task).is_some() {
+            task.waker.wake_by_ref();
+        }
+    }
 
-/// The deadline, if it has passed. If it has not, the task is woken when it does.
+    /// The deadline, if it has passed. If it has not, the task is woken when it does.
     pub(crate) fn poll_elapsed(&mut self, task: &Task) -> Option<Instant> {
         let sleep = self.0.as_mut()?;
         // A busy source can use up tokio's budget, and a timer would then never seem due.

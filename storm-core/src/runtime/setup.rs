@@ -45,9 +45,9 @@ pub struct TaskSetup {
     /// The ceiling of a spout's adaptive limit, for a transport that carries probes. It starts as
     /// `None`, which leaves the spout without that limit.
     pub most_queued: Option<usize>,
-/// For a bolt whose results' outcomes arrive in one queue with its input: the gate that its inbox
-/// shuts on that queue. It must not wait for an outcome while this is shut.
-pub input_gate: Option<Gate>,
+    /// For a bolt whose results' outcomes arrive in one queue with its input: the gate that its inbox
+    /// shuts on that queue. It must not wait for an outcome while this is shut.
+    pub input_gate: Option<Gate>,
     /// A transport that keeps all tasks in one process gives them the same.
     pub(crate) abandoned: Arc<AbandonedTrees>,
 }
@@ -96,7 +96,7 @@ impl TaskSetup {
             origin: 0,
             max_record_bytes: None,
             most_queued: None,
-input_gate: None,
+            input_gate: None,
             abandoned: Arc::default(),
         })
     }
@@ -117,11 +117,16 @@ input_gate: None,
 
     /// Whether it starts trees, has no max pending of its own, and can send probes.
     pub(super) fn has_adaptive_limit(&self) -> bool {
-    let is_spout = self.spec().inputs.is_empty();
-    self.spec().starts_trees() && self.most_queued.is_some() && self.settings.tracks && !(is_spout && self.settings.max_pending.is_some())
-}
+        let is_spout = self.spec().inputs.is_empty();
+        self.spec().starts_trees()
+            && self.most_queued.is_some()
+            && self.settings.tracks
+            && !(is_spout && self.settings.max_pending.is_some())
+    }
 
-pub(super) fn hears_outcomes_now(&self) -> bool { self.input_gate.as_ref().is_none_or(Gate::is_open) }
+    pub(super) fn hears_outcomes_now(&self) -> bool {
+        self.input_gate.as_ref().is_none_or(Gate::is_open)
+    }
 
     /// Whether the tuples that wait for `target` count as queued. A program may fill an outlet
     /// before it reads, so one holds its tuples on purpose if it has never been read, or if the

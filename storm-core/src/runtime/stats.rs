@@ -27,7 +27,8 @@ impl Mailbox {
         });
         let outputs = spec.streams.iter().map(|stream| &*stream.id);
         ComponentStats {
-            tasks: watermarks.len(), watermarks,
+            tasks: watermarks.len(),
+            watermarks,
             queued,
             ..ComponentStats::new(&spec.id, &total, inputs, outputs)
         }

@@ -7,13 +7,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use crate::task::SystemClock;
 use super::setup::TaskSetup;
 use crate::ack::{Failure, FailureKind};
 use crate::api::{Placement, TaskContext, TaskInternals};
 use crate::error::{Error, ReportError, Result};
 use crate::store::{StateKey, Store};
-use crate::task::{Command, TaskEvent, TaskShared, Transport};
+use crate::task::{Command, SystemClock, TaskEvent, TaskShared, Transport};
 use crate::unwind::Panic;
 
 /// How long a halted task's last calls may take.
@@ -41,7 +40,7 @@ pub(crate) struct TaskInner {
     pub(crate) transport: Arc<dyn Transport>,
     pub(crate) shared: Arc<TaskShared>,
     pub(crate) context: TaskContext,
-pub(crate) clock: SystemClock,
+    pub(crate) clock: SystemClock,
     /// Wakes the task. With it, the loops can poll timers and streams without awaiting them.
     pub(crate) waker: Waker,
 }
@@ -101,7 +100,7 @@ impl Task {
         Self(Arc::new(TaskInner {
             context: TaskContext::new(placement, report_error),
             waker: Waker::from(shared.clone()),
-clock: SystemClock::start(),
+            clock: SystemClock::start(),
             setup,
             transport,
             shared,
@@ -114,12 +113,12 @@ clock: SystemClock::start(),
     }
 
     /// Whether the end of input leaves its windows and timers in the store, for a later run.
-pub(crate) fn leaves_state_open(&self) -> bool {
-    let spec = self.setup.spec();
-    spec.keeps_state && spec.store.is_some() && self.setup.mailbox.is_suspending()
-}
+    pub(crate) fn leaves_state_open(&self) -> bool {
+        let spec = self.setup.spec();
+        spec.keeps_state && spec.store.is_some() && self.setup.mailbox.is_suspending()
+    }
 
-/// Reports a call that did not succeed. Gives the failure of its input, and whether to go on.
+    /// Reports a call that did not succeed. Gives the failure of its input, and whether to go on.
     #[cold]
     pub(crate) fn report_failure(&self, cause: Result<Error, Panic>) -> (Failure, TaskResult) {
         match cause {

@@ -29,7 +29,7 @@ pub(crate) struct Meter {
     pub(crate) pending: u64,
     pub(crate) held: u64,
     pub(crate) held_bytes: u64,
-pub(crate) late: u64,
+    pub(crate) late: u64,
     pub(crate) errors: u64,
     pub(crate) restarts: u64,
     activity: Activity,
@@ -50,7 +50,7 @@ impl Meter {
             pending: 0,
             held: 0,
             held_bytes: 0,
-late: 0,
+            late: 0,
             errors: 0,
             restarts: 0,
             activity: Activity::Idle,
@@ -111,7 +111,7 @@ late: 0,
         self.pending += other.pending;
         self.held += other.held;
         self.held_bytes += other.held_bytes;
-self.late += other.late;
+        self.late += other.late;
         self.errors += other.errors;
         self.restarts += other.restarts;
         self.busy += other.busy;

@@ -84,16 +84,22 @@ impl Series<'_> {
         self.gauge(name, labels, stats.held as f64);
         let name = ("storm_held_bytes", "Heap memory of the inputs in windows");
         self.gauge(name, labels, stats.held_bytes as f64);
-        let name = ("storm_late_tuples_total", "Inputs that were too late for their windows");
-self.counter(name, labels, stats.late);
-let name = ("storm_watermark_seconds", "A task's watermark, since the Unix epoch");
-self.describe_gauge(name);
-for (index, watermark) in stats.watermarks.iter().enumerate() {
-    if let Some(millis) = watermark {
-        gauge!(name.0, with(labels, "task", &index.to_string())).set(*millis as f64 / 1e3);
-    }
-}
-let name = ("storm_busy_microseconds_total", "Time that tasks worked");
+        let name = (
+            "storm_late_tuples_total",
+            "Inputs that were too late for their windows",
+        );
+        self.counter(name, labels, stats.late);
+        let name = (
+            "storm_watermark_seconds",
+            "A task's watermark, since the Unix epoch",
+        );
+        self.describe_gauge(name);
+        for (index, watermark) in stats.watermarks.iter().enumerate() {
+            if let Some(millis) = watermark {
+                gauge!(name.0, with(labels, "task", &index.to_string())).set(*millis as f64 / 1e3);
+            }
+        }
+        let name = ("storm_busy_microseconds_total", "Time that tasks worked");
         self.counter(name, labels, stats.busy.as_micros() as u64);
         let name = (
             "storm_blocked_microseconds_total",

@@ -48,11 +48,11 @@ pub struct ComponentStats {
     pub held: u64,
     /// An estimate of the heap memory of the inputs that its windows keep. No budget bounds it.
     pub held_bytes: u64,
-/// Inputs that came too late for their windows.
-pub late: u64,
-/// The watermark of each task, by its index, in milliseconds since the Unix epoch. `None` for a
-/// task that has none yet, or no event time.
-pub watermarks: Vec<Option<i64>>,
+    /// Inputs that came too late for their windows.
+    pub late: u64,
+    /// The watermark of each task, by its index, in milliseconds since the Unix epoch. `None` for a
+    /// task that has none yet, or no event time.
+    pub watermarks: Vec<Option<i64>>,
     /// Time spent on work, including what user code awaits.
     pub busy: Duration,
     /// Time spent waiting for room downstream.
@@ -95,8 +95,8 @@ impl ComponentStats {
             pending: meter.pending,
             held: meter.held,
             held_bytes: meter.held_bytes,
-late: meter.late,
-watermarks: Vec::new(),
+            late: meter.late,
+            watermarks: Vec::new(),
             busy: meter.busy,
             blocked: meter.blocked,
             errors: meter.errors,
@@ -129,7 +129,7 @@ watermarks: Vec::new(),
     fn outcomes(&self) -> impl Iterator<Item = &Outcomes> {
         let inputs = self.inputs.iter().map(|input| &input.outcomes);
         let outputs = self.outputs.iter().filter(|_| self.inputs.is_empty());
-inputs.chain(outputs.map(|output| &output.outcomes))
+        inputs.chain(outputs.map(|output| &output.outcomes))
     }
 }
 

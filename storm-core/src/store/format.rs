@@ -151,10 +151,16 @@ pub(crate) fn push_change<K: Serialize, V: Serialize>(
     key: &K,
     value: Option<&V>,
 ) -> Result<(), ValueError> {
-    push_row(changes, &key_of(key)?, key, value) }
+    push_row(changes, &key_of(key)?, key, value)
+}
 
-pub(super) fn push_row(changes: &mut Rows, filed_under: &[u8], key: &impl Serialize, value: Option<&impl Serialize>) -> Result<(), ValueError> {
-let mut content = Vec::new();
+pub(super) fn push_row(
+    changes: &mut Rows,
+    filed_under: &[u8],
+    key: &impl Serialize,
+    value: Option<&impl Serialize>,
+) -> Result<(), ValueError> {
+    let mut content = Vec::new();
     if let Some(value) = value {
         Value::from_serde(key)?.encode(&mut content)?;
         Value::from_serde_unsorted(value)?.encode(&mut content)?;

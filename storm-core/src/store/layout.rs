@@ -26,18 +26,35 @@ pub(super) enum Section {
     Root,
     Hashed {
         kind: u8,
-        hashes: RangeInclusive<u64>, },
-/// The one row with this key.
-Row(Vec<u8>), }
+        hashes: RangeInclusive<u64>,
+    },
+    /// The one row with this key.
+    Row(Vec<u8>),
+}
 
 impl Section {
     /// The entries that `task_of_hash` gives to the task at index `task` of `tasks`.
-    pub(super) fn entries_of(task: usize, tasks: usize) -> Self { Self::Hashed { kind: ENTRY, hashes: hashes_of(task, tasks) } }
+    pub(super) fn entries_of(task: usize, tasks: usize) -> Self {
+        Self::Hashed {
+            kind: ENTRY,
+            hashes: hashes_of(task, tasks),
+        }
+    }
 
-pub(super) fn timers_of(task: usize, tasks: usize) -> Self { Self::Hashed { kind: TIMERS, hashes: hashes_of(task, tasks) } }
+    pub(super) fn timers_of(task: usize, tasks: usize) -> Self {
+        Self::Hashed {
+            kind: TIMERS,
+            hashes: hashes_of(task, tasks),
+        }
+    }
 
-/// Those of all tasks, for every number of tasks that there has been.
-pub(super) fn watermarks() -> Self { Self::Hashed { kind: WATERMARK, hashes: 0..=0 } }
+    /// Those of all tasks, for every number of tasks that there has been.
+    pub(super) fn watermarks() -> Self {
+        Self::Hashed {
+            kind: WATERMARK,
+            hashes: 0..=0,
+        }
+    }
 
     pub(super) fn all_entries() -> Self {
         Self::entries_of(0, 1)
@@ -45,18 +62,18 @@ pub(super) fn watermarks() -> Self { Self::Hashed { kind: WATERMARK, hashes: 0..
 
     pub(super) fn keys(&self) -> Range<Vec<u8>> {
         let (kind, hashes) = match self {
-Self::Root => return Vec::new()..vec![FIRST_KIND],
-Self::Row(key) => return key.clone()..[key, &[0][..]].concat(),
-Self::Hashed { kind, hashes } => (kind, hashes),
-};
+            Self::Root => return Vec::new()..vec![FIRST_KIND],
+            Self::Row(key) => return key.clone()..[key, &[0][..]].concat(),
+            Self::Hashed { kind, hashes } => (kind, hashes),
+        };
         let end = (hashes.end().checked_add(1)).map(|next| hashed_key(*kind, next, &[]));
         hashed_key(*kind, *hashes.start(), &[])..end.unwrap_or_else(|| vec![kind + 1])
     }
 }
 
 pub(super) fn hashes_of(task: usize, tasks: usize) -> RangeInclusive<u64> {
-let start = |task: usize| ((task as u128) << 64).div_ceil(tasks as u128);
-start(task) as u64..=(start(task + 1) - 1) as u64
+    let start = |task: usize| ((task as u128) << 64).div_ceil(tasks as u128);
+    start(task) as u64..=(start(task + 1) - 1) as u64
 }
 
 fn hashed_key(kind: u8, hash: u64, rest: &[u8]) -> Vec<u8> {
@@ -69,9 +86,13 @@ pub(super) fn entry_key(own: &[u8], written: &[u8]) -> Result<Vec<u8>, ValueErro
     Ok(hashed_key(ENTRY, hash_of_bytes(own)?, written))
 }
 
-pub(super) fn timers_key(canonical: &[u8]) -> Result<Vec<u8>, ValueError> { Ok(hashed_key(TIMERS, hash_of_bytes(canonical)?, canonical)) }
+pub(super) fn timers_key(canonical: &[u8]) -> Result<Vec<u8>, ValueError> {
+    Ok(hashed_key(TIMERS, hash_of_bytes(canonical)?, canonical))
+}
 
-pub(super) fn watermark_key(task: usize, tasks: usize) -> Vec<u8> { hashed_key(WATERMARK, 0, format!("{tasks}/{task}").as_bytes()) }
+pub(super) fn watermark_key(task: usize, tasks: usize) -> Vec<u8> {
+    hashed_key(WATERMARK, 0, format!("{tasks}/{task}").as_bytes())
+}
 
 /// The canonical bytes in the key of an entry of either format.
 pub(super) fn written_in(key: &[u8]) -> &[u8] {

@@ -103,25 +103,45 @@ impl Store {
     }
 
     /// The committed value of one key, as [`read`](Self::read) would give it, without reading the others.
-///
-/// # Errors
-/// If the store cannot be read, or holds other types.
-pub async fn get<K: StateKey, V: StateValue>(&self, component: &str, key: &K) -> Result<Option<V>, StoreError> {
-    let read = async {
-        let unusable = |cause| StoreError::new(StoreErrorKind::WrongType, format!("cannot have this key: {cause}"));
-        let (old, new) = (canonical(key).map_err(unusable)?, format::key_of(key).map_err(unusable)?);
-        let mut table = Table::new(self, component);
-        let Some(header) = table.read_header(Section::Row(new.clone())).await? else { return Ok(None) };
-        let (old, new) = (table.read(Section::Row(old)).await?, table.read(Section::Row(new)).await?);
-        off_thread(move || {
-            drop(table);
-            Ok(values_in::<K, V>(&header, old.iter().chain(new.iter()))?.into_values().next())
-        }).await
-    };
-    read.await.map_err(|error| self.blame(component, error))
-}
+    ///
+    /// # Errors
+    /// If the store cannot be read, or holds other types.
+    pub async fn get<K: StateKey, V: StateValue>(
+        &self,
+        component: &str,
+        key: &K,
+    ) -> Result<Option<V>, StoreError> {
+        let read = async {
+            let unusable = |cause| {
+                StoreError::new(
+                    StoreErrorKind::WrongType,
+                    format!("cannot have this key: {cause}"),
+                )
+            };
+            let (old, new) = (
+                canonical(key).map_err(unusable)?,
+                format::key_of(key).map_err(unusable)?,
+            );
+            let mut table = Table::new(self, component);
+            let Some(header) = table.read_header(Section::Row(new.clone())).await? else {
+                return Ok(None);
+            };
+            let (old, new) = (
+                table.read(Section::Row(old)).await?,
+                table.read(Section::Row(new)).await?,
+            );
+            off_thread(move || {
+                drop(table);
+                Ok(values_in::<K, V>(&header, old.iter().chain(new.iter()))?
+                    .into_values()
+                    .next())
+            })
+            .await
+        };
+        read.await.map_err(|error| self.blame(component, error))
+    }
 
-/// Who can see it. Part of the unstable [`internal`](crate::internal).
+    /// Who can see it. Part of the unstable [`internal`](crate::internal).
     #[doc(hidden)]
     pub fn scope(&self) -> StoreScope {
         self.0.scope()

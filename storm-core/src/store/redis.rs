@@ -4,9 +4,9 @@
 //! script then commits it by making that list the component's journal. The journal is applied page
 //! by page. Until it is empty, reads lay it over the hashes, and no other write passes.
 
-use std::ops::RangeInclusive;
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -120,21 +120,27 @@ impl RedisConnection {
     }
 
     /// Adds the rows of one kind whose hashes are among `hashes`. Kind 0 is the root.
-async fn scan(&mut self, component: &str, kind: u8, hashes: &RangeInclusive<u64>, rows: &mut Rows) -> Result<(), StoreError> {
-    let [first, last] = [hashes.start(), hashes.end()].map(|it| it.to_be_bytes());
-    let (mut group, mut cursor) = (u16::from(first[0]), 0_u64);
-    while group <= last[0].into() {
-        let mut scan = self.server.step(component, "scan");
-        scan.arg(kind).arg(group).arg(cursor);
-        scan.arg(&*[first, last].concat()).arg(PAGE_BYTES);
-        let page;
-        (group, cursor, page) = self.ask(&scan).await?;
-        rows.push_page(page);
+    async fn scan(
+        &mut self,
+        component: &str,
+        kind: u8,
+        hashes: &RangeInclusive<u64>,
+        rows: &mut Rows,
+    ) -> Result<(), StoreError> {
+        let [first, last] = [hashes.start(), hashes.end()].map(|it| it.to_be_bytes());
+        let (mut group, mut cursor) = (u16::from(first[0]), 0_u64);
+        while group <= last[0].into() {
+            let mut scan = self.server.step(component, "scan");
+            scan.arg(kind).arg(group).arg(cursor);
+            scan.arg(&*[first, last].concat()).arg(PAGE_BYTES);
+            let page;
+            (group, cursor, page) = self.ask(&scan).await?;
+            rows.push_page(page);
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-async fn drain_journal(&mut self, component: &str) -> Result<(), StoreError> {
+    async fn drain_journal(&mut self, component: &str) -> Result<(), StoreError> {
         let drain = self.server.step(component, "drain");
         while self.ask::<u64>(&drain).await? > 0 {}
         Ok(())
@@ -193,14 +199,16 @@ impl Connection for RedisConnection {
         Box::pin(async move {
             let mut rows = self.read_journal(component).await?;
             match &section {
-    Section::Root => self.scan(component, 0, &(0..=0), &mut rows).await?,
-    Section::Hashed { kind, hashes } => self.scan(component, *kind, hashes, &mut rows).await?,
-    Section::Row(key) => {
-        let mut get = self.server.step(component, "get");
-        rows.push(key, &self.ask::<Vec<u8>>(get.arg(&**key)).await?);
-    }
-}
-// The journal has other sections' rows and deletions, and a scan may repeat a row.
+                Section::Root => self.scan(component, 0, &(0..=0), &mut rows).await?,
+                Section::Hashed { kind, hashes } => {
+                    self.scan(component, *kind, hashes, &mut rows).await?
+                }
+                Section::Row(key) => {
+                    let mut get = self.server.step(component, "get");
+                    rows.push(key, &self.ask::<Vec<u8>>(get.arg(&**key)).await?);
+                }
+            }
+            // The journal has other sections' rows and deletions, and a scan may repeat a row.
             let keys = section.keys();
             let is_kept = move |(key, content): &(&[u8], &[u8])| {
                 !content.is_empty() && (&*keys.start..&*keys.end).contains(key)

@@ -14,11 +14,10 @@ use super::format::{Contents, Header};
 use super::layout::{self, Section};
 use super::rows::{Rows, parse_number};
 use super::table::{Check, Table};
-use super::{Siblings, Store, Swap, Written};
+use super::time::{StoredTimers, TaskTime, decode_timers};
+use super::{Siblings, Store, Swap, Written, off_thread};
 use crate::backoff::Backoff;
 use crate::error::{Error, ReportError, Result};
-use super::off_thread;
-use super::time::{StoredTimers, TaskTime, decode_timers};
 
 const BACKOFF: Backoff = Backoff::millis(50, 2_000);
 
@@ -144,27 +143,30 @@ impl Session {
         (counts.filter(|(key, _)| *key == own || !key.starts_with(&prefix))).collect()
     }
 
-    pub(crate) async fn read_timers<K: StateKey>(&mut self) -> Result<Vec<(K, StoredTimers)>, StoreError> {
-    let own = Section::timers_of(self.owner.task_index, self.owner.task_count);
-    let timers = match self.table.read(own).await {
-        Ok(rows) if rows.is_empty() => Ok(Vec::new()),
-        Ok(rows) => off_thread(move || decode_timers(&rows)).await,
-        Err(error) => Err(error),
-    };
-    timers.map_err(|error| self.named(error))
-}
+    pub(crate) async fn read_timers<K: StateKey>(
+        &mut self,
+    ) -> Result<Vec<(K, StoredTimers)>, StoreError> {
+        let own = Section::timers_of(self.owner.task_index, self.owner.task_count);
+        let timers = match self.table.read(own).await {
+            Ok(rows) if rows.is_empty() => Ok(Vec::new()),
+            Ok(rows) => off_thread(move || decode_timers(&rows)).await,
+            Err(error) => Err(error),
+        };
+        timers.map_err(|error| self.named(error))
+    }
 
-pub(crate) async fn read_time(&mut self) -> Result<Option<TaskTime>, StoreError> {
-    let (rows, owner) = (self.table.read(Section::watermarks()).await, &self.owner);
-    let time = rows.and_then(|rows| TaskTime::decode(&rows, owner.task_index, owner.task_count));
-    time.map_err(|error| self.named(error))
-}
+    pub(crate) async fn read_time(&mut self) -> Result<Option<TaskTime>, StoreError> {
+        let (rows, owner) = (self.table.read(Section::watermarks()).await, &self.owner);
+        let time =
+            rows.and_then(|rows| TaskTime::decode(&rows, owner.task_index, owner.task_count));
+        time.map_err(|error| self.named(error))
+    }
 
-pub(crate) fn push_time(&self, changes: &mut Rows, time: TaskTime) {
-    time.push(changes, self.owner.task_index, self.owner.task_count);
-}
+    pub(crate) fn push_time(&self, changes: &mut Rows, time: TaskTime) {
+        time.push(changes, self.owner.task_index, self.owner.task_count);
+    }
 
-/// Ties the state to the batches of one coordinator, as another's ids would mean nothing to it.
+    /// Ties the state to the batches of one coordinator, as another's ids would mean nothing to it.
     pub(crate) fn check_era(&mut self, era: u64) -> Result<()> {
         if self.era.is_none() {
             self.era = Header::parse(&self.table.header)?.era;

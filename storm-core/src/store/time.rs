@@ -45,15 +45,29 @@ struct WatermarkRow {
 }
 
 /// Adds the change that writes a key's timers, or without any deletes their row.
-pub(crate) fn push_timers(changes: &mut Rows, key: &impl Serialize, timers: Option<&StoredTimers>) -> Result<(), ValueError> {
+pub(crate) fn push_timers(
+    changes: &mut Rows,
+    key: &impl Serialize,
+    timers: Option<&StoredTimers>,
+) -> Result<(), ValueError> {
     push_row(changes, &timers_key(&canonical(key)?)?, key, timers)
 }
 
-pub(super) fn decode_timers<K: StateKey>(rows: &Rows) -> Result<Vec<(K, StoredTimers)>, StoreError> {
+pub(super) fn decode_timers<K: StateKey>(
+    rows: &Rows,
+) -> Result<Vec<(K, StoredTimers)>, StoreError> {
     let decode = |(_, row)| {
         let (key, timers) = split(row).map_err(StoreError::damaged)?;
-        let wrong_type = |cause| StoreError::new(WrongType, format!("holds timers for another type of key: {cause}"));
-        Ok((key.into_serde().map_err(wrong_type)?, timers.into_serde().map_err(StoreError::damaged)?))
+        let wrong_type = |cause| {
+            StoreError::new(
+                WrongType,
+                format!("holds timers for another type of key: {cause}"),
+            )
+        };
+        Ok((
+            key.into_serde().map_err(wrong_type)?,
+            timers.into_serde().map_err(StoreError::damaged)?,
+        ))
     };
     rows.iter().map(decode).collect()
 }
@@ -61,14 +75,29 @@ pub(super) fn decode_timers<K: StateKey>(rows: &Rows) -> Result<Vec<(K, StoredTi
 impl TaskTime {
     pub(super) fn push(self, changes: &mut Rows, task: usize, tasks: usize) {
         let Self { watermark, closed } = self;
-        let row = serde_json::to_vec(&WatermarkRow { task, tasks, watermark, closed });
-        changes.push(&watermark_key(task, tasks), &row.expect("it has only numbers"));
+        let row = serde_json::to_vec(&WatermarkRow {
+            task,
+            tasks,
+            watermark,
+            closed,
+        });
+        changes.push(
+            &watermark_key(task, tasks),
+            &row.expect("it has only numbers"),
+        );
     }
 
     /// The time that holds for all keys of a task. With another number of tasks that is the least of
     /// those which had some of its keys. Time never goes back, so the latest such time counts.
-    pub(super) fn decode(rows: &Rows, task: usize, tasks: usize) -> Result<Option<Self>, StoreError> {
-        let (own, mut by_count) = (hashes_of(task, tasks), BTreeMap::<usize, Vec<WatermarkRow>>::new());
+    pub(super) fn decode(
+        rows: &Rows,
+        task: usize,
+        tasks: usize,
+    ) -> Result<Option<Self>, StoreError> {
+        let (own, mut by_count) = (
+            hashes_of(task, tasks),
+            BTreeMap::<usize, Vec<WatermarkRow>>::new(),
+        );
         for (_, row) in rows.iter() {
             let row: WatermarkRow = serde_json::from_slice(row).map_err(StoreError::damaged)?;
             if row.task >= row.tasks {

@@ -26,7 +26,7 @@ pub struct Mailbox(Arc<Inner>);
 struct Inner {
     shared: Arc<TaskShared>,
     command: AtomicU8,
-is_suspending: AtomicBool,
+    is_suspending: AtomicBool,
     /// `None` once the task has ended.
     mail: Mutex<Option<Mail>>,
 }
@@ -48,7 +48,7 @@ impl Mailbox {
         Self(Arc::new(Inner {
             shared: Arc::new(shared),
             command: AtomicU8::new(Command::Pause as u8),
-is_suspending: AtomicBool::new(false),
+            is_suspending: AtomicBool::new(false),
             mail: Mutex::new(Some(mail)),
         }))
     }
@@ -100,11 +100,15 @@ is_suspending: AtomicBool::new(false),
     }
 
     /// Tells a bolt that the end of its input will be no end of event time, as a later run goes on.
-pub(crate) fn suspend(&self) { self.0.is_suspending.store(true, Ordering::Release); }
+    pub(crate) fn suspend(&self) {
+        self.0.is_suspending.store(true, Ordering::Release);
+    }
 
-pub(crate) fn is_suspending(&self) -> bool { self.0.is_suspending.load(Ordering::Acquire) }
+    pub(crate) fn is_suspending(&self) -> bool {
+        self.0.is_suspending.load(Ordering::Acquire)
+    }
 
-/// Cancels what the task is doing, and gives it a moment for `cleanup` or `close`.
+    /// Cancels what the task is doing, and gives it a moment for `cleanup` or `close`.
     pub fn halt(&self) {
         self.escalate(Command::Halt);
     }

@@ -28,8 +28,10 @@ impl PartitionLog {
     pub(crate) fn push(&self, position: usize, event: PartitionEvent) {
         let mut events = self.events.lock();
         match (events.back_mut(), event) {
-            (Some((start, PartitionEvent::Records(last, run))), PartitionEvent::Records(id, more))
-                if *last == id && start.wrapping_add(*run) == position => *run += more,
+            (
+                Some((start, PartitionEvent::Records(last, run))),
+                PartitionEvent::Records(id, more),
+            ) if *last == id && start.wrapping_add(*run) == position => *run += more,
             _ => events.push_back((position, event)),
         }
     }
@@ -39,7 +41,11 @@ impl PartitionLog {
     pub(crate) fn take(&self, first: usize, count: usize) -> Vec<(usize, PartitionEvent)> {
         let (mut events, mut taken) = (self.events.lock(), Vec::new());
         while let Some((position, event)) = events.front_mut() {
-            let index = position.wrapping_sub(first).cast_signed().max(0).cast_unsigned();
+            let index = position
+                .wrapping_sub(first)
+                .cast_signed()
+                .max(0)
+                .cast_unsigned();
             match event {
                 _ if index > count => break,
                 PartitionEvent::Records(id, run) if index + *run > count => {

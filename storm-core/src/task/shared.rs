@@ -8,10 +8,10 @@ use std::task::{Wake, Waker};
 
 use foldhash::HashMap;
 
-use crate::channel::Stamp;
-use super::time::CurrentTime;
 use super::Transport;
+use super::time::CurrentTime;
 use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, HOLD, Root};
+use crate::channel::Stamp;
 use crate::stats::Meter;
 use crate::sync::{AtomicWaker, Mutex, MutexGuard};
 
@@ -19,7 +19,7 @@ use crate::sync::{AtomicWaker, Mutex, MutexGuard};
 pub(crate) struct TaskShared {
     component: Arc<str>,
     state: Mutex<State>,
-pub(crate) time: CurrentTime,
+    pub(crate) time: CurrentTime,
     waker: AtomicWaker,
 }
 
@@ -30,8 +30,8 @@ struct State {
     settled: AckDeltas,
     /// How many tickets each tree has out. It is negative for one that is settled and not opened.
     tickets: HashMap<Anchor, i64>,
-/// The same for each event time.
-ticket_times: BTreeMap<i64, i64>,
+    /// The same for each event time.
+    ticket_times: BTreeMap<i64, i64>,
     /// The anchors of the batch that is being executed.
     current_batch: Vec<Anchor>,
     /// Set while a crashed bolt is dropped, so that its tickets give the true reason.
@@ -44,11 +44,13 @@ ticket_times: BTreeMap<i64, i64>,
 
 impl State {
     fn count_tickets(&mut self, anchor: Anchor, stamp: Stamp, change: i64) {
-if let Some(time) = stamp.time() {
-    let count = self.ticket_times.entry(time).or_default();
-    *count += change;
-    if *count == 0 { self.ticket_times.remove(&time); }
-}
+        if let Some(time) = stamp.time() {
+            let count = self.ticket_times.entry(time).or_default();
+            *count += change;
+            if *count == 0 {
+                self.ticket_times.remove(&time);
+            }
+        }
         match self.tickets.entry(anchor) {
             Entry::Occupied(count) if *count.get() + change == 0 => _ = count.remove(),
             count => *count.or_default() += change,
@@ -62,7 +64,7 @@ impl TaskShared {
             opened: AckDeltas::default(),
             settled: AckDeltas::default(),
             tickets: HashMap::default(),
-ticket_times: BTreeMap::new(),
+            ticket_times: BTreeMap::new(),
             current_batch: Vec::new(),
             drop_reason: None,
             transport: None,
@@ -72,7 +74,7 @@ ticket_times: BTreeMap::new(),
         Self {
             component,
             state: Mutex::new(state),
-time: CurrentTime::default(),
+            time: CurrentTime::default(),
             waker: AtomicWaker::default(),
         }
     }
@@ -131,7 +133,10 @@ time: CurrentTime::default(),
     /// Settles a ticket: with the number of children that were anchored to it, or with a failure.
     pub(super) fn settle_ticket(
         &self,
-        anchor: Anchor, stamp: Stamp, input: usize, outcome: Result<i64, Failure>,
+        anchor: Anchor,
+        stamp: Stamp,
+        input: usize,
+        outcome: Result<i64, Failure>,
     ) {
         let mut state = self.state.lock();
         // Whoever added the first entry has woken the task, which collects them all at once.
@@ -218,9 +223,11 @@ time: CurrentTime::default(),
     }
 
     /// The earliest event time of an input whose ticket is out.
-pub(crate) fn oldest_ticket(&self) -> Option<i64> { self.state.lock().ticket_times.keys().next().copied() }
+    pub(crate) fn oldest_ticket(&self) -> Option<i64> {
+        self.state.lock().ticket_times.keys().next().copied()
+    }
 
-pub(crate) fn has_untracked_tickets_out(&self) -> bool {
+    pub(crate) fn has_untracked_tickets_out(&self) -> bool {
         self.state.lock().tickets.contains_key(&Anchor::NONE)
     }
 

@@ -21,7 +21,7 @@ pub struct TaskEnded;
 pub(crate) struct SlowEmit<T, Tag> {
     pub(crate) tuple: T,
     pub(crate) tag: Tag,
-pub(crate) stamp: Stamp,
+    pub(crate) stamp: Stamp,
     pub(crate) target: Option<TaskId>,
 }
 

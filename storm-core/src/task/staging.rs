@@ -64,10 +64,10 @@ pub(crate) struct StagingWriter<T, Tag> {
     /// overtake.
     diverted: bool,
     has_yielded: bool,
-/// How many of its emits have taken the slow queue. It wraps around.
-slow_count: usize,
-/// The stamp of a call that runs as a tokio task of its own.
-pub(crate) own_stamp: Option<Stamp>,
+    /// How many of its emits have taken the slow queue. It wraps around.
+    slow_count: usize,
+    /// The stamp of a call that runs as a tokio task of its own.
+    pub(crate) own_stamp: Option<Stamp>,
     /// What has been pushed since the ring was last seen empty.
     bytes: usize,
     byte_capacity: usize,
@@ -92,8 +92,8 @@ impl<T: Tuple, Tag> StagingWriter<T, Tag> {
             slow_emits,
             diverted: false,
             has_yielded: false,
-slow_count: 0,
-own_stamp: None,
+            slow_count: 0,
+            own_stamp: None,
             bytes: 0,
             byte_capacity,
             is_over_budget: Arc::default(),
@@ -106,12 +106,16 @@ own_stamp: None,
     }
 
     /// How many emits it has made. It wraps around.
-pub(crate) fn position(&self) -> usize { self.ring.pushed().wrapping_add(self.slow_count) }
+    pub(crate) fn position(&self) -> usize {
+        self.ring.pushed().wrapping_add(self.slow_count)
+    }
 
-/// The stamp of the call that is in progress.
-pub(crate) fn stamp(&self) -> Stamp { (self.own_stamp).unwrap_or_else(|| self.slow_emits.shared.time.stamp()) }
+    /// The stamp of the call that is in progress.
+    pub(crate) fn stamp(&self) -> Stamp {
+        (self.own_stamp).unwrap_or_else(|| self.slow_emits.shared.time.stamp())
+    }
 
-/// The one check of the fast path. When it fails, ask [`poll_path`](Self::poll_path).
+    /// The one check of the fast path. When it fails, ask [`poll_path`](Self::poll_path).
     #[inline(always)]
     pub(crate) fn has_room(&self) -> bool {
         self.ring.has_known_room()
@@ -173,7 +177,7 @@ pub(crate) fn stamp(&self) -> Stamp { (self.own_stamp).unwrap_or_else(|| self.sl
         // `TaskEnded` is ignored: once the task has ended, only a call that is being cancelled can
         // still emit.
         let counted = || emit().inspect(|_| self.slow_count = self.slow_count.wrapping_add(1));
-self.slow_emits.poll_send(cx, counted).map(drop)
+        self.slow_emits.poll_send(cx, counted).map(drop)
     }
 
     /// Takes the tuple out of `waiting` and stages it, once there is room.
@@ -200,13 +204,15 @@ self.slow_emits.poll_send(cx, counted).map(drop)
         waiting: &mut Option<(T, Tag)>,
     ) -> Poll<()> {
         let stamp = self.stamp();
-match ready!(self.poll_path(cx)) {
+        match ready!(self.poll_path(cx)) {
             EmitPath::Ring => self.poll_emit(cx, waiting),
             EmitPath::SlowQueue => self.poll_slow_emit(cx, || {
                 let (tuple, tag) = waiting.take()?;
                 Some(SlowEmit {
                     tuple,
-                    tag, stamp, target: None,
+                    tag,
+                    stamp,
+                    target: None,
                 })
             }),
         }

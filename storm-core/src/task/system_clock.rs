@@ -5,7 +5,9 @@ use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
 
 /// It saturates far from overflowing.
-pub(crate) fn millis(time: Duration) -> i64 { time.as_millis().min(1 << 60) as i64 }
+pub(crate) fn millis(time: Duration) -> i64 {
+    time.as_millis().min(1 << 60) as i64
+}
 
 /// Tokio's clock, set to the system's when a task starts. Times are milliseconds since the Unix
 /// epoch.

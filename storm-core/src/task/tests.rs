@@ -2,16 +2,16 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use loom::thread::{JoinHandle, spawn};
 
-use crate::channel::{Progress, Stamp};
 use super::ticket::sealed::Adopt;
 use super::*;
 use crate::ack::{AckDeltas, Anchor, FailureKind, Root, RootCounts};
-use crate::channel::{Body, Gate, Message, Signal};
+use crate::channel::{Body, Gate, Message, Progress, Signal, Stamp};
 use crate::stats::Meter;
 use crate::sync::model;
 
@@ -67,7 +67,9 @@ fn every_message_arrives_in_its_senders_order_through_a_full_inbox() {
             run_task(mailbox.shared(), || {
                 while let Some(Message { sender, body, .. }) = mailbox.take_message() {
                     let next = &mut taken[u32::from(sender) as usize];
-                    assert!(matches!(body, Body::Signal(Signal::Progress(it)) if it.watermark == *next));
+                    assert!(
+                        matches!(body, Body::Signal(Signal::Progress(it)) if it.watermark == *next)
+                    );
                     *next += 1;
                 }
                 taken == counts
@@ -210,7 +212,7 @@ fn a_child_that_is_done_first_does_not_end_its_parents_tree() {
         let mut task = RichTask::with_inputs(1);
         let shared = task.shared.clone();
         let (thread, is_done) = task.call(|ticket| {
-            assert_eq!((&ticket).adopt(Parent(&shared)), Some(ROOT));
+            assert_eq!((&ticket).adopt(Parent(&shared)).0, Some(ROOT));
             ack_elsewhere(ticket)
         });
         task.pump_with(-1);
@@ -258,7 +260,8 @@ fn a_ticket_that_is_dropped_elsewhere_fails_its_tree() {
 fn a_task_that_waits_for_its_tickets_hears_of_an_untracked_one() {
     model(|| {
         let mut task = RichTask::with_inputs(1);
-        let (untracked, _) = ack_elsewhere(Ticket::open(&task.shared, Anchor::NONE, Stamp::NONE, 0));
+        let (untracked, _) =
+            ack_elsewhere(Ticket::open(&task.shared, Anchor::NONE, Stamp::NONE, 0));
         let (tracked, _) = task.call(ack_elsewhere);
         run_task(&task.shared.clone(), || {
             task.pump_with(0);

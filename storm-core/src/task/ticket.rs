@@ -5,9 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
-use crate::channel::Stamp;
 use super::TaskShared;
 use crate::ack::{Anchor, Failure, FailureKind, Root};
+use crate::channel::Stamp;
 
 /// An issuer's number and a serial, which together are unique in the process.
 type TicketId = (u64, u64);
@@ -31,21 +31,39 @@ pub struct Ticket {
     /// `None` once settled.
     shared: Option<Arc<TaskShared>>,
     id: TicketId,
-    anchor: Anchor, stamp: Stamp, input: usize, children: AtomicI64,
+    anchor: Anchor,
+    stamp: Stamp,
+    input: usize,
+    children: AtomicI64,
 }
 
 impl Ticket {
     /// A ticket that is open at once, for an input that is known to outlive this moment.
-    pub(crate) fn open(shared: &Arc<TaskShared>, anchor: Anchor, stamp: Stamp, input: usize) -> Self {
-shared.open_ticket(anchor, stamp);
-Self::new(shared.clone(), OPENED, anchor, stamp, input)
-}
+    pub(crate) fn open(
+        shared: &Arc<TaskShared>,
+        anchor: Anchor,
+        stamp: Stamp,
+        input: usize,
+    ) -> Self {
+        shared.open_ticket(anchor, stamp);
+        Self::new(shared.clone(), OPENED, anchor, stamp, input)
+    }
 
     #[inline]
-    fn new(shared: Arc<TaskShared>, id: TicketId, anchor: Anchor, stamp: Stamp, input: usize) -> Self {
+    fn new(
+        shared: Arc<TaskShared>,
+        id: TicketId,
+        anchor: Anchor,
+        stamp: Stamp,
+        input: usize,
+    ) -> Self {
         Self {
             shared: Some(shared),
-            id, anchor, stamp, input, children: AtomicI64::new(0),
+            id,
+            anchor,
+            stamp,
+            input,
+            children: AtomicI64::new(0),
         }
     }
 
@@ -82,13 +100,17 @@ Self::new(shared.clone(), OPENED, anchor, stamp, input)
     }
 
     /// The input's event time, if its stream has one. What is anchored to the ticket inherits it, and
-/// the bolt passes on no later watermark while the ticket is out.
-pub fn event_time(&self) -> Option<i64> { self.stamp.time() }
+    /// the bolt passes on no later watermark while the ticket is out.
+    pub fn event_time(&self) -> Option<i64> {
+        self.stamp.time()
+    }
 
-/// Whether the input descends from an update of a window.
-pub fn is_update(&self) -> bool { self.stamp.is_update() }
+    /// Whether the input descends from an update of a window.
+    pub fn is_update(&self) -> bool {
+        self.stamp.is_update()
+    }
 
-pub(crate) fn anchor(&self) -> Anchor {
+    pub(crate) fn anchor(&self) -> Anchor {
         self.anchor
     }
 
@@ -174,9 +196,9 @@ pub(crate) struct TicketIssuer {
     /// clone.
     spare: Option<Arc<TaskShared>>,
     latest: TicketId,
-/// The stamp of the tickets that are issued next.
-pub(crate) stamp: Stamp,
-/// The children of the latest ticket, if it was acked in its first poll. The task has to count
+    /// The stamp of the tickets that are issued next.
+    pub(crate) stamp: Stamp,
+    /// The children of the latest ticket, if it was acked in its first poll. The task has to count
     /// that ack.
     pub(crate) acked: Option<i64>,
 }
@@ -189,7 +211,7 @@ impl TicketIssuer {
             spare: None,
             latest: (ISSUERS.fetch_add(1, Ordering::Relaxed), 0),
             stamp: Stamp::NONE,
-acked: None,
+            acked: None,
         }
     }
 
@@ -226,7 +248,9 @@ impl Drop for FirstPoll<'_> {
         IN_CALL.set(self.outer.0);
         (self.issuer.spare, self.issuer.acked) = ACKED_IN_CALL.replace(self.outer.1.take()).unzip();
         if self.issuer.acked.is_none() {
-            self.issuer.shared.open_ticket(self.anchor, self.issuer.stamp);
+            self.issuer
+                .shared
+                .open_ticket(self.anchor, self.issuer.stamp);
         }
     }
 }
@@ -254,30 +278,30 @@ pub(crate) mod sealed {
 
     pub trait Adopt {
         /// Counts a new tuple as a child of these inputs, and gives its root, and the latest of their stamps.
- fn adopt(self, emitter: Parent<'_>) -> (Option<Root>, Stamp);
+        fn adopt(self, emitter: Parent<'_>) -> (Option<Root>, Stamp);
     }
 
     impl Adopt for &Ticket {
         #[inline]
         fn adopt(self, Parent(emitter): Parent<'_>) -> (Option<Root>, Stamp) {
             let anchor = self.can_anchor_in(emitter).then(|| self.count_child());
-(anchor.and_then(Anchor::root), self.stamp)
+            (anchor.and_then(Anchor::root), self.stamp)
         }
     }
 
     impl<'a, I: IntoIterator<Item = &'a Ticket>> Adopt for I {
         fn adopt(self, Parent(emitter): Parent<'_>) -> (Option<Root>, Stamp) {
             let mut tickets = Vec::from_iter(self);
-let stamp = (tickets.iter()).fold(Stamp::NONE, |stamp, it| stamp.later(it.stamp));
+            let stamp = (tickets.iter()).fold(Stamp::NONE, |stamp, it| stamp.later(it.stamp));
             tickets.retain(|ticket| ticket.can_anchor_in(emitter));
             tickets.dedup_by_key(|ticket| ticket.anchor);
             let parents = tickets.into_iter().map(Ticket::count_child);
             let root = match &*Vec::from_iter(parents.filter_map(Anchor::root)) {
-[] => None,
-[only] => Some(*only),
-several => emitter.transport().map(|it| it.proxy(several)),
-};
-(root, stamp)
+                [] => None,
+                [only] => Some(*only),
+                several => emitter.transport().map(|it| it.proxy(several)),
+            };
+            (root, stamp)
         }
     }
 }

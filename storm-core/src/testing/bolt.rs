@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::emits::outputs;
 use super::harness::TaskHarness;
+use super::time::Senders;
 use super::{Emits, Fed, Outputs, stand_in};
 use crate::ack::Anchor;
 use crate::api::Prototype;
@@ -31,6 +32,7 @@ pub struct BoltTest<B: Bolt<Kind>, Kind = BasicKind> {
     pub(super) harness: Arc<TaskHarness>,
     /// The attempts that a batch bolt has been fed.
     pub(super) attempts: Vec<Attempt>,
+    pub(super) senders: Senders,
     kind: PhantomData<fn() -> Kind>,
 }
 
@@ -57,10 +59,24 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     where
         B: Prototype,
     {
+        Self::start_alone(bolt, false, settings).await
+    }
+
+    pub(super) async fn start_alone(
+        bolt: B,
+        has_event_time: bool,
+        settings: impl FnOnce(BoltDeclarer<'_, B, Kind>) -> BoltDeclarer<'_, B, Kind>,
+    ) -> Result<Self>
+    where
+        B: Prototype,
+    {
         // An input need not be a tuple. So the stream is declared with a type that has no values,
         // and carries inputs that are already converted.
         let mut t = TopologyBuilder::new();
         let stream = stand_in::<DeadLetter<NoOutput>>(&mut t, "input").output();
+        if has_event_time {
+            t.event_time(&stream, |_| None).manual_watermarks();
+        }
         let stream = stream.map(|never| -> B::Input { match never.tuple {} });
         let bolt = t.bolt("bolt", bolt).global(&stream);
         let bolt = settings(bolt.change(|spec| spec.inputs[0].conversion = None)).bolt_ref();
@@ -79,6 +95,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
             out: outputs::<B>(&harness),
             harness,
             attempts: Vec::new(),
+            senders: Senders::default(),
             kind: PhantomData,
         };
         test.settle().await;
@@ -146,6 +163,12 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     /// paused, that takes as long.
     pub async fn advance(&mut self, span: Duration) {
         self.harness.advance(span).await;
+    }
+
+    /// Fails the next `count` results of a fold, or of other windows that have been given a
+    /// [`retry`](BoltDeclarer::retry). They can still be read. Any other result is acked at once.
+    pub fn refuse_results(&mut self, count: usize) {
+        self.harness.recorder.log().refusals = count;
     }
 
     /// Lets one tick period pass, and waits for that tick to return.
@@ -237,7 +260,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         (0, self.tasks_of(0)[0])
     }
 
-    fn sender<T>(&self, stream: &StreamRef<T>, task_index: usize) -> SenderId {
+    pub(super) fn sender<T>(&self, stream: &StreamRef<T>, task_index: usize) -> SenderId {
         let wanted = self.harness.locate(stream);
         let mut inputs = self.harness.spec().inputs.iter();
         let input = inputs.position(|input| (input.source, input.stream) == wanted);
@@ -251,7 +274,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         (input, tasks[task_index])
     }
 
-    fn start_tree(&self) -> Fed {
+    pub(super) fn start_tree(&self) -> Fed {
         Fed {
             harness: self.harness.clone(),
             root: self.harness.recorder.log().start_tree(),
@@ -266,6 +289,9 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
 
     pub(super) fn deliver<T: Send + 'static>(&self, sender: SenderId, records: Vec<(T, Anchor)>) {
         match self.harness.driver.end() {
+            None if self.has_source_time(sender) => {
+                (records.into_iter()).for_each(|record| self.deliver_at(sender, None, record))
+            }
             None => self.deliver_message(sender, Body::Batch(Batch::new(records))),
             Some(Ok(())) => panic!("the bolt was fed after its end"),
             Some(Err(error)) => panic!("the bolt was fed after its end: {error}"),
@@ -284,7 +310,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         self.deliver_message(sender, Body::Signal(signal));
     }
 
-    fn deliver_message(&self, (input, sender): SenderId, body: Body) {
+    pub(super) fn deliver_message(&self, (input, sender): SenderId, body: Body) {
         let message = Message {
             sender,
             input,

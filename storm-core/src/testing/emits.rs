@@ -10,7 +10,7 @@ use super::harness::TaskHarness;
 use crate::ack::Anchor;
 use crate::api::{Component, MakePort, Port};
 use crate::builder::StreamRef;
-use crate::channel::{Batch, TaskId};
+use crate::channel::{Batch, Stamp, TaskId};
 use crate::graph::Role;
 use crate::tuple::{NoOutput, Tuple};
 
@@ -105,17 +105,26 @@ impl<T: Tuple> Emits<T> {
         let mut log = self.harness.recorder.log();
         while emits.len() < limit
             && let Some(unread) = log.streams.get_mut(self.stream)
-            && let Some((batch, task)) = unread.pop()
+            && let Some((mut batch, task)) = unread.pop()
         {
-            let mut records = batch.into_records::<T>();
+            let (mut stamps, mut records) = (batch.take_stamps(), batch.into_records::<T>());
             let wanted = records.len().min(limit - emits.len());
-            emits.extend(records.drain(..wanted).map(|(tuple, anchor)| Emit {
-                tuple,
-                anchor,
-                task,
-                harness: self.harness.clone(),
-            }));
-            unread.put_back(Batch::new(records), task);
+            let unread_stamps = stamps.split_off(wanted.min(stamps.len()));
+            stamps.resize(wanted, Stamp::NONE);
+            let is_result = self.harness.recorder.has_results(self.stream);
+            emits.extend(
+                records
+                    .drain(..wanted)
+                    .zip(stamps)
+                    .map(|((tuple, anchor), stamp)| Emit {
+                        tuple,
+                        anchor: if is_result { Anchor::NONE } else { anchor },
+                        stamp,
+                        task,
+                        harness: self.harness.clone(),
+                    }),
+            );
+            unread.put_back(Batch::new(records).with_stamps(unread_stamps), task);
         }
         emits
     }
@@ -133,6 +142,7 @@ pub struct Emit<T> {
     /// The tuple.
     pub tuple: T,
     pub(super) anchor: Anchor,
+    stamp: Stamp,
     task: Option<TaskId>,
     harness: Arc<TaskHarness>,
 }
@@ -158,6 +168,16 @@ impl<T> Emit<T> {
     /// Whether it belongs to a tree: a spout gave it an id, or a bolt an anchor.
     pub fn is_tracked(&self) -> bool {
         self.anchor != Anchor::NONE
+    }
+
+    /// Its event time, if its stream has any.
+    pub fn event_time(&self) -> Option<i64> {
+        self.stamp.time()
+    }
+
+    /// Whether it descends from an [update](crate::Output::is_update).
+    pub fn is_update(&self) -> bool {
+        self.stamp.is_update()
     }
 
     /// The task that a direct emit named.

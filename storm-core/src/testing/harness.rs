@@ -37,6 +37,8 @@ impl TaskHarness {
             return Err("the component under test belongs to another `TopologyBuilder`".into());
         }
         builder.components[component].blocking = false;
+        (builder.components[component].windows.iter_mut())
+            .for_each(|windows| windows.keeps_anchors = true);
         super::batches::adopt_stand_ins(&mut builder, component);
         let topology = builder.build()?;
         let layout = Layout::embedded(&topology.graph)?;
@@ -51,7 +53,7 @@ impl TaskHarness {
                 *routes = vec![Route::Delegated];
             }
         }
-        let recorder = Arc::new(Recorder::new(spec.role, spec.streams.len()));
+        let recorder = Arc::new(Recorder::new(spec, setup.mailbox().clone()));
         let driver = Arc::<Driver>::default();
         let harness = Self {
             settings: setup.settings.clone(),
@@ -125,5 +127,7 @@ fn is_direct(topology: &Topology, route: Route) -> bool {
 }
 
 fn is_of_dead_letters(spec: &ComponentSpec, stream: usize) -> bool {
-    spec.streams.iter().any(|own| own.dead_letters() == Some(stream))
+    spec.streams
+        .iter()
+        .any(|own| own.dead_letters() == Some(stream))
 }

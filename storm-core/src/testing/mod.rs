@@ -39,6 +39,7 @@ mod harness;
 mod recorder;
 mod spout;
 mod stand_in;
+mod time;
 
 pub use bolt::BoltTest;
 pub use emits::{Emit, Emits, Outputs};

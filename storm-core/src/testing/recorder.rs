@@ -4,10 +4,10 @@ use std::collections::{HashMap, VecDeque};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::ack::{AckDeltas, Failure, Root, RootCounts};
+use crate::ack::{AckDeltas, Failure, FailureKind, Root, RootCounts};
 use crate::channel::{Batch, Body, Gate, GateGuard, TaskId};
-use crate::graph::Role;
-use crate::task::{Outgoing, Target, TaskEvent, Transport};
+use crate::graph::{ComponentSpec, Role};
+use crate::task::{Mailbox, Outgoing, Target, TaskEvent, Transport};
 
 /// How many unread tuples of one stream make a spout wait, as its source may have no end.
 const UNREAD_LIMIT: usize = 1024;
@@ -15,6 +15,9 @@ const UNREAD_LIMIT: usize = 1024;
 #[derive(Debug)]
 pub(super) struct Recorder {
     role: Role,
+    /// For each stream, whether its tuples are a window's results in trees of their own.
+    has_results: Vec<bool>,
+    mailbox: Mailbox,
     log: Mutex<Log>,
 }
 
@@ -28,6 +31,8 @@ pub(super) struct Log {
     pub(super) parents: HashMap<Root, Vec<Root>>,
     pub(super) errors: Vec<String>,
     pub(super) is_ready: bool,
+    /// How many of the next results are to fail.
+    pub(super) refusals: usize,
     is_unbounded: bool,
 }
 
@@ -45,15 +50,25 @@ pub(super) struct InputStatus {
 }
 
 impl Recorder {
-    pub(super) fn new(role: Role, streams: usize) -> Self {
+    pub(super) fn new(spec: &ComponentSpec, mailbox: Mailbox) -> Self {
         let log = Log {
-            streams: (0..streams).map(|_| Unread::default()).collect(),
+            streams: spec.streams.iter().map(|_| Unread::default()).collect(),
             ..Log::default()
         };
         Self {
-            role,
+            role: spec.role,
+            has_results: spec
+                .streams
+                .iter()
+                .map(|it| it.starts_trees && spec.role == Role::Bolt)
+                .collect(),
+            mailbox,
             log: Mutex::new(log),
         }
+    }
+
+    pub(super) fn has_results(&self, stream: usize) -> bool {
+        self.has_results[stream]
     }
 
     pub(super) fn log(&self) -> MutexGuard<'_, Log> {
@@ -116,7 +131,22 @@ impl Transport for Recorder {
             return;
         };
         let mut log = self.log();
-        if self.role == Role::Bolt {
+        if self.has_results(outgoing.stream) {
+            let mut outcomes = AckDeltas::default();
+            for (root, run) in batch.runs() {
+                match log.refusals.checked_sub(1).filter(|_| root.is_some()) {
+                    Some(left) => {
+                        log.refusals = left;
+                        outcomes.fail(
+                            root,
+                            &Failure::new(FailureKind::Failed).with_message("refused by the test"),
+                        );
+                    }
+                    None => outcomes.add_to(root.into(), -(run.len() as i64)),
+                }
+            }
+            self.mailbox.report(outcomes);
+        } else if self.role == Role::Bolt {
             // Each child counts as acked at once, so a tree ends when the bolt settles its input.
             let mut sent = AckDeltas::default();
             for (root, run) in batch.runs() {

@@ -80,12 +80,20 @@ impl ConsumerContext for GroupCallbacks {
 pub(super) fn join(
     settings: &ClientSettings,
     options: &SpoutOptions,
+    has_event_time: bool,
     reporter: &ErrorReporter,
 ) -> Result<GroupConsumer> {
     let topics = options.source.topics.subscription()?;
     let mut settings = settings.clone().for_consumer(&options.source.group)?;
     // This interval decides how soon new topics and partitions are found.
     settings.set_default("topic.metadata.refresh.interval.ms", 5_000);
+    if has_event_time {
+        settings.require(
+            "enable.partition.eof",
+            "true",
+            "event time must know which partitions have a backlog",
+        )?;
+    }
     if let Selection::Pattern(_) = options.source.topics.0 {
         settings.set_default("topic.blacklist", "^__");
     }

@@ -2,10 +2,13 @@
 //!
 //! Each task has a `reader` thread, whose `poll_loop` polls the consumer and sends records to the
 //! task's `stream`. The task notes each record in the `offsets` of its `partition`, and the
-//! `committer` thread commits those that are done.
+//! `committer` thread commits those that are done. With event time, the stream `interleave`s the
+//! partitions.
 
+mod chunk;
 mod committer;
 mod group;
+mod interleave;
 mod offsets;
 mod partition;
 mod poll_loop;
@@ -19,10 +22,13 @@ use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use storm_core::SpoutOutput;
 use storm_core::prelude::*;
 
+use self::chunk::PartitionChange;
+use self::interleave::{Interleaver, PartitionTimes, TaskTimes};
 use self::partition::Receipt;
-use self::stream::{Fetched, RecordStream};
+use self::stream::{Fetched, Item, RecordStream};
 use crate::config::KafkaConfig;
 use crate::options::{Source, impl_common_options};
 use crate::raw::Decoders;
@@ -36,6 +42,9 @@ use crate::source::Topics;
 /// It has two streams. `records` has the id `default`, and `undecodable` takes the records whose
 /// key or value does not decode. A tuple that fails is replayed until it is acked; give the stream
 /// a [`Retry`] for a limit and dead letters.
+///
+/// With [event time](TopologyBuilder::event_time) on `records`, each partition has its own watermark,
+/// and a backlog is read in the order of time.
 ///
 /// ```
 /// use storm_core::prelude::*;
@@ -61,6 +70,8 @@ pub struct KafkaSpout<K = Vec<u8>, V = Vec<u8>> {
     options: SpoutOptions,
     #[shared]
     decoders: Decoders<K, V>,
+    #[shared]
+    task_times: TaskTimes,
     #[transient]
     reader: Option<reader::ReaderHandle>,
 }
@@ -91,12 +102,13 @@ impl KafkaSpout {
                 handover_timeout: Duration::from_secs(5),
             },
             decoders: Decoders::of_bytes(),
+            task_times: TaskTimes::default(),
             reader: None,
         }
     }
 }
 
-impl_common_options!(KafkaSpout, reader);
+impl_common_options!(KafkaSpout, reader, task_times);
 
 impl<K, V> KafkaSpout<K, V> {
     /// Begins at the [first offset](Self::first_offset) even if the group has commits. Only those
@@ -151,27 +163,53 @@ where
             .reader
             .insert(reader::ReaderHandle::start(cx, &self.options, sender)?);
         let tracks = !self.options.at_most_once;
+        let interleaver = cx.internals().has_event_time(0).then(|| {
+            Interleaver::new(
+                reader.times.clone(),
+                reader.flags.clone(),
+                cx.task_index(),
+                self.task_times.clone(),
+            )
+        });
         Ok(RecordStream::new(
             chunks,
             reader,
             self.decoders.clone(),
             SendCheck::new(cx),
             tracks,
+            interleaver,
         ))
     }
 
     #[inline]
     async fn next(&mut self, item: Self::Item, out: &mut SpoutCollector<Self>) -> Result<()> {
-        match (item.decoded, item.receipt) {
-            (Ok(record), Some(receipt)) => out.records.emit_tracked(record, receipt).await,
-            (Ok(record), None) => out.records.emit(record).await,
-            (Err(letter), receipt) => {
+        match item.0 {
+            Item::Record {
+                decoded: Ok(record),
+                partition,
+                receipt,
+            } => out.records.emit_from(partition, record, receipt).await,
+            Item::Record {
+                decoded: Err(letter),
+                receipt,
+                ..
+            } => {
                 let error = letter.to_error();
                 match receipt {
                     Some(receipt) => out.undecodable.emit_tracked(*letter, receipt).await,
                     None => out.undecodable.emit(*letter).await,
                 }
                 return Err(error);
+            }
+            Item::Change(change) => self
+                .reader
+                .iter()
+                .for_each(|reader| apply(&change, &reader.times, &mut out.records)),
+            Item::Measure => {
+                if let Some(reader) = &self.reader {
+                    (reader.times.lock().iter_mut())
+                        .for_each(|(id, time)| *time = out.records.partition_time(*id));
+                }
             }
         }
         Ok(())
@@ -216,6 +254,33 @@ where
         match self.reader.take() {
             Some(reader) => reader.close().await,
             None => Ok(()),
+        }
+    }
+}
+
+fn apply<T: Tuple>(
+    change: &PartitionChange,
+    times: &PartitionTimes,
+    out: &mut SpoutOutput<T, Receipt>,
+) {
+    let mut times = times.lock();
+    match *change {
+        PartitionChange::Assigned(id) => {
+            // What it reads again must not count as late.
+            out.remove_partition(id);
+            out.add_partition(id);
+            out.set_backlog(id, true);
+            times.insert(id, None);
+        }
+        PartitionChange::Backlog(id, has_backlog) => out.set_backlog(id, has_backlog),
+        PartitionChange::Settled(ref ids) => {
+            times
+                .extract_if(.., |id, _| !ids.contains(id))
+                .for_each(|(id, _)| out.remove_partition(id));
+            // A task that has never had a partition is waited for until it has removed one.
+            if ids.is_empty() {
+                out.remove_partition(0);
+            }
         }
     }
 }

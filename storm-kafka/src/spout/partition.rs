@@ -1,5 +1,6 @@
 //! The partitions that a task owns, and committing their offsets.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ use crate::source::ANSWER_TIMEOUT;
 pub(super) struct OwnedPartition {
     pub(super) topic: Text,
     pub(super) partition: i32,
+    pub(super) id: u64,
     pub(super) tracker: Mutex<OffsetTracker>,
 }
 
@@ -27,6 +29,7 @@ impl OwnedPartition {
         Arc::new(Self {
             topic: topic.into(),
             partition,
+            id: id_of(topic, partition),
             tracker: Mutex::new(OffsetTracker::starting_at(start)),
         })
     }
@@ -38,6 +41,11 @@ impl OwnedPartition {
     pub(super) fn commit_point(&self) -> i64 {
         self.tracker.lock().commit_point()
     }
+}
+
+/// Names a partition for the sake of its watermark.
+pub(super) fn id_of(topic: &str, partition: i32) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((topic, partition))
 }
 
 /// The message id of a record.

@@ -11,21 +11,23 @@ use rdkafka::message::{BorrowedMessage, Message};
 use rdkafka::{Offset, TopicPartitionList};
 use storm_core::{Result, Text};
 
+use super::chunk::{Chunk, PartitionChange};
 use super::committer::OffsetCommitter;
 use super::group::{GroupConsumer, Rebalance};
-use super::partition::OwnedPartition;
+use super::partition::{OwnedPartition, id_of};
 use super::reader::Reader;
 use super::start::{self, StartOffset};
-use super::stream::Chunk;
 use super::waiting::WaitingPartitions;
 use crate::reporter::describe;
-use crate::source::ANSWER_TIMEOUT;
+use crate::source::{ANSWER_TIMEOUT, FirstOffset};
 
 /// The longest wait for records or for room in the queue, so that neither starves the other.
 const MAX_WAIT: Duration = Duration::from_millis(100);
 /// How often the loop checks for offsets without records, hung commits and waiting partitions.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const METADATA_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long a lost partition goes on holding the watermark, so that its next owner does by then.
+const HANDOVER_GRACE: Duration = Duration::from_secs(3);
 
 struct FetchPosition {
     owned: Arc<OwnedPartition>,
@@ -35,6 +37,10 @@ struct FetchPosition {
     partition: i32,
     /// One past the last record that was fetched.
     fetched: i64,
+    /// Whether the broker has said that it has no more.
+    is_at_end: bool,
+    /// Its end when it was assigned, if a topic with the same numbers may be read too.
+    first_end: i64,
 }
 
 pub(super) struct PollLoop<'a, 'env> {
@@ -48,6 +54,11 @@ pub(super) struct PollLoop<'a, 'env> {
     waiting: WaitingPartitions<'a, 'env>,
     chunk: Chunk,
     is_paused: bool,
+    /// The partitions that are paused as they are ahead in event time.
+    ahead: Vec<u64>,
+    /// With event time: all that are assigned, and when to tell the task that it has no others.
+    assigned: Vec<u64>,
+    settles_at: Option<Instant>,
 }
 
 impl<'a, 'env> PollLoop<'a, 'env> {
@@ -64,6 +75,9 @@ impl<'a, 'env> PollLoop<'a, 'env> {
             waiting,
             chunk: Chunk::default(),
             is_paused: false,
+            ahead: Vec::new(),
+            assigned: Vec::new(),
+            settles_at: None,
         }
     }
 
@@ -85,6 +99,18 @@ impl<'a, 'env> PollLoop<'a, 'env> {
             let _ = self
                 .reader
                 .partition_counts(self.consumer, METADATA_TIMEOUT);
+            let ahead = self.reader.flags.ahead.lock().take();
+            if let Some(ahead) = ahead {
+                self.set_ahead(ahead)?;
+            }
+            if self
+                .settles_at
+                .take_if(|at| *at <= Instant::now())
+                .is_some()
+            {
+                self.chunk
+                    .push_change(PartitionChange::Settled(self.assigned.clone()));
+            }
             if self.hand_over() {
                 self.set_paused(false)?;
                 self.fill()?;
@@ -155,6 +181,7 @@ impl<'a, 'env> PollLoop<'a, 'env> {
                 return Ok(true);
             }
             Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => return Err(fatal),
+            Some(Err(KafkaError::PartitionEOF(partition))) => self.reach_end(partition),
             // The consumer's callback has reported this error.
             Some(Err(_)) => {}
             None => {
@@ -185,7 +212,66 @@ impl<'a, 'env> PollLoop<'a, 'env> {
         }
         let position = &mut self.positions[self.current];
         position.fetched = message.offset() + 1;
+        if std::mem::take(&mut position.is_at_end) {
+            self.chunk
+                .push_change(PartitionChange::Backlog(position.owned.id, true));
+        }
         self.chunk.push(&position.owned, message);
+    }
+
+    /// The event names no topic, so among several it counts for those that are past their first backlog.
+    fn reach_end(&mut self, partition: i32) {
+        let is_ambiguous = self
+            .positions
+            .iter()
+            .filter(|it| it.partition == partition)
+            .count()
+            > 1;
+        let consumed = is_ambiguous
+            .then(|| self.consumer.position().ok())
+            .flatten();
+        for position in self
+            .positions
+            .iter_mut()
+            .filter(|it| it.partition == partition && !it.is_at_end)
+        {
+            let consumed = consumed.as_ref().and_then(|list| {
+                list.find_partition(&position.topic, partition)?
+                    .offset()
+                    .to_raw()
+            });
+            position.is_at_end =
+                !is_ambiguous || position.fetched.max(consumed.unwrap_or(0)) >= position.first_end;
+            if position.is_at_end {
+                self.chunk
+                    .push_change(PartitionChange::Backlog(position.owned.id, false));
+            }
+        }
+    }
+
+    /// Tells the task of new partitions, for the sake of event time.
+    fn announce(&mut self, partitions: &TopicPartitionList) {
+        for element in partitions.elements() {
+            let id = id_of(element.topic(), element.partition());
+            self.assigned.push(id);
+            self.chunk.push_change(PartitionChange::Assigned(id));
+        }
+        self.settles_at = Some(Instant::now() + HANDOVER_GRACE);
+    }
+
+    fn look_up_first_ends(&mut self) {
+        if self
+            .positions
+            .iter()
+            .all(|it| it.topic == self.positions[0].topic)
+        {
+            return;
+        }
+        let asked = Vec::from_iter(self.positions.iter().map(|it| it.owned.topic_partition()));
+        let ends = FirstOffset::Latest.look_up(self.consumer, &asked);
+        for (position, end) in self.positions.iter_mut().zip(ends) {
+            position.first_end = end.unwrap_or(0);
+        }
     }
 
     /// Restarts tracking after offsets have gone back. The topic was recreated or truncated, so its
@@ -204,6 +290,9 @@ impl<'a, 'env> PollLoop<'a, 'env> {
 
     fn assign(&mut self, partitions: TopicPartitionList) -> KafkaResult<()> {
         self.waiting.add(&partitions);
+        if self.reader.has_event_time {
+            self.announce(&partitions);
+        }
         let first = self.reader.options.source.first_offset;
         let starts = start::find(self.reader, self.consumer, partitions.clone(), first);
         // The group expects every partition to be taken, so those without a start get a dummy one.
@@ -248,10 +337,15 @@ impl<'a, 'env> PollLoop<'a, 'env> {
             partition: start.partition,
             owned,
             fetched: start.offset,
+            is_at_end: false,
+            first_end: 0,
         });
     }
 
-    fn begin_reading(&self) -> KafkaResult<()> {
+    fn begin_reading(&mut self) -> KafkaResult<()> {
+        if self.reader.has_event_time {
+            self.look_up_first_ends();
+        }
         self.consumer.pause(&self.waiting.list())?;
         // Until a first offset is committed, a successor would look it up again and might skip.
         self.committer.commit();
@@ -262,6 +356,15 @@ impl<'a, 'env> PollLoop<'a, 'env> {
     fn revoke(&mut self, partitions: TopicPartitionList) -> KafkaResult<()> {
         self.skip_gaps();
         self.waiting.revoke(&partitions);
+        let revoked = Vec::from_iter(
+            partitions
+                .elements()
+                .iter()
+                .map(|it| id_of(it.topic(), it.partition())),
+        );
+        self.assigned.retain(|id| !revoked.contains(id));
+        // An assignment follows, and tells which of them are gone for good.
+        self.settles_at = None;
         let is_lost = |position: &mut FetchPosition| {
             let (topic, partition) = position.owned.topic_partition();
             partitions.find_partition(topic, partition).is_some()
@@ -316,15 +419,24 @@ impl<'a, 'env> PollLoop<'a, 'env> {
         self.apply_pause()
     }
 
+    fn set_ahead(&mut self, ahead: Vec<u64>) -> KafkaResult<()> {
+        let before = std::mem::replace(&mut self.ahead, ahead);
+        self.apply_pause_to(|id| before.contains(&id) != self.ahead.contains(&id))
+    }
+
     fn apply_pause(&self) -> KafkaResult<()> {
-        let mut partitions = TopicPartitionList::new();
-        for position in &self.positions {
-            partitions.add_partition(&position.topic, position.partition);
+        self.apply_pause_to(|_| true)
+    }
+
+    fn apply_pause_to(&self, is_chosen: impl Fn(u64) -> bool) -> KafkaResult<()> {
+        let (mut paused, mut resumed) = (TopicPartitionList::new(), TopicPartitionList::new());
+        for position in self.positions.iter().filter(|it| is_chosen(it.owned.id)) {
+            let is_paused = self.is_paused || self.ahead.contains(&position.owned.id);
+            let list = if is_paused { &mut paused } else { &mut resumed };
+            list.add_partition(&position.topic, position.partition);
         }
-        match self.is_paused {
-            true => self.consumer.pause(&partitions),
-            false => self.consumer.resume(&partitions),
-        }
+        self.consumer.pause(&paused)?;
+        self.consumer.resume(&resumed)
     }
 }
 

@@ -11,12 +11,14 @@ use storm_core::{Result, TaskContext};
 use tokio::sync::{mpsc, oneshot};
 
 use super::SpoutOptions;
+use super::chunk::Chunk;
 use super::committer::OffsetCommitter;
 use super::group::{self, GroupConsumer};
+use super::interleave::PartitionTimes;
 use super::partition::CommitTable;
 use super::poll_loop::PollLoop;
 use super::start::PartitionCounts;
-use super::stream::{Chunk, ReaderFlags};
+use super::stream::ReaderFlags;
 use super::waiting::WaitingPartitions;
 use crate::budget::{ByteBudget, HAND_OVER_KBYTES};
 use crate::config::ClientSettings;
@@ -36,6 +38,7 @@ pub(super) struct Reader {
     pub(super) flags: Arc<ReaderFlags>,
     pub(super) chunks: mpsc::Sender<Chunk>,
     pub(super) budget: ByteBudget,
+    pub(super) has_event_time: bool,
     settings: ClientSettings,
     partition_counts: OnceLock<PartitionCounts>,
 }
@@ -71,8 +74,13 @@ impl Reader {
             if self.is_stopped() {
                 return;
             }
-            outcome = group::join(&self.settings, &self.options, &self.reporter)
-                .and_then(|consumer| self.serve(&consumer));
+            outcome = group::join(
+                &self.settings,
+                &self.options,
+                self.has_event_time,
+                &self.reporter,
+            )
+            .and_then(|consumer| self.serve(&consumer));
         }
     }
 
@@ -99,6 +107,7 @@ impl Reader {
 pub(super) struct ReaderHandle {
     pub(super) thread: Thread,
     pub(super) flags: Arc<ReaderFlags>,
+    pub(super) times: PartitionTimes,
     ended: oneshot::Receiver<()>,
 }
 
@@ -116,10 +125,16 @@ impl ReaderHandle {
             flags: Arc::default(),
             chunks,
             budget: ByteBudget::new(HAND_OVER_KBYTES),
+            has_event_time: task.internals().has_event_time(0),
             partition_counts: OnceLock::new(),
             settings: options.source.kafka.for_task(task)?,
         };
-        let consumer = group::join(&reader.settings, options, &reader.reporter)?;
+        let consumer = group::join(
+            &reader.settings,
+            options,
+            reader.has_event_time,
+            &reader.reporter,
+        )?;
         let (flags, span) = (reader.flags.clone(), tracing::Span::current());
         let (running, ended) = oneshot::channel();
         let thread = thread::Builder::new().name("kafka-reader".into());
@@ -130,6 +145,7 @@ impl ReaderHandle {
         Ok(Self {
             thread: thread.thread().clone(),
             flags,
+            times: PartitionTimes::default(),
             ended,
         })
     }

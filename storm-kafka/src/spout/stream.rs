@@ -7,88 +7,17 @@ use std::task::{Context, Poll, ready};
 use std::thread::Thread;
 use std::vec;
 
-use rdkafka::message::BorrowedMessage;
+use parking_lot::Mutex;
 use storm_core::{Stream, Tuple};
 use tokio::sync::mpsc;
 
+use super::chunk::{Chunk, Part, PartitionChange};
+use super::interleave::{Interleaver, Next};
 use super::partition::{OwnedPartition, Receipt};
 use crate::budget::Reservation;
 use crate::raw::{Decoders, RawRecord};
 use crate::record::Record;
 use crate::send_check::{Decoded, SendCheck};
-
-/// Records that cross to the task together.
-#[derive(Default)]
-pub(super) struct Chunk {
-    runs: Vec<PartitionRecords>,
-    buffer: Vec<u8>,
-    records: usize,
-    header_bytes: usize,
-    /// How many records its first run has room for.
-    expected: usize,
-    /// Its share of the queue's budget, from when it is sent until its last record is emitted.
-    reservation: Option<Reservation>,
-}
-
-/// Records of one partition, in order.
-struct PartitionRecords {
-    owned: Arc<OwnedPartition>,
-    records: Vec<RawRecord>,
-}
-
-impl Chunk {
-    const RECORDS: usize = 1024;
-    const BYTES: usize = 512 * 1024;
-
-    #[inline]
-    pub(super) fn push(&mut self, owned: &Arc<OwnedPartition>, message: &BorrowedMessage<'_>) {
-        let raw = RawRecord::copy(message, &mut self.buffer);
-        self.records += 1;
-        self.header_bytes += raw.header_bytes();
-        match self.runs.last_mut() {
-            Some(run) if Arc::ptr_eq(&run.owned, owned) => run.records.push(raw),
-            _ => {
-                let mut records = Vec::with_capacity(std::mem::take(&mut self.expected));
-                records.push(raw);
-                let owned = owned.clone();
-                self.runs.push(PartitionRecords { owned, records });
-            }
-        }
-    }
-
-    /// Leaves an empty chunk with room for as much again, so that it need not grow by steps.
-    pub(super) fn take(&mut self, reservation: Reservation) -> Self {
-        self.reservation = Some(reservation);
-        let next = Self {
-            buffer: Vec::with_capacity(self.buffer.len().min(Self::BYTES)),
-            expected: self.records,
-            ..Self::default()
-        };
-        std::mem::replace(self, next)
-    }
-
-    #[inline]
-    pub(super) fn bytes(&self) -> usize {
-        self.buffer.len() + self.header_bytes
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.runs.is_empty()
-    }
-
-    /// Whether it has reached `times` the size at which a chunk is sent.
-    #[inline]
-    pub(super) fn is_full(&self, times: usize) -> bool {
-        self.records >= times * Self::RECORDS || self.bytes() >= times * Self::BYTES
-    }
-
-    pub(super) fn forget(&mut self, owned: &Arc<OwnedPartition>) {
-        self.runs.retain(|run| !Arc::ptr_eq(&run.owned, owned));
-        if self.is_empty() {
-            *self = Self::default();
-        }
-    }
-}
 
 /// What the task tells the reader.
 #[derive(Debug, Default)]
@@ -96,14 +25,25 @@ pub(super) struct ReaderFlags {
     pub(super) stop: AtomicBool,
     /// The task has emitted all that it was sent, and is waiting for more.
     pub(super) wants_more: AtomicBool,
+    /// The partitions that are too far ahead in event time to fetch more of, if those have changed.
+    pub(super) ahead: Mutex<Option<Vec<u64>>>,
 }
 
 /// One item of the spout's stream.
 #[derive(Debug)]
-pub struct Fetched<K, V> {
-    pub(super) decoded: Decoded<K, V>,
-    /// `None` for an at-most-once spout, which has committed the record already.
-    pub(super) receipt: Option<Receipt>,
+pub struct Fetched<K, V>(pub(super) Item<K, V>);
+
+#[derive(Debug)]
+pub(super) enum Item<K, V> {
+    Record {
+        decoded: Decoded<K, V>,
+        partition: u64,
+        /// `None` for an at-most-once spout, which has committed the record already.
+        receipt: Option<Receipt>,
+    },
+    Change(PartitionChange),
+    /// Asks for the partitions' event times.
+    Measure,
 }
 
 /// The queue from the reader to the task.
@@ -120,9 +60,11 @@ pub(super) struct RecordStream<K, V> {
     send_check: SendCheck,
     needs_check: bool,
     tracks: bool,
-    buffer: Vec<u8>,
+    buffer: Arc<Vec<u8>>,
     reservation: Option<Reservation>,
-    runs: vec::IntoIter<PartitionRecords>,
+    parts: vec::IntoIter<Part>,
+    /// There if the records have event time.
+    interleaver: Option<Interleaver>,
     run: Option<(Arc<OwnedPartition>, vec::IntoIter<RawRecord>)>,
 }
 
@@ -136,6 +78,7 @@ where
         decoders: Decoders<K, V>,
         send_check: SendCheck,
         tracks: bool,
+        interleaver: Option<Interleaver>,
     ) -> Self {
         Self {
             chunks,
@@ -145,9 +88,10 @@ where
             send_check,
             needs_check: false,
             tracks,
-            buffer: Vec::new(),
+            buffer: Arc::default(),
             reservation: None,
-            runs: vec::IntoIter::default(),
+            parts: vec::IntoIter::default(),
+            interleaver,
             run: None,
         }
     }
@@ -168,13 +112,64 @@ where
         if self.needs_check {
             decoded = self.send_check.apply(decoded);
         }
-        Some(Fetched {
+        Some(Fetched(Item::Record {
             decoded,
+            partition: owned.id,
             receipt: self.tracks.then(|| Receipt {
                 owned: owned.clone(),
                 offset,
             }),
-        })
+        }))
+    }
+
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
+        // The reader may need this room for the next chunk.
+        (self.buffer, self.reservation) = (Arc::default(), None);
+        let polled = self.chunks.poll_recv(cx);
+        self.flags
+            .wants_more
+            .store(polled.is_pending(), Ordering::Relaxed);
+        self.reader.unpark();
+        // The reader ends only after the spout, unless it has a bug. Then the task restarts.
+        polled.map(|chunk| chunk.expect("the thread that reads from Kafka has died"))
+    }
+
+    /// Starts the next run of records, unless something else comes first.
+    fn poll_run(&mut self, cx: &mut Context<'_>) -> Poll<Option<Item<K, V>>> {
+        if self.run.take().is_some() && self.interleaver.is_some() {
+            return Poll::Ready(Some(Item::Measure));
+        }
+        let (owned, records) = loop {
+            match self.interleaver.as_mut().map(|it| it.next(cx)) {
+                None => {
+                    if let Some(Part::Records(owned, records)) = self.parts.next() {
+                        break (owned, records);
+                    }
+                }
+                Some(Next::Change(change)) => return Poll::Ready(Some(Item::Change(change))),
+                Some(Next::Records(owned, records, buffer)) => {
+                    self.buffer = buffer;
+                    break (owned, records);
+                }
+                Some(Next::NeedsChunk) => {}
+                Some(Next::Wait) => return Poll::Pending,
+            }
+            let chunk = ready!(self.poll_chunk(cx));
+            self.needs_check = self.send_check.is_near_limit(chunk.bytes())
+                || (self.needs_check && self.interleaver.is_some());
+            match &mut self.interleaver {
+                Some(interleaver) => interleaver.add(chunk),
+                None => {
+                    (self.parts, self.buffer, self.reservation) = (
+                        chunk.parts.into_iter(),
+                        Arc::new(chunk.buffer),
+                        chunk.reservation,
+                    )
+                }
+            }
+        };
+        self.run = Some((owned, records.into_iter()));
+        Poll::Ready(None)
     }
 }
 
@@ -190,22 +185,9 @@ where
             if let Some(fetched) = self.next_of_run() {
                 return Poll::Ready(Some(fetched));
             }
-            self.run = (self.runs.next()).map(|run| (run.owned, run.records.into_iter()));
-            if self.run.is_some() {
-                continue;
+            if let Some(item) = ready!(self.poll_run(cx)) {
+                return Poll::Ready(Some(Fetched(item)));
             }
-            // The reader may need this room for the next chunk.
-            (self.buffer, self.reservation) = (Vec::new(), None);
-            let polled = self.chunks.poll_recv(cx);
-            self.flags
-                .wants_more
-                .store(polled.is_pending(), Ordering::Relaxed);
-            self.reader.unpark();
-            // The reader ends only after the spout, unless it has a bug. Then the task restarts.
-            let chunk = ready!(polled).expect("the thread that reads from Kafka has died");
-            self.needs_check = self.send_check.is_near_limit(chunk.bytes());
-            (self.runs, self.buffer) = (chunk.runs.into_iter(), chunk.buffer);
-            self.reservation = chunk.reservation;
         }
     }
 }

@@ -11,6 +11,8 @@ mod suspects;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 use storm_core::Failure;
 use storm_core::internal::{AckDeltas, Root};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -19,19 +21,50 @@ pub(super) use self::open::{OpenTuples, TupleRoots};
 pub(super) use self::sent::SentTuples;
 pub(super) use self::sent_packs::SentRecord;
 
-pub(super) enum Tracker {
-    Bolt(OpenTuples),
-    Spout(SentTuples),
+/// The id of the made-up input that a bolt starts a tree with. The bridge counts its own ids from 1.
+const BRANCH: u64 = u64::MAX;
+
+/// A bolt with windows may have both parts.
+pub(super) struct Tracker {
+    /// A bolt's inputs.
+    pub open: Option<OpenTuples>,
+    /// The trees that the task has started.
+    pub sent: Option<SentTuples>,
+}
+
+/// The part that the roots of one stream belong to.
+pub(super) enum Tracked<'a> {
+    Open(&'a mut OpenTuples),
+    Sent(&'a mut SentTuples),
+}
+
+/// The task that stands between the ackers and the bolts which start trees.
+#[derive(Clone)]
+pub(super) struct Relay {
+    pub task: u32,
+    /// The tasks of those bolts.
+    pub owners: BTreeSet<u32>,
 }
 
 impl Tracker {
+    #[inline]
+    pub(super) fn of_stream(&mut self, starts_trees: bool) -> Tracked<'_> {
+        match (&mut self.open, &mut self.sent) {
+            (_, Some(sent)) if starts_trees => Tracked::Sent(sent),
+            (Some(open), _) => Tracked::Open(open),
+            (None, _) => unreachable!("every stream of a spout starts trees"),
+        }
+    }
+}
+
+impl Tracked<'_> {
     /// Fails the tree of a record that cannot be sent.
-    pub(super) fn refuse(&mut self, root: Option<Root>, failure: &Failure, out: &mut Vec<u8>) {
+    pub(super) fn refuse(self, root: Option<Root>, failure: &Failure, out: &mut Vec<u8>) {
         let mut deltas = AckDeltas::default();
         deltas.fail(root, failure);
         match self {
-            Self::Bolt(open) => open.apply(deltas, out),
-            Self::Spout(sent) => (sent.tell_spout)(deltas),
+            Self::Open(open) => open.apply(deltas, out),
+            Self::Sent(sent) => (sent.tell_owner)(deltas),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Relay;
 use crate::nimbus::definition::NOTICE_STREAM;
 use crate::worker::wire::frame::{EmitAddress, Outbound};
 use crate::worker::wire::notice::Notice;
@@ -13,6 +14,7 @@ const WORTH_SENDING: usize = 64 << 10;
 pub(super) struct NoticeBuffers {
     by_task: BTreeMap<u32, NoticeBuffer>,
     bytes: usize,
+    relay: Option<Relay>,
 }
 
 #[derive(Default)]
@@ -22,6 +24,12 @@ struct NoticeBuffer {
 }
 
 impl NoticeBuffers {
+    pub(super) fn new(relay: Option<Relay>) -> Self {
+        Self {
+            relay,
+            ..Self::default()
+        }
+    }
     pub(super) fn add(&mut self, task: u32, notice: &Notice, anchors: &[u64]) {
         let buffer = self.by_task.entry(task).or_default();
         let before = buffer.encoded.len();
@@ -37,14 +45,27 @@ impl NoticeBuffers {
     /// Appends their frames, and gives every anchor as often as it was added.
     pub(super) fn send(&mut self, out: &mut Vec<u8>) -> Vec<u64> {
         let mut added = Vec::new();
-        for (task, mut buffer) in std::mem::take(self).by_task {
+        self.bytes = 0;
+        for (task, mut buffer) in std::mem::take(&mut self.by_task) {
             added.extend(&buffer.anchors);
+            let relay = self
+                .relay
+                .as_ref()
+                .filter(|relay| relay.owners.contains(&task));
             let address = EmitAddress {
-                task: Some(task),
+                task: Some(relay.map_or(task, |relay| relay.task)),
                 stream: NOTICE_STREAM,
                 ids: distinct(&mut buffer.anchors),
             };
-            Outbound::Pack(address, &[&buffer.encoded]).put(out);
+            match relay {
+                None => Outbound::Pack(address, &[&buffer.encoded]).put(out),
+                Some(_) => Outbound::NoticesThrough {
+                    relay: address,
+                    owner: task,
+                    notices: &buffer.encoded,
+                }
+                .put(out),
+            }
         }
         added
     }

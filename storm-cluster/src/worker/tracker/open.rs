@@ -8,8 +8,8 @@ use storm_core::Failure;
 use storm_core::internal::{AckDeltas, Proxies, Root};
 use tokio::time::Instant;
 
-use super::TreeIds;
 use super::notices::{NoticeBuffers, distinct};
+use super::{BRANCH, Relay, TreeIds};
 use crate::process::Tuning;
 use crate::worker::wire::frame::Outbound;
 use crate::worker::wire::notice::Notice;
@@ -22,8 +22,6 @@ const INDEX_BITS: u32 = Tuning::MAX_PACK_RECORDS.ilog2() + 1;
 /// More would take megabytes in every pack that has such a record.
 const MAX_ORIGIN_RANGES: usize = 1 << 20;
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
-/// The id of the made-up input of a branch. The bridge counts its own ids from 1.
-const BRANCH: u64 = u64::MAX;
 
 /// The roots of one Storm tuple.
 pub(in crate::worker) struct TupleRoots {
@@ -132,12 +130,16 @@ pub(in crate::worker) struct OpenTuples {
 }
 
 impl OpenTuples {
-    pub(in crate::worker) fn new(message_timeout: Duration, tree_ids: TreeIds) -> Self {
+    pub(in crate::worker) fn new(
+        message_timeout: Duration,
+        tree_ids: TreeIds,
+        relay: Option<Relay>,
+    ) -> Self {
         Self {
             open: HashMap::default(),
             proxies: Proxies::default(),
             joint_lineage: None,
-            notices: NoticeBuffers::default(),
+            notices: NoticeBuffers::new(relay),
             tree_ids,
             timeout: message_timeout,
         }

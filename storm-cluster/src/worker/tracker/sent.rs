@@ -1,4 +1,4 @@
-//! The trees that a spout has in flight, and the records that each stands for.
+//! The trees that a spout, or a bolt with windows, has in flight, and the records that each stands for.
 
 use std::ops::Range;
 
@@ -7,9 +7,9 @@ use storm_core::internal::{AckDeltas, Root};
 use storm_core::{Failure, FailureKind};
 use tokio::time::Instant;
 
-use super::TreeIds;
 use super::sent_packs::{SentPack, SentPacks, SentRecord};
 use super::suspects::Suspects;
+use super::{BRANCH, TreeIds};
 use crate::worker::wire::frame::{Outbound, TupleOutcome};
 use crate::worker::wire::notice::Notice;
 use crate::worker::wire::origins::OriginSet;
@@ -26,7 +26,9 @@ pub(in crate::worker) struct SentTuples {
     pack_limit: usize,
     suspects: Suspects,
     sweeps: u64,
-    pub(super) tell_spout: Box<dyn Fn(AckDeltas) + Send>,
+    /// For a bolt, the relay's task.
+    relay: Option<u32>,
+    pub(super) tell_owner: Box<dyn Fn(AckDeltas) + Send>,
 }
 
 /// The executor has counted each of its records once for it.
@@ -48,7 +50,8 @@ impl SentTuples {
         task: u32,
         max_pending: Option<usize>,
         mut tree_ids: TreeIds,
-        tell_spout: impl Fn(AckDeltas) + Send + 'static,
+        relay: Option<u32>,
+        tell_owner: impl Fn(AckDeltas) + Send + 'static,
     ) -> Self {
         Self {
             trees: HashMap::default(),
@@ -58,7 +61,8 @@ impl SentTuples {
             pack_limit: max_pending.map_or(usize::MAX, |most| most.div_ceil(PACKS_IN_FLIGHT)),
             suspects: Suspects::default(),
             sweeps: 0,
-            tell_spout: Box::new(tell_spout),
+            relay,
+            tell_owner: Box::new(tell_owner),
         }
     }
 
@@ -91,6 +95,31 @@ impl SentTuples {
         (id, origins)
     }
 
+    /// Has `write` append the first tuple of `tree`, with the ids that it is given.
+    pub(in crate::worker) fn start(
+        &self,
+        tree: u64,
+        out: &mut Vec<u8>,
+        write: impl FnOnce(&[u64], &mut Vec<u8>),
+    ) {
+        if self.relay.is_none() {
+            return write(&[tree], out);
+        }
+        Outbound::Open(BRANCH, &[tree]).put(out);
+        write(&[BRANCH], out);
+        Outbound::Ack(BRANCH).put(out);
+        self.adopt(tree, out);
+    }
+
+    fn adopt(&self, tree: u64, out: &mut Vec<u8>) {
+        self.relay
+            .map_or(Outbound::Adopt(tree), |relay| Outbound::AdoptThrough {
+                relay,
+                tree,
+            })
+            .put(out);
+    }
+
     /// Starts the tree of a probe, and gives its id.
     pub(in crate::worker) fn insert_probe(&mut self, root: Root) -> u64 {
         let id = self.tree_ids.next();
@@ -104,7 +133,7 @@ impl SentTuples {
             TupleOutcome::Acked => deltas.add(root, -1),
             _ => deltas.fail(Some(root), &Failure::new(FailureKind::Unknown)),
         }
-        (self.tell_spout)(deltas);
+        (self.tell_owner)(deltas);
     }
 
     /// A record that is no longer in flight has failed already, and is passed over.
@@ -128,11 +157,11 @@ impl SentTuples {
                         sweep: self.sweeps,
                     };
                     self.trees.insert(id, tree);
-                    Outbound::Adopt(id).put(out);
+                    self.adopt(id, out);
                 }
             }
         }
-        (self.tell_spout)(deltas);
+        (self.tell_owner)(deltas);
     }
 
     pub(in crate::worker) fn resolve(&mut self, id: u64, outcome: TupleOutcome, out: &mut Vec<u8>) {
@@ -167,11 +196,11 @@ impl SentTuples {
                 (self.suspects).add(lost.iter().filter_map(|record| record.hash), count);
             }
         }
-        (self.tell_spout)(deltas);
+        (self.tell_owner)(deltas);
 
         // A tree that a bolt has opened continues one that is counted already.
         let acked = is_complete && !has_failure;
-        if tree.sent_at.is_some() || !acked {
+        if self.relay.is_none() && (tree.sent_at.is_some() || !acked) {
             let after = tree.sent_at.map(|at| at.elapsed()).unwrap_or_default();
             Outbound::Ended { acked, after }.put(out);
         }

@@ -6,6 +6,7 @@ use bytes::{Buf, BufMut};
 use storm_core::Config;
 
 use super::{WireError, put_bytes, take_bytes, take_count, take_text, values};
+use crate::nimbus::definition::NOTICE_STREAM;
 
 pub(in crate::worker) const MAX_BYTES: usize = 64 << 20;
 
@@ -20,6 +21,7 @@ const START: u8 = 6;
 const NOTICE: u8 = 7;
 const ACTIVATE: u8 = 8;
 const DEACTIVATE: u8 = 9;
+const RELAYED: u8 = 17;
 // To the bridge.
 const ERROR: u8 = 10;
 const COUNT: u8 = 11;
@@ -81,6 +83,8 @@ pub(in crate::worker) enum Inbound<'a> {
     /// A bolt has reset the timeout of this tree.
     Reset(u64),
     Notices(&'a [u8]),
+    /// Outcomes, resets and notices for the trees of a bolt.
+    Relayed(Vec<Self>),
     Active(bool),
 }
 
@@ -109,6 +113,15 @@ impl<'a> Inbound<'a> {
             FAIL => Self::Outcome(body.try_get_u64()?, TupleOutcome::Failed),
             RESET => Self::Reset(body.try_get_u64()?),
             NOTICE => Self::Notices(take_bytes(body)?),
+            RELAYED => {
+                let (mut rest, mut frames) = (take_bytes(body)?, Vec::new());
+                while let Some(size) = size(rest)? {
+                    frames.push(Self::parse(
+                        rest.split_off(..size).ok_or(WireError::Truncated)?,
+                    )?);
+                }
+                Self::Relayed(frames)
+            }
             ACTIVATE => Self::Active(true),
             DEACTIVATE => Self::Active(false),
             START => Self::Start(StartFrame {
@@ -166,6 +179,17 @@ pub(in crate::worker) enum Outbound<'a> {
     Open(u64, &'a [u64]),
     /// From a spout: the ackers are to report on a tree that a bolt has opened.
     Adopt(u64),
+    /// The same from a bolt, to the task of the relay.
+    AdoptThrough {
+        relay: u32,
+        tree: u64,
+    },
+    /// Notices for the task `owner` of a bolt. The address is the relay's.
+    NoticesThrough {
+        relay: EmitAddress<'a>,
+        owner: u32,
+        notices: &'a [u8],
+    },
     /// From a spout, for Storm's statistics: a tree has ended.
     Ended {
         acked: bool,
@@ -182,6 +206,29 @@ impl Outbound<'_> {
         let start = out.len();
         out.put_u32(0);
         match self {
+            Self::AdoptThrough { relay, tree } => {
+                put_address(
+                    out,
+                    PACK,
+                    EmitAddress {
+                        task: Some(relay),
+                        stream: NOTICE_STREAM,
+                        ids: &[],
+                    },
+                );
+                put_bytes(out, &[&[ADOPT][..], &tree.to_be_bytes()].concat());
+            }
+            Self::NoticesThrough {
+                relay,
+                owner,
+                notices,
+            } => {
+                put_address(out, PACK, relay);
+                let mut body = vec![NOTICE];
+                body.put_u32(owner);
+                put_bytes(&mut body, notices);
+                put_bytes(out, &body);
+            }
             Self::Pack(address, parts) => {
                 put_address(out, PACK, address);
                 out.put_u32(parts.iter().map(|part| part.len() as u32).sum());

@@ -4,6 +4,7 @@ pub(super) mod frame;
 pub(super) mod notice;
 pub(super) mod origins;
 pub(super) mod pack;
+pub(super) mod stamps;
 #[cfg(test)]
 mod tests;
 pub(super) mod values;

@@ -31,12 +31,13 @@ pub(in crate::worker) struct SentAt {
 /// How a pack begins. `input` is the index of the subscription among the receiver's inputs.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::worker) enum PackHeader {
-    /// The records' origins follow, and then the records.
+    /// The records' origins follow, then their stamps if they have event time, and then the records.
     Records {
         input: usize,
         sharing: PackSharing,
         count: usize,
         origin_bytes: usize,
+        stamp_bytes: usize,
         /// Set only if the spouts' executors replay every record once its tree has timed out.
         sent_at: Option<SentAt>,
     },
@@ -67,9 +68,11 @@ impl PackHeader {
             Self::Records { count, .. } if !(1..=Tuning::MAX_PACK_RECORDS).contains(&count) => {
                 Err(WireError::Invalid(format!("a pack of {count} records")))
             }
-            Self::Records { origin_bytes, .. } if origin_bytes > pack.len() => {
-                Err(WireError::Truncated)
-            }
+            Self::Records {
+                origin_bytes,
+                stamp_bytes,
+                ..
+            } if origin_bytes.saturating_add(stamp_bytes) > pack.len() => Err(WireError::Truncated),
             header => Ok(header),
         }
     }

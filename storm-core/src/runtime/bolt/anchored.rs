@@ -3,10 +3,10 @@
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 
-use crate::channel::Stamp;
 use super::outputs::BoltOutbox;
 use crate::ack::{Anchor, HOLD, Record};
 use crate::api::{Basic, Component, Output, Port, Rich, VisitPort};
+use crate::channel::Stamp;
 use crate::error::{Error, Result};
 use crate::tuple::Tuple;
 use crate::unwind::{Panic, catch_async};
@@ -28,9 +28,9 @@ pub(crate) trait Handler<Input>: Send + Sized {
     ) -> impl Future<Output = Result<()>> + Send;
 
     /// Hears the event time of the inputs that follow.
-fn set_stamp(&mut self, _stamp: Stamp) {}
+    fn set_stamp(&mut self, _stamp: Stamp) {}
 
-/// Follows a call that has succeeded, and gives what becomes of the input's own count: -1 acks
+    /// Follows a call that has succeeded, and gives what becomes of the input's own count: -1 acks
     /// it, and 0 leaves it open.
     #[inline(always)]
     fn settle(&mut self, _anchor: Anchor) -> i64 {

@@ -14,10 +14,9 @@ use crate::api::State;
 use crate::error::{Error, Result};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::task::{Task, TaskExit, TaskResult};
-use crate::store::{Check, Contents, Kept, Rows, Session, StateKey, StateValue};
+use crate::store::{Check, Contents, Kept, Rows, Session, StateKey, StateValue, TaskTime};
 use crate::tuple::ValueError;
 use crate::unwind::catch_async;
-use crate::store::TaskTime;
 
 /// A lull this long starts a commit early. The spouts may be waiting at max pending.
 const LULL: Duration = Duration::from_millis(5);
@@ -28,10 +27,10 @@ const MOST_HELD_TREES: usize = 1 << 21;
 /// `run_due_work`, `has_room` and `is_working`. Dropping it fails the inputs that are not committed.
 pub(crate) struct StateCommitter<K, V> {
     pub(crate) state: State<K, V>,
-/// The event time that is stored with a fold's windows.
-pub(crate) time: Option<TaskTime>,
+    /// The event time that is stored with a fold's windows.
+    pub(crate) time: Option<TaskTime>,
     pub(crate) task: Task,
-/// The inputs whose changes are only in memory.
+    /// The inputs whose changes are only in memory.
     held: PendingInputs,
     /// The inputs whose changes are in the commit that is under way.
     committing: PendingInputs,
@@ -62,11 +61,17 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
             Session::open(task.context.as_owner(), contents, check, combine).await?;
         task.sample_stored_keys(&entries).await;
         let (mut state, mut time) = (State::loaded(entries).await, None);
-match contents {
-    Contents::Windows => time = session.read_time().await?,
-    _ => state.restore_timers(session.read_timers().await?, task.setup.spec().expiry).await,
-}
-Ok(Self { state, time,
+        match contents {
+            Contents::Windows => time = session.read_time().await?,
+            _ => {
+                state
+                    .restore_timers(session.read_timers().await?, task.setup.spec().expiry)
+                    .await
+            }
+        }
+        Ok(Self {
+            state,
+            time,
             task: task.clone(),
             held: PendingInputs::new(task)?,
             committing: PendingInputs::new(task)?,
@@ -118,9 +123,12 @@ Ok(Self { state, time,
         self.is_overdue || self.lull.poll_elapsed(&self.task).is_some()
     }
 
-    pub(crate) fn renew_if_due(&mut self) { self.held.renew_if_due(); self.committing.renew_if_due(); }
+    pub(crate) fn renew_if_due(&mut self) {
+        self.held.renew_if_due();
+        self.committing.renew_if_due();
+    }
 
-/// Acks what has been committed, or starts a commit. It does nothing unless that is due.
+    /// Acks what has been committed, or starts a commit. It does nothing unless that is due.
     pub(crate) async fn run_due_work(&mut self, outbox: &mut BoltOutbox) -> TaskResult {
         self.renew_if_due();
         if !self.is_commit_due() {
@@ -140,7 +148,7 @@ Ok(Self { state, time,
 
     async fn start_commit(&mut self, mut session: Session) -> Result<Commit> {
         let changes = self.take_changes(&session).await?;
-std::mem::swap(&mut self.held, &mut self.committing);
+        std::mem::swap(&mut self.held, &mut self.committing);
         self.interval.clear();
         self.lull.clear();
         self.is_overdue = false;
@@ -152,14 +160,14 @@ std::mem::swap(&mut self.held, &mut self.committing);
     }
 
     async fn take_changes(&mut self, session: &Session) -> Result<Rows> {
-    let mut changes = encoded(self.state.take_changes()).await?;
-    if let Some(time) = self.time.filter(|_| !changes.is_empty()) {
-        session.push_time(&mut changes, time);
+        let mut changes = encoded(self.state.take_changes()).await?;
+        if let Some(time) = self.time.filter(|_| !changes.is_empty()) {
+            session.push_time(&mut changes, time);
+        }
+        Ok(changes)
     }
-    Ok(changes)
-}
 
-/// While the store is behind, tracked inputs are still taken: here they cannot time out, as they
+    /// While the store is behind, tracked inputs are still taken: here they cannot time out, as they
     /// would in the inbox, and their spouts stop by themselves. Others have only this to stop them.
     pub(crate) fn has_room(&self) -> bool {
         !self.is_overdue || (self.held.is_latest_tracked() && self.held.trees() < MOST_HELD_TREES)

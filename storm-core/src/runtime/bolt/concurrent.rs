@@ -10,7 +10,6 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use crate::channel::Stamp;
 use super::anchored::{CallSite, Handler, call_anchored};
 use super::basic::AutoAck;
 use super::inputs::Inputs;
@@ -22,6 +21,7 @@ use crate::api::{
     Basic, BasicBolt, Collector, Component, ConcurrentBolt, MakePort, Output, Port, TaskContext,
     VisitPort,
 };
+use crate::channel::Stamp;
 use crate::error::Result;
 use crate::runtime::launcher::{Bolt, ConcurrentKind, Factory, Launcher};
 use crate::runtime::task::{Task, TaskExit, TaskResult};
@@ -87,12 +87,17 @@ impl<B: ConcurrentBolt> Operator for Concurrent<B> {
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
         let (task, input) = (&outbox.sends.task, inputs.input);
-for _ in 0..limit.min(self.limit - self.calls.len()) {
-    let Some(((tuple, anchor), stamp)) = inputs.next_stamped() else { break };
-    let mut out = self.spare_collectors.pop().unwrap_or_else(|| detach::<B>(out));
-    B::visit_streams(&mut out, &mut SetStamp(stamp));
-    let ticket = Ticket::open(&task.shared, anchor, stamp, input);
-let call =
+        for _ in 0..limit.min(self.limit - self.calls.len()) {
+            let Some(((tuple, anchor), stamp)) = inputs.next_stamped() else {
+                break;
+            };
+            let mut out = self
+                .spare_collectors
+                .pop()
+                .unwrap_or_else(|| detach::<B>(out));
+            B::visit_streams(&mut out, &mut SetStamp(stamp));
+            let ticket = Ticket::open(&task.shared, anchor, stamp, input);
+            let call =
                 call(self.bolt.clone(), tuple, input, ticket, out, task.clone()).in_current_span();
             if task.setup.spec().blocking {
                 self.calls.spawn_blocking(|| pollster::block_on(call));
@@ -206,7 +211,9 @@ impl CallSite for OwnTask {
 struct SetStamp(Stamp);
 
 impl VisitPort<Basic> for SetStamp {
-    fn visit<T: Tuple>(&mut self, output: &mut Output<T>) { output.set_stamp(self.0); }
+    fn visit<T: Tuple>(&mut self, output: &mut Output<T>) {
+        output.set_stamp(self.0);
+    }
 }
 
 /// A collector on the same streams as `out`, for one call.

@@ -63,15 +63,15 @@ impl Ending {
         let (graph, own) = (&task.setup.topology.graph, task.setup.component);
         let is_final = task.setup.settings.is_exhaustion_final;
         let spec = task.setup.spec();
-// A later bolt may release at `Exhausted`, and needs this one's results by then: a rich bolt, or
-// one that holds tracked tuples, from another input or from this bolt's own trees.
-let is_needed_early = graph.downstream_of(own).into_iter().any(|bolt| {
-    let bolt = &graph.components()[bolt];
-    bolt.inputs.len() > 1
-        || (bolt.is_rich && bolt.endpoint.is_none())
-        || (bolt.keeps_tuples_in_windows() && (spec.starts_trees() || spec.is_stateful()))
-});
-let spouts = (0..graph.components().len()).filter(|&index| {
+        // A later bolt may release at `Exhausted`, and needs this one's results by then: a rich bolt, or
+        // one that holds tracked tuples, from another input or from this bolt's own trees.
+        let is_needed_early = graph.downstream_of(own).into_iter().any(|bolt| {
+            let bolt = &graph.components()[bolt];
+            bolt.inputs.len() > 1
+                || (bolt.is_rich && bolt.endpoint.is_none())
+                || (bolt.keeps_tuples_in_windows() && (spec.starts_trees() || spec.is_stateful()))
+        });
+        let spouts = (0..graph.components().len()).filter(|&index| {
             graph.components()[index].inputs.is_empty() && graph.downstream_of(index).contains(&own)
         });
         let sources = spouts.map(|spout| task.setup.layout.tasks(spout).len());
@@ -109,8 +109,7 @@ let spouts = (0..graph.components().len()).filter(|&index| {
 
     /// What those downstream must hear at once, because the task is further from its end than it
     /// has said.
-    pub(super) fn setback(
-        &mut self, now: Situation, task: &Task) -> Option<Phase> {
+    pub(super) fn setback(&mut self, now: Situation, task: &Task) -> Option<Phase> {
         if self.announced == Phase::Flowing {
             return None;
         }
@@ -122,9 +121,12 @@ let spouts = (0..graph.components().len()).filter(|&index| {
         (phase < self.announced).then_some(phase)
     }
 
-    fn expects_replays(
-        &mut self, now: Situation, task: &Task) -> bool {
-let Situation { upstream, last_failure, .. } = now;
+    fn expects_replays(&mut self, now: Situation, task: &Task) -> bool {
+        let Situation {
+            upstream,
+            last_failure,
+            ..
+        } = now;
         if upstream == Phase::Replaying && self.has_one_source {
             self.answered = self.last_replay.max(last_failure);
         }
@@ -143,12 +145,14 @@ let Situation { upstream, last_failure, .. } = now;
     /// whether a spout may be waiting for what the operator holds.
     pub(super) fn next_step(
         &mut self,
-        now: Situation, is_awaited: impl FnOnce() -> bool,
+        now: Situation,
+        is_awaited: impl FnOnce() -> bool,
         task: &Task,
     ) -> EndStep {
         let timeout = task.setup.settings.message_timeout;
         let (is_finished, expects_replays) = (
-            now.upstream == Phase::Finished, self.expects_replays(now, task),
+            now.upstream == Phase::Finished,
+            self.expects_replays(now, task),
         );
         let is_wanted = (self.can_hold || now.has_timers)
             && self.has_unreleased
@@ -182,11 +186,11 @@ let Situation { upstream, last_failure, .. } = now;
             return EndStep::Wait;
         }
         let phase = match now.upstream.max(Phase::Exhausted) {
-    _ if expects_replays || now.replays_results => Phase::Replaying,
-    _ if now.has_pending_results => Phase::Exhausted,
-    phase => phase,
-};
-if phase == self.announced {
+            _ if expects_replays || now.replays_results => Phase::Replaying,
+            _ if now.has_pending_results => Phase::Exhausted,
+            phase => phase,
+        };
+        if phase == self.announced {
             return EndStep::Wait;
         }
         // A ticket that is out may still get children from another task or thread. Once the
@@ -202,7 +206,8 @@ if phase == self.announced {
             }
         }
         self.ticket_wait.clear();
-        if phase == Phase::Finished { EndStep::Finish
+        if phase == Phase::Finished {
+            EndStep::Finish
         } else {
             EndStep::Announce(phase)
         }

@@ -43,7 +43,9 @@ impl<B: ExternalBolt> Operator for External<B> {
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
         for _ in 0..limit {
-let Some(((tuple, anchor), stamp)) = inputs.next_stamped() else { break };
+            let Some(((tuple, anchor), stamp)) = inputs.next_stamped() else {
+                break;
+            };
             let ticket = Ticket::open(&outbox.sends.task.shared, anchor, stamp, inputs.input);
             self.0.accept(inputs.input, inputs.sender, tuple, ticket);
             if !self.0.has_room() {

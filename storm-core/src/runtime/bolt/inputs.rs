@@ -14,8 +14,8 @@ use crate::unwind::catch;
 /// cost the rest of the batch.
 pub(crate) struct Inputs<T> {
     pub(crate) records: vec::IntoIter<Record<T>>,
-/// Those of the whole batch, so the last ones are of `records`. None without event time.
-pub(crate) stamps: Vec<Stamp>,
+    /// Those of the whole batch, so the last ones are of `records`. None without event time.
+    pub(crate) stamps: Vec<Stamp>,
     /// The index of the subscription that the batch came by.
     pub(crate) input: usize,
     pub(crate) sender: TaskId,
@@ -47,18 +47,23 @@ impl<T: Send + 'static> Inputs<T> {
     pub(crate) fn none() -> Self {
         Self {
             records: Vec::new().into_iter(),
-stamps: Vec::new(),
+            stamps: Vec::new(),
             input: 0,
             sender: TaskId::from(0),
         }
     }
 
     /// Converts a batch to the bolt's input. A tuple that cannot be converted fails alone.
-    pub(crate) fn of(mut batch: Batch, input: usize, sender: TaskId, outbox: &mut BoltOutbox) -> Self {
+    pub(crate) fn of(
+        mut batch: Batch,
+        input: usize,
+        sender: TaskId,
+        outbox: &mut BoltOutbox,
+    ) -> Self {
         let (mut stamps, mut rejected) = (batch.take_stamps(), Vec::new());
-let records = convert(batch, input, outbox, |index| rejected.push(index));
-remove_each(&mut stamps, &rejected);
-Self::current(records, stamps, input, sender, outbox)
+        let records = convert(batch, input, outbox, |index| rejected.push(index));
+        remove_each(&mut stamps, &rejected);
+        Self::current(records, stamps, input, sender, outbox)
     }
 
     /// The same inputs, all under one key.
@@ -68,20 +73,28 @@ Self::current(records, stamps, input, sender, outbox)
             .map(|(tuple, anchor)| ((key.clone(), tuple), anchor));
         Inputs {
             records: Vec::from_iter(records).into_iter(),
-stamps: self.stamps,
+            stamps: self.stamps,
             input: self.input,
             sender: self.sender,
         }
     }
 
-    fn current(records: Vec<Record<T>>, stamps: Vec<Stamp>, input: usize, sender: TaskId, outbox: &BoltOutbox) -> Self {
+    fn current(
+        records: Vec<Record<T>>,
+        stamps: Vec<Stamp>,
+        input: usize,
+        sender: TaskId,
+        outbox: &BoltOutbox,
+    ) -> Self {
         let task = &outbox.sends.task;
         if task.transport.is_searched() {
             task.shared
                 .set_current_batch(records.iter().map(|(_, anchor)| *anchor));
         }
         Self {
-            records: records.into_iter(), stamps, input,
+            records: records.into_iter(),
+            stamps,
+            input,
             sender,
         }
     }
@@ -103,19 +116,23 @@ stamps: self.stamps,
     }
 
     /// The stamps of the inputs that are left.
-#[inline]
-fn stamps_left(&self) -> &[Stamp] { &self.stamps[self.stamps.len().saturating_sub(self.records.len())..] }
+    #[inline]
+    fn stamps_left(&self) -> &[Stamp] {
+        &self.stamps[self.stamps.len().saturating_sub(self.records.len())..]
+    }
 
-#[inline]
-pub(crate) fn next_stamp(&self) -> Stamp { self.stamps_left().first().copied().unwrap_or(Stamp::NONE) }
+    #[inline]
+    pub(crate) fn next_stamp(&self) -> Stamp {
+        self.stamps_left().first().copied().unwrap_or(Stamp::NONE)
+    }
 
-#[inline]
-pub(crate) fn next_stamped(&mut self) -> Option<(Record<T>, Stamp)> {
-    let stamp = self.next_stamp();
-    Some((self.records.next()?, stamp))
-}
+    #[inline]
+    pub(crate) fn next_stamped(&mut self) -> Option<(Record<T>, Stamp)> {
+        let stamp = self.next_stamp();
+        Some((self.records.next()?, stamp))
+    }
 
-/// Calls `handler` for at least one and at most `limit` inputs.
+    /// Calls `handler` for at least one and at most `limit` inputs.
     pub(crate) async fn execute<H: Handler<T>>(
         &mut self,
         handler: &mut H,
@@ -125,27 +142,33 @@ pub(crate) fn next_stamped(&mut self) -> Option<(Record<T>, Stamp)> {
     ) -> Executed {
         let waiting = self.records.len();
         let (rest, has_time) = (waiting.saturating_sub(limit), !self.stamps.is_empty());
-let called = loop {
-    // The hot loop knows nothing of event time, so it gets inputs that all have the same.
-    let mut rest_of_run = rest;
-    if has_time {
-        let (stamp, left) = (self.next_stamp(), self.records.len());
-        let run = self.stamps_left()[..left - rest].iter().take_while(|own| **own == stamp);
-        rest_of_run = left - run.count();
-        outbox.set_stamp(stamp);
-        handler.set_stamp(stamp);
-    }
-    let chunk = Chunk { records: std::mem::take(&mut self.records), rest: rest_of_run, owner: &mut self.records };
-    let called = call_anchored(handler, chunk, out, outbox).await;
-    if called.is_err() || self.records.len() <= rest || outbox.is_chunk_over() {
-        break called;
-    }
-};
-if has_time {
-    outbox.set_stamp(Stamp::NONE);
-    handler.set_stamp(Stamp::NONE);
-}
-let succeeded = (waiting - self.records.len() - usize::from(called.is_err())) as u64;
+        let called = loop {
+            // The hot loop knows nothing of event time, so it gets inputs that all have the same.
+            let mut rest_of_run = rest;
+            if has_time {
+                let (stamp, left) = (self.next_stamp(), self.records.len());
+                let run = self.stamps_left()[..left - rest]
+                    .iter()
+                    .take_while(|own| **own == stamp);
+                rest_of_run = left - run.count();
+                outbox.set_stamp(stamp);
+                handler.set_stamp(stamp);
+            }
+            let chunk = Chunk {
+                records: std::mem::take(&mut self.records),
+                rest: rest_of_run,
+                owner: &mut self.records,
+            };
+            let called = call_anchored(handler, chunk, out, outbox).await;
+            if called.is_err() || self.records.len() <= rest || outbox.is_chunk_over() {
+                break called;
+            }
+        };
+        if has_time {
+            outbox.set_stamp(Stamp::NONE);
+            handler.set_stamp(Stamp::NONE);
+        }
+        let succeeded = (waiting - self.records.len() - usize::from(called.is_err())) as u64;
         let Err(FailedCall { anchor, cause }) = called else {
             return Executed {
                 succeeded,
@@ -193,7 +216,8 @@ impl<T> Drop for Chunk<'_, T> {
 impl<K: InputKey, T: Send + 'static> Inputs<(K, T)> {
     /// Like [`of`](Self::of), with the key that each tuple was grouped by. The bolt's spec must
     /// have been told to `take_keys_from_grouping::<K>`.
-    pub(crate) fn keyed(mut batch: Batch,
+    pub(crate) fn keyed(
+        mut batch: Batch,
         input: usize,
         sender: TaskId,
         outbox: &mut BoltOutbox,
@@ -205,29 +229,34 @@ impl<K: InputKey, T: Send + 'static> Inputs<(K, T)> {
             task.context.report_error(problem);
         }
         let (mut stamps, mut rejected) = (batch.take_stamps(), Vec::new());
-let records = convert::<T>(batch, input, outbox, |index| rejected.push(index));
-remove_each(&mut keys, &rejected);
-remove_each(&mut stamps, &rejected);
-rejected.clear();
-let mut keyed = Vec::with_capacity(records.len());
+        let records = convert::<T>(batch, input, outbox, |index| rejected.push(index));
+        remove_each(&mut keys, &rejected);
+        remove_each(&mut stamps, &rejected);
+        rejected.clear();
+        let mut keyed = Vec::with_capacity(records.len());
         for (key, (tuple, anchor)) in keys.into_iter().zip(records) {
             match key {
                 Ok(key) => keyed.push(((key, tuple), anchor)),
                 Err(error) => {
                     let problem = format!("cannot read the key of an input: {error}");
-rejected.push(keyed.len() + rejected.len());
+                    rejected.push(keyed.len() + rejected.len());
                     reject(anchor, input, problem, outbox);
                 }
             }
         }
         remove_each(&mut stamps, &rejected);
-Self::current(keyed, stamps, input, sender, outbox) } }
+        Self::current(keyed, stamps, input, sender, outbox)
+    }
+}
 
 /// `indices` ascend. An empty list stays as it is.
 fn remove_each<T>(items: &mut Vec<T>, indices: &[usize]) {
     if !indices.is_empty() {
         let mut each = 0..;
-        items.retain(|_| each.next().is_some_and(|index| indices.binary_search(&index).is_err()));
+        items.retain(|_| {
+            each.next()
+                .is_some_and(|index| indices.binary_search(&index).is_err())
+        });
     }
 }
 

@@ -65,21 +65,25 @@ pub(crate) trait Operator: Send + Sized + 'static {
     }
 
     /// Whether it has something to release, although it has neither windows nor tickets.
-fn has_timers(&self) -> bool { false }
+    fn has_timers(&self) -> bool {
+        false
+    }
 
-fn cleanup(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
+    fn cleanup(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
 
     /// Hears a signal of one sender, in order with that sender's tuples.
     fn on_signal(&mut self, _input: usize, _sender: TaskId, _signal: &Signal) {}
 
     /// Hears the task's watermark, unless it has windows and follows the signals itself.
-fn on_watermark(&mut self, _watermark: i64) {}
+    fn on_watermark(&mut self, _watermark: i64) {}
 
-/// What to tell those downstream of event time, once the due work is done. `inputs` is how far
-/// the senders have come, unless it has windows.
-fn progress(&mut self, inputs: Option<Progress>) -> Option<Progress> { inputs }
+    /// What to tell those downstream of event time, once the due work is done. `inputs` is how far
+    /// the senders have come, unless it has windows.
+    fn progress(&mut self, inputs: Option<Progress>) -> Option<Progress> {
+        inputs
+    }
 
-/// Whether [`run_due_work`](Self::run_due_work) has something to do: a timer, or what a signal
+    /// Whether [`run_due_work`](Self::run_due_work) has something to do: a timer, or what a signal
     /// has set off. It is asked in every round. Whatever makes it true later must wake
     /// [`Task::waker`].
     ///
@@ -118,9 +122,9 @@ fn progress(&mut self, inputs: Option<Progress>) -> Option<Progress> { inputs }
     }
 
     /// Ends an instance that has crashed. What it leaves in `out` is there for the next.
-fn hand_over(self, _out: &mut Self::Out) {}
+    fn hand_over(self, _out: &mut Self::Out) {}
 
-/// Cancels the work in the background, before a restart or a halt.
+    /// Cancels the work in the background, before a restart or a halt.
     fn cancel(&mut self) -> impl Future<Output = ()> + Send {
         async {}
     }

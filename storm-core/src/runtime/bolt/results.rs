@@ -42,16 +42,25 @@ impl Results {
             ended: Vec::new(),
             local_proxies: 0,
             renewal: Deadline::default(),
-            renewal_period: spouts.map_or(setup.settings.message_timeout, |it| it.shortest_timeout) / 3,
+            renewal_period: spouts.map_or(setup.settings.message_timeout, |it| it.shortest_timeout)
+                / 3,
         }
     }
 
     /// Starts a firing. `inputs` is a proxy for its tracked inputs, if it has any.
     pub(crate) fn start(&mut self, inputs: Anchor) -> Root {
         self.local_proxies += 1;
-        let id = inputs.root().unwrap_or(Root::local_proxy(self.local_proxies));
+        let id = inputs
+            .root()
+            .unwrap_or(Root::local_proxy(self.local_proxies));
         let has_inputs = inputs != Anchor::NONE;
-        self.firings.insert(id, Firing { count: 1, has_inputs });
+        self.firings.insert(
+            id,
+            Firing {
+                count: 1,
+                has_inputs,
+            },
+        );
         id
     }
 
@@ -105,7 +114,9 @@ impl Results {
         let windows = self.task.setup.spec().windows.as_ref();
         match firing.has_inputs {
             // The result has had the retries that its inputs would have had.
-            true if windows.is_some_and(|it| it.retry.is_some()) => deltas.fail(Some(id), &failure.clone().into_final()),
+            true if windows.is_some_and(|it| it.retry.is_some()) => {
+                deltas.fail(Some(id), &failure.clone().into_final())
+            }
             true => deltas.fail(Some(id), &failure),
             false => self.task.context.report_error(format!(
                 "gave up a window's result, as it is not retried further and no bolt has taken its \
@@ -122,7 +133,9 @@ impl Results {
         if self.renewal.poll_elapsed(&self.task).is_some() {
             self.renewal.clear();
             let with_inputs = self.firings.iter().filter(|(_, firing)| firing.has_inputs);
-            self.task.shared.renew(&Vec::from_iter(with_inputs.map(|(id, _)| *id)));
+            self.task
+                .shared
+                .renew(&Vec::from_iter(with_inputs.map(|(id, _)| *id)));
         }
         self.renewal.set_unless_running(self.renewal_period);
         self.renewal.wake_when_elapsed(&self.task);

@@ -4,7 +4,6 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
-use crate::channel::Stamp;
 use super::anchored::Handler;
 use super::inputs::Inputs;
 use super::operator::Operator;
@@ -12,6 +11,7 @@ use super::outputs::BoltOutbox;
 use super::{outputs, task};
 use crate::ack::Anchor;
 use crate::api::{Rich, RichBolt, RichCollector};
+use crate::channel::Stamp;
 use crate::error::Result;
 use crate::graph::ComponentSpec;
 use crate::runtime::launcher::{Bolt, Factory, Launcher, RichKind};
@@ -74,9 +74,11 @@ impl<B: RichBolt> Handler<B::Input> for RichCalls<'_, B> {
         }
     }
 
-    fn set_stamp(&mut self, stamp: Stamp) { self.issuer.stamp = stamp; }
+    fn set_stamp(&mut self, stamp: Stamp) {
+        self.issuer.stamp = stamp;
+    }
 
-#[inline(always)]
+    #[inline(always)]
     fn settle(&mut self, _: Anchor) -> i64 {
         let children = self.issuer.acked.take();
         self.acked += u64::from(children.is_some());

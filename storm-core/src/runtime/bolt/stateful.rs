@@ -7,17 +7,14 @@ use super::operator::Operator;
 use super::outputs::{self, BoltOutbox};
 use super::task;
 use crate::ack::Anchor;
-use crate::api::{Basic, Collector, StatefulBolt, StatefulKind};
-use crate::channel::{Batch, TaskId};
+use crate::api::{Basic, Collector, Domain, StatefulBolt, StatefulKind, Timer};
+use crate::channel::{Batch, NEVER, Progress, Stamp, TaskId};
 use crate::error::Result;
-use crate::graph::ComponentSpec;
+use crate::graph::{ComponentSpec, Timing};
+use crate::runtime::deadline::Deadline;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
 use crate::store::{Contents, keep_second};
-use crate::api::{Domain, Timer};
-use crate::channel::{NEVER, Progress, Stamp};
-use crate::graph::Timing;
-use crate::runtime::deadline::Deadline;
 
 impl<B: StatefulBolt> Bolt<StatefulKind> for B {
     type Input = B::Input;
@@ -32,7 +29,11 @@ impl<B: StatefulBolt> Bolt<StatefulKind> for B {
     fn launcher(factory: Factory<Self>) -> Launcher {
         task::launcher(factory.map(|bolt| Stateful {
             bolt,
-            committer: None, next_timer: Deadline::default(), announced: NEVER, lacks_event_time: false, }))
+            committer: None,
+            next_timer: Deadline::default(),
+            announced: NEVER,
+            lacks_event_time: false,
+        }))
     }
 }
 
@@ -40,60 +41,94 @@ struct Stateful<B: StatefulBolt> {
     bolt: B,
     /// There from `prepare` on.
     committer: Option<StateCommitter<B::Key, B::Value>>,
-/// When the schedule is next due in processing time.
-next_timer: Deadline,
-/// The watermark that later bolts were last told.
-announced: i64,
-/// Whether an event-time timer would be a mistake that has not been reported yet.
-lacks_event_time: bool, }
+    /// When the schedule is next due in processing time.
+    next_timer: Deadline,
+    /// The watermark that later bolts were last told.
+    announced: i64,
+    /// Whether an event-time timer would be a mistake that has not been reported yet.
+    lacks_event_time: bool,
+}
 
 impl<B: StatefulBolt> Stateful<B> {
     fn parts(&mut self) -> (&mut B, &mut StateCommitter<B::Key, B::Value>) {
         let committer = self.committer.as_mut().expect("the bolt has been prepared");
-        (&mut self.bolt, committer) }
-
-/// Whether a timer or an expiry may be due. If none is, the task is woken when one is.
-fn is_timer_due(&mut self, task: &Task) -> bool {
-    let schedule = self.parts().1.state.schedule();
-    let (event, watermark) = (schedule.earliest(Domain::Event), schedule.watermark);
-    match schedule.earliest(Domain::Processing).map(|time| schedule.clock.instant_of(time)) {
-        Some(instant) => self.next_timer.set(instant),
-        None => self.next_timer.clear(),
+        (&mut self.bolt, committer)
     }
-    if event.is_some() && std::mem::take(&mut self.lacks_event_time) {
-        task.context.report_error("has set a timer in event time, but its inputs have none, so that fires only when they end: declare `event_time` on their spout");
-    }
-    self.next_timer.poll_elapsed(task).is_some() || (watermark > NEVER && event.is_some_and(|time| time <= watermark))
-}
 
-async fn fire_due(&mut self, domain: Domain, out: &mut Collector<B>, outbox: &mut BoltOutbox) -> TaskResult {
-    let schedule = self.parts().1.state.schedule();
-    let Some(now) = schedule.earliest(domain).map(|_| schedule.now(domain)).filter(|now| *now > NEVER) else { return Ok(()) };
-    while self.parts().1.state.schedule().earliest(domain).is_some_and(|time| time <= now) {
-        if let Some((slot, timer)) = self.parts().1.state.take_due(domain) {
-            self.fire(slot, timer, out, outbox).await?;
+    /// Whether a timer or an expiry may be due. If none is, the task is woken when one is.
+    fn is_timer_due(&mut self, task: &Task) -> bool {
+        let schedule = self.parts().1.state.schedule();
+        let (event, watermark) = (schedule.earliest(Domain::Event), schedule.watermark);
+        match schedule
+            .earliest(Domain::Processing)
+            .map(|time| schedule.clock.instant_of(time))
+        {
+            Some(instant) => self.next_timer.set(instant),
+            None => self.next_timer.clear(),
         }
-        outbox.yield_if_overdue().await;
+        if event.is_some() && std::mem::take(&mut self.lacks_event_time) {
+            task.context.report_error("has set a timer in event time, but its inputs have none, so that fires only when they end: declare `event_time` on their spout");
+        }
+        self.next_timer.poll_elapsed(task).is_some()
+            || (watermark > NEVER && event.is_some_and(|time| time <= watermark))
     }
-    Ok(())
-}
 
-async fn fire(&mut self, slot: usize, timer: Timer, out: &mut Collector<B>, outbox: &mut BoltOutbox) -> TaskResult {
-    // What a timer in the past emits must not be late.
-    let time = timer.is_in_event_time().then(|| timer.millis().max(self.announced));
-    outbox.set_stamp(time.map_or(Stamp::NONE, Stamp::at));
-    let (bolt, committer) = self.parts();
-    committer.renew_if_due();
-    let state = &mut committer.state;
-    state.schedule().firing = Some(timer);
-    let called = outbox.call(async { bolt.on_timer(timer, &mut state.entry_at(slot), out).await }).await;
-    state.schedule().firing = None;
-    outbox.set_stamp(Stamp::NONE);
-    if let Ok(Err(_)) = called {
-        state.retry(slot, timer);
+    async fn fire_due(
+        &mut self,
+        domain: Domain,
+        out: &mut Collector<B>,
+        outbox: &mut BoltOutbox,
+    ) -> TaskResult {
+        let schedule = self.parts().1.state.schedule();
+        let Some(now) = schedule
+            .earliest(domain)
+            .map(|_| schedule.now(domain))
+            .filter(|now| *now > NEVER)
+        else {
+            return Ok(());
+        };
+        while self
+            .parts()
+            .1
+            .state
+            .schedule()
+            .earliest(domain)
+            .is_some_and(|time| time <= now)
+        {
+            if let Some((slot, timer)) = self.parts().1.state.take_due(domain) {
+                self.fire(slot, timer, out, outbox).await?;
+            }
+            outbox.yield_if_overdue().await;
+        }
+        Ok(())
     }
-    outbox.sends.task.check(called)
-}
+
+    async fn fire(
+        &mut self,
+        slot: usize,
+        timer: Timer,
+        out: &mut Collector<B>,
+        outbox: &mut BoltOutbox,
+    ) -> TaskResult {
+        // What a timer in the past emits must not be late.
+        let time = timer
+            .is_in_event_time()
+            .then(|| timer.millis().max(self.announced));
+        outbox.set_stamp(time.map_or(Stamp::NONE, Stamp::at));
+        let (bolt, committer) = self.parts();
+        committer.renew_if_due();
+        let state = &mut committer.state;
+        state.schedule().firing = Some(timer);
+        let called = outbox
+            .call(async { bolt.on_timer(timer, &mut state.entry_at(slot), out).await })
+            .await;
+        state.schedule().firing = None;
+        outbox.set_stamp(Stamp::NONE);
+        if let Ok(Err(_)) = called {
+            state.retry(slot, timer);
+        }
+        outbox.sends.task.check(called)
+    }
 }
 
 impl<B: StatefulBolt> Operator for Stateful<B> {
@@ -106,7 +141,9 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
         self.lacks_event_time = task.setup.spec().timing == Timing::None;
-let committer = self.committer.insert(StateCommitter::open(task, Contents::Keyed, None, keep_second).await?);
+        let committer = self
+            .committer
+            .insert(StateCommitter::open(task, Contents::Keyed, None, keep_second).await?);
         self.bolt
             .prepare(&task.context, &committer.state, out)
             .await
@@ -150,47 +187,56 @@ let committer = self.committer.insert(StateCommitter::open(task, Contents::Keyed
         bolt.cleanup(&committer.state, out).await
     }
 
-    fn on_watermark(&mut self, watermark: i64) { self.parts().1.state.schedule().watermark = watermark; }
-
-fn progress(&mut self, inputs: Option<Progress>) -> Option<Progress> {
-    // The timers that the watermark has passed have fired. Any other may emit at its own time.
-    let next = self.parts().1.state.schedule().earliest(Domain::Event);
-    let progress = inputs.map(|it| next.map_or(it, |time| it.replaying_from(time.max(it.watermark))));
-    self.announced = self.announced.max(progress.map_or(NEVER, |it| it.watermark));
-    progress
-}
-
-fn is_due(&mut self, task: &Task) -> bool {
-    self.parts().1.is_due() | self.is_timer_due(task)
-}
-
-async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-    for domain in Domain::BOTH {
-        self.fire_due(domain, out, outbox).await?;
+    fn on_watermark(&mut self, watermark: i64) {
+        self.parts().1.state.schedule().watermark = watermark;
     }
-    self.parts().1.run_due_work(outbox).await
-}
 
-fn has_timers(&self) -> bool {
-    self.committer.as_ref().is_some_and(|committer| committer.state.may_have_timers())
-}
-
-fn is_awaited(&self) -> bool { false }
-
-async fn exhausted(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-    if outbox.sends.task.leaves_state_open() {
-        return Ok(());
+    fn progress(&mut self, inputs: Option<Progress>) -> Option<Progress> {
+        // The timers that the watermark has passed have fired. Any other may emit at its own time.
+        let next = self.parts().1.state.schedule().earliest(Domain::Event);
+        let progress =
+            inputs.map(|it| next.map_or(it, |time| it.replaying_from(time.max(it.watermark))));
+        self.announced = self
+            .announced
+            .max(progress.map_or(NEVER, |it| it.watermark));
+        progress
     }
-    for (timer, slot) in self.parts().1.state.all_timers() {
-        if self.parts().1.state.entry_at(slot).cancel_timer(timer) {
-            self.fire(slot, timer, out, outbox).await?;
+
+    fn is_due(&mut self, task: &Task) -> bool {
+        self.parts().1.is_due() | self.is_timer_due(task)
+    }
+
+    async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        for domain in Domain::BOTH {
+            self.fire_due(domain, out, outbox).await?;
         }
-        outbox.yield_if_overdue().await;
+        self.parts().1.run_due_work(outbox).await
     }
-    Ok(())
-}
 
-fn has_room(&self) -> bool {
+    fn has_timers(&self) -> bool {
+        self.committer
+            .as_ref()
+            .is_some_and(|committer| committer.state.may_have_timers())
+    }
+
+    fn is_awaited(&self) -> bool {
+        false
+    }
+
+    async fn exhausted(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        if outbox.sends.task.leaves_state_open() {
+            return Ok(());
+        }
+        for (timer, slot) in self.parts().1.state.all_timers() {
+            if self.parts().1.state.entry_at(slot).cancel_timer(timer) {
+                self.fire(slot, timer, out, outbox).await?;
+            }
+            outbox.yield_if_overdue().await;
+        }
+        Ok(())
+    }
+
+    fn has_room(&self) -> bool {
         self.committer
             .as_ref()
             .is_some_and(StateCommitter::has_room)
@@ -232,9 +278,11 @@ impl<B: StatefulBolt> Handler<(B::Key, B::Input)> for StatefulCalls<'_, B> {
             .await
     }
 
-    fn set_stamp(&mut self, stamp: Stamp) { self.committer.state.schedule().input_time = stamp.time().unwrap_or(NEVER); }
+    fn set_stamp(&mut self, stamp: Stamp) {
+        self.committer.state.schedule().input_time = stamp.time().unwrap_or(NEVER);
+    }
 
-#[inline(always)]
+    #[inline(always)]
     fn settle(&mut self, anchor: Anchor) -> i64 {
         self.committer.hold(anchor, self.input);
         0

@@ -4,8 +4,6 @@ use std::task::Poll;
 
 use tokio::time::Instant;
 
-use crate::runtime::time::Watermark;
-use crate::graph::Timing;
 use super::ending::{EndStep, Ending, Situation};
 use super::inputs::Inputs;
 use super::operator::Operator;
@@ -14,10 +12,12 @@ use super::upstream::{Phase, Upstream};
 use crate::ack::{Anchor, Failure, FailureKind};
 use crate::channel::{Body, Message, Probe, Signal, Stamp};
 use crate::error::Result;
+use crate::graph::Timing;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::restart::Restarts;
 use crate::runtime::task::{Task, TaskExit, TaskResult};
+use crate::runtime::time::Watermark;
 use crate::stats::Activity;
 use crate::task::TaskEvent;
 use crate::unwind::catch;
@@ -90,7 +90,7 @@ impl<O: Operator> BoltTask<O> {
                 Err(TaskExit::Fatal(error)) => return Err(error),
                 Err(TaskExit::Restart(cause)) => {
                     self.discard(slot.take(), &cause).await;
-self.outbox.set_stamp(Stamp::NONE);
+                    self.outbox.set_stamp(Stamp::NONE);
                     self.restarts
                         .wait(&self.task, &mut self.outbox, cause)
                         .await?;
@@ -115,7 +115,9 @@ self.outbox.set_stamp(Stamp::NONE);
         if task.setup.spec().keeps_state {
             self.ending.note_input();
         }
-        for ((input, sender), signal) in self.upstream.signals() { operator.on_signal(input, sender, &signal); }
+        for ((input, sender), signal) in self.upstream.signals() {
+            operator.on_signal(input, sender, &signal);
+        }
         // The time that the start took must not count towards the first tuples.
         task.shared.meter().note_executed(0);
         task.transport.notify(TaskEvent::Ready);
@@ -172,22 +174,28 @@ self.outbox.set_stamp(Stamp::NONE);
             self.outbox.pump();
         }
         let now = self.situation(operator);
-if let Some(phase) = self.ending.setback(now, &self.task) { self.announce(phase).await; }
-if let Some(watermark) = &self.upstream.watermark {
-    self.task.shared.time.raise_watermark(watermark.value());
-    operator.on_watermark(watermark.value());
-}
-let results = self.outbox.tracking.results.as_deref();
-let is_due = operator.is_due(&self.task) || results.is_some_and(|it| !it.ended.is_empty());
-if is_due {
-    self.outbox.start_chunk();
-    let step = operator.run_due_work(&mut self.out, &mut self.outbox).await;
-    self.outbox.end_chunk(0);
-    step?;
-}
-if self.task.setup.spec().timing != Timing::None { self.pass_on_time(operator); }
-if is_due && is_dry { return Ok(Round::Worked); }
-if !is_dry && operator.has_room() {
+        if let Some(phase) = self.ending.setback(now, &self.task) {
+            self.announce(phase).await;
+        }
+        if let Some(watermark) = &self.upstream.watermark {
+            self.task.shared.time.raise_watermark(watermark.value());
+            operator.on_watermark(watermark.value());
+        }
+        let results = self.outbox.tracking.results.as_deref();
+        let is_due = operator.is_due(&self.task) || results.is_some_and(|it| !it.ended.is_empty());
+        if is_due {
+            self.outbox.start_chunk();
+            let step = operator.run_due_work(&mut self.out, &mut self.outbox).await;
+            self.outbox.end_chunk(0);
+            step?;
+        }
+        if self.task.setup.spec().timing != Timing::None {
+            self.pass_on_time(operator);
+        }
+        if is_due && is_dry {
+            return Ok(Round::Worked);
+        }
+        if !is_dry && operator.has_room() {
             self.execute(operator).await?;
             return Ok(Round::Worked);
         }
@@ -205,33 +213,36 @@ if !is_dry && operator.has_room() {
     }
 
     fn situation(&self, operator: &O) -> Situation {
-    let results = self.outbox.tracking.results.as_deref();
-    Situation {
-        upstream: self.upstream.phase(),
-        last_failure: self.outbox.tracking.last_failure,
-        has_timers: operator.has_timers(),
-        has_pending_results: results.is_some_and(|results| results.is_pending()),
-        replays_results: results.is_some_and(|results| results.may_replay()),
-    }
-}
-
-/// Has the next pump tell those downstream how far the inputs that are done have come.
-fn pass_on_time(&mut self, operator: &mut O) {
-    let mut progress = operator.progress(self.upstream.watermark.as_ref().map(Watermark::progress));
-    if let Some(time) = self.task.shared.oldest_ticket() {
-        progress = progress.map(|progress| progress.held_at(time));
-    }
-    if let Some(results) = &mut self.outbox.tracking.results { results.outbox.sends.progress = progress; }
-    if std::mem::replace(&mut self.outbox.sends.progress, progress) != progress {
-        // A late record must follow the watermark, to be late for the bolts after this one too.
-        match self.inputs.next_stamp().is_late() {
-            true => self.outbox.pump(),
-            false => self.outbox.pump_before_parking(),
+        let results = self.outbox.tracking.results.as_deref();
+        Situation {
+            upstream: self.upstream.phase(),
+            last_failure: self.outbox.tracking.last_failure,
+            has_timers: operator.has_timers(),
+            has_pending_results: results.is_some_and(|results| results.is_pending()),
+            replays_results: results.is_some_and(|results| results.may_replay()),
         }
     }
-}
 
-async fn tick_if_due(&mut self, operator: &mut O) -> TaskResult<bool> {
+    /// Has the next pump tell those downstream how far the inputs that are done have come.
+    fn pass_on_time(&mut self, operator: &mut O) {
+        let mut progress =
+            operator.progress(self.upstream.watermark.as_ref().map(Watermark::progress));
+        if let Some(time) = self.task.shared.oldest_ticket() {
+            progress = progress.map(|progress| progress.held_at(time));
+        }
+        if let Some(results) = &mut self.outbox.tracking.results {
+            results.outbox.sends.progress = progress;
+        }
+        if std::mem::replace(&mut self.outbox.sends.progress, progress) != progress {
+            // A late record must follow the watermark, to be late for the bolts after this one too.
+            match self.inputs.next_stamp().is_late() {
+                true => self.outbox.pump(),
+                false => self.outbox.pump_before_parking(),
+            }
+        }
+    }
+
+    async fn tick_if_due(&mut self, operator: &mut O) -> TaskResult<bool> {
         let (Some(due), Some(period)) = (
             self.tick.poll_elapsed(&self.task),
             self.task.setup.settings.tick,
@@ -319,8 +330,11 @@ async fn tick_if_due(&mut self, operator: &mut O) -> TaskResult<bool> {
         // The pump finds the failures that have not been reported yet.
         self.outbox.pump();
         let now = self.situation(operator);
-match self.ending.next_step(now, || operator.is_awaited(), &self.task) {
-EndStep::Wait => return Ok(Round::FoundNothing),
+        match self
+            .ending
+            .next_step(now, || operator.is_awaited(), &self.task)
+        {
+            EndStep::Wait => return Ok(Round::FoundNothing),
             EndStep::Finish => return Ok(Round::Finished),
             EndStep::Announce(phase) => self.announce(phase).await,
             EndStep::Release => self.release(operator).await?,
@@ -329,10 +343,10 @@ EndStep::Wait => return Ok(Round::FoundNothing),
     }
 
     async fn release(&mut self, operator: &mut O) -> TaskResult {
-// Its results are tracked, so a window after it would otherwise release each as it comes.
-if self.outbox.tracking.results.is_some() && self.ending.announced == Phase::Exhausted {
-    self.announce(Phase::Replaying).await;
-}
+        // Its results are tracked, so a window after it would otherwise release each as it comes.
+        if self.outbox.tracking.results.is_some() && self.ending.announced == Phase::Exhausted {
+            self.announce(Phase::Replaying).await;
+        }
         self.outbox.start_chunk();
         let released = operator.exhausted(&mut self.out, &mut self.outbox).await;
         self.outbox.end_chunk(0);

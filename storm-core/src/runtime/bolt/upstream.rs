@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::graph::{Timing, WatermarkRules};
-use crate::runtime::time::Watermark;
 use crate::channel::{Progress, SenderId, Signal};
+use crate::graph::{Timing, WatermarkRules};
 use crate::runtime::task::Task;
+use crate::runtime::time::Watermark;
 
 /// What a task has last said about its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,9 +38,9 @@ pub(super) struct Upstream {
     phases: HashMap<SenderId, Phase>,
     /// How many senders are in each phase.
     counts: [usize; Phase::ALL.len()],
-progress: HashMap<SenderId, Progress>,
-/// There for a bolt with event time. One with windows has its own instead.
-pub(super) watermark: Option<Watermark>,
+    progress: HashMap<SenderId, Progress>,
+    /// There for a bolt with event time. One with windows has its own instead.
+    pub(super) watermark: Option<Watermark>,
 }
 
 impl Upstream {
@@ -48,22 +48,27 @@ impl Upstream {
         let senders = task.setup.senders(&task.setup.spec().inputs);
         let phases: HashMap<_, _> = senders.map(|sender| (sender, Phase::Flowing)).collect();
         let (spec, components) = (task.setup.spec(), task.setup.topology.components());
-let has_time = |(input, _): &SenderId| {
-    let input = &spec.inputs[*input];
-    components[input.source].streams[input.stream].timing == spec.timing
-};
-let timed = task.setup.senders(&spec.inputs).filter(has_time);
-Self {
-progress: HashMap::new(),
-watermark: (spec.timing != Timing::None && spec.windows.is_none()).then(|| Watermark::new(task, timed, &WatermarkRules::default())),
-counts: [phases.len(), 0, 0, 0],
+        let has_time = |(input, _): &SenderId| {
+            let input = &spec.inputs[*input];
+            components[input.source].streams[input.stream].timing == spec.timing
+        };
+        let timed = task.setup.senders(&spec.inputs).filter(has_time);
+        Self {
+            progress: HashMap::new(),
+            watermark: (spec.timing != Timing::None && spec.windows.is_none())
+                .then(|| Watermark::new(task, timed, &WatermarkRules::default())),
+            counts: [phases.len(), 0, 0, 0],
             phases,
         }
     }
 
     pub(super) fn on_signal(&mut self, sender: SenderId, signal: &Signal) {
-if let Some(watermark) = &mut self.watermark { watermark.on_signal(sender, signal); }
-if let Signal::Progress(progress) = signal { self.progress.insert(sender, *progress); }
+        if let Some(watermark) = &mut self.watermark {
+            watermark.on_signal(sender, signal);
+        }
+        if let Signal::Progress(progress) = signal {
+            self.progress.insert(sender, *progress);
+        }
         let new = Phase::ALL
             .into_iter()
             .find(|phase| phase.signal() == *signal);
@@ -79,12 +84,15 @@ if let Signal::Progress(progress) = signal { self.progress.insert(sender, *progr
         (phases.find(|phase| self.counts[*phase as usize] > 0)).unwrap_or(Phase::Finished)
     }
 
-/// What the senders have said so far, for a bolt that starts again and did not hear it. A watermark
-/// that does not cover replays is left out, as it would make them late.
-pub(super) fn signals(&self) -> impl Iterator<Item = (SenderId, Signal)> {
-    let progress = self.progress.iter().filter(|(_, it)| it.covers_replays());
-    let ended = self.phases.iter().filter(|(_, phase)| **phase > Phase::Flowing);
-    (progress.map(|(sender, it)| (*sender, Signal::Progress(*it))))
-        .chain(ended.map(|(sender, phase)| (*sender, phase.signal())))
-}
+    /// What the senders have said so far, for a bolt that starts again and did not hear it. A watermark
+    /// that does not cover replays is left out, as it would make them late.
+    pub(super) fn signals(&self) -> impl Iterator<Item = (SenderId, Signal)> {
+        let progress = self.progress.iter().filter(|(_, it)| it.covers_replays());
+        let ended = self
+            .phases
+            .iter()
+            .filter(|(_, phase)| **phase > Phase::Flowing);
+        (progress.map(|(sender, it)| (*sender, Signal::Progress(*it))))
+            .chain(ended.map(|(sender, phase)| (*sender, phase.signal())))
+    }
 }

@@ -6,9 +6,9 @@ use super::pending_sends::PendingSends;
 use super::router::Router;
 use super::share::{Share, count_copies};
 use crate::ack::Record;
-use crate::runtime::time::{RouteTimes, StreamState, StreamTime};
 use crate::channel::{Stamp, TaskId};
 use crate::runtime::task::Task;
+use crate::runtime::time::{RouteTimes, StreamState, StreamTime};
 use crate::task::Target;
 use crate::tuple::Tuple;
 use crate::unwind::catch;
@@ -19,9 +19,9 @@ pub(crate) struct StagedRecords<T> {
 
     /// The targets of direct emits, by the index of their record. It may be shorter.
     pub(crate) targets: Vec<Option<TaskId>>,
-/// What a bolt's records inherit. It is empty on a stream without event time.
-pub(crate) stamps: Vec<Stamp>,
-pub(crate) is_replay: bool,
+    /// What a bolt's records inherit. It is empty on a stream without event time.
+    pub(crate) stamps: Vec<Stamp>,
+    pub(crate) is_replay: bool,
 }
 
 impl<T> StagedRecords<T> {
@@ -43,7 +43,7 @@ impl<T: Tuple> Dispatch<T> {
         Self {
             stream,
             time: StreamTime::of(task, stream),
-routers: routes
+            routers: routes
                 .map(|route| Router::new(task, stream, *route))
                 .collect(),
             has_fixed_fields: T::fields().is_some(),
@@ -61,69 +61,83 @@ routers: routes
     }
 
     pub(crate) fn send(&mut self, staged: StagedRecords<T>, sends: &mut PendingSends) {
-    let StagedRecords { mut records, mut targets, stamps, is_replay } = staged;
-    if records.is_empty() {
-        return;
-    }
-    sends.task.shared.meter().outputs[self.stream].tuples += records.len() as u64;
-    if sends.task.setup.settings.debug {
-        self.log(&records, sends);
-    }
-    let mut problems = BTreeMap::new();
-    let mut times = self.time.as_mut().map_or_else(Vec::new, |time| {
-        let reject = |index, problem| _ = problems.insert(index, problem);
-        time.stamp(&records, stamps, is_replay, &sends.task, reject)
-    });
-    let is_direct = self.routers.first().is_some_and(Router::is_direct);
-    if is_direct || !targets.is_empty() || !self.has_fixed_fields {
-        targets.resize(records.len(), None);
-        let each = records.iter().zip(&targets).enumerate();
-        problems.extend(each.filter_map(|(index, ((tuple, _), target))| {
-            Some((index, self.problem_with(tuple, *target, is_direct, sends)?))
-        }));
-    }
-    if !problems.is_empty() {
-        for (&index, problem) in &problems {
-            sends.reject(self.stream, records[index].1, problem);
+        let StagedRecords {
+            mut records,
+            mut targets,
+            stamps,
+            is_replay,
+        } = staged;
+        if records.is_empty() {
+            return;
         }
-        remove_at(&mut records, &problems);
-        remove_at(&mut targets, &problems);
-        for times in &mut times {
-            remove_at(&mut times.stamps, &problems);
-            times.splits.clear();
+        sends.task.shared.meter().outputs[self.stream].tuples += records.len() as u64;
+        if sends.task.setup.settings.debug {
+            self.log(&records, sends);
+        }
+        let mut problems = BTreeMap::new();
+        let mut times = self.time.as_mut().map_or_else(Vec::new, |time| {
+            let reject = |index, problem| _ = problems.insert(index, problem);
+            time.stamp(&records, stamps, is_replay, &sends.task, reject)
+        });
+        let is_direct = self.routers.first().is_some_and(Router::is_direct);
+        if is_direct || !targets.is_empty() || !self.has_fixed_fields {
+            targets.resize(records.len(), None);
+            let each = records.iter().zip(&targets).enumerate();
+            problems.extend(each.filter_map(|(index, ((tuple, _), target))| {
+                Some((index, self.problem_with(tuple, *target, is_direct, sends)?))
+            }));
+        }
+        if !problems.is_empty() {
+            for (&index, problem) in &problems {
+                sends.reject(self.stream, records[index].1, problem);
+            }
+            remove_at(&mut records, &problems);
+            remove_at(&mut targets, &problems);
+            for times in &mut times {
+                remove_at(&mut times.stamps, &problems);
+                times.splits.clear();
+            }
+        }
+        if is_direct {
+            return self.send_directly(records, &targets, &times, sends);
+        }
+        count_copies(&records, self.routers.len(), sends);
+        let (mut times, last) = (times.into_iter(), self.routers.len().saturating_sub(1));
+        for (index, router) in self.routers.iter_mut().enumerate() {
+            let RouteTimes { stamps, splits } = times.next().unwrap_or_default();
+            let mut share = match index == last {
+                true => Share {
+                    records: std::mem::take(&mut records),
+                    stamps,
+                },
+                false => Share::copy(self.stream, &records, &stamps, sends),
+            };
+            let mut routed = 0;
+            for (late, progress) in splits {
+                let rest = share.split_off((late - routed).min(share.records.len()));
+                router.route(std::mem::replace(&mut share, rest), sends);
+                router.announce(progress, sends);
+                routed = late;
+            }
+            router.route(share, sends);
         }
     }
-    if is_direct {
-        return self.send_directly(records, &targets, &times, sends);
-    }
-    count_copies(&records, self.routers.len(), sends);
-    let (mut times, last) = (times.into_iter(), self.routers.len().saturating_sub(1));
-    for (index, router) in self.routers.iter_mut().enumerate() {
-        let RouteTimes { stamps, splits } = times.next().unwrap_or_default();
-        let mut share = match index == last {
-            true => Share { records: std::mem::take(&mut records), stamps },
-            false => Share::copy(self.stream, &records, &stamps, sends),
-        };
-        let mut routed = 0;
-        for (late, progress) in splits {
-            let rest = share.split_off((late - routed).min(share.records.len()));
-            router.route(std::mem::replace(&mut share, rest), sends);
-            router.announce(progress, sends);
-            routed = late;
-        }
-        router.route(share, sends);
-    }
-}
 
-/// Tells the subscribers how far the stream has come in event time, if that is news.
-pub(crate) fn announce(&mut self, state: &StreamState<'_>, sends: &mut PendingSends) {
-    if let Some(time) = self.time.as_mut().filter(|_| !sends.discarding && sends.is_open(self.stream)) {
-        let task = sends.task.clone();
-        time.announce(state, &task, |route, progress| self.routers[route].announce(progress, sends));
+    /// Tells the subscribers how far the stream has come in event time, if that is news.
+    pub(crate) fn announce(&mut self, state: &StreamState<'_>, sends: &mut PendingSends) {
+        if let Some(time) = self
+            .time
+            .as_mut()
+            .filter(|_| !sends.discarding && sends.is_open(self.stream))
+        {
+            let task = sends.task.clone();
+            time.announce(state, &task, |route, progress| {
+                self.routers[route].announce(progress, sends)
+            });
+        }
     }
-}
 
-fn problem_with(
+    fn problem_with(
         &self,
         tuple: &T,
         target: Option<TaskId>,
@@ -146,24 +160,44 @@ fn problem_with(
     }
 
     /// The index of a direct subscriber's route, and its target there.
-fn find(&self, task: TaskId) -> Option<(usize, Target)> {
-    let is_it = |target: &&Target| matches!(target, Target::Task { task: own, .. } if *own == task);
-    let mut routes = self.routers.iter().enumerate();
-    routes.find_map(|(route, router)| Some((route, *router.targets().iter().find(is_it)?)))
-}
+    fn find(&self, task: TaskId) -> Option<(usize, Target)> {
+        let is_it =
+            |target: &&Target| matches!(target, Target::Task { task: own, .. } if *own == task);
+        let mut routes = self.routers.iter().enumerate();
+        routes.find_map(|(route, router)| Some((route, *router.targets().iter().find(is_it)?)))
+    }
 
-    fn send_directly(&self, records: Vec<Record<T>>, targets: &[Option<TaskId>], times: &[RouteTimes], sends: &mut PendingSends) {
-    let mut shares = BTreeMap::new();
-    for (index, (record, &task)) in records.into_iter().zip(targets.iter().flatten()).enumerate() {
-        let share = || self.find(task).map(|found| (found, Share::with_capacity(0)));
-        if let Some(((route, _), share)) = shares.entry(task).or_insert_with(share) {
-            share.push(record, times.get(*route).and_then(|it| it.stamps.get(index)).copied());
+    fn send_directly(
+        &self,
+        records: Vec<Record<T>>,
+        targets: &[Option<TaskId>],
+        times: &[RouteTimes],
+        sends: &mut PendingSends,
+    ) {
+        let mut shares = BTreeMap::new();
+        for (index, (record, &task)) in records
+            .into_iter()
+            .zip(targets.iter().flatten())
+            .enumerate()
+        {
+            let share = || {
+                self.find(task)
+                    .map(|found| (found, Share::with_capacity(0)))
+            };
+            if let Some(((route, _), share)) = shares.entry(task).or_insert_with(share) {
+                share.push(
+                    record,
+                    times
+                        .get(*route)
+                        .and_then(|it| it.stamps.get(index))
+                        .copied(),
+                );
+            }
+        }
+        for ((_, target), share) in shares.into_values().flatten() {
+            sends.add_batch(self.stream, target, share);
         }
     }
-    for ((_, target), share) in shares.into_values().flatten() {
-        sends.add_batch(self.stream, target, share);
-    }
-}
 
     #[cold]
     fn log(&self, records: &[Record<T>], sends: &PendingSends) {
@@ -184,5 +218,8 @@ fn find(&self, task: TaskId) -> Option<(usize, Target)> {
 
 fn remove_at<T>(items: &mut Vec<T>, indices: &BTreeMap<usize, String>) {
     let mut each = 0..;
-    items.retain(|_| each.next().is_some_and(|index| !indices.contains_key(&index)));
+    items.retain(|_| {
+        each.next()
+            .is_some_and(|index| !indices.contains_key(&index))
+    });
 }

@@ -8,10 +8,10 @@ mod dispatch;
 mod outbox;
 mod pending_sends;
 mod router;
-mod shuffle;
-mod stream_output;
 mod share;
+mod shuffle;
 mod stamp_runs;
+mod stream_output;
 
 pub(super) use dispatch::{Dispatch, StagedRecords};
 pub(super) use outbox::Outbox;

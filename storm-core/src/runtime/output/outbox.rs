@@ -67,22 +67,28 @@ impl<K: AckTracking> Outbox<K> {
     }
 
     /// How many emits are sure not to wait.
-    pub(crate) fn room(&self) -> usize { self.backlog().room }
+    pub(crate) fn room(&self) -> usize {
+        self.backlog().room
+    }
 
     /// Whether all that was emitted has been sent.
-    pub(crate) fn is_flushed(&self) -> bool { self.backlog().is_empty }
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.backlog().is_empty
+    }
 
-pub(crate) fn backlog(&self) -> Backlog {
-    let each = self.streams.iter().map(|output| output.backlog());
-    each.fold(self.tracking.backlog(), Backlog::and)
-}
+    pub(crate) fn backlog(&self) -> Backlog {
+        let each = self.streams.iter().map(|output| output.backlog());
+        each.fold(self.tracking.backlog(), Backlog::and)
+    }
 
-/// Sets the event time of the calls that follow, and of their emits.
-pub(crate) fn set_stamp(&mut self, stamp: Stamp) {
-    self.sends.task.shared.time.set_stamp(stamp);
-    self.streams.iter_mut().for_each(|output| output.set_stamp(stamp));
-    self.tracking.set_stamp(stamp);
-}
+    /// Sets the event time of the calls that follow, and of their emits.
+    pub(crate) fn set_stamp(&mut self, stamp: Stamp) {
+        self.sends.task.shared.time.set_stamp(stamp);
+        self.streams
+            .iter_mut()
+            .for_each(|output| output.set_stamp(stamp));
+        self.tracking.set_stamp(stamp);
+    }
 
     /// Runs user code to its end or its panic.
     pub(crate) async fn call<T>(&mut self, user_code: impl Future<Output = T>) -> Result<T, Panic> {
@@ -199,9 +205,11 @@ pub(crate) fn set_stamp(&mut self, stamp: Stamp) {
     }
 
     /// Notes that there is something new for a pump to send.
-pub(crate) fn pump_before_parking(&mut self) { self.pumped = false; }
+    pub(crate) fn pump_before_parking(&mut self) {
+        self.pumped = false;
+    }
 
-/// Follows a round that found nothing to do. A pump may bring work, so the loop looks once more
+    /// Follows a round that found nothing to do. A pump may bring work, so the loop looks once more
     /// after it, and only then does the task sleep until something wakes it.
     pub(crate) async fn park_or_pump(&mut self, activity: Activity) {
         self.pumped = !self.pumped;

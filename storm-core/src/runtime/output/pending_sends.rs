@@ -20,8 +20,8 @@ pub(crate) struct PendingSends {
     pub(crate) discarding: bool,
     /// Kept only for a component of a batch, which takes it from time to time.
     pub(crate) sent: Option<SentCounts>,
-/// How far a bolt has come in event time. It follows all that has been emitted so far.
-pub(crate) progress: Option<Progress>,
+    /// How far a bolt has come in event time. It follows all that has been emitted so far.
+    pub(crate) progress: Option<Progress>,
     /// Held back until the sums that count their tuples have been reported.
     outgoing: Vec<Outgoing>,
     gates: Vec<Gate>,
@@ -40,7 +40,7 @@ impl PendingSends {
             deltas: AckDeltas::default(),
             discarding: false,
             sent: None,
-progress: None,
+            progress: None,
             outgoing: Vec::new(),
             tracked_batches: 0,
             last_batch: IndexMap::default(),
@@ -76,7 +76,11 @@ progress: None,
             if let Some(sent) = &mut self.sent {
                 *sent.tuples.entry((stream, target)).or_default() += records.len() as u64;
             }
-            self.add(stream, target, Body::Batch(Batch::measured(records).with_stamps(stamps)));
+            self.add(
+                stream,
+                target,
+                Body::Batch(Batch::measured(records).with_stamps(stamps)),
+            );
         }
     }
 

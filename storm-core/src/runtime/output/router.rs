@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::channel::{Body, Progress, Signal};
-use super::share::{Share, count_copies};
 use super::pending_sends::PendingSends;
+use super::share::{Share, count_copies};
 use super::shuffle::Shuffle;
 use crate::ack::Record;
+use crate::channel::{Body, Progress, Signal};
 use crate::graph::{CustomGrouping, Grouping, HashKeys, Partitioner};
 use crate::runtime::task::Task;
 use crate::task::{Route, Target};
@@ -93,13 +93,17 @@ impl<T: Tuple> Router<T> {
     }
 
     /// Tells every task how far the stream has come in event time.
-pub(super) fn announce(&self, progress: Progress, sends: &mut PendingSends) {
-    for &target in self.targets.iter().filter(|it| **it != Target::Delegated) {
-        sends.add(self.stream, target, Body::Signal(Signal::Progress(progress)));
+    pub(super) fn announce(&self, progress: Progress, sends: &mut PendingSends) {
+        for &target in self.targets.iter().filter(|it| **it != Target::Delegated) {
+            sends.add(
+                self.stream,
+                target,
+                Body::Signal(Signal::Progress(progress)),
+            );
+        }
     }
-}
 
-/// Each record has been counted as one delivery.
+    /// Each record has been counted as one delivery.
     pub(super) fn route(&mut self, all: Share<T>, sends: &mut PendingSends) {
         let (stream, width) = (self.stream, self.targets.len());
         if let Rule::Keyed(keyed) = &self.rule
@@ -113,12 +117,12 @@ pub(super) fn announce(&self, progress: Progress, sends: &mut PendingSends) {
                 return sends.add_batch(stream, self.targets[0], all);
             }
             Rule::All => {
-count_copies(&all.records, width, sends);
-let copy = |_| Share::copy(stream, &all.records, &all.stamps, sends);
-let mut shares = Vec::from_iter((1..width).map(copy));
-shares.push(all);
-shares
-}
+                count_copies(&all.records, width, sends);
+                let copy = |_| Share::copy(stream, &all.records, &all.stamps, sends);
+                let mut shares = Vec::from_iter((1..width).map(copy));
+                shares.push(all);
+                shares
+            }
             Rule::Shuffle(shuffle) => shuffle.split(all, &self.targets, &*sends.task.transport),
             Rule::Keyed(keyed) => keyed.split(all, width, |(_, anchor), problem| {
                 sends.reject(stream, *anchor, format!("its key has no hash: {problem}"));
@@ -135,7 +139,9 @@ impl<T> Keyed<T> {
     const NO_TARGET: u64 = u64::MAX;
 
     fn split(
-        &mut self, Share { records, stamps }: Share<T>, width: usize,
+        &mut self,
+        Share { records, stamps }: Share<T>,
+        width: usize,
         mut reject: impl FnMut(&Record<T>, String),
     ) -> Vec<Share<T>> {
         self.scratch.clear();
@@ -158,14 +164,18 @@ impl<T> Keyed<T> {
             .map(|_| Share::with_capacity(expected + expected / 2))
             .collect();
         for (record, &target) in records.into_iter().zip(&self.scratch) {
-    if let Some(share) = shares.get_mut(target as usize) { share.records.push(record); }
-}
-if !stamps.is_empty() {
-    (shares.iter_mut()).for_each(|share| share.stamps.reserve(share.records.len()));
-    for (stamp, &target) in stamps.into_iter().zip(&self.scratch) {
-        if let Some(share) = shares.get_mut(target as usize) { share.stamps.push(stamp); }
-    }
-}
+            if let Some(share) = shares.get_mut(target as usize) {
+                share.records.push(record);
+            }
+        }
+        if !stamps.is_empty() {
+            (shares.iter_mut()).for_each(|share| share.stamps.reserve(share.records.len()));
+            for (stamp, &target) in stamps.into_iter().zip(&self.scratch) {
+                if let Some(share) = shares.get_mut(target as usize) {
+                    share.stamps.push(stamp);
+                }
+            }
+        }
         shares
     }
 }
@@ -185,7 +195,9 @@ fn less_used(hash: u64, loads: &mut [u64]) -> usize {
 
 fn split_by<T: Tuple>(
     grouping: &mut dyn CustomGrouping<T>,
-    stream: usize, all: Share<T>, width: usize,
+    stream: usize,
+    all: Share<T>,
+    width: usize,
     sends: &mut PendingSends,
 ) -> Vec<Share<T>> {
     let mut shares = Vec::from_iter((0..width).map(|_| Share::with_capacity(0)));
@@ -206,7 +218,7 @@ fn split_by<T: Tuple>(
         if let Some((&last, others)) = chosen.split_last() {
             for &index in others {
                 let copy = Share::copy(stream, original, &[], sends).records;
-(copy.into_iter()).for_each(|copy| shares[index].push(copy, stamp));
+                (copy.into_iter()).for_each(|copy| shares[index].push(copy, stamp));
             }
             shares[last].push(record, stamp);
         }

@@ -34,11 +34,18 @@ impl<T> Share<T> {
 
     pub(super) fn into_each(self) -> impl Iterator<Item = (Record<T>, Option<Stamp>)> {
         let mut stamps = self.stamps.into_iter();
-        self.records.into_iter().map(move |record| (record, stamps.next()))
+        self.records
+            .into_iter()
+            .map(move |record| (record, stamps.next()))
     }
 
     /// A copy of `records`, without any whose `clone` panics.
-    pub(super) fn copy(stream: usize, records: &[Record<T>], stamps: &[Stamp], sends: &mut PendingSends) -> Self
+    pub(super) fn copy(
+        stream: usize,
+        records: &[Record<T>],
+        stamps: &[Stamp],
+        sends: &mut PendingSends,
+    ) -> Self
     where
         T: Clone,
     {

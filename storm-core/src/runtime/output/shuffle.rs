@@ -39,7 +39,9 @@ impl Shuffle {
     }
 
     /// Cuts `all` into one run for each target.
-    pub(super) fn split<T>(&mut self, mut all: Share<T>,
+    pub(super) fn split<T>(
+        &mut self,
+        mut all: Share<T>,
         targets: &[Target],
         transport: &dyn Transport,
     ) -> Vec<Share<T>> {

@@ -14,9 +14,15 @@ pub(super) struct StampRuns {
 }
 
 impl StampRuns {
-pub(super) fn new() -> Self { Self { runs: [(0, Stamp::NONE)].into(), taken: 0, latest: NEVER } }
+    pub(super) fn new() -> Self {
+        Self {
+            runs: [(0, Stamp::NONE)].into(),
+            taken: 0,
+            latest: NEVER,
+        }
+    }
 
-/// Sets the stamp of the tuples that follow the `staged` ones.
+    /// Sets the stamp of the tuples that follow the `staged` ones.
     pub(super) fn set(&mut self, staged: usize, stamp: Stamp) {
         let position = self.taken + staged as u64;
         self.runs.pop_back_if(|(start, _)| *start == position);
@@ -27,7 +33,11 @@ pub(super) fn new() -> Self { Self { runs: [(0, Stamp::NONE)].into(), taken: 0, 
         let (mut stamps, first) = (Vec::with_capacity(count), self.taken);
         self.taken += count as u64;
         while let Some(&(_, stamp)) = self.runs.front() {
-            let next = self.runs.get(1).map(|(start, _)| *start).filter(|it| *it <= self.taken);
+            let next = self
+                .runs
+                .get(1)
+                .map(|(start, _)| *start)
+                .filter(|it| *it <= self.taken);
             stamps.resize((next.unwrap_or(self.taken) - first) as usize, stamp);
             if next.is_none() {
                 break;
@@ -47,4 +57,3 @@ pub(super) fn new() -> Self { Self { runs: [(0, Stamp::NONE)].into(), taken: 0, 
         }
     }
 }
-

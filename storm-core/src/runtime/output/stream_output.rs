@@ -1,15 +1,14 @@
 //! Taking one stream's tuples out of staging.
 
-use super::stamp_runs::StampRuns;
-use crate::task::Command;
-use crate::runtime::time::StreamState;
-use crate::graph::{Role, Timing};
-use crate::channel::Stamp;
 use super::dispatch::{Dispatch, StagedRecords};
 use super::pending_sends::PendingSends;
+use super::stamp_runs::StampRuns;
 use crate::ack::{AckDeltas, Record, Root};
+use crate::channel::Stamp;
+use crate::graph::{Role, Timing};
 use crate::runtime::task::Task;
-use crate::task::{StagingReader, StagingWriter, staging};
+use crate::runtime::time::StreamState;
+use crate::task::{Command, StagingReader, StagingWriter, staging};
 use crate::tuple::Tuple;
 
 /// How a task accounts for its tuples. A bolt passes its sums on; a spout owns its trees.
@@ -40,19 +39,25 @@ pub(crate) trait AckTracking: Send + 'static {
     }
 
     /// Whether it owns a tree with this root that has not ended.
-fn has_tree(&self, _root: Root) -> bool { false }
+    fn has_tree(&self, _root: Root) -> bool {
+        false
+    }
 
-/// The roots of a stream with event time that have failed since the last call, and that no
-/// [`Retry`](crate::Retry) replays.
-fn take_failed_roots(&mut self, _stream: usize) -> Vec<Root> { Vec::new() }
+    /// The roots of a stream with event time that have failed since the last call, and that no
+    /// [`Retry`](crate::Retry) replays.
+    fn take_failed_roots(&mut self, _stream: usize) -> Vec<Root> {
+        Vec::new()
+    }
 
-/// What waits in the streams that it pumps itself.
-fn backlog(&self) -> Backlog { Backlog::NONE }
+    /// What waits in the streams that it pumps itself.
+    fn backlog(&self) -> Backlog {
+        Backlog::NONE
+    }
 
-/// Passes a new stamp to those streams.
-fn set_stamp(&mut self, _stamp: Stamp) {}
+    /// Passes a new stamp to those streams.
+    fn set_stamp(&mut self, _stamp: Stamp) {}
 
-/// Adds the probes that follow this pump's tuples. `is_flushed` says whether those were all.
+    /// Adds the probes that follow this pump's tuples. `is_flushed` says whether those were all.
     fn add_probes(&mut self, sends: &mut PendingSends, is_flushed: impl FnOnce() -> bool);
 
     /// Ends a pump by reporting or applying the sums. The batches are sent after this.
@@ -66,8 +71,8 @@ pub(crate) trait StreamOutput<K>: Send {
 
     fn backlog(&self) -> Backlog;
 
-/// Sets the event time of the emits that follow.
-fn set_stamp(&mut self, stamp: Stamp);
+    /// Sets the event time of the emits that follow.
+    fn set_stamp(&mut self, stamp: Stamp);
 }
 
 /// What waits in staging.
@@ -79,18 +84,24 @@ pub(crate) struct Backlog {
 }
 
 impl Backlog {
-    pub(crate) const NONE: Self = Self { is_empty: true, room: usize::MAX };
+    pub(crate) const NONE: Self = Self {
+        is_empty: true,
+        room: usize::MAX,
+    };
 
     pub(crate) fn and(self, other: Self) -> Self {
-        Self { is_empty: self.is_empty && other.is_empty, room: self.room.min(other.room) }
+        Self {
+            is_empty: self.is_empty && other.is_empty,
+            room: self.room.min(other.room),
+        }
     }
 }
 
 pub(crate) struct StagedOutput<T, K: AckTracking> {
     reader: StagingReader<T, K::Tag>,
     pub(crate) dispatch: Dispatch<T>,
-/// There for a bolt's stream with event time.
-stamps: Option<StampRuns>,
+    /// There for a bolt's stream with event time.
+    stamps: Option<StampRuns>,
 }
 
 impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
@@ -106,30 +117,47 @@ impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
         let (writer, reader) =
             staging::open(capacity, task.setup.settings.batch_bytes(), &task.shared);
         let (spec, own) = (task.setup.spec(), task.setup.spec().streams.get(stream));
-if task.setup.has_adaptive_limit() && own.is_some_and(|own| own.starts_trees) {
-    reader.slow_emits.set_limit(1);
-}
-let inherits_time = spec.role == Role::Bolt && own.is_some_and(|own| own.timing != Timing::None);
-let stamps = inherits_time.then(StampRuns::new);
-(writer, Self { reader, dispatch, stamps })
-}
+        if task.setup.has_adaptive_limit() && own.is_some_and(|own| own.starts_trees) {
+            reader.slow_emits.set_limit(1);
+        }
+        let inherits_time =
+            spec.role == Role::Bolt && own.is_some_and(|own| own.timing != Timing::None);
+        let stamps = inherits_time.then(StampRuns::new);
+        (
+            writer,
+            Self {
+                reader,
+                dispatch,
+                stamps,
+            },
+        )
+    }
 
-/// Tells the subscribers how far the stream has come in event time. `awaits_replay` knows the
-/// roots of failed tuples that will be sent again.
-pub(crate) fn announce(&mut self, tracking: &mut K, awaits_replay: impl Fn(Root) -> bool, sends: &mut PendingSends) {
-    let stream = self.dispatch.stream();
-    let Some(time) = &mut self.dispatch.time else { return };
-    time.await_replays(&tracking.take_failed_roots(stream), &sends.task);
-    let is_flushed = self.backlog().is_empty;
-    let state = StreamState {
-        progress: sends.progress.filter(|_| is_flushed),
-        is_reading: is_flushed && tracking.room() > 0 && sends.task.setup.mailbox.command() == Command::Run,
-        is_pending: &|root| tracking.has_tree(root) || awaits_replay(root),
-    };
-    self.dispatch.announce(&state, sends);
-}
+    /// Tells the subscribers how far the stream has come in event time. `awaits_replay` knows the
+    /// roots of failed tuples that will be sent again.
+    pub(crate) fn announce(
+        &mut self,
+        tracking: &mut K,
+        awaits_replay: impl Fn(Root) -> bool,
+        sends: &mut PendingSends,
+    ) {
+        let stream = self.dispatch.stream();
+        let Some(time) = &mut self.dispatch.time else {
+            return;
+        };
+        time.await_replays(&tracking.take_failed_roots(stream), &sends.task);
+        let is_flushed = self.backlog().is_empty;
+        let state = StreamState {
+            progress: sends.progress.filter(|_| is_flushed),
+            is_reading: is_flushed
+                && tracking.room() > 0
+                && sends.task.setup.mailbox.command() == Command::Run,
+            is_pending: &|root| tracking.has_tree(root) || awaits_replay(root),
+        };
+        self.dispatch.announce(&state, sends);
+    }
 
-/// The most tuples that one pump takes.
+    /// The most tuples that one pump takes.
     pub(crate) fn capacity(&self) -> usize {
         self.reader.ring.capacity()
     }
@@ -158,7 +186,7 @@ pub(crate) fn announce(&mut self, tracking: &mut K, awaits_replay: impl Fn(Root)
         let admitted = first_too_many.flatten().unwrap_or(waiting);
         let mut tagged = Vec::new();
         ring.take(admitted, &mut tagged);
-let mut stamps = (self.stamps.as_mut()).map_or_else(Vec::new, |it| it.take(admitted));
+        let mut stamps = (self.stamps.as_mut()).map_or_else(Vec::new, |it| it.take(admitted));
         let mut targets = Vec::new();
         // The ring's tuples are older than the slow queue's, so all of them go first.
         let mut slow_room = if admitted == waiting { room } else { 0 };
@@ -175,24 +203,35 @@ let mut stamps = (self.stamps.as_mut()).map_or_else(Vec::new, |it| it.take(admit
                 targets.push(emit.target);
             }
             tagged.push((emit.tuple, emit.tag));
-stamps.extend(self.stamps.is_some().then_some(emit.stamp));
+            stamps.extend(self.stamps.is_some().then_some(emit.stamp));
         }
         slow_emits.set_limit(tracking.staging_limit(&tagged, slow_emits.limit()));
-        if let Some(runs) = &mut self.stamps { runs.fill(&mut stamps, sends.task.shared.time.watermark()); }
-let records = tracking.anchor_all(stream, tagged);
-        (!sends.discarding).then_some(StagedRecords { records, targets, stamps, is_replay: false })
+        if let Some(runs) = &mut self.stamps {
+            runs.fill(&mut stamps, sends.task.shared.time.watermark());
+        }
+        let records = tracking.anchor_all(stream, tagged);
+        (!sends.discarding).then_some(StagedRecords {
+            records,
+            targets,
+            stamps,
+            is_replay: false,
+        })
     }
 }
 
 impl<T: Tuple, K: AckTracking> StreamOutput<K> for StagedOutput<T, K> {
     fn drain(&mut self, tracking: &mut K, sends: &mut PendingSends) {
         if let Some(staged) = self.take(tracking, sends) {
-            self.dispatch.send(staged, sends); }
-self.announce(tracking, |_| false, sends); }
+            self.dispatch.send(staged, sends);
+        }
+        self.announce(tracking, |_| false, sends);
+    }
 
-fn set_stamp(&mut self, stamp: Stamp) {
-    if let Some(runs) = &mut self.stamps { runs.set(self.reader.ring.len(), stamp); }
-}
+    fn set_stamp(&mut self, stamp: Stamp) {
+        if let Some(runs) = &mut self.stamps {
+            runs.set(self.reader.ring.len(), stamp);
+        }
+    }
 
     fn backlog(&self) -> Backlog {
         let StagingReader {

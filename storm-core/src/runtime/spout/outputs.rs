@@ -2,10 +2,10 @@
 
 use std::any::TypeId;
 
-use crate::runtime::trees::{Trees, open_stream};
 use crate::api::{MakePort, Spout, SpoutCollector, SpoutOutput, Tracking, VisitPort};
 use crate::runtime::output::{Outbox, StreamOutput};
 use crate::runtime::task::Task;
+use crate::runtime::trees::{Trees, open_stream};
 use crate::tuple::{NoOutput, Tuple};
 
 pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<Option<S::Id>>>) {
@@ -29,9 +29,12 @@ struct SpoutOpener<'a, Id: Send + 'static> {
 impl<Id: Send + 'static> MakePort<Tracking<Id>> for SpoutOpener<'_, Id> {
     fn make<T: Tuple>(&mut self, _: &'static str) -> SpoutOutput<T, Id> {
         let opened = open_stream(self.task, self.streams.len(), self.replays);
-if TypeId::of::<T>() != TypeId::of::<NoOutput>() { self.streams.push(opened.output); }
-SpoutOutput::new(opened.writer, opened.partitions)
-} }
+        if TypeId::of::<T>() != TypeId::of::<NoOutput>() {
+            self.streams.push(opened.output);
+        }
+        SpoutOutput::new(opened.writer, opened.partitions)
+    }
+}
 
 /// How many tracked emits the task has ever made.
 #[inline(always)]

@@ -1,9 +1,9 @@
 //! The highest of a series of timestamps, leaving out those of a clock that has gone wrong.
 
-use crate::task::millis;
 use crate::channel::NEVER;
 use crate::graph::WatermarkRules;
 use crate::runtime::task::Task;
+use crate::task::millis;
 
 /// So many far timestamps in a row are believed. A series that has kept to the system's clock needs
 /// more, as one faulty device may send several at once.
@@ -53,10 +53,20 @@ impl HighestTime {
             self.value = self.value.max(time);
             return;
         }
-        self.suspect = if self.suspects == 0 { time } else { self.suspect.min(time) };
+        self.suspect = if self.suspects == 0 {
+            time
+        } else {
+            self.suspect.min(time)
+        };
         self.suspects += 1;
         let is_sound = (NEVER + 1..=now + check.max_jump).contains(&self.value);
-        if self.suspects >= if is_sound { ENOUGH_AFTER_SOUND_ONES } else { ENOUGH } {
+        if self.suspects
+            >= if is_sound {
+                ENOUGH_AFTER_SOUND_ONES
+            } else {
+                ENOUGH
+            }
+        {
             (self.value, self.suspects) = (self.suspect, 0);
             self.observe(time, check);
         }

@@ -11,10 +11,5 @@ mod stream;
 
 mod watermark;
 
-
-
 pub(super) use stream::{RouteTimes, StreamState, StreamTime};
-
 pub(super) use watermark::Watermark;
-
-

@@ -26,14 +26,17 @@ pub(super) struct PendingTimes {
 
 impl PendingTimes {
     pub(super) fn add(&mut self, roots: &mut dyn Iterator<Item = Option<Root>>, stamps: &[Stamp]) {
-        let records = roots.zip(stamps).filter_map(|(root, stamp)| stamp.time().zip(root));
+        let records = roots
+            .zip(stamps)
+            .filter_map(|(root, stamp)| stamp.time().zip(root));
         let mut records = Vec::from_iter(records);
         let Some(&(_, first)) = records.first() else {
             return;
         };
         records.reverse();
         records.sort_by_key(|&record| Reverse(record));
-        self.order.extend(records.last().map(|&(time, _)| (time, first)));
+        self.order
+            .extend(records.last().map(|&(time, _)| (time, first)));
         self.batches.insert(first, records);
     }
 
@@ -41,7 +44,8 @@ impl PendingTimes {
     pub(super) fn await_replays(&mut self, roots: &[Root], patience: Duration) {
         for &root in roots {
             let batch = self.batches.range(..=root).next_back();
-            let record = batch.and_then(|(_, records)| records.iter().find(|(_, own)| *own == root));
+            let record =
+                batch.and_then(|(_, records)| records.iter().find(|(_, own)| *own == root));
             if let Some(&(time, _)) = record {
                 let until = Instant::now() + patience;
                 let failed = self.failed.entry(time).or_insert((0, until));
@@ -79,12 +83,18 @@ impl PendingTimes {
             failed.remove();
         }
         let pending = self.order.first().map(|&(time, _)| time);
-        pending.into_iter().chain(self.failed.keys().next().copied()).min()
+        pending
+            .into_iter()
+            .chain(self.failed.keys().next().copied())
+            .min()
     }
 
     /// Forgets a batch's earliest records if they are not pending, and says whether it did.
     fn trim(&mut self, time: i64, first: Root, is_pending: &dyn Fn(Root) -> bool) -> bool {
-        let records = self.batches.get_mut(&first).expect("`order` names only batches");
+        let records = self
+            .batches
+            .get_mut(&first)
+            .expect("`order` names only batches");
         let before = records.len();
         while records.pop_if(|(_, root)| !is_pending(*root)).is_some() {}
         if records.len() == before {

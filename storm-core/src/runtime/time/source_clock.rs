@@ -7,12 +7,11 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::highest::{HighestTime, JumpCheck};
-use crate::task::millis;
 use crate::channel::{NEVER, Progress, Stamp};
 use crate::graph::WatermarkRules;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::task::Task;
-use crate::task::PartitionEvent;
+use crate::task::{PartitionEvent, millis};
 
 /// Each announcement ahead of a late record splits a batch.
 const MOST_SPLITS: usize = 16;
@@ -31,7 +30,7 @@ pub(super) struct SourceClock {
     lag: i64,
     /// Whether it serves a window that declares its own time. Such a window does not wait for a
     /// partition that has nothing to read, and has no use for the spout's own watermarks.
-    is_for_window: bool,
+    pub(super) is_for_window: bool,
     /// `None` is the one partition of a sender that has named none.
     partitions: HashMap<Option<u64>, Partition>,
     highest: i64,
@@ -91,14 +90,17 @@ impl SourceClock {
                 }
                 PartitionEvent::Backlog(id, has_backlog) => {
                     if let Some(partition) = self.partitions.get_mut(&Some(id)) {
-                        (partition.has_backlog, partition.heard) = (Some(has_backlog), self.reading_time);
+                        (partition.has_backlog, partition.heard) =
+                            (Some(has_backlog), self.reading_time);
                     }
                 }
                 PartitionEvent::Watermark(_) if self.is_for_window => {}
                 PartitionEvent::Watermark(time) => {
                     self.emitted = self.emitted.max(time.min(Stamp::FARTHEST));
                     let heard = self.reading_time;
-                    self.partitions.entry(None).and_modify(|only| only.heard = heard);
+                    self.partitions
+                        .entry(None)
+                        .and_modify(|only| only.heard = heard);
                 }
             }
         }
@@ -131,7 +133,9 @@ impl SourceClock {
             match time {
                 // The window reads such a record's time itself, and fails it.
                 None if self.is_for_window => {}
-                None if progress.watermark > NEVER => batch.stamps[index] = Stamp::at(progress.watermark),
+                None if progress.watermark > NEVER => {
+                    batch.stamps[index] = Stamp::at(progress.watermark)
+                }
                 None => batch.stamps[index] = Stamp::at(self.highest),
                 Some(time) if time >= progress.watermark || (batch.is_replay)(time) => {}
                 Some(_) => {
@@ -157,7 +161,9 @@ impl SourceClock {
         match partition.has_backlog {
             Some(true) => true,
             Some(false) if self.is_for_window => false,
-            _ => (self.rules.idle_timeout).is_none_or(|it| self.reading_time - partition.heard < it),
+            _ => {
+                (self.rules.idle_timeout).is_none_or(|it| self.reading_time - partition.heard < it)
+            }
         }
     }
 
@@ -178,7 +184,10 @@ impl SourceClock {
 
     /// The highest time of each named partition that has one.
     pub(super) fn partition_times(&self) -> impl Iterator<Item = (u64, i64)> {
-        let times = self.partitions.iter().filter_map(|(id, it)| Some(((*id)?, it.highest.value)));
+        let times = self
+            .partitions
+            .iter()
+            .filter_map(|(id, it)| Some(((*id)?, it.highest.value)));
         times.filter(|(_, time)| *time > NEVER)
     }
 
@@ -198,10 +207,16 @@ impl SourceClock {
         self.count_reading_time();
         self.reading_since = is_reading.then(Instant::now);
         let may_idle = |it: &&Partition| it.has_backlog != Some(true) && self.waits_for(it);
-        let quietest = self.partitions.values().filter(may_idle).map(|it| it.heard).min();
+        let quietest = self
+            .partitions
+            .values()
+            .filter(may_idle)
+            .map(|it| it.heard)
+            .min();
         match self.reading_since.zip(quietest) {
             Some((now, heard)) => {
-                self.next_idle.set(now + (heard + timeout - self.reading_time));
+                self.next_idle
+                    .set(now + (heard + timeout - self.reading_time));
                 self.next_idle.wake_when_elapsed(task);
             }
             None => self.next_idle.clear(),

@@ -57,7 +57,10 @@ impl StreamTime {
     /// `None` for a stream that has nothing to do with event time.
     pub(crate) fn of(task: &Task, stream: usize) -> Option<Box<Self>> {
         let (setup, graph) = (&task.setup, &task.setup.topology.graph);
-        let (spec, is_spout) = (setup.spec().streams.get(stream)?, setup.spec().role == Role::Spout);
+        let (spec, is_spout) = (
+            setup.spec().streams.get(stream)?,
+            setup.spec().role == Role::Spout,
+        );
         let has_time = |bolt: &ComponentSpec| bolt.windows.is_some() && bolt.timing != Timing::None;
         let leads_to_window = (graph.downstream_of(setup.component).iter())
             .any(|&bolt| has_time(&graph.components()[bolt]));
@@ -72,10 +75,14 @@ impl StreamTime {
             let bolt = &graph.components()[component];
             let windows = bolt.windows.as_ref().filter(|it| it.event_time.is_some())?;
             let is_shared = setup.layout.tasks(component).len() > 1
-                && !matches!(bolt.inputs[input].grouping, Grouping::All | Grouping::Global);
+                && !matches!(
+                    bolt.inputs[input].grouping,
+                    Grouping::All | Grouping::Global
+                );
             let clock = SourceClock::new(task, windows.watermark_rules(), true);
             let replays = is_spout || spec.retry.is_some();
-            (is_shared || replays || carried.is_some()).then(|| (route, Timeline::new(Some(clock), replays)))
+            (is_shared || replays || carried.is_some())
+                .then(|| (route, Timeline::new(Some(clock), replays)))
         };
         let windows = Vec::from_iter(setup.routes[stream].iter().map(window_of));
         (carried.is_some() || windows.iter().any(Option::is_some)).then(|| {
@@ -105,15 +112,23 @@ impl StreamTime {
         let events = self.take_events(if is_replay { 0 } else { records.len() }, is_replay);
         let roots = || records.iter().map(|(_, anchor)| anchor.root());
         let declared = task.setup.spec().streams[self.stream].time.as_ref();
-        let timestamp = declared.and_then(|time| time.timestamp.downcast_ref::<SourceTimestamp<T>>());
+        let timestamp =
+            declared.and_then(|time| time.timestamp.downcast_ref::<SourceTimestamp<T>>());
         let stamps = timestamp.map_or(inherited, |timestamp| {
             let read = |(index, (tuple, _))| {
-                read_stamp(catch(|| timestamp(tuple)).map_err(|panic| panic.0)).unwrap_or_else(|problem| {
-                    reject(index, problem);
-                    Stamp::NONE
-                })
+                read_stamp(catch(|| timestamp(tuple)).map_err(|panic| panic.0)).unwrap_or_else(
+                    |problem| {
+                        reject(index, problem);
+                        Stamp::NONE
+                    },
+                )
             };
-            (records.iter().map(|(tuple, anchor)| (tuple, anchor)).enumerate().map(read)).collect()
+            (records
+                .iter()
+                .map(|(tuple, anchor)| (tuple, anchor))
+                .enumerate()
+                .map(read))
+            .collect()
         });
         let carried = (self.carried.as_mut())
             .map(|timeline| timeline.stamp(stamps, &mut roots(), &events, is_replay))
@@ -135,12 +150,17 @@ impl StreamTime {
         let Some((log, position)) = self.log.as_mut().filter(|_| !is_replay) else {
             return Vec::new();
         };
-        log.take(std::mem::replace(position, position.wrapping_add(records)), records)
+        log.take(
+            std::mem::replace(position, position.wrapping_add(records)),
+            records,
+        )
     }
 
     fn timelines(&mut self) -> impl Iterator<Item = &mut Timeline> {
         let windows = self.windows.iter_mut().flatten();
-        self.carried.iter_mut().chain(windows.map(|(_, timeline)| timeline))
+        self.carried
+            .iter_mut()
+            .chain(windows.map(|(_, timeline)| timeline))
     }
 
     /// Hears of failed records that no [`Retry`](crate::Retry) replays, although the spout may.
@@ -151,7 +171,12 @@ impl StreamTime {
     }
 
     /// Gives `announce` the index and the progress of each route that has any to hear.
-    pub(crate) fn announce(&mut self, state: &StreamState<'_>, task: &Task, mut announce: impl FnMut(usize, Progress)) {
+    pub(crate) fn announce(
+        &mut self,
+        state: &StreamState<'_>,
+        task: &Task,
+        mut announce: impl FnMut(usize, Progress),
+    ) {
         let events = self.take_events(0, false);
         for timeline in self.timelines() {
             timeline.stamp(Vec::new(), &mut std::iter::empty(), &events, false);
@@ -177,7 +202,8 @@ impl StreamTime {
                 Some((_, timeline)) => timeline.news(state, earlier_windows),
                 None => carried,
             };
-            news.into_iter().for_each(|progress| announce(route, progress));
+            news.into_iter()
+                .for_each(|progress| announce(route, progress));
         }
     }
 }
@@ -231,25 +257,41 @@ impl Timeline {
             let frontier = Some(frontier.unwrap_or(NEVER).min(announced));
             (splits.iter_mut()).for_each(|(_, progress)| progress.replay_frontier = frontier);
         }
-        self.announced = splits.last().map(|(_, progress)| *progress).or(self.announced);
+        self.announced = splits
+            .last()
+            .map(|(_, progress)| *progress)
+            .or(self.announced);
         RouteTimes { stamps, splits }
     }
 
     /// The progress, unless it is what was last announced.
-    fn news(&mut self, state: &StreamState<'_>, earlier_windows: Option<EarlierWindows>) -> Option<Progress> {
+    fn news(
+        &mut self,
+        state: &StreamState<'_>,
+        earlier_windows: Option<EarlierWindows>,
+    ) -> Option<Progress> {
         let mut progress = match &self.clock {
             None => state.progress?,
             Some(clock) => {
                 let progress = clock.progress();
-                let frontier = if progress.is_idle { i64::MAX } else { progress.watermark };
+                let frontier = if progress.is_idle {
+                    i64::MAX
+                } else {
+                    progress.watermark
+                };
                 Progress {
-                    replay_frontier: self.pending.is_some().then_some(frontier),
+                    replay_frontier: (self.pending.is_some() || !clock.is_for_window)
+                        .then_some(frontier),
                     earlier_windows,
                     ..progress
                 }
             }
         };
-        if let Some(time) = self.pending.as_mut().and_then(|it| it.earliest(state.is_pending)) {
+        if let Some(time) = self
+            .pending
+            .as_mut()
+            .and_then(|it| it.earliest(state.is_pending))
+        {
             progress = progress.replaying_from(time);
         }
         (self.announced.replace(progress) != Some(progress)).then_some(progress)

@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::highest::{HighestTime, JumpCheck};
-use crate::task::millis;
 use crate::channel::{NEVER, Progress, SenderId, Signal};
 use crate::graph::WatermarkRules;
 use crate::runtime::task::Task;
+use crate::task::millis;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Activity {
@@ -61,10 +61,19 @@ pub(crate) struct Watermark {
 
 impl Watermark {
     /// `rules` are for the timestamps that it is shown.
-    pub(crate) fn new(task: &Task, senders: impl IntoIterator<Item = SenderId>, rules: &WatermarkRules) -> Self {
+    pub(crate) fn new(
+        task: &Task,
+        senders: impl IntoIterator<Item = SenderId>,
+        rules: &WatermarkRules,
+    ) -> Self {
+        // Time that a spout has declared always comes with a frontier.
+        let replay_frontier = task.setup.spec().has_source_time().then_some(NEVER);
         let sender = |id| Sender {
             id,
-            announced: Progress::at(NEVER),
+            announced: Progress {
+                replay_frontier,
+                ..Progress::at(NEVER)
+            },
             highest: HighestTime::NONE,
             inferred: NEVER,
             heard: Instant::now(),
@@ -91,18 +100,30 @@ impl Watermark {
     }
 
     fn position(&self, id: SenderId) -> Option<usize> {
-        self.senders.binary_search_by_key(&id, |sender| sender.id).ok()
+        self.senders
+            .binary_search_by_key(&id, |sender| sender.id)
+            .ok()
     }
 
     /// Notes that the sender is not silent, and that the timestamps which follow are its own.
     pub(crate) fn hear(&mut self, id: SenderId) {
         self.current = None;
-        let Some(index) = self.position(id).filter(|&index| !self.senders[index].has_ended()) else {
+        let Some(index) = self
+            .position(id)
+            .filter(|&index| !self.senders[index].has_ended())
+        else {
             return;
         };
-        (self.senders[index].activity, self.senders[index].heard) = (Activity::Active, Instant::now());
-        let others = self.senders.iter().filter(|other| other.id != id && other.is_awaited());
-        self.current = Some((index, others.map(Sender::watermark).min().unwrap_or(i64::MAX)));
+        (self.senders[index].activity, self.senders[index].heard) =
+            (Activity::Active, Instant::now());
+        let others = self
+            .senders
+            .iter()
+            .filter(|other| other.id != id && other.is_awaited());
+        self.current = Some((
+            index,
+            others.map(Sender::watermark).min().unwrap_or(i64::MAX),
+        ));
     }
 
     /// Follows a timestamp that no sender has read.
@@ -151,12 +172,26 @@ impl Watermark {
         let Some(earlier) = progress.earlier_windows else {
             return;
         };
-        let known = self.after_windows.entry((input, earlier.latest)).or_insert(NEVER);
+        let known = self
+            .after_windows
+            .entry((input, earlier.latest))
+            .or_insert(NEVER);
         *known = progress.watermark.max(*known);
-        let awaited = self.senders.iter().filter(|it| it.id.0 == input && it.is_awaited());
-        let passed = awaited.map(|it| it.announced.earlier_windows.map_or(NEVER, |it| it.watermark));
+        let awaited = self
+            .senders
+            .iter()
+            .filter(|it| it.id.0 == input && it.is_awaited());
+        let passed = awaited.map(|it| {
+            it.announced
+                .earlier_windows
+                .map_or(NEVER, |it| it.watermark)
+        });
         let range = (input, i64::MIN)..(input, passed.min().unwrap_or(NEVER));
-        let inferred = self.after_windows.extract_if(range, |_, _| true).map(|(_, it)| it).max();
+        let inferred = self
+            .after_windows
+            .extract_if(range, |_, _| true)
+            .map(|(_, it)| it)
+            .max();
         for sender in self.senders.iter_mut().filter(|it| it.id.0 == input) {
             sender.inferred = sender.inferred.max(inferred.unwrap_or(NEVER));
         }
@@ -169,13 +204,19 @@ impl Watermark {
     }
 
     pub(crate) fn fastest(&self) -> i64 {
-        let each = self.senders.iter().map(|it| it.watermark().max(it.announced.fastest));
+        let each = self
+            .senders
+            .iter()
+            .map(|it| it.watermark().max(it.announced.fastest));
         each.max().unwrap_or(NEVER)
     }
 
     /// How far the senders have come by their records, whether or not they have ended.
     pub(crate) fn reached_by_all(&self) -> i64 {
-        let counted = self.senders.iter().filter(|it| it.activity != Activity::Silent && !it.announced.is_idle);
+        let counted = self
+            .senders
+            .iter()
+            .filter(|it| it.activity != Activity::Silent && !it.announced.is_idle);
         (counted.map(Sender::watermark).min()).map_or(self.value, |slowest| slowest.min(self.value))
     }
 
@@ -184,8 +225,9 @@ impl Watermark {
         self.senders.iter().try_fold(i64::MAX, |earliest, sender| {
             let own = sender.announced.replay_frontier?;
             // One that is not waited for, and has nothing pending, would keep every window for good.
-let is_done = sender.activity == Activity::Finished || (sender.activity != Activity::Active && own >= sender.announced.watermark);
-Some(if is_done { earliest } else { earliest.min(own) })
+            let is_done = sender.activity == Activity::Finished
+                || (sender.activity != Activity::Active && own >= sender.announced.watermark);
+            Some(if is_done { earliest } else { earliest.min(own) })
         })
     }
 
@@ -194,7 +236,7 @@ Some(if is_done { earliest } else { earliest.min(own) })
         Progress {
             fastest: self.fastest(),
             replay_frontier: self.replay_frontier(),
-is_idle: !self.senders.iter().any(Sender::is_awaited) && !self.is_exhausted(),
+            is_idle: !self.senders.iter().any(Sender::is_awaited) && !self.is_exhausted(),
             ..Progress::at(self.slowest())
         }
     }
@@ -205,7 +247,10 @@ is_idle: !self.senders.iter().any(Sender::is_awaited) && !self.is_exhausted(),
 
     /// When the next sender will have been silent for `timeout`.
     pub(crate) fn next_silent(&self, timeout: Duration) -> Option<Instant> {
-        let active = self.senders.iter().filter(|it| it.activity == Activity::Active);
+        let active = self
+            .senders
+            .iter()
+            .filter(|it| it.activity == Activity::Active);
         active.map(|sender| sender.heard + timeout).min()
     }
 

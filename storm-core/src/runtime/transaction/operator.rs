@@ -1,11 +1,10 @@
 //! The operator of every component of a batch. What differs between them is their [`BatchRole`].
 
-use crate::channel::Stamp;
 use super::attempts::{AttemptState, AttemptStates, failure, last_phase};
 use super::mark_sender::MarkSender;
 use crate::ack::{AckDeltas, Anchor};
 use crate::api::{Basic, Collector, Component, TaskContext};
-use crate::channel::{Attempt, Batch, BatchPhase, Order, Signal, TaskId};
+use crate::channel::{Attempt, Batch, BatchPhase, Order, Signal, Stamp, TaskId};
 use crate::error::Result;
 use crate::runtime::bolt::anchored::{FailedCall, Handler, call_anchored};
 use crate::runtime::bolt::inputs::Inputs;

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::graph::Role;
 use super::probes::Probes;
 use super::root_table::{BLOCK, RootTable, first_root};
 use super::warnings::Warnings;
 use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, Record, Root};
 use crate::channel::Probe;
+use crate::graph::Role;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::output::{AckTracking, PendingSends};
 use crate::runtime::task::Task;
@@ -32,24 +32,36 @@ pub(crate) trait TreeTag: Send + 'static {
 impl<Id: Send + 'static> TreeTag for Option<Id> {
     type Id = Id;
 
-    fn of(id: Id) -> Self { Some(id) }
+    fn of(id: Id) -> Self {
+        Some(id)
+    }
 
     #[inline(always)]
-    fn has_id(&self) -> bool { self.is_some() }
+    fn has_id(&self) -> bool {
+        self.is_some()
+    }
 
     #[inline(always)]
-    fn into_id(self) -> Self { self }
+    fn into_id(self) -> Self {
+        self
+    }
 }
 
 /// A window's result is known by the root of its firing.
 impl TreeTag for Anchor {
     type Id = Root;
 
-    fn of(id: Root) -> Self { Self::one(id) }
+    fn of(id: Root) -> Self {
+        Self::one(id)
+    }
 
-    fn has_id(&self) -> bool { *self != Self::NONE }
+    fn has_id(&self) -> bool {
+        *self != Self::NONE
+    }
 
-    fn into_id(self) -> Option<Root> { self.root() }
+    fn into_id(self) -> Option<Root> {
+        self.root()
+    }
 }
 
 /// `None` is an ack.
@@ -98,8 +110,8 @@ pub(crate) struct Trees<G: TreeTag> {
     attempts: Vec<Option<Vec<EndedAttempt<G::Id>>>>,
     /// The spout's `ON_ATTEMPT`.
     pub(crate) on_attempt: Option<fn(&mut G::Id, Root)>,
-/// `Some` for each stream that has asked for them.
-failed_roots: Vec<Option<Vec<Root>>>,
+    /// `Some` for each stream that has asked for them.
+    failed_roots: Vec<Option<Vec<Root>>>,
     /// `false` for a spout without callbacks. A generator's outcomes would pile up.
     keeps_outcomes: bool,
     /// The outcome of every emit at once, without ackers or after a halt.
@@ -120,9 +132,14 @@ impl<G: TreeTag> Trees<G> {
         let streams = &task.setup.spec().streams;
         let mut attempts = Vec::from_iter(streams.iter().map(|_| None));
         for (index, stream) in streams.iter().enumerate() {
-            for retried in stream.retry.iter().map(|_| index).chain(stream.dead_letters()) {
-    attempts[retried] = Some(Vec::new());
-}
+            for retried in stream
+                .retry
+                .iter()
+                .map(|_| index)
+                .chain(stream.dead_letters())
+            {
+                attempts[retried] = Some(Vec::new());
+            }
         }
         Self {
             task: task.clone(),
@@ -135,14 +152,15 @@ impl<G: TreeTag> Trees<G> {
             abandoned: Vec::new(),
             warnings: Warnings::default(),
             max_pending: (settings.pending_limit())
-.filter(|_| task.setup.spec().role == Role::Spout).unwrap_or(usize::MAX)
+                .filter(|_| task.setup.spec().role == Role::Spout)
+                .unwrap_or(usize::MAX)
                 .min(MOST_PENDING),
             acked: VecDeque::new(),
             failed: VecDeque::new(),
             heard: 0,
             attempts,
             on_attempt: None,
-failed_roots: vec![None; streams.len()],
+            failed_roots: vec![None; streams.len()],
             keeps_outcomes,
             forced_outcome: (!settings.tracks).then_some(None),
             now: Instant::now(),
@@ -160,7 +178,11 @@ failed_roots: vec![None; streams.len()],
 
     /// How many more attempts the adaptive limit lets go now.
     pub(crate) fn room_in_queues(&self) -> usize {
-        (self.probes.as_ref().filter(|_| self.task.setup.hears_outcomes_now())).map_or(usize::MAX, |probes| probes.room(self.in_flight))
+        (self
+            .probes
+            .as_ref()
+            .filter(|_| self.task.setup.hears_outcomes_now()))
+        .map_or(usize::MAX, |probes| probes.room(self.in_flight))
     }
 
     /// The total of tracked emits up to which the spout may read its source.
@@ -207,11 +229,7 @@ failed_roots: vec![None; streams.len()],
     }
 
     /// Starts further attempts of tuples whose last ones have ended.
-    pub(crate) fn replay<T>(
-        &mut self,
-        stream: usize,
-        tuples: Vec<(T, G)>,
-    ) -> Vec<Record<T>> {
+    pub(crate) fn replay<T>(&mut self, stream: usize, tuples: Vec<(T, G)>) -> Vec<Record<T>> {
         self.waiting -= tuples.len();
         self.admitted = self.admitted.wrapping_sub(tuples.len() as u64);
         self.anchor_all(stream, tuples)
@@ -321,9 +339,11 @@ failed_roots: vec![None; streams.len()],
                 self.waiting += 1;
             }
             None => {
-self.failed_roots[stream].iter_mut().for_each(|roots| roots.push(root));
-self.tell(id, Some(failure));
-}
+                self.failed_roots[stream]
+                    .iter_mut()
+                    .for_each(|roots| roots.push(root));
+                self.tell(id, Some(failure));
+            }
         }
     }
 
@@ -401,30 +421,37 @@ impl<G: TreeTag> AckTracking for Trees<G> {
     }
 
     fn room(&self) -> usize {
-        match self.forced_outcome { None => (self.max_pending - self.pending()).min(self.room_in_queues()),
+        match self.forced_outcome {
+            None => (self.max_pending - self.pending()).min(self.room_in_queues()),
             Some(_) => usize::MAX,
         }
     }
 
-    fn takes_room(tag: &G) -> bool { tag.has_id() }
+    fn takes_room(tag: &G) -> bool {
+        tag.has_id()
+    }
 
-fn has_tree(&self, root: Root) -> bool { self.table.contains(root) }
+    fn has_tree(&self, root: Root) -> bool {
+        self.table.contains(root)
+    }
 
-fn take_failed_roots(&mut self, stream: usize) -> Vec<Root> {
-    match &mut self.failed_roots[stream] {
-        Some(roots) => std::mem::take(roots),
-        unasked => {
-            let is_spout = self.task.setup.spec().role == Role::Spout;
-            *unasked = (is_spout && self.keeps_outcomes).then(Vec::new);
-            Vec::new()
+    fn take_failed_roots(&mut self, stream: usize) -> Vec<Root> {
+        match &mut self.failed_roots[stream] {
+            Some(roots) => std::mem::take(roots),
+            unasked => {
+                let is_spout = self.task.setup.spec().role == Role::Spout;
+                *unasked = (is_spout && self.keeps_outcomes).then(Vec::new);
+                Vec::new()
+            }
         }
     }
-}
 
     fn anchor_all<T>(&mut self, stream: usize, tagged: Vec<(T, G)>) -> Vec<Record<T>> {
         if let Some(outcome) = self.forced_outcome.clone() {
             let untracked = tagged.into_iter().map(|(tuple, id)| {
-                id.into_id().into_iter().for_each(|id| self.force_outcome(stream, id, outcome.clone()));
+                id.into_id()
+                    .into_iter()
+                    .for_each(|id| self.force_outcome(stream, id, outcome.clone()));
                 (tuple, Anchor::NONE)
             });
             return untracked.collect();
@@ -472,7 +499,9 @@ fn take_failed_roots(&mut self, stream: usize) -> Vec<Root> {
     /// A shutdown has to send what is staged too, so that is only a part of what may be queued.
     fn staging_limit<T>(&self, tagged: &[(T, G)], current: usize) -> usize {
         match &self.probes {
-            Some(probes) if tagged.iter().any(|(_, tag)| tag.has_id()) => probes.records_per_probe(),
+            Some(probes) if tagged.iter().any(|(_, tag)| tag.has_id()) => {
+                probes.records_per_probe()
+            }
             _ => current.saturating_mul(2),
         }
     }

@@ -1,24 +1,24 @@
 //! Replaying a stream's failed tuples, and sending its dead letters.
 
-use std::sync::Arc;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
 use tokio::time::Instant;
 
+use super::pending::{EndedAttempt, TreeTag, Trees};
 use super::replay_budget::{Generation, ReplayBudget};
 use super::root_table::{BLOCK, RootTable};
-use super::pending::{EndedAttempt, TreeTag, Trees};
 use crate::ack::{Failure, FailureKind, Record, Root};
 use crate::channel::{Stamp, TaskId};
-use crate::task::{PartitionLog, StagingWriter};
 use crate::graph::{DeadLetter, Retry, StreamRetry};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::output::{
     Backlog, Dispatch, PendingSends, StagedOutput, StagedRecords, StreamOutput,
 };
 use crate::runtime::task::Task;
+use crate::task::{PartitionLog, StagingWriter};
 use crate::tuple::Tuple;
 use crate::tuple::heap::budgeted_size;
 use crate::unwind::catch;
@@ -28,8 +28,8 @@ struct ReplayCopy<T> {
     tuple: T,
     bytes: u32,
     target: Option<TaskId>,
-/// What a window's result has inherited.
-stamp: Stamp,
+    /// What a window's result has inherited.
+    stamp: Stamp,
     /// The failures of the tuple, or of its dead letter once there is one.
     failures: u32,
     /// The last failure and the number of attempts, once the retries are used up.
@@ -44,21 +44,33 @@ pub(crate) struct OpenedStream<T, G: TreeTag> {
 }
 
 /// With `keeps_letters`, dead letters are replayed until they get through.
-pub(crate) fn open_stream<T: Tuple, G: TreeTag>(task: &Task, stream: usize, keeps_letters: bool) -> OpenedStream<T, G> {
+pub(crate) fn open_stream<T: Tuple, G: TreeTag>(
+    task: &Task,
+    stream: usize,
+    keeps_letters: bool,
+) -> OpenedStream<T, G> {
     let (writer, fresh) = StagedOutput::open(task, stream);
-    let partitions = fresh.dispatch.time.as_ref().and_then(|it| it.partition_log());
+    let partitions = fresh
+        .dispatch
+        .time
+        .as_ref()
+        .and_then(|it| it.partition_log());
     let spec = task.setup.spec().streams.get(stream);
     let output: Box<dyn StreamOutput<_>> = match spec.and_then(|it| it.retry.as_ref()) {
         Some(retry) => Box::new(ReplayingOutput::new(task, fresh, retry, keeps_letters)),
         None => Box::new(fresh),
     };
-    OpenedStream { writer, output, partitions }
+    OpenedStream {
+        writer,
+        output,
+        partitions,
+    }
 }
 
 struct ReplayingOutput<T, G: TreeTag> {
     fresh: StagedOutput<T, Trees<G>>,
     /// There if a bolt takes them.
-letters: Option<Dispatch<DeadLetter<T>>>,
+    letters: Option<Dispatch<DeadLetter<T>>>,
     policy: Retry,
     letter_policy: Retry,
     /// Under the roots of their attempts.
@@ -67,8 +79,8 @@ letters: Option<Dispatch<DeadLetter<T>>>,
     /// By the time of the next attempt, and the root of the last.
     waiting: BTreeMap<(Instant, Root), (ReplayCopy<T>, G::Id)>,
     next_due: Deadline,
-/// The roots of the last attempts of those, on a stream with event time.
-waiting_roots: HashSet<Root>,
+    /// The roots of the last attempts of those, on a stream with event time.
+    waiting_roots: HashSet<Root>,
 }
 
 impl<T: Tuple, G: TreeTag> ReplayingOutput<T, G> {
@@ -76,29 +88,34 @@ impl<T: Tuple, G: TreeTag> ReplayingOutput<T, G> {
     /// Keeps a deadline from overflowing.
     const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
-    fn new(task: &Task, fresh: StagedOutput<T, Trees<G>>, retry: &StreamRetry, keeps_letters: bool) -> Self {
-    let letters = retry.dead_letters.map(|stream| Dispatch::new(task, stream));
-    Self {
-        fresh,
-        letters: letters.filter(|letters| letters.widest_route() > 0),
-        policy: retry.policy.clone(),
-        letter_policy: match keeps_letters {
-            true => retry.policy.without_limit(),
-            false => retry.policy.clone(),
-        },
-        in_flight: RootTable::new(),
-        budget: ReplayBudget::new(task),
-        waiting: BTreeMap::new(),
-        next_due: Deadline::default(),
-        waiting_roots: HashSet::default(),
+    fn new(
+        task: &Task,
+        fresh: StagedOutput<T, Trees<G>>,
+        retry: &StreamRetry,
+        keeps_letters: bool,
+    ) -> Self {
+        let letters = retry.dead_letters.map(|stream| Dispatch::new(task, stream));
+        Self {
+            fresh,
+            letters: letters.filter(|letters| letters.widest_route() > 0),
+            policy: retry.policy.clone(),
+            letter_policy: match keeps_letters {
+                true => retry.policy.without_limit(),
+                false => retry.policy.clone(),
+            },
+            in_flight: RootTable::new(),
+            budget: ReplayBudget::new(task),
+            waiting: BTreeMap::new(),
+            next_due: Deadline::default(),
+            waiting_roots: HashSet::default(),
+        }
     }
-}
 
-/// The stream, and that of its dead letters.
-fn streams(&self) -> impl Iterator<Item = usize> + use<T, G> {
-    let letters = self.letters.as_ref().map(Dispatch::stream);
-    std::iter::once(self.fresh.dispatch.stream()).chain(letters)
-}
+    /// The stream, and that of its dead letters.
+    fn streams(&self) -> impl Iterator<Item = usize> + use<T, G> {
+        let letters = self.letters.as_ref().map(Dispatch::stream);
+        std::iter::once(self.fresh.dispatch.stream()).chain(letters)
+    }
 
     /// Files the copy of each tracked record under its root. `copy` gets the record's index.
     fn keep<R>(
@@ -171,7 +188,9 @@ fn streams(&self) -> impl Iterator<Item = usize> + use<T, G> {
         }
         let delay = delay.unwrap_or_default().min(Self::LONGEST_DELAY);
         self.budget.note_waiting(kept.bytes as usize);
-if self.fresh.dispatch.time.is_some() { self.waiting_roots.insert(root); }
+        if self.fresh.dispatch.time.is_some() {
+            self.waiting_roots.insert(root);
+        }
         self.waiting
             .insert((Instant::now() + delay, root), (kept, id));
     }
@@ -194,7 +213,7 @@ if self.fresh.dispatch.time.is_some() { self.waiting_roots.insert(root); }
             self.budget.note_due(copy_bytes);
             bytes += copy_bytes;
             self.waiting_roots.remove(&next.key().1);
-due.push(next.remove());
+            due.push(next.remove());
         }
         // More may be due than one batch takes.
         if due.len() == self.fresh.capacity() || bytes >= most_bytes {
@@ -204,8 +223,10 @@ due.push(next.remove());
     }
 
     fn replay_due(&mut self, trees: &mut Trees<G>, sends: &mut PendingSends) {
-        if self.waiting.is_empty() || !self.streams().all(|stream| sends.is_open(stream)) { return; }
-let (mut tuples, mut letters, mut copies, mut letter_copies) =
+        if self.waiting.is_empty() || !self.streams().all(|stream| sends.is_open(stream)) {
+            return;
+        }
+        let (mut tuples, mut letters, mut copies, mut letter_copies) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (kept, id) in self.take_due(
             self.fresh.capacity().min(trees.room_in_queues()),
@@ -234,16 +255,16 @@ let (mut tuples, mut letters, mut copies, mut letter_copies) =
             }
         }
         let tuples = self.restart(self.fresh.dispatch.stream(), tuples, copies, trees);
-self.fresh.dispatch.send(tuples, sends);
-if let Some(mut dispatch) = self.letters.take() {
-    let mut letters = self.restart(dispatch.stream(), letters, letter_copies, trees);
-    letters.targets.clear();
-    dispatch.send(letters, sends);
-    self.letters = Some(dispatch);
-}
-}
+        self.fresh.dispatch.send(tuples, sends);
+        if let Some(mut dispatch) = self.letters.take() {
+            let mut letters = self.restart(dispatch.stream(), letters, letter_copies, trees);
+            letters.targets.clear();
+            dispatch.send(letters, sends);
+            self.letters = Some(dispatch);
+        }
+    }
 
-fn restart<R>(
+    fn restart<R>(
         &mut self,
         stream: usize,
         tuples: Vec<(R, G)>,
@@ -252,10 +273,15 @@ fn restart<R>(
     ) -> StagedRecords<R> {
         let records = trees.replay(stream, tuples);
         let targets = copies.iter().map(|copy| copy.target).collect();
-let stamps = copies.iter().map(|copy| copy.stamp).collect();
+        let stamps = copies.iter().map(|copy| copy.stamp).collect();
         let mut copies = copies.into_iter();
         self.keep(&records, |_| copies.next());
-        StagedRecords { records, targets, stamps, is_replay: true }
+        StagedRecords {
+            records,
+            targets,
+            stamps,
+            is_replay: true,
+        }
     }
 }
 
@@ -284,15 +310,20 @@ impl<T: Tuple, G: TreeTag> StreamOutput<Trees<G>> for ReplayingOutput<T, G> {
                     bytes: budgeted_size(&tuple).try_into().unwrap_or(u32::MAX),
                     tuple,
                     target: staged.target(index),
-stamp: staged.stamps.get(index).copied().unwrap_or(Stamp::NONE),
+                    stamp: staged.stamps.get(index).copied().unwrap_or(Stamp::NONE),
                     failures: 0,
                     final_failure: None,
                 })
             });
-            self.fresh.dispatch.send(staged, sends); }
-self.fresh.announce(trees, |root| self.waiting_roots.contains(&root), sends); }
+            self.fresh.dispatch.send(staged, sends);
+        }
+        self.fresh
+            .announce(trees, |root| self.waiting_roots.contains(&root), sends);
+    }
 
-fn set_stamp(&mut self, stamp: Stamp) { self.fresh.set_stamp(stamp); }
+    fn set_stamp(&mut self, stamp: Stamp) {
+        self.fresh.set_stamp(stamp);
+    }
 
     fn backlog(&self) -> Backlog {
         self.fresh.backlog()

@@ -82,11 +82,16 @@ impl<Head, V> RootTable<Head, V> {
     }
 
     pub(super) fn contains(&self, root: Root) -> bool {
-    let block = self.blocks.get(&(root.number() / BLOCK));
-    block.is_some_and(|block| matches!(block.values.get((root.number() % BLOCK) as usize), Some(Some(_))))
-}
+        let block = self.blocks.get(&(root.number() / BLOCK));
+        block.is_some_and(|block| {
+            matches!(
+                block.values.get((root.number() % BLOCK) as usize),
+                Some(Some(_))
+            )
+        })
+    }
 
-pub(super) fn get_mut(&mut self, root: Root) -> Option<(&Head, &mut V)> {
+    pub(super) fn get_mut(&mut self, root: Root) -> Option<(&Head, &mut V)> {
         let block = self.blocks.get_mut(&(root.number() / BLOCK))?;
         let value = block.values.get_mut((root.number() % BLOCK) as usize)?;
         Some((&block.head, value.as_mut()?))

@@ -1,12 +1,12 @@
 //! The tuples of one key, and where its windows fall among them.
 
-use std::ops::Range;
 use std::collections::VecDeque;
+use std::ops::Range;
 
+use super::revision::Revision;
 use super::rules::Extent::{Count, Millis};
 use super::rules::{ResolvedShape, WindowRules};
 use crate::api::{Bounds, WindowItem, WindowRange};
-use super::revision::Revision;
 use crate::channel::NEVER;
 
 /// What a handler keeps from one window of a key to the next. It names the key's tuples by their
@@ -24,7 +24,8 @@ pub(super) struct Indexed<'a, I> {
     /// How many entries no window after the previous one needs.
     pub(super) released: usize,
     /// Above the serial of every entry.
-    pub(super) arrivals: u64, }
+    pub(super) arrivals: u64,
+}
 
 /// The entries are in order of time. Those that are [pushed](Self::push) come only after every earlier
 /// window has fired, so such a window always reaches to the last entry.
@@ -63,7 +64,9 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         let indexed = Indexed {
             index: &mut self.index,
             offset: self.offset,
-            released: self.released, arrivals };
+            released: self.released,
+            arrivals,
+        };
         (&self.entries, indexed)
     }
 
@@ -100,13 +103,16 @@ impl<T, I: KeyIndex> Buffer<T, I> {
 
     /// How many tuples have come since the previous window.
     pub(super) fn unseen(&self) -> usize {
-        self.entries.len() - self.previous.end }
+        self.entries.len() - self.previous.end
+    }
 
     /// The next time that matters. A push never brings it forward. `repeats` lets a length by count
     /// fire again without new tuples.
     pub(super) fn due(&self, rules: &WindowRules, repeats: bool) -> Option<i64> {
         match rules.form {
-            ResolvedShape::Session { reach } => (self.entries.back().filter(|_| self.unseen() > 0)).map(|last| last.time + reach),
+            ResolvedShape::Session { reach } => {
+                (self.entries.back().filter(|_| self.unseen() > 0)).map(|last| last.time + reach)
+            }
             ResolvedShape::Sliding {
                 length,
                 slide: Millis(slide),
@@ -116,7 +122,7 @@ impl<T, I: KeyIndex> Buffer<T, I> {
                 }
                 let first_unseen = self.entries.get(self.previous.end)?;
                 Some(rules.end_at(first_unseen.time, slide))
-}
+            }
             ResolvedShape::Sliding {
                 length: Millis(length),
                 ..
@@ -126,11 +132,11 @@ impl<T, I: KeyIndex> Buffer<T, I> {
     }
 
     /// Whether the key's previous call had tuples, or its previous window has them now.
-pub(super) fn has_shown(&self) -> bool {
-    !self.previous.is_empty() || self.revision.as_ref().is_some_and(|it| it.has_shown())
-}
+    pub(super) fn has_shown(&self) -> bool {
+        !self.previous.is_empty() || self.revision.as_ref().is_some_and(|it| it.has_shown())
+    }
 
-/// Reaches the time of [`due`](Self::due), and gives the window that ends there, if one does.
+    /// Reaches the time of [`due`](Self::due), and gives the window that ends there, if one does.
     pub(super) fn advance_to(
         &mut self,
         due: i64,
@@ -161,9 +167,13 @@ pub(super) fn has_shown(&self) -> bool {
         };
         let (first, start) = match rules.form {
             ResolvedShape::Session { .. } => from_tuple(self.previous.end),
-            ResolvedShape::Sliding { length: Millis(length), .. } => {
-let start = rules.start_of(end, length);
-(self.count_up_to(start), start) }
+            ResolvedShape::Sliding {
+                length: Millis(length),
+                ..
+            } => {
+                let start = rules.start_of(end, length);
+                (self.count_up_to(start), start)
+            }
             ResolvedShape::Sliding {
                 length: Count(length),
                 slide: Millis(_),
@@ -177,7 +187,12 @@ let start = rules.start_of(end, length);
             bounds: Bounds { start, end },
             inside: first..all,
             previous: self.previous.clone(),
-updated_since: self.revision.as_ref().is_some_and(|it| it.is_reopened).then_some(0), }
+            updated_since: self
+                .revision
+                .as_ref()
+                .is_some_and(|it| it.is_reopened)
+                .then_some(0),
+        }
     }
 
     /// Follows a window's firing, and releases the tuples that no later one needs.
@@ -212,13 +227,13 @@ updated_since: self.revision.as_ref().is_some_and(|it| it.is_reopened).then_some
         self.end_revision();
     }
 
-/// Drops the first `count` entries, which lie before the previous window.
-pub(super) fn drop_front(&mut self, count: usize) {
-    self.entries.drain(..count);
-    self.previous = self.previous.start - count..self.previous.end - count;
-    self.released -= count;
-    self.offset += count as u64;
-}
+    /// Drops the first `count` entries, which lie before the previous window.
+    pub(super) fn drop_front(&mut self, count: usize) {
+        self.entries.drain(..count);
+        self.previous = self.previous.start - count..self.previous.end - count;
+        self.released -= count;
+        self.offset += count as u64;
+    }
 
     pub(super) fn release_all(&mut self, release: impl FnMut(usize)) {
         self.release_to(self.entries.len(), release);
@@ -229,8 +244,12 @@ pub(super) fn drop_front(&mut self, count: usize) {
         if count > self.released {
             self.index
                 .release_before(self.offset + count as u64, &mut release);
-            let is_owed = |entry: &WindowItem<T>| self.revision.as_ref().is_some_and(|it| it.awaits(entry));
-let entries = self.entries.range_mut(self.released..count).filter(|entry| !is_owed(entry));
+            let is_owed =
+                |entry: &WindowItem<T>| self.revision.as_ref().is_some_and(|it| it.awaits(entry));
+            let entries = self
+                .entries
+                .range_mut(self.released..count)
+                .filter(|entry| !is_owed(entry));
             entries.filter_map(WindowItem::release).for_each(release);
             self.released = count;
         }

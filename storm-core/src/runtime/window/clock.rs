@@ -80,15 +80,33 @@ impl<T: 'static> Clock<T> {
         if spec.timing == Timing::None {
             let system = SystemClock::start();
             let start = system.now();
-            let clock = ProcessingClock { system, now: start + 1, timer: Deadline::default() };
-            return (Self::Processing(clock), WindowRules::in_processing_time(windows, start));
+            let clock = ProcessingClock {
+                system,
+                now: start + 1,
+                timer: Deadline::default(),
+            };
+            return (
+                Self::Processing(clock),
+                WindowRules::in_processing_time(windows, start),
+            );
         }
-        let (rules, graph) = (WindowRules::in_event_time(windows), &task.setup.topology.graph);
+        let (rules, graph) = (
+            WindowRules::in_event_time(windows),
+            &task.setup.topology.graph,
+        );
         let mut later = graph.downstream_of(task.setup.component).into_iter();
         let clock = EventClock {
-            timestamp: windows.event_time.as_ref().and_then(EventTime::timestamp).cloned(),
+            timestamp: windows
+                .event_time
+                .as_ref()
+                .and_then(EventTime::timestamp)
+                .cloned(),
             shift: rules.shift,
-            watermark: Watermark::new(task, task.setup.senders(&spec.inputs), &windows.watermark_rules()),
+            watermark: Watermark::new(
+                task,
+                task.setup.senders(&spec.inputs),
+                &windows.watermark_rules(),
+            ),
             allowed_lateness: windows.allowed_lateness.map_or(0, millis),
             can_update: !rules.has_counts(),
             replay_frontier: None,
@@ -113,7 +131,10 @@ impl<T: 'static> Clock<T> {
     #[inline]
     pub(super) fn read(&mut self) -> Times {
         match self {
-            Self::Processing(clock) => Times { now: clock.now, closed: None },
+            Self::Processing(clock) => Times {
+                now: clock.now,
+                closed: None,
+            },
             Self::Event(clock) => clock.read(),
         }
     }
@@ -148,14 +169,18 @@ impl<T: 'static> Clock<T> {
     /// For an input behind the watermark, the earliest end that a window must have to take it.
     /// `None` if none may.
     pub(super) fn earliest_taker(&mut self, stamp: Stamp) -> Option<i64> {
-        let Self::Event(clock) = self else { return None };
+        let Self::Event(clock) = self else {
+            return None;
+        };
         let Times { now, closed } = clock.read();
         if is_replay(stamp) && clock.knows_replays() {
             return closed.or(Some(NEVER));
         }
         // In Storm, a tuple behind the watermark is late even for a window that is open.
         let is_strict = clock.timestamp.is_some() && clock.allowed_lateness == 0;
-        closed.filter(|_| !is_strict).map(|closed| closed.max(now - clock.allowed_lateness))
+        closed
+            .filter(|_| !is_strict)
+            .map(|closed| closed.max(now - clock.allowed_lateness))
     }
 
     pub(super) fn on_batch(&mut self, sender: SenderId, tuples: usize) {
@@ -196,21 +221,29 @@ impl<T: 'static> Clock<T> {
                 if let Some(quiet) = &mut clock.quiet {
                     quiet.poll(&mut clock.watermark, earliest_end - clock.shift, task);
                 }
-                } }
-self.publish(task); }
+            }
+        }
+        self.publish(task);
+    }
 
-/// Lets handlers and metrics read the watermark.
-pub(super) fn publish(&self, task: &Task) {
-    if let Self::Event(clock) = self { task.shared.time.raise_watermark(clock.watermark.value()); }
-}
+    /// Lets handlers and metrics read the watermark.
+    pub(super) fn publish(&self, task: &Task) {
+        if let Self::Event(clock) = self {
+            task.shared.time.raise_watermark(clock.watermark.value());
+        }
+    }
 
-/// Whether it can tell a replay from a late record.
-pub(super) fn knows_replays(&self) -> bool { matches!(self, Self::Event(clock) if clock.knows_replays()) }
+    /// Whether it can tell a replay from a late record.
+    pub(super) fn knows_replays(&self) -> bool {
+        matches!(self, Self::Event(clock) if clock.knows_replays())
+    }
 
     /// What to tell later bolts, once every window that is due has fired. No update that is owed
     /// ends before `owed`.
     pub(super) fn progress(&mut self, has_open_windows: bool, owed: i64) -> Option<Progress> {
-        let Self::Event(clock) = self else { return None };
+        let Self::Event(clock) = self else {
+            return None;
+        };
         let (inputs, times) = (clock.watermark.progress(), clock.read());
         let is_idle = inputs.is_idle && !has_open_windows;
         let frontier = match inputs.replay_frontier {
@@ -242,7 +275,9 @@ pub(super) fn knows_replays(&self) -> bool { matches!(self, Self::Event(clock) i
 
     /// Where a successor should go on. The end of input is no progress, as a later run may bring more.
     pub(super) fn save(&mut self) -> Option<TaskTime> {
-        let Self::Event(clock) = self else { return None };
+        let Self::Event(clock) = self else {
+            return None;
+        };
         clock.read();
         let watermark = match clock.watermark.is_exhausted() {
             true => clock.watermark.reached_by_all().max(clock.restored),
@@ -272,12 +307,15 @@ impl<T> EventClock<T> {
         let now = self.watermark.value() + self.shift;
         let limit = match self.replay_frontier {
             Some(frontier) => frontier.saturating_add(self.shift),
-            None if self.awaits_senders() => NEVER,
+            None if self.knows_replays() => NEVER,
             None => i64::MAX,
         };
         self.closed = self.closed.max(limit.min(now - self.allowed_lateness));
         let retains = self.can_update && (self.allowed_lateness > 0 || self.knows_replays());
-        Times { now, closed: retains.then_some(self.closed) }
+        Times {
+            now,
+            closed: retains.then_some(self.closed),
+        }
     }
 
     /// Whether it has gone on from an earlier instance, and the senders have yet to catch up.
@@ -345,9 +383,17 @@ impl Quiet {
         if silence >= self.span && task.setup.mailbox.queued() == 0 {
             watermark.raise(self.base + millis(silence));
         }
-        let until_due = earliest_end.saturating_sub(self.base).saturating_add(1).max(0);
-        let step = if self.is_followed { QUIET_STEP } else { Self::LONGEST_WAIT };
-        let next = Duration::from_millis(until_due as u64).min(Duration::from_secs(silence.as_secs()) + step);
+        let until_due = earliest_end
+            .saturating_sub(self.base)
+            .saturating_add(1)
+            .max(0);
+        let step = if self.is_followed {
+            QUIET_STEP
+        } else {
+            Self::LONGEST_WAIT
+        };
+        let next = Duration::from_millis(until_due as u64)
+            .min(Duration::from_secs(silence.as_secs()) + step);
         self.timer.set(self.since + next.max(self.span));
         // A window that is due has the task go round again, so only a later time needs the timer.
         self.timer.poll_elapsed(task);

@@ -1,19 +1,18 @@
 //! Calling a [`WindowedBolt`], with its emits anchored to the whole window.
 
 use super::buffer::Indexed;
+use super::firings::{EntrySet, Firings};
 use super::open::WindowContext;
 use super::operator::{describe, launcher};
 use super::shared_anchors::SharedAnchors;
 use super::tuples::{Tuples, WindowHandler};
 use crate::ack::Anchor;
-use crate::api::{Basic, Collector, Window, WindowedBolt, WindowedKind};
+use crate::api::{Basic, Collector, Window, WindowItem, WindowedBolt, WindowedKind};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, Purpose};
 use crate::runtime::bolt::anchored::Handler;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
-use super::firings::{EntrySet, Firings};
-use crate::api::WindowItem;
 
 impl<B: WindowedBolt> Bolt<WindowedKind> for B {
     type Input = B::Input;
@@ -44,13 +43,26 @@ impl<B: WindowedBolt> WindowHandler for WindowedCalls<B> {
     async fn handle(
         &mut self,
         window: Window<'_, B::Input, B::Key>,
-        Indexed { index, offset, released, arrivals }: Indexed<'_, SharedAnchors>,
+        Indexed {
+            index,
+            offset,
+            released,
+            arrivals,
+        }: Indexed<'_, SharedAnchors>,
         firings: &mut Firings,
         context: &mut WindowContext<'_, B>,
     ) -> TaskResult {
-        let (entries, inside, is_update) = (window.entries, window.range.inside.clone(), window.is_update());
+        let (entries, inside, is_update) = (
+            window.entries,
+            window.range.inside.clone(),
+            window.is_update(),
+        );
         // The last window at the end of input can show tuples that time has already let go.
-        let held = if is_update { inside } else { inside.start.max(released)..inside.end };
+        let held = if is_update {
+            inside
+        } else {
+            inside.start.max(released)..inside.end
+        };
         let keys = || entries.range(held.clone()).filter_map(WindowItem::held);
         let anchor = match (self.emits, is_update) {
             (false, _) => Anchor::NONE,
@@ -73,7 +85,7 @@ impl<B: WindowedBolt> WindowHandler for WindowedCalls<B> {
         Ok(())
     }
 
-async fn prepare(&mut self, task: &Task, out: &mut Collector<B>) -> Result<()> {
+    async fn prepare(&mut self, task: &Task, out: &mut Collector<B>) -> Result<()> {
         self.emits = !task.setup.spec().streams.is_empty();
         self.bolt.prepare(&task.context, out).await
     }

@@ -33,27 +33,43 @@ pub(super) struct Firings {
 
 impl EntrySet {
     /// All of `range`, of which none came from the serial `unseen` on.
-    pub(super) fn run<T>(entries: &VecDeque<WindowItem<T>>, range: Range<usize>, unseen: u64) -> Self {
+    pub(super) fn run<T>(
+        entries: &VecDeque<WindowItem<T>>,
+        range: Range<usize>,
+        unseen: u64,
+    ) -> Self {
         match range.is_empty() {
             true => Self::Each(Vec::new()),
-            false => Self::Run(entries[range.start].time..=entries[range.end - 1].time, unseen),
+            false => Self::Run(
+                entries[range.start].time..=entries[range.end - 1].time,
+                unseen,
+            ),
         }
     }
 
     /// Those of `entries` that are pending.
     pub(super) fn each<'a, T: 'a>(entries: impl Iterator<Item = &'a WindowItem<T>>) -> Self {
-        Self::Each(entries.filter(|it| it.held().is_some()).map(|it| (it.time, it.serial)).collect())
+        Self::Each(
+            entries
+                .filter(|it| it.held().is_some())
+                .map(|it| (it.time, it.serial))
+                .collect(),
+        )
     }
 
     pub(super) fn mark_failed<T>(&self, entries: &mut VecDeque<WindowItem<T>>) {
         let mut mark = |times: &RangeInclusive<i64>, serials: Range<u64>| {
             let first = entries.partition_point(|entry| entry.time < *times.start());
-            let in_time = entries.range_mut(first..).take_while(|entry| times.contains(&entry.time));
+            let in_time = entries
+                .range_mut(first..)
+                .take_while(|entry| times.contains(&entry.time));
             in_time.for_each(|entry| entry.has_failed |= serials.contains(&entry.serial));
         };
         match self {
             Self::Run(times, unseen) => mark(times, 0..*unseen),
-            Self::Each(all) => all.iter().for_each(|&(time, serial)| mark(&(time..=time), serial..serial + 1)),
+            Self::Each(all) => all
+                .iter()
+                .for_each(|&(time, serial)| mark(&(time..=time), serial..serial + 1)),
         }
     }
 }

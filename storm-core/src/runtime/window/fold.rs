@@ -22,7 +22,9 @@ use crate::runtime::bolt::committer::StateCommitter;
 use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
-use crate::store::{Check, Contents, Kept, StateKey, StateValue, StoreError, StoreErrorKind, TaskTime};
+use crate::store::{
+    Check, Contents, Kept, StateKey, StateValue, StoreError, StoreErrorKind, TaskTime,
+};
 use crate::task::Command;
 use crate::unwind::catch;
 
@@ -40,7 +42,12 @@ impl<B: FoldBolt> Bolt<FoldKind> for B {
         launcher(factory, |bolt, rules| Fold {
             bolt,
             committer: None,
-            agenda: Agenda { rules, due: TimerQueue::new(), closing: TimerQueue::new(), updates: Updates::new() },
+            agenda: Agenda {
+                rules,
+                due: TimerQueue::new(),
+                closing: TimerQueue::new(),
+                updates: Updates::new(),
+            },
             full: None,
             retry: None,
             under_way: HashMap::default(),
@@ -88,12 +95,19 @@ impl<K: StateKey> Agenda<K> {
             }
         };
         enter(panes.due(&self.rules), &mut panes.scheduled, &mut self.due);
-        enter(panes.next_to_close(&self.rules), &mut panes.closing, &mut self.closing);
+        enter(
+            panes.next_to_close(&self.rules),
+            &mut panes.closing,
+            &mut self.closing,
+        );
     }
 
     /// The windows that end before this are closed, and owe nothing.
     fn closed(&self, times: Times) -> i64 {
-        times.closed.unwrap_or(times.now).min(self.updates.earliest())
+        times
+            .closed
+            .unwrap_or(times.now)
+            .min(self.updates.earliest())
     }
 }
 
@@ -113,14 +127,25 @@ impl<'k, B: FoldBolt> Handler<(&'k B::Key, Total<B::Accumulator>)> for FinishCal
     type Bolt = B;
     type Port = Basic;
 
-    async fn call(&mut self, (key, total): (&'k B::Key, Total<B::Accumulator>), _: Anchor, out: &mut Collector<B>) -> Result<()> {
+    async fn call(
+        &mut self,
+        (key, total): (&'k B::Key, Total<B::Accumulator>),
+        _: Anchor,
+        out: &mut Collector<B>,
+    ) -> Result<()> {
         self.0.finish(key, total.bounds, total.value, out).await
     }
 }
 
 impl<B: FoldBolt> Fold<B> {
     #[inline]
-    fn fold(&mut self, key: B::Key, input: &B::Input, time: i64, (times, is_late): (Times, bool)) -> Result<()> {
+    fn fold(
+        &mut self,
+        key: B::Key,
+        input: &B::Input,
+        time: i64,
+        (times, is_late): (Times, bool),
+    ) -> Result<()> {
         let mut entry = self.committer.as_mut().expect(PREPARED).state.entry(key);
         let (key, agenda) = (entry.key(), &mut self.agenda);
         let panes = entry.or_insert_with(|| Panes::new(agenda.rules.form));
@@ -128,9 +153,12 @@ impl<B: FoldBolt> Fold<B> {
             return self.bolt.fold(value, input);
         }
         let bolt = &mut (&mut self.bolt, input);
-        let added = if times.closed.is_some() && panes.has_fired_for(time, times.now, &agenda.rules) {
+        let added = if times.closed.is_some() && panes.has_fired_for(time, times.now, &agenda.rules)
+        {
             agenda.updates.schedule(key, !is_late);
-            panes.revise(time, (&agenda.rules, times.now), bolt, &mut agenda.updates).map(|()| false)
+            panes
+                .revise(time, (&agenda.rules, times.now), bolt, &mut agenda.updates)
+                .map(|()| false)
         } else {
             panes.add(time, &agenda.rules, bolt)
         };
@@ -144,8 +172,17 @@ impl<B: FoldBolt> Fold<B> {
     }
 
     /// Changes the panes of a key, if it has any, and forgets it if that leaves nothing.
-    fn change<T>(&mut self, key: &B::Key, change: impl FnOnce(&mut KeyPanes<B>, &mut B, &mut Agenda<B::Key>) -> T) -> Option<T> {
-        let mut entry = self.committer.as_mut().expect(PREPARED).state.existing(key)?;
+    fn change<T>(
+        &mut self,
+        key: &B::Key,
+        change: impl FnOnce(&mut KeyPanes<B>, &mut B, &mut Agenda<B::Key>) -> T,
+    ) -> Option<T> {
+        let mut entry = self
+            .committer
+            .as_mut()
+            .expect(PREPARED)
+            .state
+            .existing(key)?;
         let panes = entry.get_mut()?;
         let result = change(panes, &mut self.bolt, &mut self.agenda);
         panes.tidy();
@@ -158,7 +195,13 @@ impl<B: FoldBolt> Fold<B> {
 
     /// Fires the key's next window, if the key is still scheduled for `at`. That is `None` for a
     /// window by count, which has no timer.
-    async fn fire(&mut self, key: B::Key, at: Option<i64>, times: Times, context: &mut WindowContext<'_, B>) -> TaskResult {
+    async fn fire(
+        &mut self,
+        key: B::Key,
+        at: Option<i64>,
+        times: Times,
+        context: &mut WindowContext<'_, B>,
+    ) -> TaskResult {
         let retains = times.closed.is_some() && at >= Some(self.agenda.closed(times));
         let take = |panes: &mut KeyPanes<B>, bolt: &mut B, agenda: &mut Agenda<B::Key>| {
             if panes.scheduled != at {
@@ -167,22 +210,37 @@ impl<B: FoldBolt> Fold<B> {
             panes.scheduled = None;
             // A session may have grown since it was scheduled.
             match panes.due(&agenda.rules) == at {
-                true => panes.fire(&agenda.rules, retains, |value, later| bolt.merge(value, later)),
+                true => panes.fire(&agenda.rules, retains, |value, later| {
+                    bolt.merge(value, later)
+                }),
                 false => Ok(None),
             }
         };
-        self.finish_next(&key, |panes, bolt, agenda| Ok(take(panes, bolt, agenda)?.map(|total| (total, None))), context).await.map(drop)
+        self.finish_next(
+            &key,
+            |panes, bolt, agenda| Ok(take(panes, bolt, agenda)?.map(|total| (total, None))),
+            context,
+        )
+        .await
+        .map(drop)
     }
 
     /// Sends the key's totals that are due again, and then its updates.
     async fn send_owed(&mut self, key: B::Key, context: &mut WindowContext<'_, B>) -> TaskResult {
         let take = |panes: &mut KeyPanes<B>, bolt: &mut B, agenda: &mut Agenda<B::Key>| {
-            let unsent = panes.retained.as_mut().and_then(|it| it.unsent.remove(it.unsent.iter().position(Unsent::is_due)?));
+            let unsent = panes
+                .retained
+                .as_mut()
+                .and_then(|it| it.unsent.remove(it.unsent.iter().position(Unsent::is_due)?));
             let total = match &unsent {
                 Some(unsent) => Some(unsent.total()?),
-                None => panes.take_update(&agenda.rules, |value, later| bolt.merge(value, later))?,
+                None => {
+                    panes.take_update(&agenda.rules, |value, later| bolt.merge(value, later))?
+                }
             };
-            total.iter().for_each(|total| agenda.updates.note_done(total.bounds.end));
+            total
+                .iter()
+                .for_each(|total| agenda.updates.note_done(total.bounds.end));
             Ok(total.map(|total| (total, unsent)))
         };
         while self.finish_next(&key, take, context).await? {}
@@ -194,7 +252,11 @@ impl<B: FoldBolt> Fold<B> {
     async fn finish_next(
         &mut self,
         key: &B::Key,
-        take: impl FnOnce(&mut KeyPanes<B>, &mut B, &mut Agenda<B::Key>) -> Result<Option<Taken<B::Accumulator>>>,
+        take: impl FnOnce(
+            &mut KeyPanes<B>,
+            &mut B,
+            &mut Agenda<B::Key>,
+        ) -> Result<Option<Taken<B::Accumulator>>>,
         context: &mut WindowContext<'_, B>,
     ) -> TaskResult<bool> {
         context.outbox.yield_if_overdue().await;
@@ -210,13 +272,23 @@ impl<B: FoldBolt> Fold<B> {
         };
         context.stamp(total.bounds.end - self.agenda.rules.shift, total.is_update);
         let firing = context.start_firing([]);
-        let called = context.call(&mut FinishCalls(&mut self.bolt), (key, total), firing).await;
+        let called = context
+            .call(&mut FinishCalls(&mut self.bolt), (key, total), firing)
+            .await;
         let (status, failures) = match (called, unsent.as_ref().map_or(0, |it| it.failures)) {
             (Ok(()), failures) => (context.tracked(firing).map(Status::UnderWay), failures),
             (Err(failed), failures) => {
                 context.outbox.sends.task.report_failure(failed.cause).1?;
-                let delay = self.retry.as_ref().and_then(|retry| retry.delay_after(failures.saturating_add(1)));
-                (delay.and_then(|delay| Instant::now().checked_add(delay)).map(Status::Delayed), failures.saturating_add(1))
+                let delay = self
+                    .retry
+                    .as_ref()
+                    .and_then(|retry| retry.delay_after(failures.saturating_add(1)));
+                (
+                    delay
+                        .and_then(|delay| Instant::now().checked_add(delay))
+                        .map(Status::Delayed),
+                    failures.saturating_add(1),
+                )
             }
         };
         if let Some((mut unsent, status)) = unsent.zip(status) {
@@ -235,17 +307,33 @@ impl<B: FoldBolt> Fold<B> {
             }
             Status::Ready => {}
         }
-        let mut entry = self.committer.as_mut().expect(PREPARED).state.entry(key.clone());
+        let mut entry = self
+            .committer
+            .as_mut()
+            .expect(PREPARED)
+            .state
+            .entry(key.clone());
         let panes = entry.or_insert_with(|| Panes::new(self.agenda.rules.form));
-        panes.retained.get_or_insert_with(Retained::new).unsent.push_back(unsent);
+        panes
+            .retained
+            .get_or_insert_with(Retained::new)
+            .unsent
+            .push_back(unsent);
     }
 
     fn forget_windows(&mut self) {
-        self.committer.as_mut().expect(PREPARED).state.for_each(|entry| {
-            if entry.get_mut().is_some_and(|panes| { panes.clear(); panes.is_blank() }) {
-                entry.remove();
-            }
-        });
+        self.committer
+            .as_mut()
+            .expect(PREPARED)
+            .state
+            .for_each(|entry| {
+                if entry.get_mut().is_some_and(|panes| {
+                    panes.clear();
+                    panes.is_blank()
+                }) {
+                    entry.remove();
+                }
+            });
     }
 }
 
@@ -261,7 +349,9 @@ fn check_of<A: StateValue + Default>(rules: WindowRules) -> Check<Panes<A>> {
             true => "with other bounds".to_owned(),
             false => format!("of another shape, {:?}", panes.form),
         };
-        let problem = format!("holds open windows {difference}: let the topology drain with those, or give the bolt a new id");
+        let problem = format!(
+            "holds open windows {difference}: let the topology drain with those, or give the bolt a new id"
+        );
         Err(StoreError::new(StoreErrorKind::WrongType, problem))
     })
 }
@@ -272,18 +362,29 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
     type Input = B::Input;
     type Remains = ();
 
-    async fn prepare(&mut self, task: &Task, _: Option<()>, out: &mut Collector<B>) -> Result<Option<TaskTime>> {
+    async fn prepare(
+        &mut self,
+        task: &Task,
+        _: Option<()>,
+        out: &mut Collector<B>,
+    ) -> Result<Option<TaskTime>> {
         let (bolt, agenda) = (&mut self.bolt, &mut self.agenda);
         let merge = |first: &mut Panes<_>, second: Panes<_>| {
             first.absorb(second, |value, later| bolt.merge(value, later));
             Kept::Both
         };
         let check = Some(check_of(agenda.rules.clone()));
-        let committer = self.committer.insert(Committer::<B>::open(task, Contents::Windows, check, merge).await?);
+        let committer = self
+            .committer
+            .insert(Committer::<B>::open(task, Contents::Windows, check, merge).await?);
         let restore = |key: &B::Key, panes: &mut KeyPanes<B>| {
             agenda.enter(key, panes);
             if let Some(retained) = &panes.retained {
-                let owed = retained.unsent.iter().map(|it| it.end).chain(retained.owed.iter().copied());
+                let owed = retained
+                    .unsent
+                    .iter()
+                    .map(|it| it.end)
+                    .chain(retained.owed.iter().copied());
                 if owed.inspect(|end| agenda.updates.note_owed(*end)).count() > 0 {
                     agenda.updates.schedule(key, false);
                 }
@@ -305,8 +406,20 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
     }
 
     #[inline]
-    fn add(&mut self, arrival: Arrival<B::Key, B::Input>, times: Times, context: &mut WindowContext<'_, B>) -> TaskResult {
-        let Arrival { key, tuple, time, input, anchor, is_late } = arrival;
+    fn add(
+        &mut self,
+        arrival: Arrival<B::Key, B::Input>,
+        times: Times,
+        context: &mut WindowContext<'_, B>,
+    ) -> TaskResult {
+        let Arrival {
+            key,
+            tuple,
+            time,
+            input,
+            anchor,
+            is_late,
+        } = arrival;
         self.is_flushed = false;
         let folded = match self.agenda.rules.skips(time) {
             true => Ok(Ok(())),
@@ -340,10 +453,17 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
     }
 
     fn on_firing_ended(&mut self, firing: Root, _: Option<Failure>) {
-        let Some(key) = self.under_way.remove(&firing) else { return };
+        let Some(key) = self.under_way.remove(&firing) else {
+            return;
+        };
         self.change(&key, |panes, _, agenda| {
-            let Some(retained) = &mut panes.retained else { return };
-            let index = retained.unsent.iter().position(|it| it.status == Status::UnderWay(firing));
+            let Some(retained) = &mut panes.retained else {
+                return;
+            };
+            let index = retained
+                .unsent
+                .iter()
+                .position(|it| it.status == Status::UnderWay(firing));
             index.and_then(|index| retained.unsent.remove(index));
             if !retained.owed.is_empty() {
                 agenda.updates.schedule(&key, false);
@@ -398,9 +518,20 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
 
     async fn cleanup(&mut self, mut time: Option<TaskTime>, out: &mut Collector<B>) -> Result<()> {
         // No replay can follow a proper end, so all windows close.
-        if self.is_flushed && self.committer.as_ref().expect(PREPARED).task.setup.mailbox.command() != Command::Halt {
+        if self.is_flushed
+            && self
+                .committer
+                .as_ref()
+                .expect(PREPARED)
+                .task
+                .setup
+                .mailbox
+                .command()
+                != Command::Halt
+        {
             self.forget_windows();
-            time.iter_mut().for_each(|time| time.closed = time.watermark);
+            time.iter_mut()
+                .for_each(|time| time.closed = time.watermark);
         }
         let committer = self.committer.as_mut().expect(PREPARED);
         committer.time = time;
@@ -419,16 +550,21 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
     }
 
     fn has_room(&self) -> bool {
-        self.committer.as_ref().is_some_and(StateCommitter::has_room)
+        self.committer
+            .as_ref()
+            .is_some_and(StateCommitter::has_room)
     }
 
     fn waits_for_store(&self) -> bool {
-        self.committer.as_ref().is_some_and(StateCommitter::waits_for_store)
+        self.committer
+            .as_ref()
+            .is_some_and(StateCommitter::waits_for_store)
     }
 
     fn is_working(&self) -> bool {
         self.committer.as_ref().is_some_and(|committer| {
-            committer.is_working() || (self.agenda.updates.has_delayed() && !committer.task.leaves_state_open())
+            committer.is_working()
+                || (self.agenda.updates.has_delayed() && !committer.task.leaves_state_open())
         })
     }
 }

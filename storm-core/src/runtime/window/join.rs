@@ -4,11 +4,13 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::buffer::{Indexed, KeyIndex};
+use super::firings::{EntrySet, Firings};
 use super::open::WindowContext;
 use super::operator::{describe, launcher, windows_of};
+use super::rules::WindowRules;
 use super::tuples::{Tuples, WindowHandler};
 use crate::ack::Anchor;
-use crate::api::{Join, JoinInput, JoinKind, Output, Window};
+use crate::api::{Join, JoinInput, JoinKind, Output, Window, WindowItem};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, KeyBytes, Purpose};
 use crate::runtime::bolt::anchored::{EmitInput, FailedCall};
@@ -17,9 +19,6 @@ use crate::runtime::task::{Task, TaskResult};
 use crate::tuple::Tuple;
 use crate::tuple::key::write_bytes_of;
 use crate::unwind::catch;
-use super::firings::{EntrySet, Firings};
-use super::rules::WindowRules;
-use crate::api::WindowItem;
 
 #[diagnostic::do_not_recommend]
 impl<Sides: 'static, Row: Tuple> Bolt<JoinKind> for Join<Sides, Row> {
@@ -34,7 +33,9 @@ impl<Sides: 'static, Row: Tuple> Bolt<JoinKind> for Join<Sides, Row> {
             let matcher = Matcher {
                 join,
                 null_key: KeyBytes::default(),
-                new_matches_only: false, rules: rules.clone(), };
+                new_matches_only: false,
+                rules: rules.clone(),
+            };
             Tuples::new(matcher, rules)
         })
     }
@@ -43,7 +44,9 @@ impl<Sides: 'static, Row: Tuple> Bolt<JoinKind> for Join<Sides, Row> {
 struct Matcher<Sides, Row> {
     join: Join<Sides, Row>,
     null_key: KeyBytes,
-    new_matches_only: bool, rules: WindowRules, }
+    new_matches_only: bool,
+    rules: WindowRules,
+}
 
 /// The index of one of a window's entries, or the gap that a left join leaves.
 type Choice = Option<usize>;
@@ -102,13 +105,19 @@ impl<Sides: 'static, Row: Tuple> Matcher<Sides, Row> {
     async fn emit(
         &mut self,
         row: &[Choice],
-        window: &Window<'_, JoinInput, KeyBytes>, firings: &mut Firings,
+        window: &Window<'_, JoinInput, KeyBytes>,
+        firings: &mut Firings,
         context: &mut WindowContext<'_, Join<Sides, Row>>,
     ) -> TaskResult {
         let entry = |index: usize| &window.entries[index];
         let entries = || row.iter().flatten().map(|&index| entry(index));
-let held = || entries().filter_map(WindowItem::held);
-if window.is_update() && self.new_matches_only && self.was_in_earlier_window(entries(), window) { return Ok(()); }
+        let held = || entries().filter_map(WindowItem::held);
+        if window.is_update()
+            && self.new_matches_only
+            && self.was_in_earlier_window(entries(), window)
+        {
+            return Ok(());
+        }
         let inputs = Vec::from_iter(
             row.iter()
                 .map(|choice| choice.map(|index| &entry(index).tuple)),
@@ -122,22 +131,29 @@ if window.is_update() && self.new_matches_only && self.was_in_earlier_window(ent
                 };
                 // The function has no state that a panic could have spoilt, so nothing restarts.
                 let _restart = context.fail(held(), failed);
-firings.note_failed(|| EntrySet::each(entries()));
+                firings.note_failed(|| EntrySet::each(entries()));
                 return Ok(());
             }
         };
         let firing = context.start_firing(held());
-let called = context.call(&mut EmitInput, row, firing).await;
-called.or_else(|failed| context.fail(held(), failed))?;
-firings.note_sent(context.tracked(firing), || EntrySet::each(entries()));
-Ok(())
+        let called = context.call(&mut EmitInput, row, firing).await;
+        called.or_else(|failed| context.fail(held(), failed))?;
+        firings.note_sent(context.tracked(firing), || EntrySet::each(entries()));
+        Ok(())
     }
 
-/// Whether the window before this one has the whole row, so that its own update emits it.
-fn was_in_earlier_window<'a>(&self, mut row: impl Iterator<Item = &'a WindowItem<JoinInput>>, window: &Window<'_, JoinInput, KeyBytes>) -> bool {
-    let earlier = self.rules.spans().map(|(_, slide)| self.rules.end_before(window.range.bounds.end, slide));
-    earlier.is_some_and(|end| row.all(|entry| entry.time <= end))
-}
+    /// Whether the window before this one has the whole row, so that its own update emits it.
+    fn was_in_earlier_window<'a>(
+        &self,
+        mut row: impl Iterator<Item = &'a WindowItem<JoinInput>>,
+        window: &Window<'_, JoinInput, KeyBytes>,
+    ) -> bool {
+        let earlier = self
+            .rules
+            .spans()
+            .map(|(_, slide)| self.rules.end_before(window.range.bounds.end, slide));
+        earlier.is_some_and(|end| row.all(|entry| entry.time <= end))
+    }
 }
 
 impl<Sides: 'static, Row: Tuple> WindowHandler for Matcher<Sides, Row> {
@@ -152,37 +168,54 @@ impl<Sides: 'static, Row: Tuple> WindowHandler for Matcher<Sides, Row> {
         Indexed {
             index,
             offset,
-            released, .. }: Indexed<'_, BySide>, firings: &mut Firings,
+            released,
+            ..
+        }: Indexed<'_, BySide>,
+        firings: &mut Firings,
         context: &mut WindowContext<'_, Self::Bolt>,
     ) -> TaskResult {
         let (inside, can_match) = (&window.range.inside, *window.key != self.null_key);
         let position = |entry: usize| offset + entry as u64;
         let entry = |position: u64| (position - offset) as usize;
-        let side_at = |at| Some(window.entries[entry(at)].tuple.side).filter(|&side| side == 0 || can_match);
-let mut own_index = BySide::default();
-let index = if window.is_update() { &mut own_index } else { index };
-index.sides.resize_with(self.join.is_optional.len(), VecDeque::new);
-// The last window at the end of input can have tuples that time has already let go.
-let first = if window.is_update() { inside.start } else { inside.start.max(released) };
-index.slide_to(position(first)..position(inside.end), side_at);
-let mut sides = index.sides.iter().zip(&*self.join.is_optional);
-if sides.any(|(side, is_optional)| side.is_empty() && !is_optional) {
-    return Ok(());
-}
-// An update has only the rows that the window's earlier firings lacked.
-let is_wanted = |&at: &u64| match window.range.updated_since {
-    Some(since) => window.entries[entry(at)].held().is_some() && window.entries[entry(at)].serial >= since,
-    None => !self.new_matches_only || entry(at) >= window.range.added().start,
-};
-if window.is_update() {
-    (index.sides.iter_mut()).for_each(|side| side.make_contiguous().sort_by_key(is_wanted));
-}
-let mut picks = Vec::from_iter(index.sides.iter().map(|positions| Pick {
-    positions,
-    first_new: positions.partition_point(|at| !is_wanted(at)),
-    current: 0,
-}));
-let (mut row, mut has_row) = (Vec::new(), restart_picks(&mut picks, 0));
+        let side_at =
+            |at| Some(window.entries[entry(at)].tuple.side).filter(|&side| side == 0 || can_match);
+        let mut own_index = BySide::default();
+        let index = if window.is_update() {
+            &mut own_index
+        } else {
+            index
+        };
+        index
+            .sides
+            .resize_with(self.join.is_optional.len(), VecDeque::new);
+        // The last window at the end of input can have tuples that time has already let go.
+        let first = if window.is_update() {
+            inside.start
+        } else {
+            inside.start.max(released)
+        };
+        index.slide_to(position(first)..position(inside.end), side_at);
+        let mut sides = index.sides.iter().zip(&*self.join.is_optional);
+        if sides.any(|(side, is_optional)| side.is_empty() && !is_optional) {
+            return Ok(());
+        }
+        // An update has only the rows that the window's earlier firings lacked.
+        let is_wanted = |&at: &u64| match window.range.updated_since {
+            Some(since) => {
+                window.entries[entry(at)].held().is_some()
+                    && window.entries[entry(at)].serial >= since
+            }
+            None => !self.new_matches_only || entry(at) >= window.range.added().start,
+        };
+        if window.is_update() {
+            (index.sides.iter_mut()).for_each(|side| side.make_contiguous().sort_by_key(is_wanted));
+        }
+        let mut picks = Vec::from_iter(index.sides.iter().map(|positions| Pick {
+            positions,
+            first_new: positions.partition_point(|at| !is_wanted(at)),
+            current: 0,
+        }));
+        let (mut row, mut has_row) = (Vec::new(), restart_picks(&mut picks, 0));
         while has_row {
             row.clear();
             row.extend(
@@ -201,9 +234,11 @@ let (mut row, mut has_row) = (Vec::new(), restart_picks(&mut picks, 0));
         Ok(())
     }
 
-    fn may_replace(replay: &JoinInput, failed: &JoinInput) -> bool { replay.side == failed.side }
+    fn may_replace(replay: &JoinInput, failed: &JoinInput) -> bool {
+        replay.side == failed.side
+    }
 
-async fn prepare(&mut self, task: &Task, _: &mut Output<Row>) -> Result<()> {
+    async fn prepare(&mut self, task: &Task, _: &mut Output<Row>) -> Result<()> {
         self.new_matches_only = windows_of(task).new_matches_only;
         Ok(write_bytes_of(&None::<()>, &mut self.null_key.0)?)
     }

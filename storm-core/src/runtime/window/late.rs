@@ -55,12 +55,15 @@ pub(crate) struct LateStream {
 }
 
 impl LateStream {
-    pub(crate) fn new<Input: Send + 'static, T: Tuple>(stream: usize,
+    pub(crate) fn new<Input: Send + 'static, T: Tuple>(
+        stream: usize,
         input: Option<usize>,
         convert: fn(Input) -> T,
     ) -> Self {
-        let open: Open<Input> =
-            Box::new(move |opener| { opener.next = stream; Box::new((MakePort::<Basic>::make(opener, "late"), convert)) });
+        let open: Open<Input> = Box::new(move |opener| {
+            opener.next = stream;
+            Box::new((MakePort::<Basic>::make(opener, "late"), convert))
+        });
         Self {
             input,
             open: Box::new(open),
@@ -101,7 +104,7 @@ impl<Input: 'static> Late<Input> {
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
         let task = outbox.sends.task.clone();
-task.shared.meter().late += 1;
+        task.shared.meter().late += 1;
         let mut outputs = self.outputs.iter_mut();
         if let Some((_, output)) = outputs.find(|(own, _)| own.is_none_or(|own| own == input)) {
             if let Err(failed) = output.emit((tuple, anchor), outbox).await {

@@ -1,23 +1,20 @@
 //! What differs between the kinds of bolt with windows.
 
-use std::task::Waker;
 use std::pin::Pin;
-use crate::ack::Anchor;
-use crate::api::{Collector, Component};
+use std::task::Waker;
+
+use super::clock::Times;
+use super::operator::windows_of;
+use crate::ack::{Anchor, Failure, Root};
+use crate::api::{Basic, Collector, Component};
+use crate::channel::Stamp;
 use crate::error::Result;
-use crate::graph::InputKey;
-use crate::runtime::bolt::anchored::FailedCall;
+use crate::graph::{InputKey, Timing};
+use crate::runtime::bolt::anchored::{CallSite, FailedCall, Handler, call_anchored};
 use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::bolt::pending_inputs::PendingInputs;
 use crate::runtime::task::{Task, TaskResult};
-use super::clock::Times;
-use super::operator::windows_of;
-use crate::ack::{Failure, Root};
-use crate::channel::Stamp;
 use crate::store::TaskTime;
-use crate::api::Basic;
-use crate::runtime::bolt::anchored::{CallSite, Handler, call_anchored};
-use crate::graph::Timing;
 
 /// What it takes to call a bolt and settle its inputs.
 pub(super) struct WindowContext<'a, B: Component> {
@@ -44,46 +41,68 @@ impl<B: Component> WindowContext<'_, B> {
     }
 
     /// Like [`anchor_for`](Self::anchor_for), for a [`call`](Self::call). If the bolt tracks its results,
-/// the anchor names the firing. Without tracked inputs it does so only for those that are retried.
-pub(super) fn start_firing(&mut self, keys: impl IntoIterator<Item = usize>) -> Anchor {
-    let sends = &mut self.outbox.sends;
-    let Some(results) = &mut self.outbox.tracking.results else { return self.anchor_for(keys) };
-    let parents = self.pending.roots(keys);
-    parents.iter().for_each(|&parent| sends.deltas.add(parent, 1));
-    let inputs = match *parents {
-        [] if windows_of(&sends.task).has_own_retry || sends.task.setup.spec().is_fold() => Anchor::NONE,
-        [] => return Anchor::NONE,
-        _ => Anchor::one(sends.task.transport.proxy(&parents)),
-    };
-    Anchor::one(results.start(inputs))
-}
-
-/// The root under which the end of a firing will be reported, if it will.
-pub(super) fn tracked(&self, firing: Anchor) -> Option<Root> {
-    firing.root().filter(|_| self.outbox.tracking.results.is_some())
-}
-
-/// Gives the calls that follow the event time of a window, which is its last moment.
-pub(super) fn stamp(&mut self, time: i64, is_update: bool) {
-    if self.outbox.sends.task.setup.spec().timing != Timing::None {
-        // Only the end of input makes a window by count fire behind the watermark.
-        let time = if is_update { time } else { time.max(self.announced) };
-        self.outbox.set_stamp(Stamp::at(time).update_if(is_update));
+    /// the anchor names the firing. Without tracked inputs it does so only for those that are retried.
+    pub(super) fn start_firing(&mut self, keys: impl IntoIterator<Item = usize>) -> Anchor {
+        let sends = &mut self.outbox.sends;
+        let Some(results) = &mut self.outbox.tracking.results else {
+            return self.anchor_for(keys);
+        };
+        let parents = self.pending.roots(keys);
+        parents
+            .iter()
+            .for_each(|&parent| sends.deltas.add(parent, 1));
+        let inputs = match *parents {
+            [] if windows_of(&sends.task).has_own_retry || sends.task.setup.spec().is_fold() => {
+                Anchor::NONE
+            }
+            [] => return Anchor::NONE,
+            _ => Anchor::one(sends.task.transport.proxy(&parents)),
+        };
+        Anchor::one(results.start(inputs))
     }
-}
 
-/// Calls `handler` for one firing.
-pub(super) async fn call<Input: Send, H>(&mut self, handler: &mut H, input: Input, firing: Anchor) -> Result<(), FailedCall>
-where H: Handler<Input, Port = Basic>, H::Bolt: Component<Streams<Basic> = Collector<B>> {
-    let inputs = std::iter::once((input, firing));
-    let called = call_anchored(handler, inputs, self.out, &mut FiringSite(self.outbox)).await;
-    if let (Err(_), Some(results), Some(id)) = (&called, &mut self.outbox.tracking.results, firing.root()) {
-        results.abandon(id);
+    /// The root under which the end of a firing will be reported, if it will.
+    pub(super) fn tracked(&self, firing: Anchor) -> Option<Root> {
+        firing
+            .root()
+            .filter(|_| self.outbox.tracking.results.is_some())
     }
-    called
-}
 
-/// Reports a call that has failed, and fails the pending inputs at `keys`, which it was for.
+    /// Gives the calls that follow the event time of a window, which is its last moment.
+    pub(super) fn stamp(&mut self, time: i64, is_update: bool) {
+        if self.outbox.sends.task.setup.spec().timing != Timing::None {
+            // Only the end of input makes a window by count fire behind the watermark.
+            let time = if is_update {
+                time
+            } else {
+                time.max(self.announced)
+            };
+            self.outbox.set_stamp(Stamp::at(time).update_if(is_update));
+        }
+    }
+
+    /// Calls `handler` for one firing.
+    pub(super) async fn call<Input: Send, H>(
+        &mut self,
+        handler: &mut H,
+        input: Input,
+        firing: Anchor,
+    ) -> Result<(), FailedCall>
+    where
+        H: Handler<Input, Port = Basic>,
+        H::Bolt: Component<Streams<Basic> = Collector<B>>,
+    {
+        let inputs = std::iter::once((input, firing));
+        let called = call_anchored(handler, inputs, self.out, &mut FiringSite(self.outbox)).await;
+        if let (Err(_), Some(results), Some(id)) =
+            (&called, &mut self.outbox.tracking.results, firing.root())
+        {
+            results.abandon(id);
+        }
+        called
+    }
+
+    /// Reports a call that has failed, and fails the pending inputs at `keys`, which it was for.
     #[cold]
     pub(super) fn fail(
         &mut self,
@@ -103,7 +122,9 @@ where H: Handler<Input, Port = Basic>, H::Bolt: Component<Streams<Basic> = Colle
 struct FiringSite<'a>(&'a mut BoltOutbox);
 
 impl CallSite for FiringSite<'_> {
-    fn waker(&self) -> Waker { self.0.waker() }
+    fn waker(&self) -> Waker {
+        self.0.waker()
+    }
 
     fn count(&mut self, anchor: Anchor, delta: i64) {
         match (&mut self.0.tracking.results, anchor.root()) {
@@ -112,7 +133,10 @@ impl CallSite for FiringSite<'_> {
         }
     }
 
-    fn finish<'a>(&'a mut self, call: Pin<&'a mut (dyn Future<Output = Result<()>> + Send + 'a)>) -> impl Future<Output = Result<()>> + Send {
+    fn finish<'a>(
+        &'a mut self,
+        call: Pin<&'a mut (dyn Future<Output = Result<()>> + Send + 'a)>,
+    ) -> impl Future<Output = Result<()>> + Send {
         self.0.finish(call)
     }
 }
@@ -133,23 +157,29 @@ pub(super) trait OpenWindows: Send + 'static {
     type Bolt: Component;
     type Key: InputKey + Clone;
     type Input: Send + 'static;
-/// What outlives a panic, other than in the store.
-type Remains: Send + 'static;
+    /// What outlives a panic, other than in the store.
+    type Remains: Send + 'static;
 
     /// Gives the event time that is stored, if any.
-fn prepare(&mut self, task: &Task, remains: Option<Self::Remains>, out: &mut Collector<Self::Bolt>) -> impl Future<Output = Result<Option<TaskTime>>> + Send;
+    fn prepare(
+        &mut self,
+        task: &Task,
+        remains: Option<Self::Remains>,
+        out: &mut Collector<Self::Bolt>,
+    ) -> impl Future<Output = Result<Option<TaskTime>>> + Send;
 
-/// Follows a panic, if windows are retained. The inputs that are pending will be failed.
-fn into_remains(self) -> Option<Self::Remains>;
+    /// Follows a panic, if windows are retained. The inputs that are pending will be failed.
+    fn into_remains(self) -> Option<Self::Remains>;
 
-/// Whether a session of `key`, open or retained, has tuples both up to `time` and from it on.
-fn has_session_around(&self, key: &Self::Key, time: i64) -> bool;
+    /// Whether a session of `key`, open or retained, has tuples both up to `time` and from it on.
+    fn has_session_around(&self, key: &Self::Key, time: i64) -> bool;
 
     /// Takes an input, and becomes responsible for settling it. If the windows are then
     /// [behind](Self::is_behind), [`catch_up`](Self::catch_up) runs before the next input.
     fn add(
         &mut self,
-        arrival: Arrival<Self::Key, Self::Input>, times: Times,
+        arrival: Arrival<Self::Key, Self::Input>,
+        times: Times,
         context: &mut WindowContext<'_, Self::Bolt>,
     ) -> TaskResult;
 
@@ -158,30 +188,36 @@ fn has_session_around(&self, key: &Self::Key, time: i64) -> bool;
 
     fn is_behind(&self, now: i64) -> bool;
 
-/// The earliest end of a window that owes an update, or `i64::MAX`.
-fn earliest_owed(&self) -> i64;
+    /// The earliest end of a window that owes an update, or `i64::MAX`.
+    fn earliest_owed(&self) -> i64;
 
-/// Whether there is more to [catch up](Self::catch_up) on than what is behind: an update whose wait is
-/// over, or windows that have closed. If not, the task is woken for the next update.
-fn has_due_work(&mut self, times: Times, task: &Task) -> bool;
+    /// Whether there is more to [catch up](Self::catch_up) on than what is behind: an update whose wait is
+    /// over, or windows that have closed. If not, the task is woken for the next update.
+    fn has_due_work(&mut self, times: Times, task: &Task) -> bool;
 
-/// Hears that all results of a tracked firing are done, or that one was given up.
-fn on_firing_ended(&mut self, firing: Root, failure: Option<Failure>);
+    /// Hears that all results of a tracked firing are done, or that one was given up.
+    fn on_firing_ended(&mut self, firing: Root, failure: Option<Failure>);
 
     /// Fires the windows that are full or due, in the order of their ends, and the updates that are ready.
-/// Then it drops the windows that have closed.
-    fn catch_up( &mut self, times: Times,
+    /// Then it drops the windows that have closed.
+    fn catch_up(
+        &mut self,
+        times: Times,
         context: &mut WindowContext<'_, Self::Bolt>,
     ) -> impl Future<Output = TaskResult> + Send;
 
     /// Fires every open window, and forgets all that is not retained.
-    fn flush( &mut self, times: Times,
+    fn flush(
+        &mut self,
+        times: Times,
         context: &mut WindowContext<'_, Self::Bolt>,
     ) -> impl Future<Output = TaskResult> + Send;
 
     fn tick(&mut self, out: &mut Collector<Self::Bolt>) -> impl Future<Output = Result<()>> + Send;
 
-    fn cleanup(&mut self, time: Option<TaskTime>,
+    fn cleanup(
+        &mut self,
+        time: Option<TaskTime>,
         out: &mut Collector<Self::Bolt>,
     ) -> impl Future<Output = Result<()>> + Send;
 
@@ -190,7 +226,11 @@ fn on_firing_ended(&mut self, firing: Root, failure: Option<Failure>);
         false
     }
 
-    fn commit(&mut self, _: Option<TaskTime>, _: &mut BoltOutbox) -> impl Future<Output = TaskResult> + Send {
+    fn commit(
+        &mut self,
+        _: Option<TaskTime>,
+        _: &mut BoltOutbox,
+    ) -> impl Future<Output = TaskResult> + Send {
         async { Ok(()) }
     }
 

@@ -8,7 +8,7 @@ use super::open::{Arrival, OpenWindows, WindowContext};
 use super::rules::{ResolvedShape, WindowRules};
 use super::starvation::Starvation;
 use crate::api::{Collector, TaskContext};
-use crate::channel::{Batch, Signal, TaskId};
+use crate::channel::{Batch, NEVER, Progress, Signal, Stamp, TaskId};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, InputKey, Purpose, Spouts, WindowSpec};
 use crate::runtime::bolt::inputs::{Inputs, reject};
@@ -18,7 +18,6 @@ use crate::runtime::bolt::pending_inputs::PendingInputs;
 use crate::runtime::bolt::{outputs, task};
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
-use crate::channel::{NEVER, Progress, Stamp};
 use crate::store::TaskTime;
 
 pub(super) fn describe<Key: InputKey>(spec: &mut ComponentSpec, purpose: Purpose) {
@@ -93,12 +92,28 @@ impl<W: OpenWindows> Windowing<W> {
         })
     }
 
-    fn parts<'a>(&'a mut self, out: &'a mut Collector<W::Bolt>, outbox: &'a mut BoltOutbox) -> (&'a mut W, WindowContext<'a, W::Bolt>) {
+    fn parts<'a>(
+        &'a mut self,
+        out: &'a mut Collector<W::Bolt>,
+        outbox: &'a mut BoltOutbox,
+    ) -> (&'a mut W, WindowContext<'a, W::Bolt>) {
         let announced = self.progress.map_or(NEVER, |progress| progress.watermark);
-        (&mut self.windows, WindowContext { out, outbox, pending: &mut self.pending, announced })
+        (
+            &mut self.windows,
+            WindowContext {
+                out,
+                outbox,
+                pending: &mut self.pending,
+                announced,
+            },
+        )
     }
 
-    async fn catch_up(&mut self, out: &mut Collector<W::Bolt>, outbox: &mut BoltOutbox) -> TaskResult {
+    async fn catch_up(
+        &mut self,
+        out: &mut Collector<W::Bolt>,
+        outbox: &mut BoltOutbox,
+    ) -> TaskResult {
         let times = self.clock.read();
         self.clock.publish(&outbox.sends.task);
         let (windows, mut context) = self.parts(out, outbox);
@@ -119,11 +134,14 @@ impl<W: OpenWindows> Windowing<W> {
     fn judge(&mut self, key: &W::Key, time: i64, stamp: Stamp) -> Verdict {
         let times = self.clock.read();
         let earliest_taker = self.clock.earliest_taker(stamp);
-        let is_taken = earliest_taker.is_some_and(|earliest| match (self.rules.spans(), self.rules.form) {
-            (Some((_, slide)), _) => self.rules.end_at(time, slide) >= earliest,
-            (_, ResolvedShape::Session { .. }) => time >= earliest || self.windows.has_session_around(key, time),
-            _ => true,
-        });
+        let is_taken =
+            earliest_taker.is_some_and(|earliest| match (self.rules.spans(), self.rules.form) {
+                (Some((_, slide)), _) => self.rules.end_at(time, slide) >= earliest,
+                (_, ResolvedShape::Session { .. }) => {
+                    time >= earliest || self.windows.has_session_around(key, time)
+                }
+                _ => true,
+            });
         if is_taken {
             return Verdict::Taken;
         }
@@ -143,13 +161,24 @@ impl<W: OpenWindows> Operator for Windowing<W> {
     type Out = Outputs<W>;
 
     fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        let ((collector, late), outbox) = outputs::open_for_windows::<W::Bolt, _>(task, |opener| Late::open(task, opener));
-        (Outputs { collector, late, remains: None }, outbox)
+        let ((collector, late), outbox) =
+            outputs::open_for_windows::<W::Bolt, _>(task, |opener| Late::open(task, opener));
+        (
+            Outputs {
+                collector,
+                late,
+                remains: None,
+            },
+            outbox,
+        )
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
         let (remains, kept) = out.remains.take().unzip();
-        let stored = self.windows.prepare(task, remains, &mut out.collector).await?;
+        let stored = self
+            .windows
+            .prepare(task, remains, &mut out.collector)
+            .await?;
         if let Some(time) = stored.or(kept) {
             self.clock.restore(time);
         }
@@ -162,7 +191,7 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         }
     }
 
-fn receive(
+    fn receive(
         &mut self,
         batch: Batch,
         input: usize,
@@ -177,58 +206,80 @@ fn receive(
         }
     }
 
-    async fn execute(&mut self, inputs: &mut Inputs<Self::Input>, limit: usize, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-    let input = inputs.input;
-    self.clock.hear((input, inputs.sender));
-    for _ in 0..limit {
-        let Some((((key, tuple), anchor), stamp)) = inputs.next_stamped() else { break };
-        let time = match self.clock.time_of(&tuple, stamp) {
-            Ok(time) => time,
-            Err(problem) => {
-                reject(anchor, input, format!("cannot place an input: {problem}"), outbox);
-                continue;
-            }
-        };
-        let mut times = self.clock.read();
-        if time < times.now {
-            if self.windows.is_behind(times.now) {
-                Box::pin(self.catch_up(&mut out.collector, outbox)).await?;
-            }
-            match self.judge(&key, time, stamp) {
-                Verdict::Taken => {}
-                Verdict::StartsOver => Box::pin(self.flush(&mut out.collector, outbox)).await?,
-                Verdict::Late => {
-                    Box::pin(out.late.pass_on(tuple, anchor, input, outbox)).await?;
+    async fn execute(
+        &mut self,
+        inputs: &mut Inputs<Self::Input>,
+        limit: usize,
+        out: &mut Self::Out,
+        outbox: &mut BoltOutbox,
+    ) -> TaskResult {
+        let input = inputs.input;
+        self.clock.hear((input, inputs.sender));
+        for _ in 0..limit {
+            let Some((((key, tuple), anchor), stamp)) = inputs.next_stamped() else {
+                break;
+            };
+            let time = match self.clock.time_of(&tuple, stamp) {
+                Ok(time) => time,
+                Err(problem) => {
+                    reject(
+                        anchor,
+                        input,
+                        format!("cannot place an input: {problem}"),
+                        outbox,
+                    );
                     continue;
                 }
+            };
+            let mut times = self.clock.read();
+            if time < times.now {
+                if self.windows.is_behind(times.now) {
+                    Box::pin(self.catch_up(&mut out.collector, outbox)).await?;
+                }
+                match self.judge(&key, time, stamp) {
+                    Verdict::Taken => {}
+                    Verdict::StartsOver => Box::pin(self.flush(&mut out.collector, outbox)).await?,
+                    Verdict::Late => {
+                        Box::pin(out.late.pass_on(tuple, anchor, input, outbox)).await?;
+                        continue;
+                    }
+                }
+                times = self.clock.read();
             }
-            times = self.clock.read();
-        }
-        let arrival = Arrival { key, tuple, time, anchor, input, is_late: time < times.now && !is_replay(stamp) };
-        let (windows, mut context) = self.parts(&mut out.collector, outbox);
-        windows.add(arrival, times, &mut context)?;
-        if self.windows.is_behind(times.now) {
-            self.catch_up(&mut out.collector, outbox).await?;
-            if outbox.is_chunk_over() {
-                break;
+            let arrival = Arrival {
+                key,
+                tuple,
+                time,
+                anchor,
+                input,
+                is_late: time < times.now && !is_replay(stamp),
+            };
+            let (windows, mut context) = self.parts(&mut out.collector, outbox);
+            windows.add(arrival, times, &mut context)?;
+            if self.windows.is_behind(times.now) {
+                self.catch_up(&mut out.collector, outbox).await?;
+                if outbox.is_chunk_over() {
+                    break;
+                }
             }
         }
+        self.clock.on_executed();
+        self.pending.publish_counts();
+        self.starvation.note_input();
+        Ok(())
     }
-    self.clock.on_executed();
-    self.pending.publish_counts();
-    self.starvation.note_input();
-    Ok(())
-}
 
-fn progress(&mut self, _: Option<Progress>) -> Option<Progress> {
-    if !self.windows.is_behind(self.clock.read().now) {
-        let has_open_windows = self.windows.earliest() < i64::MAX;
-        self.progress = self.clock.progress(has_open_windows, self.windows.earliest_owed());
+    fn progress(&mut self, _: Option<Progress>) -> Option<Progress> {
+        if !self.windows.is_behind(self.clock.read().now) {
+            let has_open_windows = self.windows.earliest() < i64::MAX;
+            self.progress = self
+                .clock
+                .progress(has_open_windows, self.windows.earliest_owed());
+        }
+        self.progress
     }
-    self.progress
-}
 
-fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
+    fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
         self.clock.on_signal((input, sender), signal);
     }
 
@@ -239,14 +290,19 @@ fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
     fn is_due(&mut self, task: &Task) -> bool {
         self.clock.poll(self.windows.earliest(), task);
         let times = self.clock.read();
-self.windows.has_due_work(times, task)
+        self.windows.has_due_work(times, task)
             || self.windows.is_commit_due()
             || self.pending.is_renewal_due(task)
             || self.windows.is_behind(times.now)
     }
 
     async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-        for (firing, failure) in outbox.tracking.results.iter_mut().flat_map(|it| it.ended.drain(..)) {
+        for (firing, failure) in outbox
+            .tracking
+            .results
+            .iter_mut()
+            .flat_map(|it| it.ended.drain(..))
+        {
             self.windows.on_firing_ended(firing, failure);
         }
         self.catch_up(&mut out.collector, outbox).await?;
@@ -266,7 +322,7 @@ self.windows.has_due_work(times, task)
         Ok(())
     }
 
-fn has_room(&self) -> bool {
+    fn has_room(&self) -> bool {
         self.windows.has_room()
     }
 
@@ -278,9 +334,13 @@ fn has_room(&self) -> bool {
         self.windows.is_working()
     }
 
-    async fn tick(&mut self, out: &mut Self::Out) -> Result<()> { self.windows.tick(&mut out.collector).await
+    async fn tick(&mut self, out: &mut Self::Out) -> Result<()> {
+        self.windows.tick(&mut out.collector).await
     }
 
-    async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> { self.windows.cleanup(self.clock.save(), &mut out.collector).await
+    async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> {
+        self.windows
+            .cleanup(self.clock.save(), &mut out.collector)
+            .await
     }
 }

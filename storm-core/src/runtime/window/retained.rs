@@ -61,8 +61,15 @@ impl<A: StateValue> Unsent<A> {
     }
 
     pub(super) fn total(&self) -> Result<Total<A>> {
-        let bounds = Bounds { start: self.start, end: self.end };
-        Ok(Total { bounds, value: copy_of(&self.value)?, is_update: self.is_update })
+        let bounds = Bounds {
+            start: self.start,
+            end: self.end,
+        };
+        Ok(Total {
+            bounds,
+            value: copy_of(&self.value)?,
+            is_update: self.is_update,
+        })
     }
 
     pub(super) fn is_due(&self) -> bool {
@@ -76,7 +83,11 @@ impl<A: StateValue> Unsent<A> {
 
 impl<A: StateValue + Default> Retained<A> {
     pub(super) fn new() -> Box<Self> {
-        Box::new(Self { panes: VecDeque::new(), owed: Vec::new(), unsent: VecDeque::new() })
+        Box::new(Self {
+            panes: VecDeque::new(),
+            owed: Vec::new(),
+            unsent: VecDeque::new(),
+        })
     }
 
     fn is_empty(&self) -> bool {
@@ -84,7 +95,8 @@ impl<A: StateValue + Default> Retained<A> {
     }
 
     pub(super) fn keep(&mut self, pane: Pane<A>) {
-        self.panes.insert(self.panes.partition_point(|own| own.end < pane.end), pane);
+        self.panes
+            .insert(self.panes.partition_point(|own| own.end < pane.end), pane);
     }
 
     /// Without its panes, unless an update needs them.
@@ -113,15 +125,24 @@ impl<A: StateValue + Default> Retained<A> {
 
 /// The end of the last window that has a pane.
 fn last_end<A>(pane: &Pane<A>, rules: &WindowRules) -> i64 {
-    (rules.spans()).map_or(pane.end, |(length, slide)| rules.end_at(pane.end + (length - slide).max(0), slide))
+    (rules.spans()).map_or(pane.end, |(length, slide)| {
+        rules.end_at(pane.end + (length - slide).max(0), slide)
+    })
 }
 
 impl<A: StateValue + Default> Panes<A> {
     /// Whether a tuple at `time` may be in a window that has fired, or that would have by `now`.
     pub(super) fn has_fired_for(&self, time: i64, now: i64, rules: &WindowRules) -> bool {
-        let latest = self.retained.as_ref().and_then(|it| it.panes.back()).map(|pane| last_end(pane, rules));
+        let latest = self
+            .retained
+            .as_ref()
+            .and_then(|it| it.panes.back())
+            .map(|pane| last_end(pane, rules));
         match rules.spans() {
-            Some((_, slide)) => Some(time) <= latest.and(self.fired) || (time < now && rules.end_at(time, slide) < now),
+            Some((_, slide)) => {
+                Some(time) <= latest.and(self.fired)
+                    || (time < now && rules.end_at(time, slide) < now)
+            }
             None => Some(time) <= latest || time < now,
         }
     }
@@ -137,24 +158,42 @@ impl<A: StateValue + Default> Panes<A> {
         let mut retained = self.retained.take().unwrap_or_else(Retained::new);
         let added = match (rules.spans(), self.form) {
             (Some(spans @ (length, slide)), _) => {
-                let fired = rules.end_before(now, slide).max(self.fired.unwrap_or(i64::MIN));
+                let fired = rules
+                    .end_before(now, slide)
+                    .max(self.fired.unwrap_or(i64::MIN));
                 self.fired = Some(fired);
                 let end = rules.end_of_pane(time, length, slide);
                 let added = match end <= fired.min(fired + slide - length) {
                     true => Pane::add_to(&mut retained.panes, end, time, bolt),
                     false => self.add_to_pane(end, time, bolt),
                 };
-                added.map(|()| rules.ends_with(time, fired, spans).for_each(|end| retained.owe(end, updates)))
+                added.map(|()| {
+                    rules
+                        .ends_with(time, fired, spans)
+                        .for_each(|end| retained.owe(end, updates))
+                })
             }
             (_, ResolvedShape::Session { reach }) => {
                 // The sessions that it touches are opened again, and all that are due then fire again.
                 let first = retained.panes.partition_point(|pane| pane.end < time);
-                while retained.panes.get(first).is_some_and(|pane| pane.first <= time + reach)
+                while retained
+                    .panes
+                    .get(first)
+                    .is_some_and(|pane| pane.first <= time + reach)
                     && let Some(session) = retained.panes.remove(first)
                 {
-                    retained.owed.extract_if(.., |end| *end == session.end).for_each(|end| updates.note_done(end));
+                    retained
+                        .owed
+                        .extract_if(.., |end| *end == session.end)
+                        .for_each(|end| updates.note_done(end));
                     let index = self.panes.partition_point(|own| own.end < session.end);
-                    self.panes.insert(index, Pane { is_reopened: true, ..session });
+                    self.panes.insert(
+                        index,
+                        Pane {
+                            is_reopened: true,
+                            ..session
+                        },
+                    );
                 }
                 let added = self.add_to_session(time, reach, bolt);
                 while let Some(session) = self.panes.pop_front_if(|pane| pane.end < now) {
@@ -171,25 +210,45 @@ impl<A: StateValue + Default> Panes<A> {
 
     pub(super) fn has_session_around(&self, time: i64) -> bool {
         let retained = self.retained.iter().flat_map(|it| &it.panes);
-        retained.chain(&self.panes).any(|pane| (pane.first..=pane.last).contains(&time))
+        retained
+            .chain(&self.panes)
+            .any(|pane| (pane.first..=pane.last).contains(&time))
     }
 
     /// Takes the earliest update that is owed of a window with no result under way, or a retry of
     /// that could overtake it.
-    pub(super) fn take_update(&mut self, rules: &WindowRules, mut merge: impl FnMut(&mut A, &A)) -> Result<Option<Total<A>>> {
-        let Some(retained) = &mut self.retained else { return Ok(None) };
+    pub(super) fn take_update(
+        &mut self,
+        rules: &WindowRules,
+        mut merge: impl FnMut(&mut A, &A),
+    ) -> Result<Option<Total<A>>> {
+        let Some(retained) = &mut self.retained else {
+            return Ok(None);
+        };
         let is_free = |end: &i64| retained.unsent.iter().all(|unsent| unsent.end != *end);
-        let Some(index) = retained.owed.iter().position(is_free) else { return Ok(None) };
+        let Some(index) = retained.owed.iter().position(is_free) else {
+            return Ok(None);
+        };
         let end = retained.owed.remove(index);
-        let after = rules.spans().map_or(end - 1, |(length, _)| rules.start_of(end, length));
-        let mut panes = retained.panes.iter().chain(&self.panes).filter(|pane| (after + 1..=end).contains(&pane.end));
+        let after = rules
+            .spans()
+            .map_or(end - 1, |(length, _)| rules.start_of(end, length));
+        let mut panes = retained
+            .panes
+            .iter()
+            .chain(&self.panes)
+            .filter(|pane| (after + 1..=end).contains(&pane.end));
         let (first, mut value) = match panes.next() {
             Some(pane) => (pane.first, copy_of(&pane.value)?),
             None => (end, A::default()),
         };
         panes.for_each(|pane| merge(&mut value, &pane.value));
         let start = rules.spans().map_or(first - rules.shift, |_| after);
-        Ok(Some(Total { bounds: Bounds { start, end }, value, is_update: true }))
+        Ok(Some(Total {
+            bounds: Bounds { start, end },
+            value,
+            is_update: true,
+        }))
     }
 
     /// The end of the window whose closing frees the earliest retained pane.
@@ -200,7 +259,11 @@ impl<A: StateValue + Default> Panes<A> {
     /// Drops the panes that are only in windows which end before `closed`.
     pub(super) fn drop_closed(&mut self, closed: i64, rules: &WindowRules) {
         if let Some(retained) = &mut self.retained {
-            while retained.panes.pop_front_if(|pane| last_end(pane, rules) < closed).is_some() {}
+            while retained
+                .panes
+                .pop_front_if(|pane| last_end(pane, rules) < closed)
+                .is_some()
+            {}
         }
         self.tidy();
     }

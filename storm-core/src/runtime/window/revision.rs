@@ -34,7 +34,8 @@ impl Revision {
 
     /// Whether `entry` must stay pending for an update.
     pub(super) fn awaits<T>(&self, entry: &WindowItem<T>) -> bool {
-        (self.owed.iter()).any(|owed| entry.serial >= owed.since && owed.times.contains(&entry.time))
+        (self.owed.iter())
+            .any(|owed| entry.serial >= owed.since && owed.times.contains(&entry.time))
     }
 }
 
@@ -69,7 +70,10 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         match failed {
             Some(index) => {
                 self.entries[index].release().into_iter().for_each(release);
-                self.entries[index] = WindowItem { is_replacement: true, ..entry };
+                self.entries[index] = WindowItem {
+                    is_replacement: true,
+                    ..entry
+                };
             }
             None => self.entries.insert(same_time.end, entry),
         }
@@ -77,7 +81,11 @@ impl<T, I: KeyIndex> Buffer<T, I> {
             (Some(spans @ (length, _)), _) => {
                 self.align(now, rules);
                 let ends = rules.ends_with(time, self.previous_end, spans);
-                Vec::from_iter(ends.map(|end| Owed { times: rules.start_of(end, length) + 1..=end, end, since }))
+                Vec::from_iter(ends.map(|end| Owed {
+                    times: rules.start_of(end, length) + 1..=end,
+                    end,
+                    since,
+                }))
             }
             (_, ResolvedShape::Session { reach }) => {
                 let index = failed.unwrap_or(same_time.end);
@@ -124,19 +132,32 @@ impl<T, I: KeyIndex> Buffer<T, I> {
 
     /// The entries of the session that has the one at `index`.
     fn session_at(&self, index: usize, reach: i64) -> Range<usize> {
-        let starts_session = |&at: &usize| at == 0 || self.entries[at].time - self.entries[at - 1].time > reach;
+        let starts_session =
+            |&at: &usize| at == 0 || self.entries[at].time - self.entries[at - 1].time > reach;
         let start = (0..=index).rev().find(starts_session).unwrap_or(0);
-        start..(index + 1..self.entries.len()).find(starts_session).unwrap_or(self.entries.len())
+        start
+            ..(index + 1..self.entries.len())
+                .find(starts_session)
+                .unwrap_or(self.entries.len())
     }
 
     /// Follows an entry that has been put at `index`, and gives the update of its session unless that is open.
-    fn revise_session(&mut self, (index, is_new): (usize, bool), reach: i64, now: i64, updates: &mut Updates<usize>) -> Option<Owed> {
+    fn revise_session(
+        &mut self,
+        (index, is_new): (usize, bool),
+        reach: i64,
+        now: i64,
+        updates: &mut Updates<usize>,
+    ) -> Option<Owed> {
         let open = self.previous.end + usize::from(is_new && index <= self.previous.end);
         let session = self.session_at(index, reach);
         let times = self.entries[session.start].time..=self.entries[session.end - 1].time;
         let (end, mut since) = (times.end() + reach, self.entries[index].serial);
         let revision = self.revision.get_or_insert_default();
-        for replaced in revision.owed.extract_if(.., |owed| times.contains(owed.times.start())) {
+        for replaced in revision
+            .owed
+            .extract_if(.., |owed| times.contains(owed.times.start()))
+        {
             updates.note_done(replaced.end);
             since = since.min(replaced.since);
         }
@@ -163,7 +184,12 @@ impl<T, I: KeyIndex> Buffer<T, I> {
     }
 
     /// Takes the earliest update that is owed of a window whose end `is_free`.
-    pub(super) fn take_update(&mut self, is_free: impl Fn(i64) -> bool, rules: &WindowRules, now: i64) -> Option<WindowRange> {
+    pub(super) fn take_update(
+        &mut self,
+        is_free: impl Fn(i64) -> bool,
+        rules: &WindowRules,
+        now: i64,
+    ) -> Option<WindowRange> {
         let all = &mut self.revision.as_mut()?.owed;
         let Owed { times, end, since } = all.remove(all.iter().position(|owed| is_free(owed.end))?);
         self.begin_revision(rules);
@@ -184,7 +210,9 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         if let Some(shown) = &mut revision.shown {
             *shown = range.bounds.start + 1..range.bounds.end + 1;
         }
-        let spent = self.entries.range_mut(range.inside.start.min(self.released)..range.inside.end.min(self.released));
+        let spent = self
+            .entries
+            .range_mut(range.inside.start.min(self.released)..range.inside.end.min(self.released));
         let spent = spent.filter(|entry| entry.held().is_some() && !revision.awaits(entry));
         spent.filter_map(WindowItem::release).for_each(release);
     }
@@ -199,7 +227,11 @@ impl<T, I: KeyIndex> Buffer<T, I> {
             false => !range.inside.contains(&index),
         };
         Some(Changes {
-            added: (range.inside.clone().filter(|index| is_new(*index) || !before.contains(index))).collect(),
+            added: (range
+                .inside
+                .clone()
+                .filter(|index| is_new(*index) || !before.contains(index)))
+            .collect(),
             expired: before.clone().filter(has_expired).collect(),
         })
     }
@@ -207,14 +239,20 @@ impl<T, I: KeyIndex> Buffer<T, I> {
     /// Drops the entries that are only in windows which end before `closed`.
     pub(super) fn drop_closed(&mut self, closed: i64, rules: &WindowRules) {
         let mut count = match (rules.spans(), rules.form) {
-            (Some((length, slide)), _) => self.count_up_to(rules.start_of(rules.end_at(closed, slide), length)),
+            (Some((length, slide)), _) => {
+                self.count_up_to(rules.start_of(rules.end_at(closed, slide), length))
+            }
             (_, ResolvedShape::Session { reach }) => match self.count_up_to(closed - reach - 1) {
                 all if all == self.entries.len() || all == 0 => all,
                 first_kept => self.session_at(first_kept, reach).start,
             },
             _ => self.previous.start,
         };
-        if let Some(shown) = self.revision.as_ref().and_then(|it| it.shown.as_ref().filter(|it| !it.is_empty())) {
+        if let Some(shown) = self
+            .revision
+            .as_ref()
+            .and_then(|it| it.shown.as_ref().filter(|it| !it.is_empty()))
+        {
             count = count.min(self.count_up_to(shown.start - 1));
         }
         self.drop_front(count.min(self.previous.start));
@@ -224,7 +262,8 @@ impl<T, I: KeyIndex> Buffer<T, I> {
     /// so it goes. The others stay until their replays come, so that every update is whole.
     pub(super) fn fail_pending(&mut self, rules: &WindowRules) {
         let (unseen, fired) = (self.unseen_serial, self.previous_end);
-        self.entries.retain(|entry| entry.time <= fired && (entry.serial < unseen || entry.is_replacement));
+        self.entries
+            .retain(|entry| entry.time <= fired && (entry.serial < unseen || entry.is_replacement));
         for entry in &mut self.entries {
             entry.has_failed |= entry.release().is_some();
         }

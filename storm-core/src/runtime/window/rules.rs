@@ -3,14 +3,12 @@
 //! Inside the executor every window covers `(start, end]`, and is due once the clock is past its
 //! end. One that covers `[start, end)` gets there by adding a millisecond to all times.
 
-
-
 use serde::{Deserialize, Serialize};
 
-use crate::graph::{Shape, Span, WindowSpec};
-use crate::task::millis;
 #[cfg(feature = "time-zones")]
 use crate::graph::Calendar;
+use crate::graph::{Shape, Span, WindowSpec};
+use crate::task::millis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -52,26 +50,41 @@ impl WindowRules {
     pub(super) fn in_processing_time(windows: &WindowSpec, start: i64) -> Self {
         let rules = Self::new(windows, 1);
         let is_aligned = windows.is_aligned || windows.offset.is_some() || windows.has_calendar();
-        Self { origin: if is_aligned { rules.origin } else { start }, repeats: true, ..rules }
+        Self {
+            origin: if is_aligned { rules.origin } else { start },
+            repeats: true,
+            ..rules
+        }
     }
 
     /// One tuple can move event time on by any number of slides, so nothing repeats.
     pub(super) fn in_event_time(windows: &WindowSpec) -> Self {
-        let includes_start = windows.includes_start || windows.event_time.is_none() || windows.has_calendar();
+        let includes_start =
+            windows.includes_start || windows.event_time.is_none() || windows.has_calendar();
         Self::new(windows, includes_start.into())
     }
 
     #[cfg(test)]
     pub(super) fn of_form(form: ResolvedShape) -> Self {
-        Self { form, shift: 0, origin: 0, #[cfg(feature = "time-zones")] calendar: None, repeats: false }
+        Self {
+            form,
+            shift: 0,
+            origin: 0,
+            #[cfg(feature = "time-zones")]
+            calendar: None,
+            repeats: false,
+        }
     }
 
     fn new(windows: &WindowSpec, shift: i64) -> Self {
-let extent = |span| match span {
+        let extent = |span| match span {
             Span::Count(tuples) => Extent::Count(tuples as usize),
             Span::Time(time) => Extent::Millis(millis(time)),
         };
-        let form = match windows.shape.expect("`build` refuses a bolt without windows") {
+        let form = match windows
+            .shape
+            .expect("`build` refuses a bolt without windows")
+        {
             Shape::Sliding { length, slide } => ResolvedShape::Sliding {
                 length: extent(length),
                 slide: extent(slide),
@@ -94,7 +107,10 @@ let extent = |span| match span {
     #[inline]
     pub(super) fn spans(&self) -> Option<(i64, i64)> {
         match self.form {
-            ResolvedShape::Sliding { length: Extent::Millis(length), slide: Extent::Millis(slide) } => Some((length, slide)),
+            ResolvedShape::Sliding {
+                length: Extent::Millis(length),
+                slide: Extent::Millis(slide),
+            } => Some((length, slide)),
             _ => None,
         }
     }
@@ -128,32 +144,45 @@ let extent = |span| match span {
     /// The start of the window that ends at `end`.
     #[inline]
     pub(super) fn start_of(&self, end: i64, length: i64) -> i64 {
-        self.on_calendar(end).map_or(end - length, |(start, _)| start)
+        self.on_calendar(end)
+            .map_or(end - length, |(start, _)| start)
     }
 
     /// Panes end wherever a window ends or starts.
     pub(super) fn end_of_pane(&self, time: i64, length: i64, slide: i64) -> i64 {
         match length % slide {
             0 => self.end_at(time, slide),
-            _ => self.end_at(time, slide).min(round_up(time, slide, self.origin - length)),
+            _ => self
+                .end_at(time, slide)
+                .min(round_up(time, slide, self.origin - length)),
         }
     }
 
     /// The ends, up to `last`, of the windows of time that have `time`.
-    pub(super) fn ends_with(&self, time: i64, last: i64, (length, slide): (i64, i64)) -> impl Iterator<Item = i64> {
-        let ends = std::iter::successors(Some(self.end_at(time, slide)), move |end| Some(self.end_at(end + 1, slide)));
+    pub(super) fn ends_with(
+        &self,
+        time: i64,
+        last: i64,
+        (length, slide): (i64, i64),
+    ) -> impl Iterator<Item = i64> {
+        let ends = std::iter::successors(Some(self.end_at(time, slide)), move |end| {
+            Some(self.end_at(end + 1, slide))
+        });
         ends.take_while(move |&end| end <= last && self.start_of(end, length) < time)
     }
 
     /// Whether `time` is in one window only, a tumbling one of time that is not due at `now`.
     pub(super) fn is_in_open_tumbling_window(&self, time: i64, now: i64) -> bool {
-        self.spans().is_some_and(|(length, slide)| length == slide && self.end_at(time, slide) >= now)
+        self.spans()
+            .is_some_and(|(length, slide)| length == slide && self.end_at(time, slide) >= now)
     }
 
     /// Whether `time` lies between two windows, as it can if the slide is above the length.
     #[inline]
     pub(super) fn skips(&self, time: i64) -> bool {
-        self.spans().is_some_and(|(length, slide)| slide > length && self.end_at(time, slide) - length >= time)
+        self.spans().is_some_and(|(length, slide)| {
+            slide > length && self.end_at(time, slide) - length >= time
+        })
     }
 }
 
@@ -162,5 +191,3 @@ let extent = |span| match span {
 pub(super) fn round_up(value: i64, step: i64, origin: i64) -> i64 {
     value + (origin - value).rem_euclid(step)
 }
-
-

@@ -80,7 +80,11 @@ impl SharedAnchors {
         if window.end - end >= STEP {
             let earlier = newer.take();
             let earlier_key = earlier.as_ref().map(|proxy| proxy.key);
-            let key = keep(&mut earlier_key.into_iter().chain((end..window.end).filter_map(key_at)));
+            let key = keep(
+                &mut earlier_key
+                    .into_iter()
+                    .chain((end..window.end).filter_map(key_at)),
+            );
             let positions = earlier.map_or(end, |proxy| proxy.positions.start)..window.end;
             *newer = Some(Proxy { positions, key });
             earlier_key.into_iter().for_each(releaser(context));
@@ -89,7 +93,9 @@ impl SharedAnchors {
 
         let proxies = || suffixes.last().into_iter().chain(&*newer);
         let start = proxies().next().map_or(end, |proxy| proxy.positions.start);
-        let loose = (window.start..start).chain(end..window.end).filter_map(key_at);
+        let loose = (window.start..start)
+            .chain(end..window.end)
+            .filter_map(key_at);
         context.start_firing(loose.chain(proxies().map(|proxy| proxy.key)))
     }
 }

@@ -9,9 +9,8 @@ use tokio::time::Instant;
 
 use super::operator::windows_of;
 use crate::error::Error;
-use crate::graph::Spouts;
+use crate::graph::{Spouts, Timing};
 use crate::runtime::task::{Task, TaskExit, TaskResult};
-use crate::graph::Timing;
 
 pub(super) struct Starvation {
     patience: Duration,

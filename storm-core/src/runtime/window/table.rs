@@ -39,9 +39,11 @@ impl<K: Clone + Eq + Hash, V: Default> KeyTable<K, V> {
         })
     }
 
-    pub(super) fn get(&self, key: &K) -> Option<&V> { Some(&self.slots[*self.index.get(key)?].value) }
+    pub(super) fn get(&self, key: &K) -> Option<&V> {
+        Some(&self.slots[*self.index.get(key)?].value)
+    }
 
-/// The slot must not be scheduled.
+    /// The slot must not be scheduled.
     pub(super) fn remove(&mut self, slot: usize) -> Slot<K, V> {
         let removed = self.slots.remove(slot);
         self.index.remove(&removed.key);

@@ -3,22 +3,21 @@
 use std::hash::Hash;
 
 use super::buffer::{Buffer, Indexed, KeyIndex};
+use super::clock::Times;
+use super::firings::Firings;
 use super::open::{Arrival, OpenWindows, WindowContext};
+use super::operator::windows_of;
 use super::rules::{Extent, ResolvedShape, WindowRules};
 use super::table::{KeyTable, Slot};
 use super::timer_queue::TimerQueue;
+use super::updates::Updates;
+use crate::ack::{Failure, Root};
 use crate::api::{Collector, Component, Window, WindowItem, WindowRange};
+use crate::channel::NEVER;
 use crate::error::Result;
 use crate::graph::InputKey;
 use crate::runtime::task::{Task, TaskResult};
-
-use super::clock::Times;
-use super::updates::Updates;
-use crate::ack::{Failure, Root};
-use crate::channel::NEVER;
 use crate::store::TaskTime;
-use super::firings::Firings;
-use super::operator::windows_of;
 
 /// Pushing a tuple costs about as much as reading the clock.
 const PUSHES_PER_LOOK_AT_CLOCK: usize = 256;
@@ -33,10 +32,15 @@ pub(super) trait WindowHandler: Send + 'static {
     fn handle(
         &mut self,
         window: Window<'_, Self::Input, Self::Key>,
-        indexed: Indexed<'_, Self::Index>, firings: &mut Firings, context: &mut WindowContext<'_, Self::Bolt>, ) -> impl Future<Output = TaskResult> + Send;
+        indexed: Indexed<'_, Self::Index>,
+        firings: &mut Firings,
+        context: &mut WindowContext<'_, Self::Bolt>,
+    ) -> impl Future<Output = TaskResult> + Send;
 
-/// Whether an input can be the replay of one that has failed, given that their times are equal.
-fn may_replace(_replay: &Self::Input, _failed: &Self::Input) -> bool { true }
+    /// Whether an input can be the replay of one that has failed, given that their times are equal.
+    fn may_replace(_replay: &Self::Input, _failed: &Self::Input) -> bool {
+        true
+    }
 
     fn prepare(
         &mut self,
@@ -56,7 +60,10 @@ fn may_replace(_replay: &Self::Input, _failed: &Self::Input) -> bool { true }
     }
 }
 
-type Table<V> = KeyTable<<V as WindowHandler>::Key, Buffer<<V as WindowHandler>::Input, <V as WindowHandler>::Index>>;
+type Table<V> = KeyTable<
+    <V as WindowHandler>::Key,
+    Buffer<<V as WindowHandler>::Input, <V as WindowHandler>::Index>,
+>;
 
 pub(super) struct Tuples<V: WindowHandler> {
     handler: V,
@@ -85,7 +92,10 @@ impl<V: WindowHandler> Tuples<V> {
             table: KeyTable::new(),
             waiting: TimerQueue::new(),
             full: None,
-            times: Times { now: NEVER, closed: None },
+            times: Times {
+                now: NEVER,
+                closed: None,
+            },
             arrivals: 0,
             latest_end: NEVER,
             retained: TimerQueue::new(),
@@ -98,33 +108,56 @@ impl<V: WindowHandler> Tuples<V> {
     fn schedule(&mut self, slot: usize) {
         if !self.table.is_scheduled(slot) {
             let buffer = &self.table.slots[slot].value;
-            self.table.schedule(slot, buffer.due(&self.rules, self.rules.repeats));
+            self.table
+                .schedule(slot, buffer.due(&self.rules, self.rules.repeats));
         }
     }
 
     /// Adds a tuple that may be in windows which have fired.
     #[cold]
-    fn add_behind(&mut self, key: V::Key, entry: WindowItem<V::Input>, (now, is_late): (i64, bool), context: &mut WindowContext<'_, V::Bolt>) {
+    fn add_behind(
+        &mut self,
+        key: V::Key,
+        entry: WindowItem<V::Input>,
+        (now, is_late): (i64, bool),
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) {
         let has_fired = |buffer: &Buffer<_, _>| buffer.has_fired_for(entry.time, now, &self.rules);
-        if !self.table.get(&key).map_or_else(|| has_fired(&Buffer::default()), has_fired) {
+        if !self
+            .table
+            .get(&key)
+            .map_or_else(|| has_fired(&Buffer::default()), has_fired)
+        {
             return self.add_in_turn(key, entry, now, context);
         }
         let slot = self.table.find_or_add(key);
         let buffer = &mut self.table.slots[slot].value;
-        buffer.revise(entry, V::may_replace, (&self.rules, now), &mut self.updates, releaser(context));
+        buffer.revise(
+            entry,
+            V::may_replace,
+            (&self.rules, now),
+            &mut self.updates,
+            releaser(context),
+        );
         self.updates.schedule(&slot, !is_late);
         self.schedule(slot);
     }
 
     #[inline]
-    fn add_in_turn(&mut self, key: V::Key, entry: WindowItem<V::Input>, now: i64, context: &mut WindowContext<'_, V::Bolt>) {
+    fn add_in_turn(
+        &mut self,
+        key: V::Key,
+        entry: WindowItem<V::Input>,
+        now: i64,
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) {
         match entry.time > now || self.is_behind(now) {
             true => self.waiting.add(entry.time, (key, entry)),
             false => self.push(key, entry, context),
         }
     }
 
-#[inline]
+    #[inline]
     fn push(
         &mut self,
         key: V::Key,
@@ -136,9 +169,10 @@ impl<V: WindowHandler> Tuples<V> {
         if buffer.push(entry, &self.rules, releaser(context)) {
             self.full = Some(slot);
         }
-        self.schedule(slot); }
+        self.schedule(slot);
+    }
 
-/// Pushes the tuples that wait for a time before `limit`, and fires the windows between them.
+    /// Pushes the tuples that wait for a time before `limit`, and fires the windows between them.
     async fn admit_before(
         &mut self,
         limit: i64,
@@ -176,75 +210,102 @@ impl<V: WindowHandler> Tuples<V> {
     }
 
     /// Has the handler deal with one window.
-async fn call(&mut self, slot: usize, range: &WindowRange, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
-    let own = &mut self.table.slots[slot];
-    let changes = own.value.changes(range);
-    let (entries, indexed) = own.value.parts(self.arrivals);
-    let window = Window { key: &own.key, entries, range: range.clone(), changes: changes.as_ref() };
-    context.pending.renew_if_due();
-    context.stamp(range.bounds.end - self.rules.shift, window.is_update());
-    self.firings.begin(self.times.closed.map(|_| (slot, range.bounds.end)));
-    self.handler.handle(window, indexed, &mut self.firings, context).await?;
-    own.value.unseen_serial = self.arrivals;
-    for inputs in self.firings.failed.drain(..) {
-        inputs.mark_failed(&mut own.value.entries);
-    }
-    Ok(())
-}
-
-async fn fire(&mut self, slot: usize, range: WindowRange, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
-    if !range.inside.is_empty() || self.table.slots[slot].value.has_shown() {
-        self.call(slot, &range, context).await?;
-    }
-    let (closed, end) = (self.closed(), range.bounds.end);
-    let buffer = &mut self.table.slots[slot].value;
-    buffer.slide_on(&range, &self.rules, releaser(context));
-    self.latest_end = self.latest_end.max(end);
-    match closed {
-        Some(closed) if closed <= end && buffer.previous.start > 0 => self.retained.add(end, slot),
-        _ => buffer.drop_front(buffer.previous.start),
-    }
-    Ok(())
-}
-
-/// The windows that end before this are closed, and owe nothing.
-fn closed(&self) -> Option<i64> {
-    self.times.closed.map(|closed| closed.min(self.updates.earliest()))
-}
-
-/// Fires the updates that are ready. One waits while an earlier result of its window is under way,
-/// or a retry of that could overtake it.
-async fn fire_updates(&mut self, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
-    while let Some(slot) = self.updates.pop_ready() {
-        while let Some(own) = self.table.slots.get_mut(slot)
-            
-            && let Some(range) = own.value.take_update(|end| !self.firings.is_under_way(slot, end), &self.rules, self.times.now)
-        {
-            context.outbox.yield_if_overdue().await;
-            self.call(slot, &range, context).await?;
-            self.table.slots[slot].value.end_update(&range, releaser(context));
-            self.updates.note_done(range.bounds.end);
-            self.retained.add(range.bounds.end, slot);
-            self.schedule(slot);
+    async fn call(
+        &mut self,
+        slot: usize,
+        range: &WindowRange,
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) -> TaskResult {
+        let own = &mut self.table.slots[slot];
+        let changes = own.value.changes(range);
+        let (entries, indexed) = own.value.parts(self.arrivals);
+        let window = Window {
+            key: &own.key,
+            entries,
+            range: range.clone(),
+            changes: changes.as_ref(),
+        };
+        context.pending.renew_if_due();
+        context.stamp(range.bounds.end - self.rules.shift, window.is_update());
+        self.firings
+            .begin(self.times.closed.map(|_| (slot, range.bounds.end)));
+        self.handler
+            .handle(window, indexed, &mut self.firings, context)
+            .await?;
+        own.value.unseen_serial = self.arrivals;
+        for inputs in self.firings.failed.drain(..) {
+            inputs.mark_failed(&mut own.value.entries);
         }
+        Ok(())
     }
-    Ok(())
-}
 
-async fn drop_closed(&mut self, context: &mut WindowContext<'_, V::Bolt>) {
-    let closed = self.closed().unwrap_or(self.times.now);
-    while let Some((_, slot)) = self.retained.pop_before(closed) {
-        if let Some(own) = self.table.slots.get_mut(slot) {
-            own.value.drop_closed(closed, &self.rules);
-            if own.value.entries.is_empty() && !self.table.is_scheduled(slot) {
-                self.table.remove(slot);
+    async fn fire(
+        &mut self,
+        slot: usize,
+        range: WindowRange,
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) -> TaskResult {
+        if !range.inside.is_empty() || self.table.slots[slot].value.has_shown() {
+            self.call(slot, &range, context).await?;
+        }
+        let (closed, end) = (self.closed(), range.bounds.end);
+        let buffer = &mut self.table.slots[slot].value;
+        buffer.slide_on(&range, &self.rules, releaser(context));
+        self.latest_end = self.latest_end.max(end);
+        match closed {
+            Some(closed) if closed <= end && buffer.previous.start > 0 => {
+                self.retained.add(end, slot)
+            }
+            _ => buffer.drop_front(buffer.previous.start),
+        }
+        Ok(())
+    }
+
+    /// The windows that end before this are closed, and owe nothing.
+    fn closed(&self) -> Option<i64> {
+        self.times
+            .closed
+            .map(|closed| closed.min(self.updates.earliest()))
+    }
+
+    /// Fires the updates that are ready. One waits while an earlier result of its window is under way,
+    /// or a retry of that could overtake it.
+    async fn fire_updates(&mut self, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
+        while let Some(slot) = self.updates.pop_ready() {
+            while let Some(own) = self.table.slots.get_mut(slot)
+                && let Some(range) = own.value.take_update(
+                    |end| !self.firings.is_under_way(slot, end),
+                    &self.rules,
+                    self.times.now,
+                )
+            {
+                context.outbox.yield_if_overdue().await;
+                self.call(slot, &range, context).await?;
+                self.table.slots[slot]
+                    .value
+                    .end_update(&range, releaser(context));
+                self.updates.note_done(range.bounds.end);
+                self.retained.add(range.bounds.end, slot);
+                self.schedule(slot);
             }
         }
-        context.outbox.yield_if_overdue().await;
+        Ok(())
     }
-}
 
-async fn fire_due(
+    async fn drop_closed(&mut self, context: &mut WindowContext<'_, V::Bolt>) {
+        let closed = self.closed().unwrap_or(self.times.now);
+        while let Some((_, slot)) = self.retained.pop_before(closed) {
+            if let Some(own) = self.table.slots.get_mut(slot) {
+                own.value.drop_closed(closed, &self.rules);
+                if own.value.entries.is_empty() && !self.table.is_scheduled(slot) {
+                    self.table.remove(slot);
+                }
+            }
+            context.outbox.yield_if_overdue().await;
+        }
+    }
+
+    async fn fire_due(
         &mut self,
         limit: i64,
         repeats: bool,
@@ -285,35 +346,53 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
 
     type Remains = (Table<V>, u64);
 
-async fn prepare(&mut self, task: &Task, remains: Option<Self::Remains>, out: &mut Collector<V::Bolt>) -> Result<Option<TaskTime>> {
-    if let Some((mut table, arrivals)) = remains {
-        self.arrivals = arrivals;
-        for slot in table.all_slots() {
-            let Slot { key, mut value, .. } = table.remove(slot);
-            value.fail_pending(&self.rules);
-            if !value.entries.is_empty() {
-                let slot = self.table.find_or_add(key);
-                self.latest_end = self.latest_end.max(value.previous_end);
-                self.retained.add(value.previous_end, slot);
-                self.table.slots[slot].value = value;
-                self.schedule(slot);
+    async fn prepare(
+        &mut self,
+        task: &Task,
+        remains: Option<Self::Remains>,
+        out: &mut Collector<V::Bolt>,
+    ) -> Result<Option<TaskTime>> {
+        if let Some((mut table, arrivals)) = remains {
+            self.arrivals = arrivals;
+            for slot in table.all_slots() {
+                let Slot { key, mut value, .. } = table.remove(slot);
+                value.fail_pending(&self.rules);
+                if !value.entries.is_empty() {
+                    let slot = self.table.find_or_add(key);
+                    self.latest_end = self.latest_end.max(value.previous_end);
+                    self.retained.add(value.previous_end, slot);
+                    self.table.slots[slot].value = value;
+                    self.schedule(slot);
+                }
             }
         }
+        self.firings.are_retried = windows_of(task).retry.is_some();
+        self.handler.prepare(task, out).await.map(|()| None)
     }
-    self.firings.are_retried = windows_of(task).retry.is_some();
-self.handler.prepare(task, out).await.map(|()| None)
-}
 
-fn into_remains(self) -> Option<Self::Remains> { Some((self.table, self.arrivals)) }
+    fn into_remains(self) -> Option<Self::Remains> {
+        Some((self.table, self.arrivals))
+    }
 
-fn has_session_around(&self, key: &V::Key, time: i64) -> bool {
-    let ResolvedShape::Session { reach } = self.rules.form else { return false };
-    self.table.get(key).is_some_and(|buffer| buffer.has_session_around(time, reach))
-}
+    fn has_session_around(&self, key: &V::Key, time: i64) -> bool {
+        let ResolvedShape::Session { reach } = self.rules.form else {
+            return false;
+        };
+        self.table
+            .get(key)
+            .is_some_and(|buffer| buffer.has_session_around(time, reach))
+    }
 
     #[inline]
-    fn add(&mut self, arrival: Arrival<V::Key, V::Input>, Times { now, closed }: Times, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
-        let Arrival { key, tuple, time, .. } = arrival;
+    fn add(
+        &mut self,
+        arrival: Arrival<V::Key, V::Input>,
+        Times { now, closed }: Times,
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) -> TaskResult {
+        let Arrival {
+            key, tuple, time, ..
+        } = arrival;
         let pending_key = (context.pending).add(arrival.anchor, arrival.input);
         let mut entry = WindowItem {
             tuple,
@@ -345,11 +424,16 @@ fn has_session_around(&self, key: &V::Key, time: i64) -> bool {
         }
     }
 
-    fn earliest_owed(&self) -> i64 { self.updates.earliest() }
+    fn earliest_owed(&self) -> i64 {
+        self.updates.earliest()
+    }
 
     #[inline]
     fn is_behind(&self, now: i64) -> bool {
-        self.full.is_some() || self.table.earliest() < now || self.waiting.earliest() <= now || self.updates.has_ready()
+        self.full.is_some()
+            || self.table.earliest() < now
+            || self.waiting.earliest() <= now
+            || self.updates.has_ready()
     }
 
     fn has_due_work(&mut self, times: Times, task: &Task) -> bool {
@@ -359,8 +443,12 @@ fn has_session_around(&self, key: &V::Key, time: i64) -> bool {
     }
 
     fn on_firing_ended(&mut self, firing: Root, failure: Option<Failure>) {
-        let Some((slot, inputs)) = self.firings.end(firing) else { return };
-        let Some(own) = self.table.slots.get_mut(slot) else { return };
+        let Some((slot, inputs)) = self.firings.end(firing) else {
+            return;
+        };
+        let Some(own) = self.table.slots.get_mut(slot) else {
+            return;
+        };
         if failure.is_some() && !self.firings.are_retried {
             inputs.mark_failed(&mut own.value.entries);
         }
@@ -369,10 +457,15 @@ fn has_session_around(&self, key: &V::Key, time: i64) -> bool {
         }
     }
 
-    async fn catch_up(&mut self, times: Times, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
+    async fn catch_up(
+        &mut self,
+        times: Times,
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) -> TaskResult {
         self.times = times;
         self.admit_before(times.now + 1, context).await?;
-        self.fire_due(times.now, self.rules.repeats, context).await?;
+        self.fire_due(times.now, self.rules.repeats, context)
+            .await?;
         if self.updates.has_ready() {
             Box::pin(self.fire_updates(context)).await?;
         }
@@ -380,10 +473,14 @@ fn has_session_around(&self, key: &V::Key, time: i64) -> bool {
         Ok(())
     }
 
-    async fn flush(&mut self, times: Times, context: &mut WindowContext<'_, V::Bolt>) -> TaskResult {
+    async fn flush(
+        &mut self,
+        times: Times,
+        context: &mut WindowContext<'_, V::Bolt>,
+    ) -> TaskResult {
         self.updates.stop_waiting();
         self.catch_up(times, context).await?;
-self.admit_before(i64::MAX, context).await?;
+        self.admit_before(i64::MAX, context).await?;
         if let ResolvedShape::Sliding {
             slide: Extent::Count(_),
             ..
@@ -396,7 +493,9 @@ self.admit_before(i64::MAX, context).await?;
             }
         }
         self.fire_due(i64::MAX, false, context).await?;
-if times.closed.is_some() { return Ok(()); }
+        if times.closed.is_some() {
+            return Ok(());
+        }
         for slot in self.table.all_slots() {
             self.table.remove(slot).value.release_all(releaser(context));
             context.outbox.yield_if_overdue().await;

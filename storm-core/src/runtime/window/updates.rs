@@ -53,7 +53,9 @@ impl<K: Clone + PartialEq> Updates<K> {
     /// The earliest end of a window that owes an update, or `i64::MAX`.
     #[inline]
     pub(super) fn earliest(&self) -> i64 {
-        self.ends.first_key_value().map_or(i64::MAX, |(end, _)| *end)
+        self.ends
+            .first_key_value()
+            .map_or(i64::MAX, |(end, _)| *end)
     }
 
     /// Gives a key its turn at once, or for a replay once the others have come.
@@ -84,15 +86,23 @@ impl<K: Clone + PartialEq> Updates<K> {
     /// Readies the keys whose time has come, and has the task woken for the next.
     pub(super) fn poll(&mut self, task: &Task) {
         loop {
-            let replays = self.replays.map(|(first, last)| (first + LONGEST_WAIT).min(last + LULL));
-            let Some(next) = replays.into_iter().chain(self.delayed.keys().next().copied()).min() else {
+            let replays = self
+                .replays
+                .map(|(first, last)| (first + LONGEST_WAIT).min(last + LULL));
+            let Some(next) = replays
+                .into_iter()
+                .chain(self.delayed.keys().next().copied())
+                .min()
+            else {
                 return self.timer.clear();
             };
             self.timer.set(next);
             match self.timer.poll_elapsed(task) {
                 None => return,
                 elapsed if elapsed == replays => self.stop_waiting(),
-                Some(_) => self.ready.extend(self.delayed.remove(&next).into_iter().flatten()),
+                Some(_) => self
+                    .ready
+                    .extend(self.delayed.remove(&next).into_iter().flatten()),
             }
         }
     }

@@ -23,6 +23,7 @@ final class Frame {
     static final byte NOTICE = 7;
     static final byte ACTIVATE = 8;
     static final byte DEACTIVATE = 9;
+    static final byte RELAYED = 17;
     // From the child.
     static final byte ERROR = 10;
     static final byte COUNT = 11;

@@ -82,6 +82,10 @@ public final class RustBolt implements IBolt, ChildListener {
 
     private boolean encode(long id, Tuple input) {
         String stream = input.getSourceStreamId();
+        if (stream.equals(OutcomeRelay.STREAM)) {
+            frame.begin(Frame.RELAYED).putBytes(input.getBinary(0));
+            return true;
+        }
         boolean packed = stream.endsWith(PACK_STREAM_SUFFIX);
         frame.begin(packed ? Frame.PACK : Frame.TUPLE).putLong(id).putInt(input.getSourceTask());
         if (packed) {

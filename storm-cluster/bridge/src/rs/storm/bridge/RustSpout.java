@@ -21,8 +21,9 @@ import org.apache.storm.tuple.Values;
  * <p>The child chooses the ids of its trees and times them out, so nothing is kept here.
  */
 public final class RustSpout implements IBolt, ChildListener {
+    static final String NOTICE_STREAM = "#notices";
+
     private static final long serialVersionUID = 1L;
-    private static final String NOTICE_STREAM = "#notices";
     private static final long STATUS_PERIOD_MILLIS = 100;
     private static final long BACK_PRESSURE_PAUSE_NANOS = 500_000;
 
@@ -65,21 +66,25 @@ public final class RustSpout implements IBolt, ChildListener {
 
     @Override
     public void execute(Tuple input) {
+        byte kind = kindOfReport(input);
+        if (kind != 0) {
+            tell(frame.begin(kind).putLong(input.getLong(0)));
+        } else if (input.getSourceStreamId().equals(NOTICE_STREAM)) {
+            passOn(input);
+        }
+    }
+
+    /** The kind of frame for an acker's report. Zero for any other tuple, such as a tick. */
+    static byte kindOfReport(Tuple input) {
         switch (input.getSourceStreamId()) {
             case Acker.ACKER_ACK_STREAM_ID:
-                tell(frame.begin(Frame.ACK).putLong(input.getLong(0)));
-                break;
+                return Frame.ACK;
             case Acker.ACKER_FAIL_STREAM_ID:
-                tell(frame.begin(Frame.FAIL).putLong(input.getLong(0)));
-                break;
+                return Frame.FAIL;
             case Acker.ACKER_RESET_TIMEOUT_STREAM_ID:
-                tell(frame.begin(Frame.RESET).putLong(input.getLong(0)));
-                break;
-            case NOTICE_STREAM:
-                passOn(input);
-                break;
+                return Frame.RESET;
             default:
-                // A topology with Java bolts may ask for ticks everywhere.
+                return 0;
         }
     }
 

@@ -73,6 +73,11 @@ final class SpoutSender {
         }
     }
 
+    /** Sends bytes that are in no tree. */
+    void emitDirect(int receiver, String stream, byte[] bytes) {
+        send(receiver, task.getTuple(stream, new Values((Object) bytes)));
+    }
+
     /** Has the tree's acker report to this task once {@code edges} have been acked. */
     void startTree(long tree, long edges) {
         Values values = new Values(tree, edges, context.getThisTaskId());
