@@ -172,7 +172,7 @@ async fn gather(store: &Store, length: u64) -> Result<BoltTest<Gather, FoldKind>
     let (mut t, source) = with_hits(store);
     let bolt = t.bolt("gather", Gather).session_window(secs(length));
     let bolt = bolt.fields(&source, Hit::KEY).bolt_ref();
-    Ok(BoltTest::start_in(t, &bolt).await?)
+    BoltTest::start_in(t, &bolt).await
 }
 
 #[tokio::test]

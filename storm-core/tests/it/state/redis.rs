@@ -56,7 +56,16 @@ impl Server {
         let keys: Vec<String> = connection.keys("storm-state:test*").unwrap();
         // The pages that a task has staged are no part of the state.
         let keys = keys.into_iter().filter(|key| !key.contains(":__staged-"));
-        let with_content = |key| (connection.hgetall(&key).map(|hash| (key, hash))).unwrap();
+        let with_content = |key: String| {
+            let content = match key.contains(":__journal:") {
+                true => {
+                    let pages: Vec<Vec<u8>> = connection.lrange(&key, 0, -1).unwrap();
+                    Hash::from([(Vec::new(), pages.concat())])
+                }
+                false => connection.hgetall(&key).unwrap(),
+            };
+            (key, content)
+        };
         keys.map(with_content).collect()
     }
 
@@ -340,8 +349,6 @@ async fn format_1_is_migrated_whole_wherever_a_start_dies() {
         let server = Server::take().await;
         let (proxy, store) = (Proxy::to(&server).await, server.store("test"));
         let assert_all = async |count| {
-            // Whoever comes first applies the pages of a commit whose task has died.
-            store.read::<Text, u64>("count").await.unwrap();
             let before = server.all();
             let counts = store.read::<Text, u64>("count").await.unwrap();
             assert_eq!(Vec::from_iter(counts.into_values()), [count; 8]);
