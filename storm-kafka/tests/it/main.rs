@@ -3,6 +3,7 @@
 mod batches;
 mod broker;
 mod delivery;
+mod event_time;
 mod groups;
 mod memory;
 mod mock;

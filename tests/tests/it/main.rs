@@ -1,6 +1,7 @@
 //! Each module lists its cases. See the library of this package for how to write one.
 
 mod crashes;
+mod event_time;
 mod failures;
 mod flood;
 mod languages;
@@ -18,7 +19,8 @@ fn main() -> std::process::ExitCode {
     languages::serve_if_asked();
     let modules = [
         crashes::cases,
-        failures::cases,
+        event_time::cases,
+failures::cases,
         flood::cases,
         languages::cases,
         outcomes::cases,

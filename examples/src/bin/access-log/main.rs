@@ -4,7 +4,7 @@ mod entry;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -30,12 +30,6 @@ struct Args {
 }
 
 #[derive(Clone, Tuple)]
-struct Line {
-    number: u64,
-    text: String,
-}
-
-#[derive(Clone, Tuple)]
 struct Unparsable {
     line: u64,
     problem: Text,
@@ -48,32 +42,36 @@ struct Count {
     count: u64,
 }
 
-#[spout(blocking)]
-async fn read(out: &mut SpoutOutput<Line>, file: &Path) -> Result<()> {
-    for (number, text) in (1..).zip(lines::read_lossy(file)?) {
-        let text = text?;
-        if !text.trim().is_empty() {
-            out.emit_tracked(Line { number, text }, ()).await;
-        }
-    }
-    Ok(())
+/// Time is declared at a source, so the source parses.
+#[spout(blocking, streams(requests = Request, unparsable = Unparsable))]
+struct Read {
+    file: PathBuf,
 }
 
-#[bolt(streams(requests = Request, unparsable = Unparsable))]
-struct Parse;
+impl Spout for Read {
+    type Item = (u64, Result<String>);
+    type Id = ();
 
-impl BasicBolt for Parse {
-    type Input = Line;
+    async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = Self::Item> + 'static> {
+        Ok(source::iter((1..).zip(lines::read_lossy(&self.file)?)))
+    }
 
-    async fn execute(&mut self, line: Line, out: &mut Collector<Self>) -> Result<()> {
-        match entry::parse(&line.text) {
-            Ok(request) => out.requests.emit(request).await,
-            Err(problem) => {
-                let (line, problem) = (line.number, problem.into());
-                out.unparsable.emit(Unparsable { line, problem }).await;
-            }
+    async fn next(&mut self, (line, text): Self::Item, out: &mut SpoutCollector<Self>) -> Result<()> {
+        let text = text.map_err(Error::fatal)?;
+        match entry::parse(&text) {
+            Ok(request) => out.requests.emit_tracked(request, ()).await,
+            Err(_) if text.trim().is_empty() => {}
+            Err(problem) => out.unparsable.emit_tracked(Unparsable { line, problem: problem.into() }, ()).await,
         }
         Ok(())
+    }
+}
+
+/// A window alone would also take a late line whose minute is still open.
+#[bolt]
+async fn leave_out_late(request: Request, out: &mut Output<Request>) {
+    if out.event_time() >= out.watermark() {
+        out.emit(request).await;
     }
 }
 
@@ -141,38 +139,22 @@ async fn complain(unparsable: Unparsable) {
     let _ = writeln!(io::stderr(), "line {line} is unparsable: {problem}");
 }
 
-/// The topology's statistics do the counting.
-#[bolt]
-async fn discard(_: Request) {}
-
-/// Every component has one task. With several parsers, what is late would vary from run to run.
-fn topology(args: Args) -> Result<Topology> {
+fn topology(Args { file }: Args) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
-    let lines = t.spout("lines", read(args.file)).output();
-    let parsed = t.bolt("parse", Parse).shuffle(&lines).outputs();
-    let mut count = t
-        .bolt("count", CountStatuses)
-        .tumbling_window(MINUTE)
-        .include_start()
-        .event_time(|request| request.millis)
-        .lag(MINUTE)
-        .global(&parsed.requests);
-    let (late, counts) = (count.late(), count.output());
+    let lines = t.spout("lines", Read { file }).outputs();
+    t.event_time(&lines.requests, |request| request.millis).lag(MINUTE);
+    let requests = t.bolt("in-time", leave_out_late()).global(&lines.requests).output();
+let counts = t.bolt("count", CountStatuses).tumbling_window(MINUTE).global(&requests).output();
     t.bolt("print", print()).global(&counts);
-    t.bolt("late", discard()).global(&late);
-    t.bolt("unparsable", complain()).global(&parsed.unparsable);
-    Ok(t.build()?)
+    t.bolt("unparsable", complain()).global(&lines.unparsable);
+Ok(t.build()?)
 }
 
 fn report(summary: &Summary) {
-    let executed = |bolt| {
-        summary
-            .stats()
-            .component(bolt)
-            .map_or(0, |bolt| bolt.executed())
-    };
-    let [lines, late, unparsable] = ["parse", "late", "unparsable"].map(executed);
-    let _ = writeln!(
+    let executed = |bolt| summary.stats().component(bolt).map_or(0, |bolt| bolt.executed());
+let [requests, counted, unparsable] = ["in-time", "count", "unparsable"].map(executed);
+let (lines, late) = (requests + unparsable, requests.saturating_sub(counted));
+let _ = writeln!(
         io::stderr(),
         "{lines} lines, {late} late, {unparsable} unparsable"
     );

@@ -406,6 +406,7 @@ async fn an_undecodable_pack_fails_whole_and_the_task_goes_on() {
         sharing: PackSharing::Shared,
         count: 1,
         origin_bytes: 0,
+        stamp_bytes: 0,
         sent_at: None,
     };
     let cases = [

@@ -3,6 +3,7 @@
 mod bolts;
 mod fake_bridge;
 mod lifecycle;
+mod results;
 mod spouts;
 
 use std::sync::Arc;

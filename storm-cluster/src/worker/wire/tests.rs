@@ -168,6 +168,7 @@ fn a_forged_count_is_refused() {
             sharing: PackSharing::Shared,
             count,
             origin_bytes,
+            stamp_bytes: 0,
             sent_at: None,
         };
         assert!(PackHeader::take(&mut &*header.to_bytes()).is_err());

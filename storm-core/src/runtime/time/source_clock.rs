@@ -13,8 +13,9 @@ use crate::runtime::deadline::Deadline;
 use crate::runtime::task::Task;
 use crate::task::{PartitionEvent, millis};
 
-/// Each announcement ahead of a late record splits a batch.
-const MOST_SPLITS: usize = 16;
+/// Each announcement ahead of a late record splits a batch, which is dear between processes. Beyond
+/// this many, a late record may still find its window open.
+const MOST_ENCODED_SPLITS: usize = 16;
 
 #[derive(Clone, Copy)]
 struct Partition {
@@ -36,8 +37,8 @@ pub(super) struct SourceClock {
     highest: i64,
     /// The spout's own watermark.
     emitted: i64,
-    check: JumpCheck,
-    /// How long the spout has been free to read, and since when it is, if it is now.
+    check: JumpCheck, most_splits: usize,
+/// How long the spout has been free to read, and since when it is, if it is now.
     reading_time: Duration,
     reading_since: Option<Instant>,
     next_idle: Deadline,
@@ -62,7 +63,7 @@ impl SourceClock {
             partitions: HashMap::from_iter([(None, Partition::new(Duration::ZERO))]),
             highest: NEVER,
             emitted: NEVER,
-            check: JumpCheck::new(task, &rules),
+            check: JumpCheck::new(task, &rules), most_splits: task.setup.max_record_bytes.map_or(usize::MAX, |_| MOST_ENCODED_SPLITS),
             reading_time: Duration::ZERO,
             reading_since: None,
             next_idle: Deadline::default(),
@@ -140,7 +141,7 @@ impl SourceClock {
                 Some(time) if time >= progress.watermark || (batch.is_replay)(time) => {}
                 Some(_) => {
                     batch.stamps[index] = batch.stamps[index].late_if(true);
-                    if progress.watermark > batch.announced && batch.splits.len() < MOST_SPLITS {
+                    if progress.watermark > batch.announced && batch.splits.len() < self.most_splits {
                         batch.announced = progress.watermark;
                         batch.splits.push((index, progress));
                     }

@@ -12,6 +12,8 @@ mod keyed;
 mod proxy;
 #[cfg(feature = "redis")]
 mod redis;
+mod time_fixtures;
+mod timers;
 mod wiring;
 
 use std::collections::HashMap;

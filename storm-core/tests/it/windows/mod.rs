@@ -6,9 +6,14 @@ mod ending;
 mod fold;
 mod joins;
 mod model;
+mod parts;
+mod random_pipelines;
+mod results;
+mod source_time;
 mod storm_cases;
 mod time;
 mod tracking;
+mod updates;
 
 use storm_core::BoltDeclarer;
 use storm_core::prelude::*;
