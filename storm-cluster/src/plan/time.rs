@@ -50,10 +50,14 @@ mod tests {
     use crate::plan::Plan;
 
     #[derive(Clone, Tuple)]
-    struct Event { at: i64 }
+    struct Event {
+        at: i64,
+    }
 
     #[bolt]
-    async fn pass(event: Event, out: &mut Output<Event>) { out.emit(event).await; }
+    async fn pass(event: Event, out: &mut Output<Event>) {
+        out.emit(event).await;
+    }
 
     #[test]
     fn windows_behind_plain_tuples_cannot_have_a_spouts_time() {
@@ -61,13 +65,21 @@ mod tests {
             let mut t = TopologyBuilder::new();
             let events = t.spout_iter("events", Vec::<Event>::new()).output();
             t.event_time(&events, |event| event.at);
-            let passed = t.bolt("pass", pass()).config("rust.plain.inputs", is_plain).shuffle(&events).output();
+            let passed = t
+                .bolt("pass", pass())
+                .config("rust.plain.inputs", is_plain)
+                .shuffle(&events)
+                .output();
             let join = t.join("join", &events, Event::AT).inner(&passed, Event::AT);
-            join.select(|event, _| event.clone()).tumbling_window(Duration::from_secs(1));
+            join.select(|event, _| event.clone())
+                .tumbling_window(Duration::from_secs(1));
             Plan::of(t.build().unwrap(), Value::Null)
         };
         assert!(plan(false).is_ok());
         let error = plan(true).unwrap_err().to_string();
-        assert!(error.contains("`join`") && error.contains("`pass` takes plain tuples"), "{error}");
+        assert!(
+            error.contains("`join`") && error.contains("`pass` takes plain tuples"),
+            "{error}"
+        );
     }
 }

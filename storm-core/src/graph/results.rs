@@ -51,7 +51,7 @@ impl Sources {
 fn track_results(bolt: &mut ComponentSpec, sources: &Sources) {
     // Nothing bounds what a foreign spout sends, and outcomes would wait behind it.
     let keeps_anchors =
-        sources.is_foreign || bolt.windows.as_ref().is_some_and(|it| it.keeps_anchors);
+        sources.is_foreign || bolt.windows.as_ref().is_some_and(|it| it.is_in_test_kit);
     let default = match bolt.is_fold() {
         true if bolt.store.is_some() => Some(Retry::forever()),
         true => (sources.retry.clone()).or_else(|| {

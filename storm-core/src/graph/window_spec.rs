@@ -60,8 +60,8 @@ pub(crate) struct WindowSpec {
     /// The policy for its results, and whether the user has given it.
     pub(crate) retry: Option<Retry>,
     pub(crate) has_own_retry: bool,
-    /// Set by the test kit, which shows the inputs that each result is anchored to.
-    pub(crate) keeps_anchors: bool,
+    /// The test kit shows the inputs that each result is anchored to, and does not wait for a store.
+    pub(crate) is_in_test_kit: bool,
     pub(crate) includes_start: bool,
     pub(crate) is_aligned: bool,
     pub(crate) new_matches_only: bool,
@@ -86,7 +86,7 @@ impl WindowSpec {
             in_processing_time: false,
             retry: None,
             has_own_retry: false,
-            keeps_anchors: false,
+            is_in_test_kit: false,
             includes_start: false,
             is_aligned: false,
             new_matches_only: false,

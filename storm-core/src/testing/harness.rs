@@ -38,7 +38,7 @@ impl TaskHarness {
         }
         builder.components[component].blocking = false;
         (builder.components[component].windows.iter_mut())
-            .for_each(|windows| windows.keeps_anchors = true);
+            .for_each(|windows| windows.is_in_test_kit = true);
         super::batches::adopt_stand_ins(&mut builder, component);
         let topology = builder.build()?;
         let layout = Layout::embedded(&topology.graph)?;

@@ -45,7 +45,13 @@ impl FoldBolt for Count {
         *count += later;
     }
 
-    async fn finish(&mut self, (): &(), bounds: Bounds, count: usize, _: &mut Collector<Self>) -> Result<()> {
+    async fn finish(
+        &mut self,
+        (): &(),
+        bounds: Bounds,
+        count: usize,
+        _: &mut Collector<Self>,
+    ) -> Result<()> {
         let mut seen = self.seen.lock();
         seen.open -= count - seen.sizes.insert(bounds.start(), count).unwrap_or(0);
         Ok(())
@@ -55,7 +61,10 @@ impl FoldBolt for Count {
 impl Count {
     /// Waits until exactly `minutes` windows have fired, each with `size` records, and none was late.
     async fn await_minutes(&self, handle: &TopologyHandle, minutes: usize, size: usize) {
-        until(vec![size; minutes], || Vec::from_iter(self.seen.lock().sizes.values().copied())).await;
+        until(vec![size; minutes], || {
+            Vec::from_iter(self.seen.lock().sizes.values().copied())
+        })
+        .await;
         assert_eq!(handle.stats().component("count").unwrap().late, 0);
     }
 }
@@ -64,7 +73,13 @@ impl Count {
 fn fill(topic: &Topic, partition: i32, times: impl IntoIterator<Item = i64>) {
     for time in times {
         let value = time.to_string();
-        topic.send(topic.record().partition(partition).timestamp(time + 1).payload(value.as_bytes()));
+        topic.send(
+            topic
+                .record()
+                .partition(partition)
+                .timestamp(time + 1)
+                .payload(value.as_bytes()),
+        );
     }
     topic.flush();
 }
@@ -82,8 +97,14 @@ async fn in_source_time(spout: Numbers, tasks: usize, count: &Count) -> Topology
     let mut t = TopologyBuilder::new();
     let records = t.spout("kafka", spout).parallelism(tasks).outputs().records;
     t.event_time(&records, |record| Some(record.timestamp? - 1));
-    let passed = t.bolt("pass", pass()).parallelism(2).shuffle(&records).output();
-    t.bolt("count", count.clone()).tumbling_window(Duration::from_secs(60)).global(&passed);
+    let passed = t
+        .bolt("pass", pass())
+        .parallelism(2)
+        .shuffle(&records)
+        .output();
+    t.bolt("count", count.clone())
+        .tumbling_window(Duration::from_secs(60))
+        .global(&passed);
     start(t).await
 }
 
@@ -100,15 +121,29 @@ async fn one_ordered_partition_is_never_late_and_a_task_without_one_holds_nothin
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs scripts/with-kafka; scripts/test runs it"]
 async fn a_window_with_its_own_time_gets_the_backlogs_of_two_topics_in_time() {
-    let topics = [Topic::new("backlog-a", 3).await, Topic::new("backlog-b", 2).await];
+    let topics = [
+        Topic::new("backlog-a", 3).await,
+        Topic::new("backlog-b", 2).await,
+    ];
     // One partition stays empty.
     for (topic, partition) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
         fill(&topics[topic], partition, minutes(61, 1_000));
     }
     let (mut t, count) = (TopologyBuilder::new(), Count::default());
-    let records = t.spout("kafka", numbers_of(&kafka(), "backlog", ["backlog-a", "backlog-b"])).outputs().records;
-    let bolt = t.bolt("count", count.clone()).tumbling_window(Duration::from_secs(60)).include_start();
-    bolt.event_time(|record| record.value.unwrap() as i64).lag(Duration::from_secs(60)).global(&records);
+    let records = t
+        .spout(
+            "kafka",
+            numbers_of(&kafka(), "backlog", ["backlog-a", "backlog-b"]),
+        )
+        .outputs()
+        .records;
+    let bolt = t
+        .bolt("count", count.clone())
+        .tumbling_window(Duration::from_secs(60))
+        .include_start();
+    bolt.event_time(|record| record.value.unwrap() as i64)
+        .lag(Duration::from_secs(60))
+        .global(&records);
     let handle = start(t).await;
     count.await_minutes(&handle, 60, 240).await;
     drain(handle).await;
@@ -122,7 +157,12 @@ async fn a_partition_that_runs_ahead_waits_outside_the_windows() {
     fill(&topic, 1, minutes(100, 40));
     for (tasks, most_open) in [(1, 20_000), (2, 70_000)] {
         let (group, count) = (format!("uneven-{tasks}"), Count::default());
-        let handle = in_source_time(numbers_of(&kafka(), &group, topic.name).handover_timeout(PATIENCE), tasks, &count).await;
+        let handle = in_source_time(
+            numbers_of(&kafka(), &group, topic.name).handover_timeout(PATIENCE),
+            tasks,
+            &count,
+        )
+        .await;
         count.await_minutes(&handle, 100, 4_500).await;
         let seen = count.seen.lock().most_open;
         assert!(seen < most_open, "{seen} records were in open windows");

@@ -43,7 +43,11 @@ impl Spout for Backlog {
     async fn open(&mut self, cx: &TaskContext) -> Result<impl Stream<Item = i64> + 'static> {
         self.partitions = vec![cx.task_index() as u64, cx.task_index() as u64 + 2];
         // The last records only move the watermark.
-        let times = self.partitions.clone().into_iter().flat_map(|first| (first as i64..RECORDS + 4).step_by(4));
+        let times = self
+            .partitions
+            .clone()
+            .into_iter()
+            .flat_map(|first| (first as i64..RECORDS + 4).step_by(4));
         let journal = self.journal.clone();
         let end = async move {
             journal.reaches("end", 1).await;
@@ -53,8 +57,14 @@ impl Spout for Backlog {
     }
 
     async fn next(&mut self, time: i64, out: &mut SpoutCollector<Self>) -> Result<()> {
-        self.partitions.drain(..).for_each(|partition| out.add_partition(partition));
-        let record = Times { key: time / 4 % KEYS, end: time, all: [time].into() };
+        self.partitions
+            .drain(..)
+            .for_each(|partition| out.add_partition(partition));
+        let record = Times {
+            key: time / 4 % KEYS,
+            end: time,
+            all: [time].into(),
+        };
         out.emit_from(time as u64 % 4, record, Some(())).await;
         Ok(())
     }
@@ -92,8 +102,19 @@ impl FoldBolt for Fold {
         all.extend(later);
     }
 
-    async fn finish(&mut self, key: &i64, bounds: Bounds, all: BTreeSet<i64>, out: &mut Collector<Self>) -> Result<()> {
-        out.emit(Times { key: *key, end: bounds.end(), all }).await;
+    async fn finish(
+        &mut self,
+        key: &i64,
+        bounds: Bounds,
+        all: BTreeSet<i64>,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
+        out.emit(Times {
+            key: *key,
+            end: bounds.end(),
+            all,
+        })
+        .await;
         Ok(())
     }
 }
@@ -105,9 +126,21 @@ impl WindowedBolt for Unite {
     type Input = Times;
     type Key = i64;
 
-    async fn execute(&mut self, window: Window<'_, Times, i64>, out: &mut Collector<Self>) -> Result<()> {
-        let all = window.iter().flat_map(|part| part.all.iter().copied()).collect();
-        out.emit(Times { key: *window.key(), end: window.bounds().end(), all }).await;
+    async fn execute(
+        &mut self,
+        window: Window<'_, Times, i64>,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
+        let all = window
+            .iter()
+            .flat_map(|part| part.all.iter().copied())
+            .collect();
+        out.emit(Times {
+            key: *window.key(),
+            end: window.bounds().end(),
+            all,
+        })
+        .await;
         Ok(())
     }
 }
@@ -115,7 +148,10 @@ impl WindowedBolt for Unite {
 /// Refuses the first result of each window of one key.
 #[bolt]
 async fn note(result: Times, journal: &Journal, topic: &str) -> Result<()> {
-    if result.key == 1 && result.end % SECOND == 0 && is_first(journal, &format!("{topic}-{}", result.end)) {
+    if result.key == 1
+        && result.end % SECOND == 0
+        && is_first(journal, &format!("{topic}-{}", result.end))
+    {
         return Err("not now".into());
     }
     journal.note(topic, (result.key, result.end, result.all));
@@ -132,14 +168,24 @@ impl StatefulBolt for Alarm {
     type Key = i64;
     type Value = ();
 
-    async fn execute(&mut self, record: Times, entry: &mut Entry<'_, i64, ()>, _: &mut Collector<Self>) -> Result<()> {
+    async fn execute(
+        &mut self,
+        record: Times,
+        entry: &mut Entry<'_, i64, ()>,
+        _: &mut Collector<Self>,
+    ) -> Result<()> {
         if record.end < 4 * KEYS {
             entry.set_timer(Timer::at_event_time(RECORDS));
         }
         Ok(())
     }
 
-    async fn on_timer(&mut self, _: Timer, entry: &mut Entry<'_, i64, ()>, _: &mut Collector<Self>) -> Result<()> {
+    async fn on_timer(
+        &mut self,
+        _: Timer,
+        entry: &mut Entry<'_, i64, ()>,
+        _: &mut Collector<Self>,
+    ) -> Result<()> {
         self.journal.note("alarms", entry.key());
         Ok(())
     }
@@ -148,22 +194,43 @@ impl StatefulBolt for Alarm {
 fn topology(journal: &Journal) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
     t.config_mut().set_workers(2);
-    let backlog = Backlog { journal: journal.clone(), partitions: Vec::new() };
+    let backlog = Backlog {
+        journal: journal.clone(),
+        partitions: Vec::new(),
+    };
     let records = t.spout("backlog", backlog).parallelism(2).output();
     t.retry(&records, Retry::forever());
     t.event_time(&records, |record| record.end);
-    let records = t.bolt("hop", hop(journal.clone())).parallelism(2).shuffle(&records).output();
-    t.bolt("alarm", Alarm { journal: journal.clone() }).fields(&records, Times::KEY);
+    let records = t
+        .bolt("hop", hop(journal.clone()))
+        .parallelism(2)
+        .shuffle(&records)
+        .output();
+    t.bolt(
+        "alarm",
+        Alarm {
+            journal: journal.clone(),
+        },
+    )
+    .fields(&records, Times::KEY);
 
-    let fold = t.bolt("fold", Fold).tumbling_window(Duration::from_millis(FIRST as u64));
+    let fold = t
+        .bolt("fold", Fold)
+        .tumbling_window(Duration::from_millis(FIRST as u64));
     let mut fold = fold.parallelism(2).fields(&records, Times::KEY);
     let (late, folded) = (fold.late(), fold.output());
-    let unite = t.bolt("unite", Unite).tumbling_window(Duration::from_millis(SECOND as u64));
+    let unite = t
+        .bolt("unite", Unite)
+        .tumbling_window(Duration::from_millis(SECOND as u64));
     let mut unite = unite.fields(&folded, Times::KEY);
     let (later, united) = (unite.late(), unite.output());
-    t.bolt("note-late", note(journal.clone(), "late")).global(&late).global(&later);
-    t.bolt("note-folded", note(journal.clone(), "folded")).global(&folded);
-    t.bolt("note-united", note(journal.clone(), "united")).global(&united);
+    t.bolt("note-late", note(journal.clone(), "late"))
+        .global(&late)
+        .global(&later);
+    t.bolt("note-folded", note(journal.clone(), "folded"))
+        .global(&folded);
+    t.bolt("note-united", note(journal.clone(), "united"))
+        .global(&united);
     Ok(t.build()?)
 }
 
@@ -172,7 +239,10 @@ type Windows = BTreeMap<(i64, i64), BTreeSet<i64>>;
 fn expected(records: i64, length: i64) -> Windows {
     let mut windows = Windows::new();
     for time in 0..records {
-        windows.entry((time / 4 % KEYS, (time / length + 1) * length)).or_default().insert(time);
+        windows
+            .entry((time / 4 % KEYS, (time / length + 1) * length))
+            .or_default()
+            .insert(time);
     }
     windows
 }
@@ -188,13 +258,20 @@ fn last_results(run: &Run, topic: &str) -> Windows {
 fn check(run: &Run) {
     for (topic, length) in [("folded", FIRST), ("united", SECOND)] {
         let expected = expected(RECORDS, length);
-        run.until(&format!("each window of `{topic}` is whole"), || last_results(run, topic) == expected);
+        run.until(&format!("each window of `{topic}` is whole"), || {
+            last_results(run, topic) == expected
+        });
     }
-    run.until("each key's timer has fired", || BTreeSet::from_iter(run.notes("alarms")) == (0..KEYS).collect());
+    run.until("each key's timer has fired", || {
+        BTreeSet::from_iter(run.notes("alarms")) == (0..KEYS).collect()
+    });
     run.note("end", ());
     run.finish();
     for (topic, length) in [("folded", FIRST), ("united", SECOND)] {
-        assert!(last_results(run, topic) == expected(RECORDS + 4, length), "{topic}");
+        assert!(
+            last_results(run, topic) == expected(RECORDS + 4, length),
+            "{topic}"
+        );
     }
     assert_eq!(run.count("late"), 0);
     assert!(run.count("failed") > 1 && run.count("united-1000") > 1);

@@ -20,7 +20,7 @@ fn main() -> std::process::ExitCode {
     let modules = [
         crashes::cases,
         event_time::cases,
-failures::cases,
+        failures::cases,
         flood::cases,
         languages::cases,
         outcomes::cases,

@@ -56,12 +56,26 @@ impl Spout for Read {
         Ok(source::iter((1..).zip(lines::read_lossy(&self.file)?)))
     }
 
-    async fn next(&mut self, (line, text): Self::Item, out: &mut SpoutCollector<Self>) -> Result<()> {
+    async fn next(
+        &mut self,
+        (line, text): Self::Item,
+        out: &mut SpoutCollector<Self>,
+    ) -> Result<()> {
         let text = text.map_err(Error::fatal)?;
         match entry::parse(&text) {
             Ok(request) => out.requests.emit_tracked(request, ()).await,
             Err(_) if text.trim().is_empty() => {}
-            Err(problem) => out.unparsable.emit_tracked(Unparsable { line, problem: problem.into() }, ()).await,
+            Err(problem) => {
+                out.unparsable
+                    .emit_tracked(
+                        Unparsable {
+                            line,
+                            problem: problem.into(),
+                        },
+                        (),
+                    )
+                    .await
+            }
         }
         Ok(())
     }
@@ -142,19 +156,32 @@ async fn complain(unparsable: Unparsable) {
 fn topology(Args { file }: Args) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
     let lines = t.spout("lines", Read { file }).outputs();
-    t.event_time(&lines.requests, |request| request.millis).lag(MINUTE);
-    let requests = t.bolt("in-time", leave_out_late()).global(&lines.requests).output();
-let counts = t.bolt("count", CountStatuses).tumbling_window(MINUTE).global(&requests).output();
+    t.event_time(&lines.requests, |request| request.millis)
+        .lag(MINUTE);
+    let requests = t
+        .bolt("in-time", leave_out_late())
+        .global(&lines.requests)
+        .output();
+    let counts = t
+        .bolt("count", CountStatuses)
+        .tumbling_window(MINUTE)
+        .global(&requests)
+        .output();
     t.bolt("print", print()).global(&counts);
     t.bolt("unparsable", complain()).global(&lines.unparsable);
-Ok(t.build()?)
+    Ok(t.build()?)
 }
 
 fn report(summary: &Summary) {
-    let executed = |bolt| summary.stats().component(bolt).map_or(0, |bolt| bolt.executed());
-let [requests, counted, unparsable] = ["in-time", "count", "unparsable"].map(executed);
-let (lines, late) = (requests + unparsable, requests.saturating_sub(counted));
-let _ = writeln!(
+    let executed = |bolt| {
+        summary
+            .stats()
+            .component(bolt)
+            .map_or(0, |bolt| bolt.executed())
+    };
+    let [requests, counted, unparsable] = ["in-time", "count", "unparsable"].map(executed);
+    let (lines, late) = (requests + unparsable, requests.saturating_sub(counted));
+    let _ = writeln!(
         io::stderr(),
         "{lines} lines, {late} late, {unparsable} unparsable"
     );

@@ -16,13 +16,13 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use crate::nimbus::definition::RELAY;
 use crate::plan::{Manifest, Plan};
 use crate::worker::wire::notice::Notice;
 use crate::worker::wire::origins::{NUMBER_BITS, OriginRun, Origins, RunWriter};
 use crate::worker::wire::pack::{PackHeader, PackSharing};
 use crate::worker::wire::values;
 use crate::worker::{pipes, run_task};
-use crate::nimbus::definition::RELAY;
 
 /// Only a failing test waits this long.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -47,7 +47,7 @@ mod kind {
     pub(super) const OPEN: u8 = 14;
     pub(super) const ADOPT: u8 = 15;
     pub(super) const ENDED: u8 = 16;
-pub(super) const RELAYED: u8 = 17;
+    pub(super) const RELAYED: u8 = 17;
 }
 
 /// The relay's task, in a topology that has one.
@@ -67,10 +67,11 @@ pub(super) enum Frame {
     Reset(u64),
     Open(u64, Vec<u64>),
     Adopt(u64),
-/// The same, asked of the relay.
-AdoptThrough(u64),
-/// Notices that the relay is to pass on to this task.
-NoticesThrough(u32, Vec<Notice>), /// Whether a tree counts as acked.
+    /// The same, asked of the relay.
+    AdoptThrough(u64),
+    /// Notices that the relay is to pass on to this task.
+    NoticesThrough(u32, Vec<Notice>),
+    /// Whether a tree counts as acked.
     Ended(bool),
     Error(String),
     Count(String, u64),
@@ -100,7 +101,15 @@ impl Emitted<Vec<u8>> {
             PackHeader::Records {
                 sharing,
                 count,
-                origin_bytes, stamp_bytes, .. } => Some((sharing, count, &body[..origin_bytes], &body[origin_bytes + stamp_bytes..])),
+                origin_bytes,
+                stamp_bytes,
+                ..
+            } => Some((
+                sharing,
+                count,
+                &body[..origin_bytes],
+                &body[origin_bytes + stamp_bytes..],
+            )),
             _ => None,
         }
     }
@@ -161,13 +170,20 @@ impl Frame {
         let body = &mut body;
         match body.get_u8() {
             kind::PACK => match take_emitted(body, take_bytes) {
-Emitted { task: Some(RELAY_TASK), body, .. } => match &mut &*body {
-    body if body[0] == kind::ADOPT => Self::AdoptThrough((&body[1..]).get_u64()),
-    body => {
-        assert_eq!(body.get_u8(), kind::NOTICE);
-        Self::NoticesThrough(body.get_u32(), Notice::take_all(&take_bytes(body)).unwrap())
-    }
-},
+                Emitted {
+                    task: Some(RELAY_TASK),
+                    body,
+                    ..
+                } => match &mut &*body {
+                    body if body[0] == kind::ADOPT => Self::AdoptThrough((&body[1..]).get_u64()),
+                    body => {
+                        assert_eq!(body.get_u8(), kind::NOTICE);
+                        Self::NoticesThrough(
+                            body.get_u32(),
+                            Notice::take_all(&take_bytes(body)).unwrap(),
+                        )
+                    }
+                },
                 Emitted {
                     task,
                     stream,
@@ -256,8 +272,12 @@ impl FakeBridge {
         put_bytes(&mut body, b"test-1-0");
         let ids = self.topology.components().iter().map(|spec| &*spec.id);
         let tasks = ids.flat_map(|id| self.tasks(id).into_iter().map(move |task| (task, id)));
-        let relay = plan.definition.bolts.contains_key(RELAY).then_some((RELAY_TASK, RELAY));
-let tasks = Vec::from_iter(tasks.chain(relay));
+        let relay = plan
+            .definition
+            .bolts
+            .contains_key(RELAY)
+            .then_some((RELAY_TASK, RELAY));
+        let tasks = Vec::from_iter(tasks.chain(relay));
         body.put_u32(tasks.len() as u32);
         for (task, id) in tasks {
             body.put_u32(task);
@@ -323,7 +343,9 @@ let tasks = Vec::from_iter(tasks.chain(relay));
             input: self.sender(source).1,
             sharing,
             count: records.len(),
-            origin_bytes: origins.len(), stamp_bytes: 0, sent_at: None,
+            origin_bytes: origins.len(),
+            stamp_bytes: 0,
+            sent_at: None,
         };
         let mut bytes = [&header.to_bytes(), origins].concat();
         records
@@ -403,14 +425,21 @@ let tasks = Vec::from_iter(tasks.chain(relay));
     }
 
     /// Tells a bolt, as the relay would, whether its tree `id` is complete or has failed.
-pub(super) async fn relay_outcome(&mut self, id: u64, is_complete: bool) {
-    let (mut frames, mut body) = (Vec::new(), Vec::new());
-    put_bytes(&mut frames, &[&[if is_complete { kind::ACK } else { kind::FAIL }][..], &id.to_be_bytes()].concat());
-    put_bytes(&mut body, &frames);
-    self.send_frame(kind::RELAYED, &body).await;
-}
+    pub(super) async fn relay_outcome(&mut self, id: u64, is_complete: bool) {
+        let (mut frames, mut body) = (Vec::new(), Vec::new());
+        put_bytes(
+            &mut frames,
+            &[
+                &[if is_complete { kind::ACK } else { kind::FAIL }][..],
+                &id.to_be_bytes(),
+            ]
+            .concat(),
+        );
+        put_bytes(&mut body, &frames);
+        self.send_frame(kind::RELAYED, &body).await;
+    }
 
-pub(super) async fn send_notice(&mut self, notice: &Notice) {
+    pub(super) async fn send_notice(&mut self, notice: &Notice) {
         let (mut bytes, mut body) = (Vec::new(), Vec::new());
         notice.put(&mut bytes);
         put_bytes(&mut body, &bytes);

@@ -22,7 +22,13 @@ impl FoldBolt for Concatenate {
         text.push_str(later);
     }
 
-    async fn finish(&mut self, (): &(), _: Bounds, text: String, out: &mut Collector<Self>) -> Result<()> {
+    async fn finish(
+        &mut self,
+        (): &(),
+        _: Bounds,
+        text: String,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
         out.emit(word(text)).await;
         Ok(())
     }
@@ -33,8 +39,18 @@ fn folding() -> Topology {
     let mut t = TopologyBuilder::new();
     t.store(Store::memory());
     let source = t.spout_iter("source", Vec::<Word>::new()).output();
-    let results = t.bolt("fold", Concatenate).tumbling_window(Span::Count(2)).global(&source).output();
-    t.bolt("sink", Scripted { controls: chain(|_| {}).1 }).shuffle(&results);
+    let results = t
+        .bolt("fold", Concatenate)
+        .tumbling_window(Span::Count(2))
+        .global(&source)
+        .output();
+    t.bolt(
+        "sink",
+        Scripted {
+            controls: chain(|_| {}).1,
+        },
+    )
+    .shuffle(&results);
     t.build().unwrap()
 }
 
@@ -68,7 +84,9 @@ async fn a_lost_result_is_sent_again_and_the_end_waits_for_its_ack() {
         assert_ne!(frame.signal(), Some(Signal::Finished));
     }
     bridge.relay_outcome(second, true).await;
-    bridge.find(|frame| frame.signal().filter(|it| *it == Signal::Finished)).await;
+    bridge
+        .find(|frame| frame.signal().filter(|it| *it == Signal::Finished))
+        .await;
 }
 
 #[tokio::test]

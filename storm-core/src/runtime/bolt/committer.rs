@@ -20,6 +20,8 @@ use crate::unwind::catch_async;
 
 /// A lull this long starts a commit early. The spouts may be waiting at max pending.
 const LULL: Duration = Duration::from_millis(5);
+/// Urgent commits take about one part in this many of the task's time, at most.
+const URGENT_SHARE: u32 = 32;
 /// Bounds what waits for a store that is away, behind a spout that probes do not stop.
 const MOST_HELD_TREES: usize = 1 << 21;
 
@@ -40,7 +42,13 @@ pub(crate) struct StateCommitter<K, V> {
     lull: Deadline,
     has_new_input: bool,
     is_overdue: bool,
-}
+/// How many commits have started, and how many are done.
+started: u64,
+pub(crate) done: u64,
+/// Whether something waits for the next commit, and from when on that may start.
+is_urgent: bool,
+rested_at: Instant,
+rest: Deadline, }
 
 enum Commit {
     Idle(Session),
@@ -79,8 +87,7 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
             interval: Deadline::default(),
             lull: Deadline::default(),
             has_new_input: false,
-            is_overdue: false,
-        })
+            is_overdue: false, started: 0, done: 0, is_urgent: false, rested_at: Instant::now(), rest: Deadline::default() })
     }
 
     /// Leaves an input of the subscription `input` open until the next commit is done.
@@ -90,7 +97,10 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
         self.has_new_input = true;
     }
 
-    pub(crate) fn is_due(&mut self) -> bool {
+    /// Has the next commit start soon. Gives what [`done`](Self::done) will be once it has ended.
+pub(crate) fn hurry(&mut self) -> u64 { self.is_urgent = true; self.started + 1 }
+
+pub(crate) fn is_due(&mut self) -> bool {
         self.held.publish_counts();
         self.is_commit_due()
             | self.held.is_renewal_due(&self.task)
@@ -112,9 +122,11 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
     }
 
     fn wants_commit(&mut self) -> bool {
-        if self.held.is_empty() && !self.state.has_changes() {
-            return false;
-        }
+        if self.is_urgent {
+    self.rest.set(self.rested_at);
+    if self.rested_at <= Instant::now() || self.rest.poll_elapsed(&self.task).is_some() { return true; }
+}
+if self.held.is_empty() && !self.state.has_changes() { return false; }
         (self.interval).set_unless_running(self.task.setup.settings.commit_interval);
         self.is_overdue = self.interval.poll_elapsed(&self.task).is_some();
         if std::mem::take(&mut self.has_new_input) {
@@ -139,6 +151,7 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
             Commit::Written(result) => {
                 let session = result.map_err(TaskExit::Fatal)?;
                 self.committing.release_all(&mut outbox.sends.deltas);
+self.done += 1;
                 Commit::Idle(session)
             }
             other => other,
@@ -147,8 +160,12 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
     }
 
     async fn start_commit(&mut self, mut session: Session) -> Result<Commit> {
-        let changes = self.take_changes(&session).await?;
-        std::mem::swap(&mut self.held, &mut self.committing);
+        let since = Instant::now();
+let changes = self.take_changes(&session).await?;
+(self.started, self.is_urgent) = (self.started + 1, false);
+self.rested_at = since + since.elapsed() * URGENT_SHARE;
+self.rest.clear();
+std::mem::swap(&mut self.held, &mut self.committing);
         self.interval.clear();
         self.lull.clear();
         self.is_overdue = false;

@@ -37,8 +37,9 @@ pub(super) struct SourceClock {
     highest: i64,
     /// The spout's own watermark.
     emitted: i64,
-    check: JumpCheck, most_splits: usize,
-/// How long the spout has been free to read, and since when it is, if it is now.
+    check: JumpCheck,
+    most_splits: usize,
+    /// How long the spout has been free to read, and since when it is, if it is now.
     reading_time: Duration,
     reading_since: Option<Instant>,
     next_idle: Deadline,
@@ -63,7 +64,11 @@ impl SourceClock {
             partitions: HashMap::from_iter([(None, Partition::new(Duration::ZERO))]),
             highest: NEVER,
             emitted: NEVER,
-            check: JumpCheck::new(task, &rules), most_splits: task.setup.max_record_bytes.map_or(usize::MAX, |_| MOST_ENCODED_SPLITS),
+            check: JumpCheck::new(task, &rules),
+            most_splits: task
+                .setup
+                .max_record_bytes
+                .map_or(usize::MAX, |_| MOST_ENCODED_SPLITS),
             reading_time: Duration::ZERO,
             reading_since: None,
             next_idle: Deadline::default(),
@@ -141,7 +146,8 @@ impl SourceClock {
                 Some(time) if time >= progress.watermark || (batch.is_replay)(time) => {}
                 Some(_) => {
                     batch.stamps[index] = batch.stamps[index].late_if(true);
-                    if progress.watermark > batch.announced && batch.splits.len() < self.most_splits {
+                    if progress.watermark > batch.announced && batch.splits.len() < self.most_splits
+                    {
                         batch.announced = progress.watermark;
                         batch.splits.push((index, progress));
                     }

@@ -2,31 +2,27 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use tokio::time::Instant;
 
 use super::clock::Times;
 use super::open::{Arrival, OpenWindows, WindowContext};
-use super::operator::{describe, launcher, windows_of};
-use super::panes::{Accumulate, Panes, Total};
-use super::retained::{Retained, Status, Unsent};
+use super::operator::{describe, launcher};
+use super::panes::{Accumulate, Panes};
 use super::rules::WindowRules;
-use super::timer_queue::TimerQueue;
-use super::updates::Updates;
-use crate::ack::{Anchor, Failure, Root};
-use crate::api::{Basic, Collector, FoldBolt, FoldKind};
+use crate::ack::{Failure, Root};
+use crate::api::{Collector, FoldBolt, FoldKind};
 use crate::error::Result;
-use crate::graph::{ComponentSpec, Purpose, Retry};
-use crate::runtime::bolt::anchored::Handler;
+use crate::graph::{ComponentSpec, Purpose};
 use crate::runtime::bolt::committer::StateCommitter;
 use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
 use crate::store::{
-    Check, Contents, Kept, StateKey, StateValue, StoreError, StoreErrorKind, TaskTime,
+    Check, Contents, Kept, StateValue, StoreError, StoreErrorKind, TaskTime,
 };
 use crate::task::Command;
 use crate::unwind::catch;
+use super::agenda::Agenda;
+use super::delivery::{Delivery, UnderWay};
 
 impl<B: FoldBolt> Bolt<FoldKind> for B {
     type Input = B::Input;
@@ -42,73 +38,26 @@ impl<B: FoldBolt> Bolt<FoldKind> for B {
         launcher(factory, |bolt, rules| Fold {
             bolt,
             committer: None,
-            agenda: Agenda {
-                rules,
-                due: TimerQueue::new(),
-                closing: TimerQueue::new(),
-                updates: Updates::new(),
-            },
-            full: None,
-            retry: None,
-            under_way: HashMap::default(),
-            is_flushed: false,
+            agenda: Agenda::new(rules), full: None, delivery: Delivery::new(),is_flushed: false,
         })
     }
 }
 
-type KeyPanes<B> = Panes<<B as FoldBolt>::Accumulator>;
+pub(super) type KeyPanes<B> = Panes<<B as FoldBolt>::Accumulator>;
 type Committer<B> = StateCommitter<<B as FoldBolt>::Key, KeyPanes<B>>;
 
-const PREPARED: &str = "the bolt has been prepared";
+pub(super) const PREPARED: &str = "the bolt has been prepared";
 
-struct Fold<B: FoldBolt> {
-    bolt: B,
+pub(super) struct Fold<B: FoldBolt> {
+    pub(super) bolt: B,
     /// There from `prepare` on.
-    committer: Option<Committer<B>>,
-    agenda: Agenda<B::Key>,
+    pub(super) committer: Option<Committer<B>>,
+    pub(super) agenda: Agenda<B::Key>,
     /// The key that has just completed a slide by count.
     full: Option<B::Key>,
-    /// With it, a window's total is kept until its results are acked.
-    retry: Option<Retry>,
-    /// The key of each firing whose results have no outcome yet.
-    under_way: HashMap<Root, B::Key>,
+    pub(super) delivery: Delivery<B::Key>,
     /// Whether no input has come since all windows fired.
     is_flushed: bool,
-}
-
-/// When each key needs attention. Nothing is ever removed from its queues: a time that is not the
-/// key's own is ignored.
-struct Agenda<K> {
-    rules: WindowRules,
-    due: TimerQueue<K>,
-    closing: TimerQueue<K>,
-    updates: Updates<K>,
-}
-
-impl<K: StateKey> Agenda<K> {
-    /// Enters the key's next window and next retained pane, unless earlier ones are entered.
-    fn enter<A: StateValue + Default>(&mut self, key: &K, panes: &mut Panes<A>) {
-        let enter = |time: Option<i64>, entered: &mut Option<i64>, queue: &mut TimerQueue<K>| {
-            if let Some(time) = time.filter(|time| entered.is_none_or(|entered| *time < entered)) {
-                *entered = Some(time);
-                queue.add(time, key.clone());
-            }
-        };
-        enter(panes.due(&self.rules), &mut panes.scheduled, &mut self.due);
-        enter(
-            panes.next_to_close(&self.rules),
-            &mut panes.closing,
-            &mut self.closing,
-        );
-    }
-
-    /// The windows that end before this are closed, and owe nothing.
-    fn closed(&self, times: Times) -> i64 {
-        times
-            .closed
-            .unwrap_or(times.now)
-            .min(self.updates.earliest())
-    }
 }
 
 impl<B: FoldBolt> Accumulate<B::Accumulator> for (&mut B, &B::Input) {
@@ -118,22 +67,6 @@ impl<B: FoldBolt> Accumulate<B::Accumulator> for (&mut B, &B::Input) {
 
     fn merge(&mut self, value: &mut B::Accumulator, later: &B::Accumulator) {
         self.0.merge(value, later);
-    }
-}
-
-struct FinishCalls<'a, B>(&'a mut B);
-
-impl<'k, B: FoldBolt> Handler<(&'k B::Key, Total<B::Accumulator>)> for FinishCalls<'_, B> {
-    type Bolt = B;
-    type Port = Basic;
-
-    async fn call(
-        &mut self,
-        (key, total): (&'k B::Key, Total<B::Accumulator>),
-        _: Anchor,
-        out: &mut Collector<B>,
-    ) -> Result<()> {
-        self.0.finish(key, total.bounds, total.value, out).await
     }
 }
 
@@ -171,28 +104,6 @@ impl<B: FoldBolt> Fold<B> {
         added.map(drop)
     }
 
-    /// Changes the panes of a key, if it has any, and forgets it if that leaves nothing.
-    fn change<T>(
-        &mut self,
-        key: &B::Key,
-        change: impl FnOnce(&mut KeyPanes<B>, &mut B, &mut Agenda<B::Key>) -> T,
-    ) -> Option<T> {
-        let mut entry = self
-            .committer
-            .as_mut()
-            .expect(PREPARED)
-            .state
-            .existing(key)?;
-        let panes = entry.get_mut()?;
-        let result = change(panes, &mut self.bolt, &mut self.agenda);
-        panes.tidy();
-        self.agenda.enter(key, panes);
-        if panes.is_blank() {
-            entry.remove();
-        }
-        Some(result)
-    }
-
     /// Fires the key's next window, if the key is still scheduled for `at`. That is `None` for a
     /// window by count, which has no timer.
     async fn fire(
@@ -216,112 +127,9 @@ impl<B: FoldBolt> Fold<B> {
                 false => Ok(None),
             }
         };
-        self.finish_next(
-            &key,
-            |panes, bolt, agenda| Ok(take(panes, bolt, agenda)?.map(|total| (total, None))),
-            context,
-        )
-        .await
-        .map(drop)
-    }
+        self.send_new(&key, take, context).await.map(drop) }
 
-    /// Sends the key's totals that are due again, and then its updates.
-    async fn send_owed(&mut self, key: B::Key, context: &mut WindowContext<'_, B>) -> TaskResult {
-        let take = |panes: &mut KeyPanes<B>, bolt: &mut B, agenda: &mut Agenda<B::Key>| {
-            let unsent = panes
-                .retained
-                .as_mut()
-                .and_then(|it| it.unsent.remove(it.unsent.iter().position(Unsent::is_due)?));
-            let total = match &unsent {
-                Some(unsent) => Some(unsent.total()?),
-                None => {
-                    panes.take_update(&agenda.rules, |value, later| bolt.merge(value, later))?
-                }
-            };
-            total
-                .iter()
-                .for_each(|total| agenda.updates.note_done(total.bounds.end));
-            Ok(total.map(|total| (total, unsent)))
-        };
-        while self.finish_next(&key, take, context).await? {}
-        Ok(())
-    }
-
-    /// Calls `finish` with the total that `take` gives, and says whether it gave one. If that has been
-    /// sent before, it gives its stored form too.
-    async fn finish_next(
-        &mut self,
-        key: &B::Key,
-        take: impl FnOnce(
-            &mut KeyPanes<B>,
-            &mut B,
-            &mut Agenda<B::Key>,
-        ) -> Result<Option<Taken<B::Accumulator>>>,
-        context: &mut WindowContext<'_, B>,
-    ) -> TaskResult<bool> {
-        context.outbox.yield_if_overdue().await;
-        let is_retried = self.retry.is_some();
-        let taken = catch(|| match self.change(key, take).transpose()?.flatten() {
-            Some((total, None)) if is_retried => Ok(Some((Some(Unsent::of(&total)?), total))),
-            taken => Ok(taken.map(|(total, unsent)| (unsent, total))),
-        });
-        let (unsent, total) = match context.outbox.sends.task.split_result(taken) {
-            Ok(Some(taken)) => taken,
-            Ok(None) => return Ok(false),
-            Err((_, next)) => return next.map(|()| false),
-        };
-        context.stamp(total.bounds.end - self.agenda.rules.shift, total.is_update);
-        let firing = context.start_firing([]);
-        let called = context
-            .call(&mut FinishCalls(&mut self.bolt), (key, total), firing)
-            .await;
-        let (status, failures) = match (called, unsent.as_ref().map_or(0, |it| it.failures)) {
-            (Ok(()), failures) => (context.tracked(firing).map(Status::UnderWay), failures),
-            (Err(failed), failures) => {
-                context.outbox.sends.task.report_failure(failed.cause).1?;
-                let delay = self
-                    .retry
-                    .as_ref()
-                    .and_then(|retry| retry.delay_after(failures.saturating_add(1)));
-                (
-                    delay
-                        .and_then(|delay| Instant::now().checked_add(delay))
-                        .map(Status::Delayed),
-                    failures.saturating_add(1),
-                )
-            }
-        };
-        if let Some((mut unsent, status)) = unsent.zip(status) {
-            (unsent.status, unsent.failures) = (status, failures);
-            self.keep_unsent(key, unsent);
-        }
-        Ok(true)
-    }
-
-    fn keep_unsent(&mut self, key: &B::Key, unsent: Unsent<B::Accumulator>) {
-        match unsent.status {
-            Status::UnderWay(firing) => _ = self.under_way.insert(firing, key.clone()),
-            Status::Delayed(until) => {
-                self.agenda.updates.note_owed(unsent.end);
-                self.agenda.updates.schedule_at(key.clone(), until);
-            }
-            Status::Ready => {}
-        }
-        let mut entry = self
-            .committer
-            .as_mut()
-            .expect(PREPARED)
-            .state
-            .entry(key.clone());
-        let panes = entry.or_insert_with(|| Panes::new(self.agenda.rules.form));
-        panes
-            .retained
-            .get_or_insert_with(Retained::new)
-            .unsent
-            .push_back(unsent);
-    }
-
-    fn forget_windows(&mut self) {
+fn forget_windows(&mut self) {
         self.committer
             .as_mut()
             .expect(PREPARED)
@@ -336,9 +144,6 @@ impl<B: FoldBolt> Fold<B> {
             });
     }
 }
-
-/// A total that is about to be sent, and its stored form if it has one yet.
-type Taken<A> = (Total<A>, Option<Unsent<A>>);
 
 /// Refuses stored windows that `rules` would not have made.
 fn check_of<A: StateValue + Default>(rules: WindowRules) -> Check<Panes<A>> {
@@ -360,12 +165,12 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
     type Bolt = B;
     type Key = B::Key;
     type Input = B::Input;
-    type Remains = ();
+    type Remains = UnderWay<B::Key>;
 
     async fn prepare(
         &mut self,
         task: &Task,
-        _: Option<()>,
+        remains: Option<Self::Remains>,
         out: &mut Collector<B>,
     ) -> Result<Option<TaskTime>> {
         let (bolt, agenda) = (&mut self.bolt, &mut self.agenda);
@@ -377,28 +182,17 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
         let committer = self
             .committer
             .insert(Committer::<B>::open(task, Contents::Windows, check, merge).await?);
-        let restore = |key: &B::Key, panes: &mut KeyPanes<B>| {
-            agenda.enter(key, panes);
-            if let Some(retained) = &panes.retained {
-                let owed = retained
-                    .unsent
-                    .iter()
-                    .map(|it| it.end)
-                    .chain(retained.owed.iter().copied());
-                if owed.inspect(|end| agenda.updates.note_owed(*end)).count() > 0 {
-                    agenda.updates.schedule(key, false);
-                }
-            }
-        };
-        committer.state.restore(restore).await;
-        self.retry = windows_of(task).retry.clone();
-        self.bolt.prepare(&task.context, out).await?;
+        let mut under_way = self.delivery.resume(task, remains.unwrap_or_default());
+let restore = |key: &B::Key, panes: &mut KeyPanes<B>| {
+    agenda.enter(key, panes);
+    agenda.enter_owed(key, panes, |end| under_way.remove(&(key.clone(), end)));
+};
+committer.state.restore(restore).await;
+self.bolt.prepare(&task.context, out).await?;
         Ok(committer.time)
     }
 
-    fn into_remains(self) -> Option<()> {
-        None
-    }
+fn into_remains(self, _: Option<TaskTime>) -> Option<Self::Remains> { Some(self.delivery.under_way) }
 
     fn has_session_around(&self, key: &B::Key, time: i64) -> bool {
         let panes = self.committer.as_ref().expect(PREPARED).state.get(key);
@@ -438,7 +232,9 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
         self.agenda.due.earliest()
     }
 
-    fn earliest_owed(&self) -> i64 {
+    fn held_watermark(&self) -> Option<i64> { self.delivery.held_watermark() }
+
+fn earliest_owed(&self) -> i64 {
         self.agenda.updates.earliest()
     }
 
@@ -449,30 +245,14 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
 
     fn has_due_work(&mut self, times: Times, task: &Task) -> bool {
         self.agenda.updates.poll(task);
-        self.agenda.closing.earliest() < self.agenda.closed(times)
+        self.agenda.closing.earliest() < self.agenda.closed(times) || self.has_committed_totals()
     }
 
-    fn on_firing_ended(&mut self, firing: Root, _: Option<Failure>) {
-        let Some(key) = self.under_way.remove(&firing) else {
-            return;
-        };
-        self.change(&key, |panes, _, agenda| {
-            let Some(retained) = &mut panes.retained else {
-                return;
-            };
-            let index = retained
-                .unsent
-                .iter()
-                .position(|it| it.status == Status::UnderWay(firing));
-            index.and_then(|index| retained.unsent.remove(index));
-            if !retained.owed.is_empty() {
-                agenda.updates.schedule(&key, false);
-            }
-        });
-    }
+fn on_firing_ended(&mut self, firing: Root, _: Option<Failure>) { self.forget_sent(firing); }
 
     async fn catch_up(&mut self, times: Times, context: &mut WindowContext<'_, B>) -> TaskResult {
-        // What an earlier run has left unsent is older than any window that is due.
+        self.send_committed(context).await?;
+// What an earlier run has left unsent is older than any window that is due.
         while let Some(key) = self.agenda.updates.pop_ready() {
             Box::pin(self.send_owed(key, context)).await?;
         }
@@ -563,8 +343,7 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
 
     fn is_working(&self) -> bool {
         self.committer.as_ref().is_some_and(|committer| {
-            committer.is_working()
-                || (self.agenda.updates.has_delayed() && !committer.task.leaves_state_open())
+            committer.is_working() || self.delivery.held_watermark().is_some() || (self.agenda.updates.has_delayed() && !committer.task.leaves_state_open())
         })
     }
 }

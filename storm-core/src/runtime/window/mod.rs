@@ -7,8 +7,10 @@
 //! In event time a window that has fired is *retained* until it is *closed*: until neither a late
 //! record nor a replay can come for it. One that does come makes it fire again, as an *update*.
 
+mod agenda;
 mod buffer;
 mod clock;
+mod delivery;
 mod execute;
 mod firings;
 mod fold;

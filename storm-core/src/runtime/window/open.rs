@@ -160,7 +160,7 @@ pub(super) trait OpenWindows: Send + 'static {
     /// What outlives a panic, other than in the store.
     type Remains: Send + 'static;
 
-    /// Gives the event time that is stored, if any.
+    /// Gives the event time to go on from, if any.
     fn prepare(
         &mut self,
         task: &Task,
@@ -168,8 +168,8 @@ pub(super) trait OpenWindows: Send + 'static {
         out: &mut Collector<Self::Bolt>,
     ) -> impl Future<Output = Result<Option<TaskTime>>> + Send;
 
-    /// Follows a panic, if windows are retained. The inputs that are pending will be failed.
-    fn into_remains(self) -> Option<Self::Remains>;
+    /// Follows a panic, which fails the pending inputs. `time` is there if windows are retained.
+fn into_remains(self, time: Option<TaskTime>) -> Option<Self::Remains>;
 
     /// Whether a session of `key`, open or retained, has tuples both up to `time` and from it on.
     fn has_session_around(&self, key: &Self::Key, time: i64) -> bool;
@@ -188,7 +188,10 @@ pub(super) trait OpenWindows: Send + 'static {
 
     fn is_behind(&self, now: i64) -> bool;
 
-    /// The earliest end of a window that owes an update, or `i64::MAX`.
+    /// The watermark that later bolts must not pass, while results of windows that have fired wait.
+fn held_watermark(&self) -> Option<i64> { None }
+
+/// The earliest end of a window that owes an update, or `i64::MAX`.
     fn earliest_owed(&self) -> i64;
 
     /// Whether there is more to [catch up](Self::catch_up) on than what is behind: an update whose wait is

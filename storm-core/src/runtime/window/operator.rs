@@ -18,7 +18,7 @@ use crate::runtime::bolt::pending_inputs::PendingInputs;
 use crate::runtime::bolt::{outputs, task};
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
-use crate::store::TaskTime;
+
 
 pub(super) fn describe<Key: InputKey>(spec: &mut ComponentSpec, purpose: Purpose) {
     spec.windows = Some(WindowSpec::new(purpose));
@@ -66,7 +66,7 @@ struct Windowing<W: OpenWindows> {
 struct Outputs<W: OpenWindows> {
     collector: Collector<W::Bolt>,
     late: Late<W::Input>,
-    remains: Option<(W::Remains, TaskTime)>,
+    remains: Option<W::Remains>,
 }
 
 /// What becomes of an input that is behind the watermark.
@@ -174,22 +174,15 @@ impl<W: OpenWindows> Operator for Windowing<W> {
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
-        let (remains, kept) = out.remains.take().unzip();
-        let stored = self
-            .windows
-            .prepare(task, remains, &mut out.collector)
-            .await?;
-        if let Some(time) = stored.or(kept) {
-            self.clock.restore(time);
+        if let Some(time) = self.windows.prepare(task, out.remains.take(), &mut out.collector).await? {self.clock.restore(time);
         }
         Ok(())
     }
 
-    fn hand_over(mut self, out: &mut Self::Out) {
-        if self.clock.read().closed.is_some() {
-            out.remains = self.windows.into_remains().zip(self.clock.save());
-        }
-    }
+fn hand_over(mut self, out: &mut Self::Out) {
+let time = self.clock.read().closed.and(self.clock.save());
+out.remains = self.windows.into_remains(time);
+}
 
     fn receive(
         &mut self,
@@ -272,9 +265,8 @@ impl<W: OpenWindows> Operator for Windowing<W> {
     fn progress(&mut self, _: Option<Progress>) -> Option<Progress> {
         if !self.windows.is_behind(self.clock.read().now) {
             let has_open_windows = self.windows.earliest() < i64::MAX;
-            self.progress = self
-                .clock
-                .progress(has_open_windows, self.windows.earliest_owed());
+            let progress = self.clock.progress(has_open_windows, self.windows.earliest_owed());
+self.progress = progress.map(|it| self.windows.held_watermark().map_or(it, |time| it.held_at(time)));
         }
         self.progress
     }

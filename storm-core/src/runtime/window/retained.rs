@@ -30,8 +30,7 @@ pub(super) struct Unsent<A> {
     start: i64,
     pub(super) end: i64,
     value: A,
-    is_update: bool,
-    #[serde(skip)]
+    pub(super) is_update: bool, #[serde(skip)]
     pub(super) status: Status,
     /// How often `finish` has failed for it.
     #[serde(skip)]
@@ -45,38 +44,25 @@ pub(super) enum Status {
     Ready,
     /// It is owed, and waits for its next try.
     Delayed(Instant),
-    UnderWay(Root),
-}
+    /// It waits for the commit that stores it.
+Uncommitted, UnderWay(Root), }
 
 impl<A: StateValue> Unsent<A> {
-    pub(super) fn of(total: &Total<A>) -> Result<Self> {
-        Ok(Self {
-            start: total.bounds.start,
-            end: total.bounds.end,
-            value: copy_of(&total.value)?,
-            is_update: total.is_update,
-            status: Status::Ready,
-            failures: 0,
-        })
-    }
+    pub(super) fn of(Total { bounds, value, is_update }: Total<A>) -> Self {
+    Self { start: bounds.start, end: bounds.end, value, is_update, status: Status::Uncommitted, failures: 0 }
+}
 
-    pub(super) fn total(&self) -> Result<Total<A>> {
-        let bounds = Bounds {
-            start: self.start,
-            end: self.end,
-        };
-        Ok(Total {
-            bounds,
-            value: copy_of(&self.value)?,
-            is_update: self.is_update,
-        })
-    }
+/// Keeps a copy, so that the first call gets the very value that was folded.
+pub(super) fn total(&mut self) -> Result<Total<A>> {
+    let (bounds, copy) = (Bounds { start: self.start, end: self.end }, copy_of(&self.value)?);
+    Ok(Total { bounds, value: std::mem::replace(&mut self.value, copy), is_update: self.is_update })
+}
 
-    pub(super) fn is_due(&self) -> bool {
+pub(super) fn is_due(&self) -> bool {
         match self.status {
             Status::Ready => true,
             Status::Delayed(until) => until <= Instant::now(),
-            Status::UnderWay(_) => false,
+            Status::Uncommitted | Status::UnderWay(_) => false,
         }
     }
 }
@@ -268,7 +254,9 @@ impl<A: StateValue + Default> Panes<A> {
         self.tidy();
     }
 
-    pub(super) fn tidy(&mut self) {
+    pub(super) fn unsent(&mut self) -> &mut VecDeque<Unsent<A>> { &mut self.retained.get_or_insert_with(Retained::new).unsent }
+
+pub(super) fn tidy(&mut self) {
         self.retained.take_if(|retained| retained.is_empty());
     }
 }

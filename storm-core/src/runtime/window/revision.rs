@@ -260,7 +260,7 @@ impl<T, I: KeyIndex> Buffer<T, I> {
 
     /// Follows a panic, which fails what is pending. A tuple that no window has had may be its cause,
     /// so it goes. The others stay until their replays come, so that every update is whole.
-    pub(super) fn fail_pending(&mut self, rules: &WindowRules) {
+    pub(super) fn fail_pending(&mut self, now: i64, rules: &WindowRules) {
         let (unseen, fired) = (self.unseen_serial, self.previous_end);
         self.entries
             .retain(|entry| entry.time <= fired && (entry.serial < unseen || entry.is_replacement));
@@ -271,6 +271,7 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         self.previous = self.released..self.released;
         self.revision = None;
         self.begin_revision(rules);
-        self.align(fired, rules);
+        // The windows that were due lack tuples now, and fire as updates when those come again.
+self.align(now, rules);
     }
 }

@@ -8,7 +8,7 @@ use super::firings::Firings;
 use super::open::{Arrival, OpenWindows, WindowContext};
 use super::operator::windows_of;
 use super::rules::{Extent, ResolvedShape, WindowRules};
-use super::table::{KeyTable, Slot};
+use super::table::KeyTable;
 use super::timer_queue::TimerQueue;
 use super::updates::Updates;
 use crate::ack::{Failure, Root};
@@ -83,6 +83,9 @@ pub(super) struct Tuples<V: WindowHandler> {
     updates: Updates<usize>,
     firings: Firings,
 }
+
+/// What a panic leaves of retained windows.
+pub(super) struct Remains<V: WindowHandler> { table: Table<V>, firings: Firings, arrivals: u64, time: TaskTime }
 
 impl<V: WindowHandler> Tuples<V> {
     pub(super) fn new(handler: V, rules: WindowRules) -> Self {
@@ -344,7 +347,7 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
     type Key = V::Key;
     type Input = V::Input;
 
-    type Remains = (Table<V>, u64);
+    type Remains = Remains<V>;
 
     async fn prepare(
         &mut self,
@@ -352,27 +355,24 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
         remains: Option<Self::Remains>,
         out: &mut Collector<V::Bolt>,
     ) -> Result<Option<TaskTime>> {
-        if let Some((mut table, arrivals)) = remains {
-            self.arrivals = arrivals;
-            for slot in table.all_slots() {
-                let Slot { key, mut value, .. } = table.remove(slot);
-                value.fail_pending(&self.rules);
-                if !value.entries.is_empty() {
-                    let slot = self.table.find_or_add(key);
-                    self.latest_end = self.latest_end.max(value.previous_end);
-                    self.retained.add(value.previous_end, slot);
-                    self.table.slots[slot].value = value;
-                    self.schedule(slot);
-                }
-            }
-        }
-        self.firings.are_retried = windows_of(task).retry.is_some();
-        self.handler.prepare(task, out).await.map(|()| None)
+        let time = remains.as_ref().map(|remains| remains.time);
+if let Some(remains) = remains {
+    (self.table, self.firings, self.arrivals) = (remains.table, remains.firings, remains.arrivals);
+    self.firings.failed.clear();
+    self.table.unschedule_all();
+    for slot in self.table.all_slots() {
+        let buffer = &mut self.table.slots[slot].value;
+        buffer.fail_pending(remains.time.watermark + self.rules.shift, &self.rules);
+        self.latest_end = self.latest_end.max(buffer.previous_end);
+        self.retained.add(buffer.previous_end, slot);
+        self.schedule(slot);
+    }
+}
+self.firings.are_retried = windows_of(task).retry.is_some();
+        self.handler.prepare(task, out).await.map(|()| time)
     }
 
-    fn into_remains(self) -> Option<Self::Remains> {
-        Some((self.table, self.arrivals))
-    }
+fn into_remains(self, time: Option<TaskTime>) -> Option<Self::Remains> { Some(Remains { table: self.table, firings: self.firings, arrivals: self.arrivals, time: time? }) }
 
     fn has_session_around(&self, key: &V::Key, time: i64) -> bool {
         let ResolvedShape::Session { reach } = self.rules.form else {

@@ -59,11 +59,13 @@ async fn tally<K: StateKey>(store: &Store, id: &str, tasks: usize, keys: &[K]) {
 async fn resume_tally<K: StateKey + Debug>(store: &Store, id: &str, keys: &[K]) {
     let each = |count: u64| HashMap::from_iter(keys.iter().map(|key| (key.clone(), count)));
     assert_eq!(store.read(id).await.unwrap(), each(1));
-for key in keys { assert_eq!(store.get(id, key).await.unwrap(), Some(1_u64), "{key:?}"); }
+    for key in keys {
+        assert_eq!(store.get(id, key).await.unwrap(), Some(1_u64), "{key:?}");
+    }
     tally(store, id, 5, keys).await;
     assert_eq!(store.read(id).await.unwrap(), each(2));
-assert_eq!(store.get(id, &keys[0]).await.unwrap(), Some(2_u64));
-assert_eq!(store.get::<K, u64>("nobody", &keys[0]).await.unwrap(), None);
+    assert_eq!(store.get(id, &keys[0]).await.unwrap(), Some(2_u64));
+    assert_eq!(store.get::<K, u64>("nobody", &keys[0]).await.unwrap(), None);
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -114,15 +116,20 @@ fn optional_keys() -> [Option<String>; 4] {
 const INTEGERS: [i64; 5] = [i64::MIN, -1, 0, 128, i64::MAX];
 
 #[derive(Clone, Tuple)]
-pub(super) struct Event { pub(super) key: u8, pub(super) at: i64, }
+pub(super) struct Event {
+    pub(super) key: u8,
+    pub(super) at: i64,
+}
 
 #[derive(Clone, Tuple)]
-pub(super) struct Fired { pub(super) text: String,
+pub(super) struct Fired {
+    pub(super) text: String,
 }
 
 /// Lists the times of each window.
 #[bolt(output = Fired)]
-pub(super) struct List { pub(super) has_bounds: bool,
+pub(super) struct List {
+    pub(super) has_bounds: bool,
 }
 
 impl FoldBolt for List {

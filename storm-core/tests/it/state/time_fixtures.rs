@@ -10,7 +10,10 @@ use super::timers::{Action, Obey, Test, keys, obey, tell};
 use crate::support::millis;
 
 async fn timers(store: &Store) -> Test {
-    obey(store, Obey::default(), |bolt| bolt.expire_after_event_time(millis(100))).await
+    obey(store, Obey::default(), |bolt| {
+        bolt.expire_after_event_time(millis(100))
+    })
+    .await
 }
 
 async fn windows(store: &Store, id: &str) -> BoltTest<List, FoldKind> {
@@ -18,7 +21,10 @@ async fn windows(store: &Store, id: &str) -> BoltTest<List, FoldKind> {
     t.store(store.clone());
     let events = stand_in::<Event>(&mut t, "events").output();
     t.event_time(&events, |event| event.at);
-    let bolt = match t.bolt(id, List { has_bounds: true }).allowed_lateness(millis(30)) {
+    let bolt = match t
+        .bolt(id, List { has_bounds: true })
+        .allowed_lateness(millis(30))
+    {
         bolt if id == "sessions" => bolt.session_window(millis(10)),
         bolt => bolt.tumbling_window(millis(10)),
     };
@@ -28,7 +34,11 @@ async fn windows(store: &Store, id: &str) -> BoltTest<List, FoldKind> {
 
 async fn feed(test: &mut BoltTest<List, FoldKind>, times: &[i64]) {
     for &at in times {
-        test.feed(Event { key: 7, at }).await.outcome().await.unwrap();
+        test.feed(Event { key: 7, at })
+            .await
+            .outcome()
+            .await
+            .unwrap();
     }
 }
 
@@ -38,7 +48,15 @@ const FAR: i64 = 16_725_225_600_000;
 async fn fill(store: &Store) {
     let mut test = timers(store).await;
     test.advance_watermark(1).await;
-    tell(&mut test, [(1, Action::At(50)), (2, Action::AtClock(FAR)), (3, Action::Write)]).await;
+    tell(
+        &mut test,
+        [
+            (1, Action::At(50)),
+            (2, Action::AtClock(FAR)),
+            (3, Action::Write),
+        ],
+    )
+    .await;
     test.stop().await.unwrap();
     for (id, refused) in [("tumbling", &[60, 42][..]), ("sessions", &[58, 50, 42])] {
         let mut test = windows(store, id).await;
@@ -52,10 +70,19 @@ async fn fill(store: &Store) {
 async fn resume(store: &Store) {
     let mut test = timers(store).await;
     test.advance_watermark(100).await;
-    assert_eq!((keys(&test), store.get("obey", &3_u32).await.unwrap()), (vec![1], Some(1_u64)));
+    assert_eq!(
+        (keys(&test), store.get("obey", &3_u32).await.unwrap()),
+        (vec![1], Some(1_u64))
+    );
     test.advance_watermark(101).await;
     test.finish().await.unwrap();
-    assert_eq!((keys(&test), store.get::<u32, u64>("obey", &3).await.unwrap()), (vec![2], None));
+    assert_eq!(
+        (
+            keys(&test),
+            store.get::<u32, u64>("obey", &3).await.unwrap()
+        ),
+        (vec![2], None)
+    );
 
     for (id, expected) in [
         ("tumbling", "40-50[41] 40-50[41, 42] 60-70[60]"),

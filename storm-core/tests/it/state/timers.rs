@@ -53,10 +53,22 @@ impl StatefulBolt for Obey {
     type Key = u32;
     type Value = u64;
 
-    async fn execute(&mut self, order: Order, entry: &mut Entry<'_, u32, u64>, out: &mut Collector<Self>) -> Result<()> {
+    async fn execute(
+        &mut self,
+        order: Order,
+        entry: &mut Entry<'_, u32, u64>,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
         match order.action {
             Action::Write => *entry.or_default() += 1,
-            Action::Read => out.emit(Note { key: order.key, value: entry.get().copied(), time: None }).await,
+            Action::Read => {
+                out.emit(Note {
+                    key: order.key,
+                    value: entry.get().copied(),
+                    time: None,
+                })
+                .await
+            }
             Action::At(time) => entry.set_timer(Timer::at_event_time(time)),
             Action::AtClock(time) => entry.set_timer(Timer::at_processing_time(time)),
             Action::After(seconds) => _ = entry.set_timer_after(secs(seconds)),
@@ -66,21 +78,34 @@ impl StatefulBolt for Obey {
         Ok(())
     }
 
-    async fn on_timer(&mut self, timer: Timer, entry: &mut Entry<'_, u32, u64>, out: &mut Collector<Self>) -> Result<()> {
+    async fn on_timer(
+        &mut self,
+        timer: Timer,
+        entry: &mut Entry<'_, u32, u64>,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
         match *entry.key() {
             SPINS => entry.set_timer(timer),
             FAILS if !std::mem::replace(&mut self.has_failed, true) => return Err("not now".into()),
             _ => {}
         }
         let time = timer.is_in_event_time().then_some(timer.millis());
-        out.emit(Note { key: *entry.key(), value: entry.get().copied(), time }).await;
+        out.emit(Note {
+            key: *entry.key(),
+            value: entry.get().copied(),
+            time,
+        })
+        .await;
         Ok(())
     }
 
     async fn tick(&mut self, state: &mut State<u32, u64>, _: &mut Collector<Self>) -> Result<()> {
         self.lengths.push(state.len());
         state.retain(|key, _| key % 2 == 0);
-        state.get_mut(&0).into_iter().for_each(|value| *value += 100);
+        state
+            .get_mut(&0)
+            .into_iter()
+            .for_each(|value| *value += 100);
         assert!(state.get_mut(&1).is_none());
         self.lengths.push(state.len());
         Ok(())
@@ -90,7 +115,11 @@ impl StatefulBolt for Obey {
 type Declarer<'a> = BoltDeclarer<'a, Obey, StatefulKind>;
 pub(super) type Test = BoltTest<Obey, StatefulKind>;
 
-pub(super) async fn obey(store: &Store, bolt: Obey, settings: impl FnOnce(Declarer<'_>) -> Declarer<'_>) -> Test {
+pub(super) async fn obey(
+    store: &Store,
+    bolt: Obey,
+    settings: impl FnOnce(Declarer<'_>) -> Declarer<'_>,
+) -> Test {
     let mut t = TopologyBuilder::new();
     t.store(store.clone());
     let orders = stand_in::<Order>(&mut t, "orders").output();
@@ -105,7 +134,14 @@ async fn plain(store: &Store) -> Test {
 
 /// Returns once they are committed.
 pub(super) async fn tell(test: &mut Test, orders: impl IntoIterator<Item = (u32, Action)>) {
-    for fed in test.feed_all(orders.into_iter().map(|(key, action)| Order { key, action })).await {
+    for fed in test
+        .feed_all(
+            orders
+                .into_iter()
+                .map(|(key, action)| Order { key, action }),
+        )
+        .await
+    {
         fed.outcome().await.unwrap();
     }
 }
@@ -118,14 +154,34 @@ pub(super) fn keys(test: &Test) -> Vec<u32> {
 async fn event_timers_fire_once_and_in_order_as_the_watermark_reaches_them() {
     use Action::*;
     let mut test = plain(&Store::memory()).await;
-    let orders = [(1, At(30)), (2, At(20)), (1, At(10)), (1, At(10)), (1, Write), (3, At(15)), (3, Cancel(15)), (4, At(5)), (4, CancelAll)];
+    let orders = [
+        (1, At(30)),
+        (2, At(20)),
+        (1, At(10)),
+        (1, At(10)),
+        (1, Write),
+        (3, At(15)),
+        (3, Cancel(15)),
+        (4, At(5)),
+        (4, CancelAll),
+    ];
     tell(&mut test, orders).await;
     test.advance_watermark(9).await;
     assert!(test.out.is_empty());
     test.advance_watermark(20).await;
     let emits = test.out.take_emits();
-    assert_eq!(Vec::from_iter(emits.iter().map(|emit| emit.event_time())), [Some(10), Some(20)]);
-    assert_eq!(emits[0].tuple, Note { key: 1, value: Some(1), time: Some(10) });
+    assert_eq!(
+        Vec::from_iter(emits.iter().map(|emit| emit.event_time())),
+        [Some(10), Some(20)]
+    );
+    assert_eq!(
+        emits[0].tuple,
+        Note {
+            key: 1,
+            value: Some(1),
+            time: Some(10)
+        }
+    );
     test.finish().await.unwrap();
     assert_eq!(keys(&test), [1], "the end of input fires the rest");
 }
@@ -148,7 +204,11 @@ async fn a_timer_that_sets_itself_in_the_past_does_not_spin() {
     test.advance(secs(10)).await;
     test.advance_watermark(6).await;
     assert_eq!(keys(&test).len(), 2);
-    tell(&mut test, [(SPINS, Action::CancelAll), (SPINS, Action::AtClock(0))]).await;
+    tell(
+        &mut test,
+        [(SPINS, Action::CancelAll), (SPINS, Action::AtClock(0))],
+    )
+    .await;
     test.advance(secs(1)).await;
     assert_eq!(keys(&test).len(), 11);
     test.finish().await.unwrap();
@@ -167,12 +227,19 @@ async fn a_timer_whose_call_fails_fires_again() {
 #[tokio::test(start_paused = true)]
 async fn timers_follow_their_keys_when_others_are_removed() {
     let mut test = plain(&Store::memory()).await;
-    tell(&mut test, (0..100).map(|key| (key, Action::At(i64::from(key * 7 % 100))))).await;
+    tell(
+        &mut test,
+        (0..100).map(|key| (key, Action::At(i64::from(key * 7 % 100)))),
+    )
+    .await;
     for step in 0..10 {
         test.advance_watermark(step * 10 + 9).await;
         test.advance(secs(2)).await;
     }
-    assert_eq!(keys(&test), Vec::from_iter((0..100).map(|time| time * 43 % 100)));
+    assert_eq!(
+        keys(&test),
+        Vec::from_iter((0..100).map(|time| time * 43 % 100))
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -185,11 +252,19 @@ async fn timers_survive_a_suspension_and_another_number_of_tasks() {
     let run = async |tasks, keys: std::ops::Range<u32>, lasts: Duration| {
         let mut t = TopologyBuilder::new();
         t.store(store.clone());
-        let orders = keys.map(|key| Order { key, action: Action::After(60) });
+        let orders = keys.map(|key| Order {
+            key,
+            action: Action::After(60),
+        });
         let orders = t.spout_iter("orders", Vec::from_iter(orders)).output();
-        let silence = t.spout_stream("silence", |_| futures_util::stream::pending::<Order>()).output();
+        let silence = t
+            .spout_stream("silence", |_| futures_util::stream::pending::<Order>())
+            .output();
         let obey = t.bolt("obey", Obey::default()).parallelism(tasks);
-        let notes = obey.fields(&orders, Order::KEY).fields(&silence, Order::KEY).output();
+        let notes = obey
+            .fields(&orders, Order::KEY)
+            .fields(&silence, Order::KEY)
+            .output();
         t.bolt("keep", keep(log.clone())).global(&notes);
         let handle = t.build().unwrap().start().await.unwrap();
         tokio::time::sleep(lasts).await;
@@ -232,11 +307,22 @@ async fn a_value_expires_a_span_after_its_last_write_and_reads_do_not_count() {
             test.advance(secs(seconds)).await;
         };
         pass(&mut test, 1).await;
-        tell(&mut test, [(1, Action::Write), (2, Action::Write), (2, Action::At(i64::MAX))]).await;
+        tell(
+            &mut test,
+            [
+                (1, Action::Write),
+                (2, Action::Write),
+                (2, Action::At(i64::MAX)),
+            ],
+        )
+        .await;
         pass(&mut test, 6).await;
         tell(&mut test, [(1, Action::Write), (2, Action::Read)]).await;
         pass(&mut test, 6).await;
-        assert_eq!(store.read::<u32, u64>("obey").await.unwrap(), [(1, 2)].into());
+        assert_eq!(
+            store.read::<u32, u64>("obey").await.unwrap(),
+            [(1, 2)].into()
+        );
         pass(&mut test, 6).await;
         assert_eq!(store.read::<u32, u64>("obey").await.unwrap(), [].into());
         test.finish().await.unwrap();
@@ -250,7 +336,10 @@ async fn values_that_were_stored_without_expiry_get_a_whole_span() {
     let mut test = plain(&store).await;
     tell(&mut test, [(1, Action::Write)]).await;
     test.finish().await.unwrap();
-    let mut test = obey(&store, Obey::default(), |bolt| bolt.expire_after_event_time(millis(10))).await;
+    let mut test = obey(&store, Obey::default(), |bolt| {
+        bolt.expire_after_event_time(millis(10))
+    })
+    .await;
     for (watermark, value) in [(500, Some(1)), (509, Some(1)), (510, None)] {
         test.advance_watermark(watermark).await;
         test.advance(secs(2)).await;
@@ -261,11 +350,23 @@ async fn values_that_were_stored_without_expiry_get_a_whole_span() {
 #[tokio::test(start_paused = true)]
 async fn a_tick_can_count_change_and_thin_out_the_values() {
     let (store, lengths) = (Store::memory(), Log::default());
-    let bolt = Obey { lengths: lengths.clone(), ..Obey::default() };
+    let bolt = Obey {
+        lengths: lengths.clone(),
+        ..Obey::default()
+    };
     let mut test = obey(&store, bolt, |bolt| bolt.tick(secs(60))).await;
-    tell(&mut test, (0..5).map(|key| (key, Action::Write)).chain([(9, Action::At(1))])).await;
+    tell(
+        &mut test,
+        (0..5)
+            .map(|key| (key, Action::Write))
+            .chain([(9, Action::At(1))]),
+    )
+    .await;
     test.tick().await;
     test.finish().await.unwrap();
     assert_eq!(lengths.all(), [5, 3]);
-    assert_eq!(store.read::<u32, u64>("obey").await.unwrap(), [(0, 101), (2, 1), (4, 1)].into());
+    assert_eq!(
+        store.read::<u32, u64>("obey").await.unwrap(),
+        [(0, 101), (2, 1), (4, 1)].into()
+    );
 }

@@ -22,7 +22,10 @@ pub(super) enum Step {
 
 /// Emits `times` from one partition, under one key.
 pub(super) fn emits(partition: u64, times: impl IntoIterator<Item = i64>) -> Vec<Step> {
-    times.into_iter().map(|at| Step::Emit(partition, 0, at)).collect()
+    times
+        .into_iter()
+        .map(|at| Step::Emit(partition, 0, at))
+        .collect()
 }
 
 /// The times that have been acked. A script leaves those out, as a source that commits would.
@@ -42,7 +45,10 @@ impl Spout for Script {
     type Id = i64;
 
     async fn open(&mut self, cx: &TaskContext) -> Result<impl Stream<Item = Step> + 'static> {
-        let (mut steps, acked) = (self.tasks[cx.task_index()].clone(), self.acked.lock().unwrap());
+        let (mut steps, acked) = (
+            self.tasks[cx.task_index()].clone(),
+            self.acked.lock().unwrap(),
+        );
         steps.retain(|step| !matches!(step, Step::Emit(.., at) if acked.contains(at)));
         Ok(stream::iter(steps).then(async |step| {
             match step {
@@ -58,7 +64,9 @@ impl Spout for Script {
         match step {
             Step::Add(partition) => out.add_partition(partition),
             Step::Remove(partition) => out.remove_partition(partition),
-            Step::Emit(partition, key, at) => out.emit_from(partition, Event { key, at }, Some(at)).await,
+            Step::Emit(partition, key, at) => {
+                out.emit_from(partition, Event { key, at }, Some(at)).await
+            }
             Step::Watermark(millis) => out.emit_watermark(millis),
             Step::Sleep(_) | Step::Hang => {}
         }
@@ -72,9 +80,17 @@ impl Spout for Script {
 }
 
 /// Adds a script that is retried for ever.
-pub(super) fn script(t: &mut TopologyBuilder, id: &str, tasks: Vec<Vec<Step>>, acked: &Acked) -> StreamRef<Event> {
+pub(super) fn script(
+    t: &mut TopologyBuilder,
+    id: &str,
+    tasks: Vec<Vec<Step>>,
+    acked: &Acked,
+) -> StreamRef<Event> {
     let (count, tasks, acked) = (tasks.len(), Arc::new(tasks), acked.clone());
-    let events = t.spout(id, Script { tasks, acked }).parallelism(count).output();
+    let events = t
+        .spout(id, Script { tasks, acked })
+        .parallelism(count)
+        .output();
     t.retry(&events, Retry::forever());
     events
 }
@@ -115,7 +131,10 @@ impl BasicBolt for Sink {
 
 impl Sink {
     pub(super) fn refusing(calls: impl IntoIterator<Item = usize>) -> Self {
-        Self { refuses: calls.into_iter().collect(), ..Self::default() }
+        Self {
+            refuses: calls.into_iter().collect(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn behind(self, t: &mut TopologyBuilder, results: &StreamRef<Seen>) -> Self {
@@ -125,10 +144,18 @@ impl Sink {
 
     /// The number of records in each result, in the order of the windows.
     pub(super) fn sizes(&self) -> Vec<usize> {
-        self.kept.sorted().iter().map(|seen| seen.all.len()).collect()
+        self.kept
+            .sorted()
+            .iter()
+            .map(|seen| seen.all.len())
+            .collect()
     }
 }
 
 pub(super) fn late_in(stats: &storm_core::stats::Stats) -> u64 {
-    stats.components().iter().map(|component| component.late).sum()
+    stats
+        .components()
+        .iter()
+        .map(|component| component.late)
+        .sum()
 }

@@ -30,7 +30,11 @@ impl Chaos {
         if self.strikes(20) {
             crash();
         }
-        if self.strikes(1) { Err("chaos".into()) } else { Ok(()) }
+        if self.strikes(1) {
+            Err("chaos".into())
+        } else {
+            Ok(())
+        }
     }
 
     async fn delay(&self) {
@@ -66,12 +70,23 @@ impl ConcurrentBolt for ConcurrentHop {
 
 #[bolt]
 async fn wrap(event: Event, out: &mut Output<Seen>) {
-    out.emit(Seen { key: event.key, all: vec![event.at], ..Seen::default() }).await;
+    out.emit(Seen {
+        key: event.key,
+        all: vec![event.at],
+        ..Seen::default()
+    })
+    .await;
 }
 
 fn union(key: u8, bounds: Bounds, all: BTreeSet<i64>) -> Seen {
     let (start, end, all) = (bounds.start(), bounds.end(), all.into_iter().collect());
-    Seen { key, start, end, all, ..Seen::default() }
+    Seen {
+        key,
+        start,
+        end,
+        all,
+        ..Seen::default()
+    }
 }
 
 #[bolt(output = Seen)]
@@ -95,7 +110,13 @@ impl FoldBolt for UniteFolding {
         all.extend(later);
     }
 
-    async fn finish(&mut self, key: &u8, bounds: Bounds, all: BTreeSet<i64>, out: &mut Collector<Self>) -> Result<()> {
+    async fn finish(
+        &mut self,
+        key: &u8,
+        bounds: Bounds,
+        all: BTreeSet<i64>,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
         self.chaos.check()?;
         out.emit(union(*key, bounds, all)).await;
         Ok(())
@@ -112,10 +133,15 @@ impl WindowedBolt for UniteKeeping {
     type Input = Seen;
     type Key = u8;
 
-    async fn execute(&mut self, window: Window<'_, Seen, u8>, out: &mut Collector<Self>) -> Result<()> {
+    async fn execute(
+        &mut self,
+        window: Window<'_, Seen, u8>,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
         self.chaos.check()?;
         let all = window.iter().flat_map(|seen| seen.all.iter().copied());
-        out.emit(union(*window.key(), window.bounds(), all.collect())).await;
+        out.emit(union(*window.key(), window.bounds(), all.collect()))
+            .await;
         Ok(())
     }
 }
@@ -153,14 +179,23 @@ impl Plan {
         for _ in 0..random.usize(20..150) {
             time += random.i64(1..12);
             let partition = random.usize(..partitions.len());
-            partitions[partition].push((time + random.i64(0..=LAG), Step::Emit(partition as u64, random.u8(..3), time)));
+            partitions[partition].push((
+                time + random.i64(0..=LAG),
+                Step::Emit(partition as u64, random.u8(..3), time),
+            ));
         }
         let mut tasks = vec![Vec::new(); random.usize(1..=partitions.len().min(2))];
         let count = tasks.len();
         for (index, task) in tasks.iter_mut().enumerate() {
             let mut own = Vec::from_iter(partitions.iter_mut().skip(index).step_by(count));
-            task.extend((index..).step_by(count).take(own.len()).map(|id| Step::Add(id as u64)));
-            own.iter_mut().for_each(|records| records.sort_by_key(|(arrival, _)| -arrival));
+            task.extend(
+                (index..)
+                    .step_by(count)
+                    .take(own.len())
+                    .map(|id| Step::Add(id as u64)),
+            );
+            own.iter_mut()
+                .for_each(|records| records.sort_by_key(|(arrival, _)| -arrival));
             while own.iter().any(|records| !records.is_empty()) {
                 let chosen = random.usize(..own.len());
                 task.extend((0..random.usize(1..20)).map_while(|_| Some(own[chosen].pop()?.1)));
@@ -200,49 +235,83 @@ impl Plan {
                 match *shape {
                     Shape::Sliding(length, slide) => {
                         for end in (time + 1..=time + length).filter(|end| end % slide == 0) {
-                            windows.entry((key, end - length, end)).or_default().extend(&names);
+                            windows
+                                .entry((key, end - length, end))
+                                .or_default()
+                                .extend(&names);
                         }
                     }
                     Shape::Session(gap) => {
-                        let open = windows.last_entry().filter(|last| last.key().0 == key && time < last.key().2);
-                        let ((_, start, _), mut all) = open.map_or(((key, time, 0), BTreeSet::new()), |it| it.remove_entry());
+                        let open = windows
+                            .last_entry()
+                            .filter(|last| last.key().0 == key && time < last.key().2);
+                        let ((_, start, _), mut all) =
+                            open.map_or(((key, time, 0), BTreeSet::new()), |it| it.remove_entry());
                         all.extend(names);
                         windows.insert((key, start, time + gap), all);
                     }
                 }
             }
-            inputs = windows.iter().map(|(&(key, _, end), all)| (key, end - 1, all.clone())).collect();
+            inputs = windows
+                .iter()
+                .map(|(&(key, _, end), all)| (key, end - 1, all.clone()))
+                .collect();
         }
         windows
     }
 
-    fn topology(&self, random: &mut Rng, chaos: &Chaos, acked: &Acked, kept: &Log<Seen>) -> TopologyBuilder {
+    fn topology(
+        &self,
+        random: &mut Rng,
+        chaos: &Chaos,
+        acked: &Acked,
+        kept: &Log<Seen>,
+    ) -> TopologyBuilder {
         let mut t = TopologyBuilder::new();
         let events = script(&mut t, "events", self.tasks.clone(), acked);
-        t.event_time(&events, |event| event.at).lag(millis(LAG as u64));
+        t.event_time(&events, |event| event.at)
+            .lag(millis(LAG as u64));
         let mut stream = t.bolt("wrap", wrap()).shuffle(&events).output();
         for (index, &is_concurrent) in self.hops.iter().enumerate() {
             let (id, tasks, chaos) = (format!("hop-{index}"), random.usize(1..4), chaos.clone());
             stream = match is_concurrent {
-                true => t.bolt(id, ConcurrentHop { chaos }).parallelism(tasks).shuffle(&stream).output(),
-                false => t.bolt(id, hop(chaos)).parallelism(tasks).shuffle(&stream).output(),
+                true => t
+                    .bolt(id, ConcurrentHop { chaos })
+                    .parallelism(tasks)
+                    .shuffle(&stream)
+                    .output(),
+                false => t
+                    .bolt(id, hop(chaos))
+                    .parallelism(tasks)
+                    .shuffle(&stream)
+                    .output(),
             };
         }
         for (index, &(shape, is_fold)) in self.windows.iter().enumerate() {
             let (id, tasks, chaos) = (format!("window-{index}"), random.usize(1..4), chaos.clone());
             macro_rules! add {
                 ($bolt:expr) => {{
-                    let bolt = t.bolt(id, $bolt).parallelism(tasks).fields(&stream, Seen::KEY);
+                    let bolt = t
+                        .bolt(id, $bolt)
+                        .parallelism(tasks)
+                        .fields(&stream, Seen::KEY);
                     match shape {
-                        Shape::Sliding(length, slide) => bolt.sliding_window(millis(length as u64), millis(slide as u64)),
+                        Shape::Sliding(length, slide) => {
+                            bolt.sliding_window(millis(length as u64), millis(slide as u64))
+                        }
                         Shape::Session(gap) => bolt.session_window(millis(gap as u64)),
                     }
                     .output()
                 }};
             }
-            stream = if is_fold { add!(UniteFolding { chaos }) } else { add!(UniteKeeping { chaos }) };
+            stream = if is_fold {
+                add!(UniteFolding { chaos })
+            } else {
+                add!(UniteKeeping { chaos })
+            };
         }
-        t.bolt("keep", keep(chaos.clone(), kept.clone())).global(&stream);
+        t.bolt("keep", keep(chaos.clone(), kept.clone()))
+            .global(&stream);
         t
     }
 }
@@ -250,18 +319,37 @@ impl Plan {
 async fn check(seed: u64) {
     let random = &mut Rng::with_seed(seed);
     let plan = Plan::random(random);
-    let chaos = Chaos { random: Arc::new(Mutex::new(random.fork())), one_in: plan.one_in };
+    let chaos = Chaos {
+        random: Arc::new(Mutex::new(random.fork())),
+        one_in: plan.one_in,
+    };
     let (store, acked, kept) = (Store::memory(), Acked::default(), Log::default());
-    let about = format!("seed {seed}: {:?}", (&plan.hops, &plan.windows, plan.one_in, plan.restarts));
+    let about = format!(
+        "seed {seed}: {:?}",
+        (&plan.hops, &plan.windows, plan.one_in, plan.restarts)
+    );
     for restarts_left in (0..=plan.restarts).rev() {
         let mut t = plan.topology(random, &chaos, &acked, &kept);
         t.store(store.clone());
         let handle = t.build().unwrap().start().await.unwrap();
-        let life = if restarts_left == 0 { secs(100_000) } else { millis(random.u64(..600)) };
+        let life = if restarts_left == 0 {
+            secs(100_000)
+        } else {
+            millis(random.u64(..600))
+        };
         let (summary, has_ended) = match tokio::time::timeout(life, handle.wait()).await {
             Ok(ended) => (ended, true),
             Err(_) if restarts_left == 0 => panic!("{about} has stalled"),
-            Err(_) => (handle.suspend(if random.bool() { secs(60) } else { Duration::ZERO }).await, false),
+            Err(_) => (
+                handle
+                    .suspend(if random.bool() {
+                        secs(60)
+                    } else {
+                        Duration::ZERO
+                    })
+                    .await,
+                false,
+            ),
         };
         assert_eq!(late_in(summary.expect(&about).stats()), 0, "{about}");
         if has_ended {
@@ -271,18 +359,31 @@ async fn check(seed: u64) {
 
     let (model, mut last) = (plan.model(), Windows::new());
     for seen in kept.all() {
-        let (window, all) = ((seen.key, seen.start, seen.end), BTreeSet::from_iter(seen.all));
+        let (window, all) = (
+            (seen.key, seen.start, seen.end),
+            BTreeSet::from_iter(seen.all),
+        );
         let was_whole = last.contains_key(&window) && last.get(&window) == model.get(&window);
-        assert!(!was_whole || all == model[&window], "{about}: a part of {window:?} follows the whole");
+        assert!(
+            !was_whole || all == model[&window],
+            "{about}: a part of {window:?} follows the whole"
+        );
         last.insert(window, all);
     }
     for (window, all) in &model {
-        assert_eq!(last.remove(window).as_ref(), Some(all), "{about}: {window:?}");
+        assert_eq!(
+            last.remove(window).as_ref(),
+            Some(all),
+            "{about}: {window:?}"
+        );
     }
     // A session that a replay has extended has other bounds.
     let has_sessions = matches!(plan.windows[0].0, Shape::Session(_));
     for (window, all) in last {
-        assert!(has_sessions && model.values().any(|whole| whole.is_superset(&all)), "{about}: {window:?}");
+        assert!(
+            has_sessions && model.values().any(|whole| whole.is_superset(&all)),
+            "{about}: {window:?}"
+        );
     }
 }
 
@@ -291,6 +392,11 @@ fn no_record_is_late_and_the_last_result_of_each_window_is_whole() {
     let seeds = std::env::var("STORM_TEST_SEEDS").map_or(120, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
-        runtime.enable_time().start_paused(true).build().unwrap().block_on(check(seed));
+        runtime
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap()
+            .block_on(check(seed));
     }
 }

@@ -10,11 +10,20 @@ use super::*;
 use crate::support::{Log, millis, run, secs};
 
 /// `steps` through a fold with windows of `length` and into `sink`.
-fn folded(steps: Vec<Step>, acked: &Acked, length: Duration, sink: &Sink) -> (TopologyBuilder, StreamRef<Seen>) {
+fn folded(
+    steps: Vec<Step>,
+    acked: &Acked,
+    length: Duration,
+    sink: &Sink,
+) -> (TopologyBuilder, StreamRef<Seen>) {
     let mut t = TopologyBuilder::new();
     let events = script(&mut t, "events", vec![steps], acked);
     t.event_time(&events, |event| event.at);
-    let results = t.bolt("gather", Gather).tumbling_window(length).fields(&events, Event::KEY).output();
+    let results = t
+        .bolt("gather", Gather)
+        .tumbling_window(length)
+        .fields(&events, Event::KEY)
+        .output();
     sink.clone().behind(&mut t, &results);
     (t, results)
 }
@@ -24,7 +33,10 @@ async fn a_refused_result_of_a_fold_is_sent_again() {
     for refused in 0..3 {
         let (sink, acked) = (Sink::refusing([refused]), Acked::default());
         run(folded(emits(0, 0..30), &acked, millis(10), &sink).0).await;
-        assert_eq!((sink.sizes(), acked.lock().unwrap().len()), (vec![10; 3], 30));
+        assert_eq!(
+            (sink.sizes(), acked.lock().unwrap().len()),
+            (vec![10; 3], 30)
+        );
     }
 }
 
@@ -33,20 +45,38 @@ async fn a_refused_result_of_a_window_or_a_join_is_sent_again_whole_and_alone() 
     for is_join in [false, true] {
         let mut t = TopologyBuilder::new();
         let [left, right] = ["left", "right"].map(|id| {
-            let events = script(&mut t, id, vec![emits(0, [1, 6, 11, 16, 21])], &Acked::default());
+            let events = script(
+                &mut t,
+                id,
+                vec![emits(0, [1, 6, 11, 16, 21])],
+                &Acked::default(),
+            );
             t.event_time(&events, |event| event.at);
             events
         });
         let results = if is_join {
             let join = t.join("join", &left, Event::KEY).inner(&right, Event::KEY);
-            let join = join.select(|left, right| Seen { all: vec![left.at, right.at], ..Seen::default() });
+            let join = join.select(|left, right| Seen {
+                all: vec![left.at, right.at],
+                ..Seen::default()
+            });
             join.tumbling_window(millis(10)).output()
         } else {
-            t.bolt("show", Show).sliding_window(millis(20), millis(10)).global(&left).output()
+            t.bolt("show", Show)
+                .sliding_window(millis(20), millis(10))
+                .global(&left)
+                .output()
         };
         let sink = Sink::refusing([1, 2]).behind(&mut t, &results);
         let summary = run(t).await;
-        assert_eq!(sink.sizes(), if is_join { vec![2; 9] } else { vec![2, 4, 3, 1] });
+        assert_eq!(
+            sink.sizes(),
+            if is_join {
+                vec![2; 9]
+            } else {
+                vec![2, 4, 3, 1]
+            }
+        );
         assert_eq!(summary.stats().component("left").unwrap().emitted(), 5);
     }
 }
@@ -69,7 +99,12 @@ async fn a_result_that_has_used_up_its_retries_is_a_dead_letter() {
 async fn a_stored_result_that_was_never_acked_is_sent_by_the_next_run() {
     let (store, acked) = (Store::memory(), Acked::default());
     let run_with = async |sink: Sink| {
-        let (mut t, _) = folded([emits(0, 0..15), vec![Step::Hang]].concat(), &acked, millis(10), &sink);
+        let (mut t, _) = folded(
+            [emits(0, 0..15), vec![Step::Hang]].concat(),
+            &acked,
+            millis(10),
+            &sink,
+        );
         t.store(store.clone());
         let handle = t.build().unwrap().start().await.unwrap();
         tokio::time::sleep(secs(5)).await;
@@ -85,8 +120,20 @@ async fn a_stored_result_that_was_never_acked_is_sent_by_the_next_run() {
 #[test]
 fn every_acked_input_is_in_a_result_however_often_the_process_dies() {
     let folder = tempfile::tempdir().unwrap();
-    let (acked, sink) = (Acked::default(), Sink { delay: millis(5), ..Sink::default() });
-    let slowly = (0..300).flat_map(|n| [emits(0, n * 10..n * 10 + 10), vec![Step::Sleep(millis(n as u64 % 2))]].concat());
+    let (acked, sink) = (
+        Acked::default(),
+        Sink {
+            delay: millis(5),
+            ..Sink::default()
+        },
+    );
+    let slowly = (0..300).flat_map(|n| {
+        [
+            emits(0, n * 10..n * 10 + 10),
+            vec![Step::Sleep(millis(n as u64 % 2))],
+        ]
+        .concat()
+    });
     let steps = Vec::from_iter(slowly);
     for life in 1..=13 {
         let (mut t, _) = folded(steps.clone(), &acked, millis(10), &sink);
@@ -106,7 +153,11 @@ fn every_acked_input_is_in_a_result_however_often_the_process_dies() {
 
 #[tokio::test(start_paused = true)]
 async fn a_suspended_window_goes_on_in_the_next_run() {
-    for (suspends, is_durable, sizes) in [(true, true, vec![60]), (false, true, vec![20, 40]), (true, false, vec![20, 40])] {
+    for (suspends, is_durable, sizes) in [
+        (true, true, vec![60]),
+        (false, true, vec![20, 40]),
+        (true, false, vec![20, 40]),
+    ] {
         let (store, acked, sink) = (Store::memory(), Acked::default(), Sink::default());
         let topology = |steps| {
             let (mut t, _) = folded(steps, &acked, secs(60), &sink);
@@ -118,7 +169,11 @@ async fn a_suspended_window_goes_on_in_the_next_run() {
         let first = topology([emits(0, (0..40).map(|n| n * 1_000)), vec![Step::Hang]].concat());
         let handle = first.build().unwrap().start().await.unwrap();
         tokio::time::sleep(secs(1)).await;
-        let ended = if suspends { handle.suspend(secs(30)).await } else { handle.shutdown(secs(30)).await };
+        let ended = if suspends {
+            handle.suspend(secs(30)).await
+        } else {
+            handle.shutdown(secs(30)).await
+        };
         assert!(ended.unwrap().is_drained());
         run(topology(emits(0, (40..60).map(|n| n * 1_000)))).await;
         let mut got = sink.sizes();
@@ -135,9 +190,17 @@ async fn a_restart_with_other_tasks_reopens_no_window() {
         let mut t = TopologyBuilder::new();
         t.store(store.clone());
         let steps = times.map(|at| Step::Emit(0, at as u8 % 10, at));
-        let events = script(&mut t, "events", vec![steps.chain([Step::Hang]).collect()], &Acked::default());
+        let events = script(
+            &mut t,
+            "events",
+            vec![steps.chain([Step::Hang]).collect()],
+            &Acked::default(),
+        );
         t.event_time(&events, |event| event.at);
-        let gather = t.bolt("gather", Gather).tumbling_window(millis(10)).parallelism(tasks);
+        let gather = t
+            .bolt("gather", Gather)
+            .tumbling_window(millis(10))
+            .parallelism(tasks);
         let results = gather.fields(&events, Event::KEY).output();
         sink.clone().behind(&mut t, &results);
         let handle = t.build().unwrap().start().await.unwrap();
@@ -145,7 +208,11 @@ async fn a_restart_with_other_tasks_reopens_no_window() {
         late.push(late_in(handle.suspend(secs(30)).await.unwrap().stats()));
     }
     assert_eq!(late, [0, 20, 30]);
-    assert_eq!(sink.kept.len(), 40, "each of ten keys has had each of four windows once");
+    assert_eq!(
+        sink.kept.len(),
+        40,
+        "each of ten keys has had each of four windows once"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -169,15 +236,32 @@ async fn a_failed_finish_is_called_again_with_the_same_total() {
             unreachable!("tumbling windows never merge");
         }
 
-        async fn finish(&mut self, (): &(), _: Bounds, count: u64, _: &mut Collector<Self>) -> Result<()> {
+        async fn finish(
+            &mut self,
+            (): &(),
+            _: Bounds,
+            count: u64,
+            _: &mut Collector<Self>,
+        ) -> Result<()> {
             self.totals.push(count);
-            if self.totals.len() < 3 { Err("the database is away".into()) } else { Ok(()) }
+            if self.totals.len() < 3 {
+                Err("the database is away".into())
+            } else {
+                Ok(())
+            }
         }
     }
     let (mut t, totals) = (TopologyBuilder::new(), Log::default());
     let events = script(&mut t, "events", vec![emits(0, 0..7)], &Acked::default());
     t.event_time(&events, |event| event.at);
-    t.bolt("write", Write { totals: totals.clone() }).tumbling_window(millis(10)).global(&events);
+    t.bolt(
+        "write",
+        Write {
+            totals: totals.clone(),
+        },
+    )
+    .tumbling_window(millis(10))
+    .global(&events);
     run(t).await;
     assert_eq!(totals.all(), [7, 7, 7]);
 }

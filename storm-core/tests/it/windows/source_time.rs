@@ -41,7 +41,14 @@ async fn two_ordered_sources_pass_through_one_bolt() {
     let passed = t.bolt("pass", pass()).shuffle(&events).output();
     let sink = gather_into_sink(&mut t, &passed, |bolt| bolt.tumbling_window(millis(10)));
     assert_eq!(late_in(run(t).await.stats()), 0);
-    assert_eq!(spans(sink.kept.all()), [(0, 10, vec![1, 2]), (10, 20, vec![11, 12]), (20, 30, vec![21, 22])]);
+    assert_eq!(
+        spans(sink.kept.all()),
+        [
+            (0, 10, vec![1, 2]),
+            (10, 20, vec![11, 12]),
+            (20, 30, vec![21, 22])
+        ]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -58,11 +65,18 @@ async fn an_ordered_partition_is_not_late_behind_parallel_bolts() {
 #[tokio::test(start_paused = true)]
 async fn a_window_with_its_own_time_waits_for_each_partition_of_its_spout() {
     let mut steps = Vec::from_iter((0..4).map(Step::Add));
-    steps.extend((0..4).flat_map(|partition| emits(partition, (0..3_600).map(|n| n * 1_000 + partition as i64))));
+    steps.extend(
+        (0..4).flat_map(|partition| {
+            emits(partition, (0..3_600).map(|n| n * 1_000 + partition as i64))
+        }),
+    );
     let mut t = TopologyBuilder::new();
     let events = script(&mut t, "events", vec![steps], &Acked::default());
     let sink = gather_into_sink(&mut t, &events, |bolt| {
-        bolt.tumbling_window(secs(60)).event_time(|event| event.at).lag(secs(60)).include_start()
+        bolt.tumbling_window(secs(60))
+            .event_time(|event| event.at)
+            .lag(secs(60))
+            .include_start()
     });
     assert_eq!(late_in(run(t).await.stats()), 0);
     assert_eq!(sink.sizes(), [240; 60]);
@@ -71,11 +85,22 @@ async fn a_window_with_its_own_time_waits_for_each_partition_of_its_spout() {
 #[tokio::test(start_paused = true)]
 async fn a_task_with_nothing_open_does_not_hold_back_a_later_window_with_its_own_time() {
     let mut t = TopologyBuilder::new();
-    let events = script(&mut t, "events", hanging(emits(0, (1..100).map(|n| n * 5))), &Acked::default());
-    let first = t.bolt("first", Gather).tumbling_window(millis(10)).event_time(|event| event.at);
+    let events = script(
+        &mut t,
+        "events",
+        hanging(emits(0, (1..100).map(|n| n * 5))),
+        &Acked::default(),
+    );
+    let first = t
+        .bolt("first", Gather)
+        .tumbling_window(millis(10))
+        .event_time(|event| event.at);
     let first = first.parallelism(4).fields(&events, Event::KEY).output();
     let ends = first.map(|seen: Seen| at(seen.end));
-    let second = t.bolt("second", Show).tumbling_window(millis(100)).event_time(|event| event.at);
+    let second = t
+        .bolt("second", Show)
+        .tumbling_window(millis(100))
+        .event_time(|event| event.at);
     let second = second.global(&ends).output();
     let sink = Sink::default().behind(&mut t, &second);
     let _running = start(t).await;
@@ -94,14 +119,22 @@ async fn a_lone_timestamp_far_ahead_moves_no_watermark_and_is_reported() {
         if is_at_source {
             t.event_time(&events, |event| event.at);
         }
-        let sink = gather_into_sink(&mut t, &events, |bolt| match bolt.tumbling_window(secs(60)).include_start() {
-            bolt if is_at_source => bolt,
-            bolt => bolt.event_time(|event| event.at),
+        let sink = gather_into_sink(&mut t, &events, |bolt| {
+            match bolt.tumbling_window(secs(60)).include_start() {
+                bolt if is_at_source => bolt,
+                bolt => bolt.event_time(|event| event.at),
+            }
         });
         let summary = run(t).await;
         assert_eq!(sink.sizes(), [[60; 10].as_slice(), &[1]].concat());
-        let [error] = summary.errors() else { panic!("{:?}", summary.errors()) };
-        assert!(error.message.contains(&YEAR_2162.to_string()) && error.message.contains("max_time_jump"), "{error}");
+        let [error] = summary.errors() else {
+            panic!("{:?}", summary.errors())
+        };
+        assert!(
+            error.message.contains(&YEAR_2162.to_string())
+                && error.message.contains("max_time_jump"),
+            "{error}"
+        );
     }
 }
 
@@ -116,7 +149,9 @@ async fn a_stream_that_lies_wholly_in_the_future_fires_its_windows() {
 #[tokio::test(start_paused = true)]
 async fn time_goes_on_by_the_clock_once_the_source_is_quiet() {
     let (mut t, events) = timed(hanging(emits(0, (0..15).map(|n| n * 1_000))));
-    let sink = gather_into_sink(&mut t, &events, |bolt| bolt.tumbling_window(secs(10)).close_when_quiet(secs(3)));
+    let sink = gather_into_sink(&mut t, &events, |bolt| {
+        bolt.tumbling_window(secs(10)).close_when_quiet(secs(3))
+    });
     let _running = start(t).await;
     tokio::time::sleep(secs(3)).await;
     assert_eq!(sink.sizes(), [10], "the last window has a second to go");
@@ -143,7 +178,12 @@ async fn a_silent_partition_holds_the_watermark_until_it_is_idle_or_removed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_spout_can_emit_its_own_watermarks() {
-    let steps = [emits(0, [50, 1]), vec![Step::Watermark(20)], emits(0, [2, 21])].concat();
+    let steps = [
+        emits(0, [50, 1]),
+        vec![Step::Watermark(20)],
+        emits(0, [2, 21]),
+    ]
+    .concat();
     let mut t = TopologyBuilder::new();
     let events = script(&mut t, "events", hanging(steps), &Acked::default());
     t.event_time(&events, |event| event.at).manual_watermarks();
@@ -157,15 +197,24 @@ async fn a_spout_can_emit_its_own_watermarks() {
 #[tokio::test(start_paused = true)]
 async fn handlers_read_the_time_of_their_input_and_the_watermark() {
     #[bolt]
-    async fn look(_: Event, out: &mut Output<Event>, #[shared] log: &Log<(Option<i64>, Option<i64>)>) {
+    async fn look(
+        _: Event,
+        out: &mut Output<Event>,
+        #[shared] log: &Log<(Option<i64>, Option<i64>)>,
+    ) {
         log.push((out.event_time(), out.watermark()));
     }
     #[bolt]
     async fn erase(_: Event, out: &mut Output<Event>) {
         out.emit(at(0)).await;
     }
-    let (mut t, events) = timed(vec![[emits(0, [5]), vec![Step::Sleep(secs(1))], emits(0, [9])].concat()]);
-    let (erased, log) = (t.bolt("erase", erase()).shuffle(&events).output(), Log::default());
+    let (mut t, events) = timed(vec![
+        [emits(0, [5]), vec![Step::Sleep(secs(1))], emits(0, [9])].concat(),
+    ]);
+    let (erased, log) = (
+        t.bolt("erase", erase()).shuffle(&events).output(),
+        Log::default(),
+    );
     t.bolt("look", look(log.clone())).shuffle(&erased);
     run(t).await;
     assert_eq!(log.all(), [(Some(5), None), (Some(9), Some(5))]);
@@ -178,7 +227,12 @@ struct Reverse;
 impl RichBolt for Reverse {
     type Input = Event;
 
-    async fn execute(&mut self, event: Event, ticket: Ticket, out: &mut RichCollector<Self>) -> Result<()> {
+    async fn execute(
+        &mut self,
+        event: Event,
+        ticket: Ticket,
+        out: &mut RichCollector<Self>,
+    ) -> Result<()> {
         let out = out.emitter();
         tokio::spawn(async move {
             tokio::time::sleep(millis(100 - event.at as u64)).await;
@@ -195,7 +249,10 @@ async fn a_rich_bolt_passes_the_watermark_only_behind_its_open_tickets() {
     let reversed = t.bolt("reverse", Reverse).shuffle(&events).output();
     let sink = gather_into_sink(&mut t, &reversed, |bolt| bolt.tumbling_window(millis(10)));
     let _running = start(t).await;
-    assert_eq!((sink.sizes(), sink.calls.all()), (vec![10; 3], vec![false; 3]));
+    assert_eq!(
+        (sink.sizes(), sink.calls.all()),
+        (vec![10; 3], vec![false; 3])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -211,8 +268,13 @@ async fn days_from_local_midnight_follow_the_change_to_summer_time() {
     ] {
         let (mut t, events) = timed(vec![emits(0, (0..100).map(|hour| MIDNIGHT + hour * HOUR))]);
         let offset = secs(offset * 3_600);
-        let folded = gather_into_sink(&mut t, &events, |bolt| bolt.calendar_window(unit, "Europe/Berlin").offset(offset));
-        let shown = t.bolt("show", Show).calendar_window(unit, "Europe/Berlin").offset(offset);
+        let folded = gather_into_sink(&mut t, &events, |bolt| {
+            bolt.calendar_window(unit, "Europe/Berlin").offset(offset)
+        });
+        let shown = t
+            .bolt("show", Show)
+            .calendar_window(unit, "Europe/Berlin")
+            .offset(offset);
         let (shown, kept) = (shown.global(&events).output(), Sink::default());
         t.bolt("keep", kept.clone()).global(&shown);
         run(t).await;
@@ -224,19 +286,36 @@ async fn days_from_local_midnight_follow_the_change_to_summer_time() {
 #[tokio::test(start_paused = true)]
 async fn an_offset_moves_the_bounds() {
     let (mut t, events) = timed(vec![emits(0, [2, 3, 12, 13])]);
-    let sink = gather_into_sink(&mut t, &events, |bolt| bolt.tumbling_window(millis(10)).offset(millis(3)));
+    let sink = gather_into_sink(&mut t, &events, |bolt| {
+        bolt.tumbling_window(millis(10)).offset(millis(3))
+    });
     run(t).await;
-    assert_eq!(spans(sink.kept.all()), [(-7, 3, vec![2]), (3, 13, vec![3, 12]), (13, 23, vec![13])]);
+    assert_eq!(
+        spans(sink.kept.all()),
+        [(-7, 3, vec![2]), (3, 13, vec![3, 12]), (13, 23, vec![13])]
+    );
 }
 
 #[test]
 fn mistakes_in_declaring_time_are_named() {
     type Change = fn(BoltDeclarer<'_, Show, WindowedKind>) -> BoltDeclarer<'_, Show, WindowedKind>;
     let mistakes: [(Change, &str); 4] = [
-        (|bolt| bolt.event_time(|event| event.at), "remove one of the two"),
+        (
+            |bolt| bolt.event_time(|event| event.at),
+            "remove one of the two",
+        ),
         (|bolt| bolt.lag(secs(1)), "where that time is declared"),
-        (|bolt| bolt.calendar_window(CalendarUnit::Day, "Europe/Atlantis"), "unknown time zone"),
-        (|bolt| bolt.tumbling_window(Span::Count(3)).allowed_lateness(secs(1)), "windows by count"),
+        (
+            |bolt| bolt.calendar_window(CalendarUnit::Day, "Europe/Atlantis"),
+            "unknown time zone",
+        ),
+        (
+            |bolt| {
+                bolt.tumbling_window(Span::Count(3))
+                    .allowed_lateness(secs(1))
+            },
+            "windows by count",
+        ),
     ];
     for (change, cause) in mistakes {
         let (mut t, events) = timed(vec![vec![]]);

@@ -9,7 +9,11 @@ use crate::support::{millis, secs};
 fn fired(emits: Vec<Emit<Seen>>) -> Vec<String> {
     let describe = |emit: Emit<Seen>| {
         let Seen { end, all, .. } = &emit.tuple;
-        assert_eq!(emit.event_time(), Some(end - 1), "a result has the last time of its window");
+        assert_eq!(
+            emit.event_time(),
+            Some(end - 1),
+            "a result has the last time of its window"
+        );
         format!("{}{end}{all:?}", if emit.is_update() { "+" } else { "" })
     };
     emits.into_iter().map(describe).collect()
@@ -48,21 +52,48 @@ async fn results_of(shape: (u64, Option<u64>), lateness: u64, times: &[i64]) -> 
 #[tokio::test(start_paused = true)]
 async fn each_late_record_fires_its_window_again_until_that_closes() {
     let (results, late) = results_of((10, Some(10)), 15, &[1, 12, 3, 2, 24, 4, 25, 5]).await;
-    let expected = ["10[1]", "+10[1, 3]", "+10[1, 2, 3]", "20[12]", "+10[1, 2, 3, 4]", "30[24, 25]"];
+    let expected = [
+        "10[1]",
+        "+10[1, 3]",
+        "+10[1, 2, 3]",
+        "20[12]",
+        "+10[1, 2, 3, 4]",
+        "30[24, 25]",
+    ];
     assert_eq!((results, late), (expected.map(String::from).into(), 1));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_late_record_updates_the_sliding_windows_that_have_fired_and_joins_the_others() {
     let (results, late) = results_of((30, Some(10)), 100, &[1, 21, 5]).await;
-    assert_eq!(results, ["10[1]", "20[1]", "+10[1, 5]", "+20[1, 5]", "30[1, 5, 21]", "40[21]", "50[21]"]);
+    assert_eq!(
+        results,
+        [
+            "10[1]",
+            "20[1]",
+            "+10[1, 5]",
+            "+20[1, 5]",
+            "30[1, 5, 21]",
+            "40[21]",
+            "50[21]"
+        ]
+    );
     assert_eq!(late, 0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_late_record_joins_sessions_whether_or_not_they_have_fired() {
     let (results, _) = results_of((10, None), 100, &[0, 18, 36, 9, 27, -30]).await;
-    assert_eq!(results, ["10[0]", "28[18]", "+28[0, 9, 18]", "+-20[-30]", "+46[0, 9, 18, 27, 36]"]);
+    assert_eq!(
+        results,
+        [
+            "10[0]",
+            "28[18]",
+            "+28[0, 9, 18]",
+            "+-20[-30]",
+            "+46[0, 9, 18, 27, 36]"
+        ]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -73,7 +104,10 @@ async fn running_totals_from_added_and_expired_survive_updates() {
         let mut t = TopologyBuilder::new();
         let events = stand_in::<Event>(&mut t, "events").output();
         t.event_time(&events, |event| event.at);
-        let bolt = t.bolt("show", ShowByKey).sliding_window(length, slide).allowed_lateness(millis(50));
+        let bolt = t
+            .bolt("show", ShowByKey)
+            .sliding_window(length, slide)
+            .allowed_lateness(millis(50));
         let bolt = bolt.fields(&events, Event::KEY).bolt_ref();
         let mut test = BoltTest::start_in(t, &bolt).await.unwrap();
         for step in 0..60 {
@@ -105,7 +139,11 @@ impl WindowedBolt for Flaky {
     type Input = Event;
     type Key = ();
 
-    async fn execute(&mut self, window: Window<'_, Event>, out: &mut Collector<Self>) -> Result<()> {
+    async fn execute(
+        &mut self,
+        window: Window<'_, Event>,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
         self.calls.push(());
         match (self.calls.len(), self.panics) {
             (2, true) => crate::support::crash(),
@@ -119,8 +157,15 @@ impl WindowedBolt for Flaky {
 #[tokio::test(start_paused = true)]
 async fn replays_take_the_places_of_failed_tuples_and_fire_whole_windows() {
     for panics in [false, true] {
-        let flaky = Flaky { panics, calls: Default::default() };
-        let mut test = BoltTest::start_in_event_time(flaky, |bolt| bolt.sliding_window(millis(20), millis(10))).await.unwrap();
+        let flaky = Flaky {
+            panics,
+            calls: Default::default(),
+        };
+        let mut test = BoltTest::start_in_event_time(flaky, |bolt| {
+            bolt.sliding_window(millis(20), millis(10))
+        })
+        .await
+        .unwrap();
         let first = [test.feed_at(1, at(1)).await, test.feed_at(11, at(11)).await];
         test.advance_watermark(20).await;
         test.advance(secs(5)).await;
@@ -129,7 +174,10 @@ async fn replays_take_the_places_of_failed_tuples_and_fire_whole_windows() {
         let replays = [test.feed_at(11, at(11)).await, test.feed_at(1, at(1)).await];
         test.advance(secs(1)).await;
         test.advance_watermark(30).await;
-        assert_eq!(fired(test.out.take_emits()), ["10[1]", "+10[1]", "+20[1, 11]", "30[11]"]);
+        assert_eq!(
+            fired(test.out.take_emits()),
+            ["10[1]", "+10[1]", "+20[1, 11]", "30[11]"]
+        );
         assert_eq!((acks(&replays), test.stats().late), (vec![true; 2], 0));
     }
 }
@@ -139,13 +187,19 @@ async fn an_update_waits_for_the_retry_of_the_result_before_it() {
     let mut t = TopologyBuilder::new();
     let events = stand_in::<Event>(&mut t, "events").output();
     t.event_time(&events, |event| event.at);
-    let gather = t.bolt("gather", Gather).tumbling_window(millis(10)).allowed_lateness(secs(1));
+    let gather = t
+        .bolt("gather", Gather)
+        .tumbling_window(millis(10))
+        .allowed_lateness(secs(1));
     let gather = gather.fields(&events, Event::KEY).bolt_ref();
     let mut test = BoltTest::start_in(t, &gather).await.unwrap();
     test.refuse_results(2);
     test.feed_all([1, 10, 2, 3].map(at)).await;
     test.advance(secs(10)).await;
-    assert_eq!(fired(test.out.take_emits()), ["10[1]", "10[1]", "10[1]", "+10[1, 2, 3]"]);
+    assert_eq!(
+        fired(test.out.take_emits()),
+        ["10[1]", "10[1]", "10[1]", "+10[1, 2, 3]"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -158,9 +212,19 @@ async fn a_late_tuple_of_a_join_gives_each_of_its_rows_once() {
             events
         });
         let join = t.join("join", &left, Event::KEY).inner(&right, Event::KEY);
-        let join = join.select(|left, right| Seen { all: vec![left.at, right.at], ..Seen::default() });
-        let join = join.sliding_window(millis(20), millis(slide)).allowed_lateness(secs(1));
-        let join = if new_matches_only { join.new_matches_only() } else { join }.bolt_ref();
+        let join = join.select(|left, right| Seen {
+            all: vec![left.at, right.at],
+            ..Seen::default()
+        });
+        let join = join
+            .sliding_window(millis(20), millis(slide))
+            .allowed_lateness(secs(1));
+        let join = if new_matches_only {
+            join.new_matches_only()
+        } else {
+            join
+        }
+        .bolt_ref();
         let mut test = BoltTest::start_in(t, &join).await.unwrap();
         test.feed_from(&left, 0, at(1)).await;
         test.feed_from(&left, 0, at(11)).await;
