@@ -82,7 +82,8 @@ pub struct Progress {
     pub(crate) watermark: i64,
     /// What the watermark would be if it followed the partition that is furthest ahead.
     pub(crate) fastest: i64,
-    /// No replay will have a time before this. `None` if the sender cannot know.
+    /// No record that has been sent, and may come again, has a time before this. `None` if the sender
+    /// cannot know.
     pub(crate) replay_frontier: Option<i64>,
     /// Whether the sender asks not to be waited for.
     pub(crate) is_idle: bool,

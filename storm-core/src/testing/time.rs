@@ -157,7 +157,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
                 .unacked
                 .iter()
                 .map(|(time, _)| *time)
-                .fold(sender.watermark, i64::min);
+                .fold(i64::MAX, i64::min);
             Progress {
                 replay_frontier: Some(earliest),
                 ..Progress::at(sender.watermark)

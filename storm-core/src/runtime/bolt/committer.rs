@@ -42,13 +42,14 @@ pub(crate) struct StateCommitter<K, V> {
     lull: Deadline,
     has_new_input: bool,
     is_overdue: bool,
-/// How many commits have started, and how many are done.
-started: u64,
-pub(crate) done: u64,
-/// Whether something waits for the next commit, and from when on that may start.
-is_urgent: bool,
-rested_at: Instant,
-rest: Deadline, }
+    /// How many commits have started, and how many are done.
+    pub(crate) started: u64,
+    pub(crate) done: u64,
+    /// Whether something waits for the next commit, and from when on that may start.
+    is_urgent: bool,
+    rested_at: Instant,
+    rest: Deadline,
+}
 
 enum Commit {
     Idle(Session),
@@ -87,7 +88,13 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
             interval: Deadline::default(),
             lull: Deadline::default(),
             has_new_input: false,
-            is_overdue: false, started: 0, done: 0, is_urgent: false, rested_at: Instant::now(), rest: Deadline::default() })
+            is_overdue: false,
+            started: 0,
+            done: 0,
+            is_urgent: false,
+            rested_at: Instant::now(),
+            rest: Deadline::default(),
+        })
     }
 
     /// Leaves an input of the subscription `input` open until the next commit is done.
@@ -98,9 +105,12 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
     }
 
     /// Has the next commit start soon. Gives what [`done`](Self::done) will be once it has ended.
-pub(crate) fn hurry(&mut self) -> u64 { self.is_urgent = true; self.started + 1 }
+    pub(crate) fn hurry(&mut self) -> u64 {
+        self.is_urgent = true;
+        self.started + 1
+    }
 
-pub(crate) fn is_due(&mut self) -> bool {
+    pub(crate) fn is_due(&mut self) -> bool {
         self.held.publish_counts();
         self.is_commit_due()
             | self.held.is_renewal_due(&self.task)
@@ -123,10 +133,14 @@ pub(crate) fn is_due(&mut self) -> bool {
 
     fn wants_commit(&mut self) -> bool {
         if self.is_urgent {
-    self.rest.set(self.rested_at);
-    if self.rested_at <= Instant::now() || self.rest.poll_elapsed(&self.task).is_some() { return true; }
-}
-if self.held.is_empty() && !self.state.has_changes() { return false; }
+            self.rest.set(self.rested_at);
+            if self.rested_at <= Instant::now() || self.rest.poll_elapsed(&self.task).is_some() {
+                return true;
+            }
+        }
+        if self.held.is_empty() && !self.state.has_changes() {
+            return false;
+        }
         (self.interval).set_unless_running(self.task.setup.settings.commit_interval);
         self.is_overdue = self.interval.poll_elapsed(&self.task).is_some();
         if std::mem::take(&mut self.has_new_input) {
@@ -151,7 +165,7 @@ if self.held.is_empty() && !self.state.has_changes() { return false; }
             Commit::Written(result) => {
                 let session = result.map_err(TaskExit::Fatal)?;
                 self.committing.release_all(&mut outbox.sends.deltas);
-self.done += 1;
+                self.done += 1;
                 Commit::Idle(session)
             }
             other => other,
@@ -161,11 +175,11 @@ self.done += 1;
 
     async fn start_commit(&mut self, mut session: Session) -> Result<Commit> {
         let since = Instant::now();
-let changes = self.take_changes(&session).await?;
-(self.started, self.is_urgent) = (self.started + 1, false);
-self.rested_at = since + since.elapsed() * URGENT_SHARE;
-self.rest.clear();
-std::mem::swap(&mut self.held, &mut self.committing);
+        let changes = self.take_changes(&session).await?;
+        (self.started, self.is_urgent) = (self.started + 1, false);
+        self.rested_at = since + since.elapsed() * URGENT_SHARE;
+        self.rest.clear();
+        std::mem::swap(&mut self.held, &mut self.committing);
         self.interval.clear();
         self.lull.clear();
         self.is_overdue = false;

@@ -192,7 +192,7 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
     }
 
     fn progress(&mut self, inputs: Option<Progress>) -> Option<Progress> {
-        // The timers that the watermark has passed have fired. Any other may emit at its own time.
+        // An idle task is not waited for, but its timers will still emit.
         let next = self.parts().1.state.schedule().earliest(Domain::Event);
         let progress =
             inputs.map(|it| next.map_or(it, |time| it.replaying_from(time.max(it.watermark))));

@@ -187,7 +187,10 @@ impl<O: Operator> BoltTask<O> {
             self.outbox.start_chunk();
             let step = operator.run_due_work(&mut self.out, &mut self.outbox).await;
             self.outbox.end_chunk(0);
-match now.upstream { Phase::Flowing => step?, _ => self.check_release(step)? }
+            match now.upstream {
+                Phase::Flowing => step?,
+                _ => self.check_release(step)?,
+            }
         }
         if self.task.setup.spec().timing != Timing::None {
             self.pass_on_time(operator);
@@ -349,10 +352,13 @@ match now.upstream { Phase::Flowing => step?, _ => self.check_release(step)? }
         }
         self.outbox.start_chunk();
         let released = operator.exhausted(&mut self.out, &mut self.outbox).await;
-        self.outbox.end_chunk(0); self.check_release(released) }
+        self.outbox.end_chunk(0);
+        self.check_release(released)
+    }
 
-/// Follows work that the end of input has brought about.
-fn check_release(&mut self, released: TaskResult) -> TaskResult { match released {
+    /// Follows work that the end of input has brought about.
+    fn check_release(&mut self, released: TaskResult) -> TaskResult {
+        match released {
             Err(TaskExit::Restart(cause)) if self.task.setup.spec().keeps_state => {
                 self.ending.note_failed_release();
                 self.failed_releases += 1;

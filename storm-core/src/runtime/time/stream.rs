@@ -274,14 +274,9 @@ impl Timeline {
             None => state.progress?,
             Some(clock) => {
                 let progress = clock.progress();
-                let frontier = if progress.is_idle {
-                    i64::MAX
-                } else {
-                    progress.watermark
-                };
                 Progress {
                     replay_frontier: (self.pending.is_some() || !clock.is_for_window)
-                        .then_some(frontier),
+                        .then_some(i64::MAX),
                     earlier_windows,
                     ..progress
                 }

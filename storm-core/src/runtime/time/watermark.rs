@@ -67,7 +67,7 @@ impl Watermark {
         rules: &WatermarkRules,
     ) -> Self {
         // Time that a spout has declared always comes with a frontier.
-        let replay_frontier = task.setup.spec().has_source_time().then_some(NEVER);
+        let replay_frontier = task.setup.spec().has_source_time().then_some(i64::MAX);
         let sender = |id| Sender {
             id,
             announced: Progress {
@@ -220,15 +220,27 @@ impl Watermark {
         (counted.map(Sender::watermark).min()).map_or(self.value, |slowest| slowest.min(self.value))
     }
 
-    /// The earliest time that a replay can have, if all senders know theirs.
-    pub(crate) fn replay_frontier(&self) -> Option<i64> {
+    /// The earliest time of a record that has been sent and may come again, if all senders know theirs.
+    fn replay_frontier(&self) -> Option<i64> {
         self.senders.iter().try_fold(i64::MAX, |earliest, sender| {
             let own = sender.announced.replay_frontier?;
-            // One that is not waited for, and has nothing pending, would keep every window for good.
-            let is_done = sender.activity == Activity::Finished
-                || (sender.activity != Activity::Active && own >= sender.announced.watermark);
-            Some(if is_done { earliest } else { earliest.min(own) })
+            Some(if sender.activity == Activity::Finished {
+                earliest
+            } else {
+                earliest.min(own)
+            })
         })
+    }
+
+    /// The earliest time that any record but a late one can still have. The watermark can be further,
+    /// as it does not go back with its senders.
+    pub(crate) fn earliest_to_come(&self) -> Option<i64> {
+        let awaited = self.senders.iter().filter(|sender| sender.is_awaited());
+        Some(
+            awaited
+                .map(Sender::watermark)
+                .fold(self.replay_frontier()?, i64::min),
+        )
     }
 
     /// What a bolt that holds nothing passes on.

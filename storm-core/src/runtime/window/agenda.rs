@@ -5,7 +5,7 @@ use super::panes::Panes;
 use super::retained::Status;
 use super::rules::WindowRules;
 use super::timer_queue::TimerQueue;
-use super::updates::Updates;
+use super::updates::{Ends, Updates};
 use crate::ack::Root;
 use crate::store::{StateKey, StateValue};
 
@@ -15,11 +15,21 @@ pub(super) struct Agenda<K> {
     pub(super) due: TimerQueue<K>,
     pub(super) closing: TimerQueue<K>,
     pub(super) updates: Updates<K>,
+    /// The windows whose totals a restart would send, and those among them that the next commit drops.
+    pub(super) unsent: Ends,
+    pub(super) forgotten: Vec<i64>,
 }
 
 impl<K: StateKey> Agenda<K> {
     pub(super) fn new(rules: WindowRules) -> Self {
-        Self { rules, due: TimerQueue::new(), closing: TimerQueue::new(), updates: Updates::new() }
+        Self {
+            rules,
+            due: TimerQueue::new(),
+            closing: TimerQueue::new(),
+            updates: Updates::new(),
+            unsent: Ends::default(),
+            forgotten: Vec::new(),
+        }
     }
 
     /// Enters the key's next window and next retained pane, unless earlier ones are entered.
@@ -31,20 +41,32 @@ impl<K: StateKey> Agenda<K> {
             }
         };
         enter(panes.due(&self.rules), &mut panes.scheduled, &mut self.due);
-        enter(panes.next_to_close(&self.rules), &mut panes.closing, &mut self.closing);
+        enter(
+            panes.next_to_close(&self.rules),
+            &mut panes.closing,
+            &mut self.closing,
+        );
     }
 
     /// Enters all that a key has just been loaded with and has yet to send. `under_way` gives the
     /// firing of a window whose results have outlived a panic.
-    pub(super) fn enter_owed<A>(&mut self, key: &K, panes: &mut Panes<A>, mut under_way: impl FnMut(i64) -> Option<Root>) {
-        let Some(retained) = &mut panes.retained else { return };
+    pub(super) fn enter_owed<A>(
+        &mut self,
+        key: &K,
+        panes: &mut Panes<A>,
+        mut under_way: impl FnMut(i64) -> Option<Root>,
+    ) {
+        let Some(retained) = &mut panes.retained else {
+            return;
+        };
         for unsent in &mut retained.unsent {
-            match under_way(unsent.end) {
-                Some(firing) => unsent.status = Status::UnderWay(firing),
-                None => self.updates.note_owed(unsent.end),
-            }
+            self.unsent.add(unsent.end);
+            unsent.status = under_way(unsent.end).map_or(Status::Ready, Status::UnderWay);
         }
-        retained.owed.iter().for_each(|end| self.updates.note_owed(*end));
+        retained
+            .owed
+            .iter()
+            .for_each(|end| self.updates.owed.add(*end));
         if !(retained.unsent.is_empty() && retained.owed.is_empty()) {
             self.updates.schedule(key, false);
         }
@@ -52,6 +74,9 @@ impl<K: StateKey> Agenda<K> {
 
     /// The windows that end before this are closed, and owe nothing.
     pub(super) fn closed(&self, times: Times) -> i64 {
-        times.closed.unwrap_or(times.now).min(self.updates.earliest())
+        times
+            .closed
+            .unwrap_or(times.now)
+            .min(self.updates.owed.earliest())
     }
 }

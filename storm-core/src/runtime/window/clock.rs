@@ -46,7 +46,7 @@ pub(super) struct EventClock<T> {
     allowed_lateness: i64,
     /// Whether windows of this shape can fire again.
     can_update: bool,
-    /// The watermark's, as of the last signal.
+    /// The earliest time that is still to come, as of the last signal.
     replay_frontier: Option<i64>,
     closed: i64,
     /// The watermark that an earlier instance had reached.
@@ -206,7 +206,7 @@ impl<T: 'static> Clock<T> {
         if clock.watermark.on_signal(sender, signal) {
             clock.end_silence();
         }
-        clock.replay_frontier = clock.watermark.replay_frontier();
+        clock.replay_frontier = clock.watermark.earliest_to_come();
     }
 
     /// Follows the passing of real time, and has the task woken when that next matters.
@@ -216,7 +216,7 @@ impl<T: 'static> Clock<T> {
             Self::Event(clock) => {
                 if let Some(idleness) = &mut clock.idleness {
                     idleness.poll(&mut clock.watermark, task);
-                    clock.replay_frontier = clock.watermark.replay_frontier();
+                    clock.replay_frontier = clock.watermark.earliest_to_come();
                 }
                 if let Some(quiet) = &mut clock.quiet {
                     quiet.poll(&mut clock.watermark, earliest_end - clock.shift, task);

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-
+use super::agenda::Agenda;
 use super::clock::Times;
+use super::delivery::{Delivery, UnderWay};
 use super::open::{Arrival, OpenWindows, WindowContext};
 use super::operator::{describe, launcher};
 use super::panes::{Accumulate, Panes};
@@ -16,13 +17,9 @@ use crate::runtime::bolt::committer::StateCommitter;
 use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
-use crate::store::{
-    Check, Contents, Kept, StateValue, StoreError, StoreErrorKind, TaskTime,
-};
+use crate::store::{Check, Contents, Kept, StateValue, StoreError, StoreErrorKind, TaskTime};
 use crate::task::Command;
 use crate::unwind::catch;
-use super::agenda::Agenda;
-use super::delivery::{Delivery, UnderWay};
 
 impl<B: FoldBolt> Bolt<FoldKind> for B {
     type Input = B::Input;
@@ -38,7 +35,10 @@ impl<B: FoldBolt> Bolt<FoldKind> for B {
         launcher(factory, |bolt, rules| Fold {
             bolt,
             committer: None,
-            agenda: Agenda::new(rules), full: None, delivery: Delivery::new(),is_flushed: false,
+            agenda: Agenda::new(rules),
+            full: None,
+            delivery: Delivery::new(),
+            is_flushed: false,
         })
     }
 }
@@ -90,7 +90,12 @@ impl<B: FoldBolt> Fold<B> {
         {
             agenda.updates.schedule(key, !is_late);
             panes
-                .revise(time, (&agenda.rules, times.now), bolt, &mut agenda.updates)
+                .revise(
+                    time,
+                    (&agenda.rules, times.now),
+                    bolt,
+                    &mut agenda.updates.owed,
+                )
                 .map(|()| false)
         } else {
             panes.add(time, &agenda.rules, bolt)
@@ -127,9 +132,10 @@ impl<B: FoldBolt> Fold<B> {
                 false => Ok(None),
             }
         };
-        self.send_new(&key, take, context).await.map(drop) }
+        self.send_new(&key, take, context).await.map(drop)
+    }
 
-fn forget_windows(&mut self) {
+    fn forget_windows(&mut self) {
         self.committer
             .as_mut()
             .expect(PREPARED)
@@ -183,16 +189,18 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
             .committer
             .insert(Committer::<B>::open(task, Contents::Windows, check, merge).await?);
         let mut under_way = self.delivery.resume(task, remains.unwrap_or_default());
-let restore = |key: &B::Key, panes: &mut KeyPanes<B>| {
-    agenda.enter(key, panes);
-    agenda.enter_owed(key, panes, |end| under_way.remove(&(key.clone(), end)));
-};
-committer.state.restore(restore).await;
-self.bolt.prepare(&task.context, out).await?;
+        let restore = |key: &B::Key, panes: &mut KeyPanes<B>| {
+            agenda.enter(key, panes);
+            agenda.enter_owed(key, panes, |end| under_way.remove(&(key.clone(), end)));
+        };
+        committer.state.restore(restore).await;
+        self.bolt.prepare(&task.context, out).await?;
         Ok(committer.time)
     }
 
-fn into_remains(self, _: Option<TaskTime>) -> Option<Self::Remains> { Some(self.delivery.under_way) }
+    fn into_remains(self, _: Option<TaskTime>) -> Option<Self::Remains> {
+        Some(self.delivery.under_way)
+    }
 
     fn has_session_around(&self, key: &B::Key, time: i64) -> bool {
         let panes = self.committer.as_ref().expect(PREPARED).state.get(key);
@@ -232,10 +240,16 @@ fn into_remains(self, _: Option<TaskTime>) -> Option<Self::Remains> { Some(self.
         self.agenda.due.earliest()
     }
 
-    fn held_watermark(&self) -> Option<i64> { self.delivery.held_watermark() }
+    fn held_watermark(&self) -> Option<i64> {
+        self.delivery.held_watermark()
+    }
 
-fn earliest_owed(&self) -> i64 {
-        self.agenda.updates.earliest()
+    fn earliest_owed(&self) -> i64 {
+        self.agenda
+            .updates
+            .owed
+            .earliest()
+            .min(self.agenda.unsent.earliest())
     }
 
     #[inline]
@@ -248,11 +262,13 @@ fn earliest_owed(&self) -> i64 {
         self.agenda.closing.earliest() < self.agenda.closed(times) || self.has_committed_totals()
     }
 
-fn on_firing_ended(&mut self, firing: Root, _: Option<Failure>) { self.forget_sent(firing); }
+    fn on_firing_ended(&mut self, firing: Root, _: Option<Failure>) {
+        self.forget_sent(firing);
+    }
 
     async fn catch_up(&mut self, times: Times, context: &mut WindowContext<'_, B>) -> TaskResult {
         self.send_committed(context).await?;
-// What an earlier run has left unsent is older than any window that is due.
+        // What an earlier run has left unsent is older than any window that is due.
         while let Some(key) = self.agenda.updates.pop_ready() {
             Box::pin(self.send_owed(key, context)).await?;
         }
@@ -324,9 +340,8 @@ fn on_firing_ended(&mut self, firing: Root, _: Option<Failure>) { self.forget_se
     }
 
     async fn commit(&mut self, time: Option<TaskTime>, outbox: &mut BoltOutbox) -> TaskResult {
-        let committer = self.committer.as_mut().expect(PREPARED);
-        committer.time = time;
-        committer.run_due_work(outbox).await
+        self.committer.as_mut().expect(PREPARED).time = time;
+        self.run_committer(outbox).await
     }
 
     fn has_room(&self) -> bool {
@@ -343,7 +358,9 @@ fn on_firing_ended(&mut self, firing: Root, _: Option<Failure>) { self.forget_se
 
     fn is_working(&self) -> bool {
         self.committer.as_ref().is_some_and(|committer| {
-            committer.is_working() || self.delivery.held_watermark().is_some() || (self.agenda.updates.has_delayed() && !committer.task.leaves_state_open())
+            committer.is_working()
+                || self.delivery.held_watermark().is_some()
+                || (self.agenda.updates.has_delayed() && !committer.task.leaves_state_open())
         })
     }
 }

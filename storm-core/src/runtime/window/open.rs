@@ -71,12 +71,6 @@ impl<B: Component> WindowContext<'_, B> {
     /// Gives the calls that follow the event time of a window, which is its last moment.
     pub(super) fn stamp(&mut self, time: i64, is_update: bool) {
         if self.outbox.sends.task.setup.spec().timing != Timing::None {
-            // Only the end of input makes a window by count fire behind the watermark.
-            let time = if is_update {
-                time
-            } else {
-                time.max(self.announced)
-            };
             self.outbox.set_stamp(Stamp::at(time).update_if(is_update));
         }
     }
@@ -169,7 +163,7 @@ pub(super) trait OpenWindows: Send + 'static {
     ) -> impl Future<Output = Result<Option<TaskTime>>> + Send;
 
     /// Follows a panic, which fails the pending inputs. `time` is there if windows are retained.
-fn into_remains(self, time: Option<TaskTime>) -> Option<Self::Remains>;
+    fn into_remains(self, time: Option<TaskTime>) -> Option<Self::Remains>;
 
     /// Whether a session of `key`, open or retained, has tuples both up to `time` and from it on.
     fn has_session_around(&self, key: &Self::Key, time: i64) -> bool;
@@ -189,9 +183,11 @@ fn into_remains(self, time: Option<TaskTime>) -> Option<Self::Remains>;
     fn is_behind(&self, now: i64) -> bool;
 
     /// The watermark that later bolts must not pass, while results of windows that have fired wait.
-fn held_watermark(&self) -> Option<i64> { None }
+    fn held_watermark(&self) -> Option<i64> {
+        None
+    }
 
-/// The earliest end of a window that owes an update, or `i64::MAX`.
+    /// The earliest end of a window that has fired and may yet send a result, or `i64::MAX`.
     fn earliest_owed(&self) -> i64;
 
     /// Whether there is more to [catch up](Self::catch_up) on than what is behind: an update whose wait is

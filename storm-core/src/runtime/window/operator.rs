@@ -19,7 +19,6 @@ use crate::runtime::bolt::{outputs, task};
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
 
-
 pub(super) fn describe<Key: InputKey>(spec: &mut ComponentSpec, purpose: Purpose) {
     spec.windows = Some(WindowSpec::new(purpose));
     // A fold's tasks share one store, so they could not all have the key `()`.
@@ -174,15 +173,20 @@ impl<W: OpenWindows> Operator for Windowing<W> {
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
-        if let Some(time) = self.windows.prepare(task, out.remains.take(), &mut out.collector).await? {self.clock.restore(time);
+        if let Some(time) = self
+            .windows
+            .prepare(task, out.remains.take(), &mut out.collector)
+            .await?
+        {
+            self.clock.restore(time);
         }
         Ok(())
     }
 
-fn hand_over(mut self, out: &mut Self::Out) {
-let time = self.clock.read().closed.and(self.clock.save());
-out.remains = self.windows.into_remains(time);
-}
+    fn hand_over(mut self, out: &mut Self::Out) {
+        let time = self.clock.read().closed.and(self.clock.save());
+        out.remains = self.windows.into_remains(time);
+    }
 
     fn receive(
         &mut self,
@@ -265,8 +269,14 @@ out.remains = self.windows.into_remains(time);
     fn progress(&mut self, _: Option<Progress>) -> Option<Progress> {
         if !self.windows.is_behind(self.clock.read().now) {
             let has_open_windows = self.windows.earliest() < i64::MAX;
-            let progress = self.clock.progress(has_open_windows, self.windows.earliest_owed());
-self.progress = progress.map(|it| self.windows.held_watermark().map_or(it, |time| it.held_at(time)));
+            let progress = self
+                .clock
+                .progress(has_open_windows, self.windows.earliest_owed());
+            self.progress = progress.map(|it| {
+                self.windows
+                    .held_watermark()
+                    .map_or(it, |time| it.held_at(time))
+            });
         }
         self.progress
     }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::panes::{Accumulate, Pane, Panes, Total, copy_of};
 use super::rules::{ResolvedShape, WindowRules};
-use super::updates::Updates;
+use super::updates::Ends;
 use crate::ack::Root;
 use crate::api::Bounds;
 use crate::error::Result;
@@ -30,7 +30,8 @@ pub(super) struct Unsent<A> {
     start: i64,
     pub(super) end: i64,
     value: A,
-    pub(super) is_update: bool, #[serde(skip)]
+    is_update: bool,
+    #[serde(skip)]
     pub(super) status: Status,
     /// How often `finish` has failed for it.
     #[serde(skip)]
@@ -39,26 +40,51 @@ pub(super) struct Unsent<A> {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Status {
-    /// It is owed.
+    /// It has been loaded.
     #[default]
     Ready,
-    /// It is owed, and waits for its next try.
+    /// It waits for its next try.
     Delayed(Instant),
     /// It waits for the commit that stores it.
-Uncommitted, UnderWay(Root), }
+    Uncommitted,
+    UnderWay(Root),
+}
 
 impl<A: StateValue> Unsent<A> {
-    pub(super) fn of(Total { bounds, value, is_update }: Total<A>) -> Self {
-    Self { start: bounds.start, end: bounds.end, value, is_update, status: Status::Uncommitted, failures: 0 }
-}
+    pub(super) fn of(
+        Total {
+            bounds,
+            value,
+            is_update,
+        }: Total<A>,
+    ) -> Self {
+        Self {
+            start: bounds.start,
+            end: bounds.end,
+            value,
+            is_update,
+            status: Status::Uncommitted,
+            failures: 0,
+        }
+    }
 
-/// Keeps a copy, so that the first call gets the very value that was folded.
-pub(super) fn total(&mut self) -> Result<Total<A>> {
-    let (bounds, copy) = (Bounds { start: self.start, end: self.end }, copy_of(&self.value)?);
-    Ok(Total { bounds, value: std::mem::replace(&mut self.value, copy), is_update: self.is_update })
-}
+    /// Keeps a copy, so that the first call gets the very value that was folded.
+    pub(super) fn total(&mut self) -> Result<Total<A>> {
+        let (bounds, copy) = (
+            Bounds {
+                start: self.start,
+                end: self.end,
+            },
+            copy_of(&self.value)?,
+        );
+        Ok(Total {
+            bounds,
+            value: std::mem::replace(&mut self.value, copy),
+            is_update: self.is_update,
+        })
+    }
 
-pub(super) fn is_due(&self) -> bool {
+    pub(super) fn is_due(&self) -> bool {
         match self.status {
             Status::Ready => true,
             Status::Delayed(until) => until <= Instant::now(),
@@ -101,10 +127,10 @@ impl<A: StateValue + Default> Retained<A> {
         self.unsent.extend(other.unsent);
     }
 
-    fn owe<K: Clone + PartialEq>(&mut self, end: i64, updates: &mut Updates<K>) {
+    fn owe(&mut self, end: i64, owed: &mut Ends) {
         if let Err(index) = self.owed.binary_search(&end) {
             self.owed.insert(index, end);
-            updates.note_owed(end);
+            owed.add(end);
         }
     }
 }
@@ -134,12 +160,12 @@ impl<A: StateValue + Default> Panes<A> {
     }
 
     /// Adds such a tuple, and notes the updates that this makes owed.
-    pub(super) fn revise<K: Clone + PartialEq>(
+    pub(super) fn revise(
         &mut self,
         time: i64,
         (rules, now): (&WindowRules, i64),
         bolt: &mut impl Accumulate<A>,
-        updates: &mut Updates<K>,
+        owed: &mut Ends,
     ) -> Result<()> {
         let mut retained = self.retained.take().unwrap_or_else(Retained::new);
         let added = match (rules.spans(), self.form) {
@@ -156,7 +182,7 @@ impl<A: StateValue + Default> Panes<A> {
                 added.map(|()| {
                     rules
                         .ends_with(time, fired, spans)
-                        .for_each(|end| retained.owe(end, updates))
+                        .for_each(|end| retained.owe(end, owed))
                 })
             }
             (_, ResolvedShape::Session { reach }) => {
@@ -171,7 +197,7 @@ impl<A: StateValue + Default> Panes<A> {
                     retained
                         .owed
                         .extract_if(.., |end| *end == session.end)
-                        .for_each(|end| updates.note_done(end));
+                        .for_each(|end| owed.remove(end));
                     let index = self.panes.partition_point(|own| own.end < session.end);
                     self.panes.insert(
                         index,
@@ -183,7 +209,7 @@ impl<A: StateValue + Default> Panes<A> {
                 }
                 let added = self.add_to_session(time, reach, bolt);
                 while let Some(session) = self.panes.pop_front_if(|pane| pane.end < now) {
-                    retained.owe(session.end, updates);
+                    retained.owe(session.end, owed);
                     retained.keep(session);
                 }
                 added
@@ -254,9 +280,11 @@ impl<A: StateValue + Default> Panes<A> {
         self.tidy();
     }
 
-    pub(super) fn unsent(&mut self) -> &mut VecDeque<Unsent<A>> { &mut self.retained.get_or_insert_with(Retained::new).unsent }
+    pub(super) fn unsent(&mut self) -> &mut VecDeque<Unsent<A>> {
+        &mut self.retained.get_or_insert_with(Retained::new).unsent
+    }
 
-pub(super) fn tidy(&mut self) {
+    pub(super) fn tidy(&mut self) {
         self.retained.take_if(|retained| retained.is_empty());
     }
 }

@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::buffer::{Buffer, KeyIndex};
 use super::rules::{ResolvedShape, WindowRules};
-use super::updates::Updates;
+use super::updates::Ends;
 use crate::api::{Bounds, Changes, WindowItem, WindowRange};
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         entry: WindowItem<T>,
         may_replace: impl Fn(&T, &T) -> bool,
         (rules, now): (&WindowRules, i64),
-        updates: &mut Updates<usize>,
+        ends: &mut Ends,
         mut release: impl FnMut(usize),
     ) {
         let (time, since) = (entry.time, entry.serial);
@@ -80,8 +80,8 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         let owed = match (rules.spans(), rules.form) {
             (Some(spans @ (length, _)), _) => {
                 self.align(now, rules);
-                let ends = rules.ends_with(time, self.previous_end, spans);
-                Vec::from_iter(ends.map(|end| Owed {
+                let fired = rules.ends_with(time, self.previous_end, spans);
+                Vec::from_iter(fired.map(|end| Owed {
                     times: rules.start_of(end, length) + 1..=end,
                     end,
                     since,
@@ -89,14 +89,14 @@ impl<T, I: KeyIndex> Buffer<T, I> {
             }
             (_, ResolvedShape::Session { reach }) => {
                 let index = failed.unwrap_or(same_time.end);
-                Vec::from_iter(self.revise_session((index, failed.is_none()), reach, now, updates))
+                Vec::from_iter(self.revise_session((index, failed.is_none()), reach, now, ends))
             }
             _ => Vec::new(),
         };
         let all = &mut self.revision.get_or_insert_default().owed;
         for owed in owed {
             if let Err(index) = all.binary_search_by_key(&owed.end, |it| it.end) {
-                updates.note_owed(owed.end);
+                ends.add(owed.end);
                 all.insert(index, owed);
             }
         }
@@ -147,7 +147,7 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         (index, is_new): (usize, bool),
         reach: i64,
         now: i64,
-        updates: &mut Updates<usize>,
+        ends: &mut Ends,
     ) -> Option<Owed> {
         let open = self.previous.end + usize::from(is_new && index <= self.previous.end);
         let session = self.session_at(index, reach);
@@ -158,7 +158,7 @@ impl<T, I: KeyIndex> Buffer<T, I> {
             .owed
             .extract_if(.., |owed| times.contains(owed.times.start()))
         {
-            updates.note_done(replaced.end);
+            ends.remove(replaced.end);
             since = since.min(replaced.since);
         }
         // Only the last session can be open.
@@ -272,6 +272,6 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         self.revision = None;
         self.begin_revision(rules);
         // The windows that were due lack tuples now, and fire as updates when those come again.
-self.align(now, rules);
+        self.align(now, rules);
     }
 }

@@ -50,9 +50,11 @@ impl<K: Clone + Eq + Hash, V: Default> KeyTable<K, V> {
         removed
     }
 
-    pub(super) fn unschedule_all(&mut self) { while self.pop_before(i64::MAX).is_some() {} }
+    pub(super) fn unschedule_all(&mut self) {
+        while self.pop_before(i64::MAX).is_some() {}
+    }
 
-pub(super) fn all_slots(&self) -> Vec<usize> {
+    pub(super) fn all_slots(&self) -> Vec<usize> {
         self.slots.iter().map(|(slot, _)| slot).collect()
     }
 

@@ -85,7 +85,12 @@ pub(super) struct Tuples<V: WindowHandler> {
 }
 
 /// What a panic leaves of retained windows.
-pub(super) struct Remains<V: WindowHandler> { table: Table<V>, firings: Firings, arrivals: u64, time: TaskTime }
+pub(super) struct Remains<V: WindowHandler> {
+    table: Table<V>,
+    firings: Firings,
+    arrivals: u64,
+    time: TaskTime,
+}
 
 impl<V: WindowHandler> Tuples<V> {
     pub(super) fn new(handler: V, rules: WindowRules) -> Self {
@@ -139,7 +144,7 @@ impl<V: WindowHandler> Tuples<V> {
             entry,
             V::may_replace,
             (&self.rules, now),
-            &mut self.updates,
+            &mut self.updates.owed,
             releaser(context),
         );
         self.updates.schedule(&slot, !is_late);
@@ -229,7 +234,16 @@ impl<V: WindowHandler> Tuples<V> {
             changes: changes.as_ref(),
         };
         context.pending.renew_if_due();
-        context.stamp(range.bounds.end - self.rules.shift, window.is_update());
+        // The end of input can make a window by count fire behind the watermark.
+        let earliest = if self.rules.has_counts() {
+            context.announced
+        } else {
+            NEVER
+        };
+        context.stamp(
+            earliest.max(range.bounds.end - self.rules.shift),
+            window.is_update(),
+        );
         self.firings
             .begin(self.times.closed.map(|_| (slot, range.bounds.end)));
         self.handler
@@ -268,7 +282,7 @@ impl<V: WindowHandler> Tuples<V> {
     fn closed(&self) -> Option<i64> {
         self.times
             .closed
-            .map(|closed| closed.min(self.updates.earliest()))
+            .map(|closed| closed.min(self.updates.owed.earliest()))
     }
 
     /// Fires the updates that are ready. One waits while an earlier result of its window is under way,
@@ -287,7 +301,7 @@ impl<V: WindowHandler> Tuples<V> {
                 self.table.slots[slot]
                     .value
                     .end_update(&range, releaser(context));
-                self.updates.note_done(range.bounds.end);
+                self.updates.owed.remove(range.bounds.end);
                 self.retained.add(range.bounds.end, slot);
                 self.schedule(slot);
             }
@@ -356,23 +370,31 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
         out: &mut Collector<V::Bolt>,
     ) -> Result<Option<TaskTime>> {
         let time = remains.as_ref().map(|remains| remains.time);
-if let Some(remains) = remains {
-    (self.table, self.firings, self.arrivals) = (remains.table, remains.firings, remains.arrivals);
-    self.firings.failed.clear();
-    self.table.unschedule_all();
-    for slot in self.table.all_slots() {
-        let buffer = &mut self.table.slots[slot].value;
-        buffer.fail_pending(remains.time.watermark + self.rules.shift, &self.rules);
-        self.latest_end = self.latest_end.max(buffer.previous_end);
-        self.retained.add(buffer.previous_end, slot);
-        self.schedule(slot);
-    }
-}
-self.firings.are_retried = windows_of(task).retry.is_some();
+        if let Some(remains) = remains {
+            (self.table, self.firings, self.arrivals) =
+                (remains.table, remains.firings, remains.arrivals);
+            self.firings.failed.clear();
+            self.table.unschedule_all();
+            for slot in self.table.all_slots() {
+                let buffer = &mut self.table.slots[slot].value;
+                buffer.fail_pending(remains.time.watermark + self.rules.shift, &self.rules);
+                self.latest_end = self.latest_end.max(buffer.previous_end);
+                self.retained.add(buffer.previous_end, slot);
+                self.schedule(slot);
+            }
+        }
+        self.firings.are_retried = windows_of(task).retry.is_some();
         self.handler.prepare(task, out).await.map(|()| time)
     }
 
-fn into_remains(self, time: Option<TaskTime>) -> Option<Self::Remains> { Some(Remains { table: self.table, firings: self.firings, arrivals: self.arrivals, time: time? }) }
+    fn into_remains(self, time: Option<TaskTime>) -> Option<Self::Remains> {
+        Some(Remains {
+            table: self.table,
+            firings: self.firings,
+            arrivals: self.arrivals,
+            time: time?,
+        })
+    }
 
     fn has_session_around(&self, key: &V::Key, time: i64) -> bool {
         let ResolvedShape::Session { reach } = self.rules.form else {
@@ -425,7 +447,7 @@ fn into_remains(self, time: Option<TaskTime>) -> Option<Self::Remains> { Some(Re
     }
 
     fn earliest_owed(&self) -> i64 {
-        self.updates.earliest()
+        self.updates.owed.earliest()
     }
 
     #[inline]

@@ -13,10 +13,34 @@ use crate::runtime::task::Task;
 const LULL: Duration = Duration::from_millis(200);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
+/// The ends of some windows. Many keys have a window with the same end.
+#[derive(Default)]
+pub(super) struct Ends(BTreeMap<i64, usize>);
+
+impl Ends {
+    pub(super) fn add(&mut self, end: i64) {
+        *self.0.entry(end).or_default() += 1;
+    }
+
+    pub(super) fn remove(&mut self, end: i64) {
+        if let Some(count) = self.0.get_mut(&end) {
+            *count -= 1;
+            if *count == 0 {
+                self.0.remove(&end);
+            }
+        }
+    }
+
+    /// `i64::MAX` if there are none.
+    #[inline]
+    pub(super) fn earliest(&self) -> i64 {
+        self.0.first_key_value().map_or(i64::MAX, |(end, _)| *end)
+    }
+}
+
 /// A key may get a turn although it owes nothing any more.
 pub(super) struct Updates<K> {
-    /// How many updates are owed of the windows with each end.
-    ends: BTreeMap<i64, usize>,
+    pub(super) owed: Ends,
     ready: VecDeque<K>,
     /// The keys that wait for further replays, and when the first and the last replay came.
     waiting: Vec<K>,
@@ -28,34 +52,13 @@ pub(super) struct Updates<K> {
 impl<K: Clone + PartialEq> Updates<K> {
     pub(super) fn new() -> Self {
         Self {
-            ends: BTreeMap::new(),
+            owed: Ends::default(),
             ready: VecDeque::new(),
             waiting: Vec::new(),
             replays: None,
             delayed: BTreeMap::new(),
             timer: Deadline::default(),
         }
-    }
-
-    pub(super) fn note_owed(&mut self, end: i64) {
-        *self.ends.entry(end).or_default() += 1;
-    }
-
-    pub(super) fn note_done(&mut self, end: i64) {
-        if let Some(count) = self.ends.get_mut(&end) {
-            *count -= 1;
-            if *count == 0 {
-                self.ends.remove(&end);
-            }
-        }
-    }
-
-    /// The earliest end of a window that owes an update, or `i64::MAX`.
-    #[inline]
-    pub(super) fn earliest(&self) -> i64 {
-        self.ends
-            .first_key_value()
-            .map_or(i64::MAX, |(end, _)| *end)
     }
 
     /// Gives a key its turn at once, or for a replay once the others have come.

@@ -115,10 +115,3 @@ async fn redis_hashes_are_resumed() {
     let (store, _server) = redis_fixture("time-2.redis").await;
     resume(&store).await;
 }
-
-#[tokio::test]
-#[ignore]
-async fn zz_make() {
-    fill(&Store::redb("/tmp/time-2.redb")).await;
-    fill(&Store::redis(&std::env::var("REDIS_URL").unwrap(), "test-fixture").unwrap()).await;
-}
