@@ -45,5 +45,9 @@ struct TestingManual;
 struct WindowsManual;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/time.md")]
+struct TimeManual;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/state.md")]
 struct StateManual;

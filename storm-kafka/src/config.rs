@@ -135,12 +135,17 @@ impl ClientSettings {
     }
 
     /// Sets a key that a guarantee depends on, and fails if the user has set another value.
-    pub(crate) fn require(&mut self, key: &str, value: &str, reason: &str) -> Result<()> {
+    fn require(&mut self, key: &str, value: &str, reason: &str) -> Result<()> {
         if self.0.get(key).is_some_and(|theirs| theirs != value) {
             return Err(format!("the Kafka setting `{key}` cannot be changed: {reason}").into());
         }
         self.0.set(key, value);
         Ok(())
+    }
+
+    /// Sets a key whatever the user has said.
+    pub(crate) fn set(&mut self, key: &str, value: &str) {
+        self.0.set(key, value);
     }
 
     /// Adds the settings that both spouts need.

@@ -89,7 +89,8 @@ pub trait FoldBolt: Component {
 
     /// Handles a window that has had input. Write it as an `async fn`.
     ///
-    /// Those inputs have been acked, so emits have no anchor, and `Err` is only reported.
+    /// If the topology has a store or the source replays, the total is committed first. An emit that
+    /// fails is then sent again, and after an `Err` the call is repeated.
     fn finish(
         &mut self,
         key: &Self::Key,

@@ -166,7 +166,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
     }
 
     /// Fails the next `count` results of a fold, or of other windows that have been given a
-    /// [`retry`](BoltDeclarer::retry). They can still be read. Any other result is acked at once.
+    /// [`retry`](TopologyBuilder::retry). They can still be read. Any other result is acked at once.
     pub fn refuse_results(&mut self, count: usize) {
         self.harness.recorder.log().refusals = count;
     }

@@ -87,13 +87,11 @@ pub(super) fn join(
     let mut settings = settings.clone().for_consumer(&options.source.group)?;
     // This interval decides how soon new topics and partitions are found.
     settings.set_default("topic.metadata.refresh.interval.ms", 5_000);
-    if has_event_time {
-        settings.require(
-            "enable.partition.eof",
-            "true",
-            "event time must know which partitions have a backlog",
-        )?;
-    }
+    // Event time must know which partitions have a backlog.
+    settings.set(
+        "enable.partition.eof",
+        if has_event_time { "true" } else { "false" },
+    );
     if let Selection::Pattern(_) = options.source.topics.0 {
         settings.set_default("topic.blacklist", "^__");
     }

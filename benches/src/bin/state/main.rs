@@ -1,6 +1,7 @@
 //! Word count with its counts in a redb file, beside the plain one.
 
 mod restart;
+mod timers;
 
 use std::ops::Range;
 use std::process::ExitCode;
@@ -141,6 +142,9 @@ fn transactional(book: Book) -> Result<Run> {
 
 fn main() -> ExitCode {
     harness::main(|workload| {
+        if workload == "timers" {
+            return Ok(timers::workload());
+        }
         if workload == "restart" {
             return restart::workload();
         }

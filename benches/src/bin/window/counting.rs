@@ -20,6 +20,8 @@ pub enum Length {
     Time(Duration),
     /// Event time, in which each line takes a millisecond.
     Lines(u64),
+    /// The same for a fold, with the time declared at a spout that retries, so that results are tracked.
+    SourceLines(u64),
 }
 
 #[derive(Clone, Tuple)]
@@ -130,6 +132,7 @@ pub fn count(book: Book, copies: usize, counter: Counter, length: Length) -> Res
     let mut t = TopologyBuilder::new();
     let lines = book.iter().copied().cycle().take(book.len() * copies);
     let counts = match length {
+        Length::SourceLines(length) => in_source_time(&mut t, lines, Duration::from_millis(length)),
         Length::Time(length) => in_processing_time(&mut t, lines, counter, length),
         Length::Lines(length) => {
             in_event_time(&mut t, lines, counter, Duration::from_millis(length))
@@ -212,4 +215,34 @@ fn in_event_time(
             .fields(&words, TimedWord::WORD)
             .output(),
     }
+}
+
+#[bolt]
+async fn split_line(line: TimedLine, out: &mut Output<Word>) {
+    for word in line.text.split_ascii_whitespace() {
+        out.emit(Word { word: word.into() }).await;
+    }
+}
+
+fn in_source_time(
+    t: &mut TopologyBuilder,
+    lines: impl Lines,
+    length: Duration,
+) -> StreamRef<Count> {
+    let lines = lines
+        .zip(1..)
+        .map(|(text, millis)| TimedLine { text, millis });
+    let lines = t.spout_iter("lines", lines).output();
+    t.event_time(&lines, |line| line.millis);
+    t.retry(&lines, Retry::forever());
+    let words = t
+        .bolt("split", split_line())
+        .parallelism(TASKS)
+        .shuffle(&lines)
+        .output();
+    t.bolt("count", Fold)
+        .tumbling_window(length)
+        .parallelism(TASKS)
+        .fields(&words, Word::WORD)
+        .output()
 }

@@ -25,6 +25,10 @@ fn rate() -> Result<Workload> {
             "fold-event-time",
             windowed(Counter::Fold, Length::Lines(100_000)),
         )
+        .contender(
+            "fold-source-time",
+            windowed(Counter::Fold, Length::SourceLines(100_000)),
+        )
         .contender("tuples", windowed(Counter::Tuples, half_second)))
 }
 

@@ -2,6 +2,8 @@
 //!
 //! Each reading is a process of its own, so that its peak memory owes nothing to another.
 
+mod backlog;
+
 use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, fs, thread};
@@ -31,6 +33,8 @@ const JOB: &str = "KAFKA_BENCH_JOB";
 enum Reader {
     Ours,
     Bare,
+    /// Ours, into a keyed fold in event time.
+    Windowed,
 }
 
 /// Reading one backlog.
@@ -59,9 +63,13 @@ fn main() -> ExitCode {
             }
         };
     }
-    harness::main(|_| {
-        fill(SMALL)?;
-        fill(LARGE)?;
+    harness::main(|name| {
+        if name == "kafka-backlog" {
+            return backlog::workload();
+        }
+        for records in [SMALL, LARGE] {
+            fill(records, |number| number as i32 % PARTITIONS)?;
+        }
         // The broker's JVM is slow at first, and the first contender should not pay for that.
         in_child(Reader::Bare, LARGE, false)?;
         Ok(Workload::new("records per second")
@@ -104,6 +112,7 @@ fn serve(job: &str) -> Result<()> {
     let reading = match job.reader {
         Reader::Ours => ours(job, &group)?,
         Reader::Bare => bare(job, &group)?,
+        Reader::Windowed => backlog::read(job, &group)?,
     };
     println!("{}", serde_json::to_string(&reading)?);
     Ok(())
@@ -124,7 +133,7 @@ fn topic_of(records: u64) -> String {
 }
 
 /// Each record begins with its number.
-fn fill(records: u64) -> Result<()> {
+fn fill(records: u64, partition_of: fn(u64) -> i32) -> Result<()> {
     let (admin, name): (AdminClient<_>, _) = (client()?.create()?, topic_of(records));
     let topic = NewTopic::new(&name, PARTITIONS, TopicReplication::Fixed(1));
     let created =
@@ -137,7 +146,7 @@ fn fill(records: u64) -> Result<()> {
     for number in 0..records {
         value[..8].copy_from_slice(&number.to_le_bytes());
         let record = BaseRecord::<(), _>::to(&name).payload(&value);
-        let record = record.partition(number as i32 % PARTITIONS);
+        let record = record.partition(partition_of(number));
         producer.send(record).map_err(|(error, _)| error)?;
         while producer.in_flight_count() > 90_000 {
             producer.poll(Duration::from_millis(5));
