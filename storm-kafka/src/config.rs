@@ -135,7 +135,7 @@ impl ClientSettings {
     }
 
     /// Sets a key that a guarantee depends on, and fails if the user has set another value.
-    fn require(&mut self, key: &str, value: &str, reason: &str) -> Result<()> {
+    pub(crate) fn require(&mut self, key: &str, value: &str, reason: &str) -> Result<()> {
         if self.0.get(key).is_some_and(|theirs| theirs != value) {
             return Err(format!("the Kafka setting `{key}` cannot be changed: {reason}").into());
         }

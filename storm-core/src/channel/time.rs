@@ -82,6 +82,8 @@ pub struct Progress {
     pub(crate) watermark: i64,
     /// What the watermark would be if it followed the partition that is furthest ahead.
     pub(crate) fastest: i64,
+    /// What it would be if it still waited for the sources that have ended, which a later run may go on with.
+    pub(crate) reached: i64,
     /// No record that has been sent, and may come again, has a time before this. `None` if the sender
     /// cannot know.
     pub(crate) replay_frontier: Option<i64>,
@@ -104,6 +106,7 @@ impl Progress {
         Self {
             watermark,
             fastest: watermark,
+            reached: watermark,
             replay_frontier: None,
             is_idle: false,
             earlier_windows: None,
@@ -118,7 +121,7 @@ impl Progress {
     /// Keeps it from passing a record that has yet to be sent.
     pub(crate) fn held_at(mut self, time: i64) -> Self {
         (self.watermark, self.fastest) = (self.watermark.min(time), self.fastest.min(time));
-        self.is_idle = false;
+        (self.reached, self.is_idle) = (self.reached.min(time), false);
         self.replaying_from(time)
     }
 

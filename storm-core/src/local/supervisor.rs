@@ -186,7 +186,13 @@ impl Running {
     /// Lets the topology run dry, and has it halted if that takes longer than `patience`.
     pub(super) fn drain(&self, patience: Duration) {
         self.topology.graph.close_inlets();
-        self.mailboxes.spouts.iter().for_each(Mailbox::drain);
+        // The bolts must know before their input ends.
+        let components = self.topology.components().iter().enumerate();
+        let bolts = components
+            .filter(|(_, spec)| spec.role == Role::Bolt)
+            .flat_map(|(index, _)| self.layout.tasks(index).iter());
+        let bolts = bolts.map(|&task| self.mailboxes.mailbox(task));
+        bolts.chain(&self.mailboxes.spouts).for_each(Mailbox::drain);
         let deadline = Instant::now().checked_add(patience);
         (self.watch.status).send_modify(|status| {
             status.deadline = status.deadline.into_iter().chain(deadline).min()

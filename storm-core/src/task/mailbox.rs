@@ -94,7 +94,7 @@ impl Mailbox {
         self.0.shared.wake_task();
     }
 
-    /// Makes a spout act as if its source had ended. Bolts take no notice.
+    /// Makes a spout act as if its source had ended, and tells a bolt that this moves no watermark.
     pub fn drain(&self) {
         self.escalate(Command::Drain);
     }

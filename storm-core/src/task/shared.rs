@@ -44,7 +44,8 @@ struct State {
 
 impl State {
     fn count_tickets(&mut self, anchor: Anchor, stamp: Stamp, change: i64) {
-        if let Some(time) = stamp.time() {
+        // The watermark has passed a late record already.
+        if let Some(time) = stamp.time().filter(|_| !stamp.is_late()) {
             let count = self.ticket_times.entry(time).or_default();
             *count += change;
             if *count == 0 {

@@ -77,10 +77,6 @@ impl Chunk {
         self.buffer.len() + self.header_bytes
     }
 
-    pub(super) fn records(&self) -> usize {
-        self.records
-    }
-
     pub(super) fn is_empty(&self) -> bool {
         self.parts.is_empty()
     }

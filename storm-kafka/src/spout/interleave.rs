@@ -21,7 +21,7 @@ use crate::raw::RawRecord;
 const SLICE: usize = 256;
 /// What may wait here for all partitions, and the least and most for one. One with more is paused.
 const WAITING_BYTES: usize = 32 << 20;
-const WAITING_BYTES_EACH: (usize, usize) = (256 << 10, 4 << 20);
+const WAITING_BYTES_EACH: (usize, usize) = (2 << 20, 4 << 20);
 /// How many slices a task may be ahead of the slowest in its process.
 const MOST_SLICES_AHEAD: usize = 128;
 /// A partition whose leader is away, or a task that is stuck, holds the others back for this long.
@@ -59,6 +59,8 @@ pub(super) struct Interleaver {
     changes: VecDeque<PartitionChange>,
     times: PartitionTimes,
     flags: Arc<ReaderFlags>,
+    /// At most once, what has been fetched is committed, so none of it may wait.
+    may_wait: bool,
     task: usize,
     tasks: TaskTimes,
     /// The times of the latest slices, as far as they are ahead of the slowest task.
@@ -70,6 +72,7 @@ impl Interleaver {
     pub(super) fn new(
         times: PartitionTimes,
         flags: Arc<ReaderFlags>,
+        may_wait: bool,
         task: usize,
         tasks: TaskTimes,
     ) -> Self {
@@ -78,6 +81,7 @@ impl Interleaver {
             changes: VecDeque::new(),
             times,
             flags,
+            may_wait,
             task,
             tasks,
             ahead: VecDeque::new(),
@@ -86,8 +90,8 @@ impl Interleaver {
     }
 
     pub(super) fn add(&mut self, chunk: Chunk) {
-        let bytes_each = chunk.bytes() / chunk.records().max(1) + size_of::<RawRecord>();
         let buffer = Arc::new(chunk.buffer);
+        let mut charged = Vec::new();
         for part in chunk.parts {
             match part {
                 Part::Records(owned, records) => {
@@ -97,7 +101,15 @@ impl Interleaver {
                     );
                     while records.len() > 0 {
                         let slice = Vec::from_iter(records.by_ref().take(SLICE));
-                        let bytes = slice.len() * bytes_each;
+                        let mut bytes = slice
+                            .iter()
+                            .map(|record| size_of::<RawRecord>() + record.header_bytes())
+                            .sum();
+                        // Even one record keeps the whole buffer.
+                        if records.len() == 0 && !charged.contains(&owned.id) {
+                            charged.push(owned.id);
+                            bytes += buffer.capacity();
+                        }
                         queue.items.push_back((
                             Next::Records(owned.clone(), slice, buffer.clone()),
                             bytes,
@@ -126,7 +138,10 @@ impl Interleaver {
                     ..Queue::default()
                 };
             }
-            PartitionChange::Settled(ref ids) => self.queues.retain(|id, _| ids.contains(id)),
+            PartitionChange::Settled(ref ids) => {
+                self.queues.retain(|id, _| ids.contains(id));
+                self.publish_pauses();
+            }
         }
         self.changes.push_back(change);
     }
@@ -144,9 +159,13 @@ impl Interleaver {
             has_changed |= std::mem::replace(&mut queue.is_paused, is_paused) != is_paused;
         }
         if has_changed {
-            let paused = self.queues.iter().filter(|(_, queue)| queue.is_paused);
-            *self.flags.ahead.lock() = Some(paused.map(|(id, _)| *id).collect());
+            self.publish_pauses();
         }
+    }
+
+    fn publish_pauses(&self) {
+        let paused = self.queues.iter().filter(|(_, queue)| queue.is_paused);
+        *self.flags.ahead.lock() = Some(paused.map(|(id, _)| *id).collect());
     }
 
     pub(super) fn next(&mut self, cx: &mut Context<'_>) -> Next {
@@ -157,7 +176,9 @@ impl Interleaver {
         let times = times.lock();
         let is_wanted = |queue: &Queue| {
             !queue.items.is_empty()
-                || (queue.has_backlog && queue.awaited_since.is_none_or(|it| now < it + PATIENCE))
+                || (self.may_wait
+                    && queue.has_backlog
+                    && queue.awaited_since.is_none_or(|it| now < it + PATIENCE))
         };
         // A change costs nothing, and of equal times one with records goes first.
         let rank = |id: &u64, queue: &Queue| match queue.items.front() {
@@ -173,7 +194,7 @@ impl Interleaver {
             return Next::NeedsChunk;
         };
         let has_records = is_records && !self.queues[&id].items.is_empty();
-        if has_records && self.is_far_ahead(time, now) {
+        if has_records && self.may_wait && self.is_far_ahead(time, now) {
             self.wake_at(now + RECHECK, cx);
             return Next::Wait;
         }

@@ -167,6 +167,7 @@ where
             Interleaver::new(
                 reader.times.clone(),
                 reader.flags.clone(),
+                tracks,
                 cx.task_index(),
                 self.task_times.clone(),
             )

@@ -1,8 +1,8 @@
 //! Backlogs in several partitions, on their way to windows.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use storm_core::TopologyHandle;
@@ -69,23 +69,29 @@ impl Count {
     }
 }
 
-/// Each record has its time as its timestamp, less one, and as its value.
+/// Each record has its time as its timestamp and as its value.
 fn fill(topic: &Topic, partition: i32, times: impl IntoIterator<Item = i64>) {
-    for time in times {
+    for (count, time) in times.into_iter().enumerate() {
+        if count % 50_000 == 0 {
+            topic.flush();
+        }
         let value = time.to_string();
         topic.send(
             topic
                 .record()
                 .partition(partition)
-                .timestamp(time + 1)
+                .timestamp(time)
                 .payload(value.as_bytes()),
         );
     }
     topic.flush();
 }
 
+/// They start yesterday, since the broker deletes what is a week old.
 fn minutes(count: i64, step: usize) -> impl Iterator<Item = i64> {
-    (0..=count * MINUTE).step_by(step)
+    static START: LazyLock<i64> =
+        LazyLock::new(|| (UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 / 60 - 24 * 60) * MINUTE);
+    (*START..=*START + count * MINUTE).step_by(step)
 }
 
 #[bolt]
@@ -96,7 +102,7 @@ async fn pass(record: Number, out: &mut Output<Number>) {
 async fn in_source_time(spout: Numbers, tasks: usize, count: &Count) -> TopologyHandle {
     let mut t = TopologyBuilder::new();
     let records = t.spout("kafka", spout).parallelism(tasks).outputs().records;
-    t.event_time(&records, |record| Some(record.timestamp? - 1));
+    t.event_time(&records, |record| record.timestamp);
     let passed = t
         .bolt("pass", pass())
         .parallelism(2)
@@ -114,6 +120,12 @@ async fn one_ordered_partition_is_never_late_and_a_task_without_one_holds_nothin
     let (topic, count) = (Topic::new("one-ordered", 1).await, Count::default());
     fill(&topic, 0, minutes(200, 1_000));
     let handle = in_source_time(numbers(&topic).handover_timeout(PATIENCE), 2, &count).await;
+    // A task that takes the partition over at its end has no watermark until the next record.
+    until(200, || {
+        fill(&topic, 0, minutes(200, 1_000).last());
+        count.seen.lock().sizes.len()
+    })
+    .await;
     count.await_minutes(&handle, 200, 60).await;
     drain(handle).await;
 }
@@ -162,6 +174,11 @@ async fn a_partition_that_runs_ahead_waits_outside_the_windows() {
             tasks,
             &count,
         )
+        .await;
+        until(100, || {
+            (0..2).for_each(|partition| fill(&topic, partition, minutes(100, 1_000).last()));
+            count.seen.lock().sizes.len()
+        })
         .await;
         count.await_minutes(&handle, 100, 4_500).await;
         let seen = count.seen.lock().most_open;

@@ -25,10 +25,25 @@ pub(super) struct PendingTimes {
 }
 
 impl PendingTimes {
-    pub(super) fn add(&mut self, roots: &mut dyn Iterator<Item = Option<Root>>, stamps: &[Stamp]) {
+    /// No window needs to wait for a late record with a time before `too_late`.
+    pub(super) fn add(
+        &mut self,
+        roots: &mut dyn Iterator<Item = Option<Root>>,
+        stamps: &[Stamp],
+        too_late: i64,
+    ) {
+        let time_of = |stamp: &Stamp| {
+            stamp.time().map(|time| {
+                if stamp.is_late() {
+                    time.max(too_late)
+                } else {
+                    time
+                }
+            })
+        };
         let records = roots
             .zip(stamps)
-            .filter_map(|(root, stamp)| stamp.time().zip(root));
+            .filter_map(|(root, stamp)| time_of(stamp).zip(root));
         let mut records = Vec::from_iter(records);
         let Some(&(_, first)) = records.first() else {
             return;

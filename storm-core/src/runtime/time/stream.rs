@@ -11,7 +11,7 @@ use crate::ack::{Record, Root};
 use crate::channel::{EarlierWindows, NEVER, Progress, Stamp};
 use crate::graph::{ComponentSpec, Grouping, Role, SourceTimestamp, Timing};
 use crate::runtime::task::Task;
-use crate::task::{PartitionEvent, PartitionLog, Route};
+use crate::task::{PartitionEvent, PartitionLog, Route, millis};
 use crate::tuple::Tuple;
 use crate::unwind::catch;
 
@@ -31,6 +31,8 @@ struct Timeline {
     clock: Option<SourceClock>,
     /// There if the stream's records are replayed from here, to a window.
     pending: Option<PendingTimes>,
+    /// The longest of any later window.
+    allowed_lateness: i64,
     announced: Option<Progress>,
     /// The latest time that a bolt has passed on.
     latest: i64,
@@ -62,11 +64,21 @@ impl StreamTime {
             setup.spec().role == Role::Spout,
         );
         let has_time = |bolt: &ComponentSpec| bolt.windows.is_some() && bolt.timing != Timing::None;
-        let leads_to_window = (graph.downstream_of(setup.component).iter())
-            .any(|&bolt| has_time(&graph.components()[bolt]));
+        let later = Vec::from_iter(
+            graph
+                .downstream_of(setup.component)
+                .iter()
+                .map(|&bolt| &graph.components()[bolt]),
+        );
+        let leads_to_window = later.iter().copied().any(has_time);
+        let lateness = later
+            .iter()
+            .filter_map(|bolt| bolt.windows.as_ref()?.allowed_lateness)
+            .max()
+            .map_or(0, millis);
         let carried = (spec.timing != Timing::None).then(|| {
             let clock = (spec.time.as_ref()).map(|time| SourceClock::new(task, time.rules, false));
-            Timeline::new(clock, spec.starts_trees && leads_to_window)
+            Timeline::new(clock, spec.starts_trees && leads_to_window, lateness)
         });
         let window_of = |&route: &Route| {
             let Route::Subscriber { component, input } = route else {
@@ -82,7 +94,7 @@ impl StreamTime {
             let clock = SourceClock::new(task, windows.watermark_rules(), true);
             let replays = is_spout || spec.retry.is_some();
             (is_shared || replays || carried.is_some())
-                .then(|| (route, Timeline::new(Some(clock), replays)))
+                .then(|| (route, Timeline::new(Some(clock), replays, lateness)))
         };
         let windows = Vec::from_iter(setup.routes[stream].iter().map(window_of));
         (carried.is_some() || windows.iter().any(Option::is_some)).then(|| {
@@ -219,10 +231,11 @@ fn read_stamp(read: Result<Option<i64>, String>) -> Result<Stamp, String> {
 }
 
 impl Timeline {
-    fn new(clock: Option<SourceClock>, replays: bool) -> Self {
+    fn new(clock: Option<SourceClock>, replays: bool, allowed_lateness: i64) -> Self {
         Self {
             clock,
             pending: replays.then(PendingTimes::default),
+            allowed_lateness,
             announced: None,
             latest: NEVER,
         }
@@ -251,7 +264,7 @@ impl Timeline {
             self.latest = self.latest.max(latest.unwrap_or(NEVER));
         }
         if let Some(pending) = &mut self.pending {
-            pending.add(roots, &stamps);
+            pending.add(roots, &stamps, announced - self.allowed_lateness);
             // The records of this batch are not behind the watermark that was last announced.
             let frontier = self.announced.and_then(|it| it.replay_frontier);
             let frontier = Some(frontier.unwrap_or(NEVER).min(announced));

@@ -9,7 +9,7 @@ use super::highest::{HighestTime, JumpCheck};
 use crate::channel::{NEVER, Progress, SenderId, Signal};
 use crate::graph::WatermarkRules;
 use crate::runtime::task::Task;
-use crate::task::millis;
+use crate::task::{Command, millis};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Activity {
@@ -142,6 +142,7 @@ impl Watermark {
         let Some(index) = self.position(id) else {
             return false;
         };
+        let ignores_ends = self.outlasts_its_senders();
         let (sender, mut has_moved) = (&mut self.senders[index], false);
         match *signal {
             Signal::Progress(progress) => {
@@ -154,7 +155,7 @@ impl Watermark {
                 self.infer_from_siblings(id.0, progress);
             }
             // The senders will go on in the next run, so the slowest still counts.
-            _ if self.task.setup.mailbox.is_suspending() => {}
+            _ if ignores_ends => {}
             Signal::Replaying | Signal::Exhausted => sender.activity = Activity::Exhausted,
             Signal::Finished => sender.activity = Activity::Finished,
             Signal::Resumed if sender.has_ended() => {
@@ -164,6 +165,13 @@ impl Watermark {
         }
         self.raise(self.slowest());
         has_moved
+    }
+
+    /// Windows with their own time must see the end of a shutdown, as only that tells them replays.
+    fn outlasts_its_senders(&self) -> bool {
+        let setup = &self.task.setup;
+        setup.mailbox.is_suspending()
+            || (setup.spec().has_source_time() && setup.mailbox.command() >= Command::Drain)
     }
 
     /// Once all tasks of an earlier bolt have passed a window, what they send next is later than
@@ -217,7 +225,9 @@ impl Watermark {
             .senders
             .iter()
             .filter(|it| it.activity != Activity::Silent && !it.announced.is_idle);
-        (counted.map(Sender::watermark).min()).map_or(self.value, |slowest| slowest.min(self.value))
+        counted
+            .map(|it| it.announced.reached.max(it.inferred))
+            .fold(self.value, i64::min)
     }
 
     /// The earliest time of a record that has been sent and may come again, if all senders know theirs.
@@ -247,6 +257,7 @@ impl Watermark {
     pub(crate) fn progress(&self) -> Progress {
         Progress {
             fastest: self.fastest(),
+            reached: self.reached_by_all(),
             replay_frontier: self.replay_frontier(),
             is_idle: !self.senders.iter().any(Sender::is_awaited) && !self.is_exhausted(),
             ..Progress::at(self.slowest())
@@ -280,7 +291,10 @@ impl Watermark {
     pub(crate) fn start_over(&mut self) {
         self.value = NEVER;
         for sender in &mut self.senders {
-            (sender.announced.watermark, sender.announced.fastest) = (NEVER, NEVER);
+            sender.announced = Progress {
+                is_idle: sender.announced.is_idle,
+                ..Progress::at(NEVER)
+            };
             (sender.highest, sender.inferred) = (HighestTime::NONE, NEVER);
         }
     }

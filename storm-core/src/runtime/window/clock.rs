@@ -252,6 +252,7 @@ impl<T: 'static> Clock<T> {
         };
         Some(Progress {
             is_idle,
+            reached: inputs.reached,
             replay_frontier: Some(frontier.min(owed - clock.shift)),
             ..Progress::at(clock.watermark.value())
         })

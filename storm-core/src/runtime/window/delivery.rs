@@ -42,7 +42,7 @@ pub(super) struct Delivery<K> {
 struct Uncommitted<K> {
     key: K,
     commit: u64,
-    /// What later bolts had been told when it fired.
+    /// A watermark from before it fired.
     watermark: i64,
 }
 

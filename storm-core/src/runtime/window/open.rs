@@ -21,7 +21,7 @@ pub(super) struct WindowContext<'a, B: Component> {
     pub(super) out: &'a mut Collector<B>,
     pub(super) outbox: &'a mut BoltOutbox,
     pub(super) pending: &'a mut PendingInputs,
-    /// The watermark that later bolts were last told.
+    /// Later bolts have not been told of any watermark beyond this.
     pub(super) announced: i64,
 }
 

@@ -57,7 +57,7 @@ struct Windowing<W: OpenWindows> {
     pending: PendingInputs,
     starvation: Starvation,
     rules: WindowRules,
-    /// What later bolts were last told.
+    /// How far it had come when no window was last due.
     progress: Option<Progress>,
 }
 
@@ -132,7 +132,8 @@ impl<W: OpenWindows> Windowing<W> {
 
     fn judge(&mut self, key: &W::Key, time: i64, stamp: Stamp) -> Verdict {
         let times = self.clock.read();
-        let earliest_taker = self.clock.earliest_taker(stamp);
+        // A record that has no time, and came before the first watermark, is in no window.
+        let earliest_taker = self.clock.earliest_taker(stamp).filter(|_| time > NEVER);
         let is_taken =
             earliest_taker.is_some_and(|earliest| match (self.rules.spans(), self.rules.form) {
                 (Some((_, slide)), _) => self.rules.end_at(time, slide) >= earliest,
@@ -269,16 +270,13 @@ impl<W: OpenWindows> Operator for Windowing<W> {
     fn progress(&mut self, _: Option<Progress>) -> Option<Progress> {
         if !self.windows.is_behind(self.clock.read().now) {
             let has_open_windows = self.windows.earliest() < i64::MAX;
-            let progress = self
+            self.progress = self
                 .clock
                 .progress(has_open_windows, self.windows.earliest_owed());
-            self.progress = progress.map(|it| {
-                self.windows
-                    .held_watermark()
-                    .map_or(it, |time| it.held_at(time))
-            });
         }
+        let held = self.windows.held_watermark();
         self.progress
+            .map(|progress| held.map_or(progress, |time| progress.held_at(time)))
     }
 
     fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {

@@ -265,3 +265,35 @@ async fn a_failed_finish_is_called_again_with_the_same_total() {
     run(t).await;
     assert_eq!(totals.all(), [7, 7, 7]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_end_of_a_run_does_not_make_the_slower_partition_late_in_the_next() {
+    for is_shut_down in [false, true] {
+        let (store, sink, acked) = (Store::memory(), Sink::default(), Acked::default());
+        let mut late = 0;
+        for slower in [0..5, 5..50] {
+            let mut t = TopologyBuilder::new();
+            t.store(store.clone());
+            let mut steps = [
+                vec![Step::Add(0), Step::Add(1)],
+                emits(0, slower),
+                emits(1, 100..105),
+            ]
+            .concat();
+            steps.extend(is_shut_down.then_some(Step::Hang));
+            let events = script(&mut t, "events", vec![steps], &acked);
+            t.event_time(&events, |event| event.at);
+            let passed = t.bolt("pass", pass()).shuffle(&events).output();
+            let results = t
+                .bolt("gather", Gather)
+                .tumbling_window(millis(10))
+                .fields(&passed, Event::KEY)
+                .output();
+            sink.clone().behind(&mut t, &results);
+            let handle = t.build().unwrap().start().await.unwrap();
+            tokio::time::sleep(secs(5)).await;
+            late += late_in(handle.shutdown(secs(30)).await.unwrap().stats());
+        }
+        assert_eq!((late, sink.sizes().iter().sum()), (0, 55_usize));
+    }
+}

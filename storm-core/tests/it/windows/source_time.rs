@@ -324,3 +324,18 @@ fn mistakes_in_declaring_time_are_named() {
         assert!(error.contains("`show`") && error.contains(cause), "{error}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_record_without_a_time_takes_the_watermarks_or_is_late_before_the_first() {
+    let mut t = TopologyBuilder::new();
+    let events = script(
+        &mut t,
+        "events",
+        vec![emits(0, [-1, 15, -2])],
+        &Acked::default(),
+    );
+    t.event_time(&events, |event| (event.at >= 0).then_some(event.at));
+    let sink = gather_into_sink(&mut t, &events, |bolt| bolt.tumbling_window(millis(10)));
+    assert_eq!(late_in(run(t).await.stats()), 1);
+    assert_eq!(spans(sink.kept.all()), [(10, 20, vec![-2, 15])]);
+}
