@@ -8,7 +8,9 @@ use crate::runtime::task::Task;
 use crate::runtime::trees::{Trees, open_stream};
 use crate::tuple::{NoOutput, Tuple};
 
-pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, Outbox<Trees<Option<S::Id>>>) {
+pub(super) type SpoutOutbox<S> = Outbox<Trees<Option<<S as Spout>::Id>>>;
+
+pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, SpoutOutbox<S>) {
     let mut opener = SpoutOpener {
         task,
         streams: Vec::new(),

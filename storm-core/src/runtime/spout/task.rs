@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use futures_core::Stream;
 
 use super::outputs;
-use super::outputs::{is_over_budget, tracked_emits};
+use super::outputs::{SpoutOutbox, is_over_budget, tracked_emits};
 use super::reopening::Reopening;
 use crate::ack::{Failure, FailureKind};
 use crate::api::{Spout, SpoutCollector};
@@ -15,10 +15,8 @@ use crate::channel::Signal;
 use crate::error::{Error, Result};
 use crate::runtime::bolt::upstream::Phase;
 use crate::runtime::launcher::{Factory, Launch, Launcher, SpoutKind};
-use crate::runtime::output::Outbox;
 use crate::runtime::restart::Restarts;
 use crate::runtime::task::{Task, TaskExit, TaskResult};
-use crate::runtime::trees::Trees;
 use crate::stats::Activity;
 use crate::task::{Command, TaskEvent};
 use crate::unwind::{catch, catch_async};
@@ -64,7 +62,7 @@ enum Source {
 struct SpoutTask<S: Spout> {
     task: Task,
     out: SpoutCollector<S>,
-    outbox: Outbox<Trees<Option<S::Id>>>,
+    outbox: SpoutOutbox<S>,
     /// What this instance of the spout has been told.
     is_active: bool,
     source: Source,
