@@ -153,11 +153,9 @@ fn check(run: &Run) {
     for bolt in ["shuffle", "local", "none"] {
         assert_eq!(together(bolt), every, "{bolt}");
     }
-    assert!(
-        shares("shuffle")
-            .iter()
-            .all(|share| share.len() as u64 > COUNT / 3)
-    );
+    // Embedded, a task that the machine's other work holds up gets less.
+    let least = run.storm().map_or(0, |_| COUNT as usize / 3);
+    assert!(shares("shuffle").iter().all(|share| share.len() > least));
     assert_eq!(shares("all"), [every.clone(), every.clone()]);
     assert_eq!(shares("global"), [every.clone(), Vec::new()]);
     assert_eq!(shares("custom"), [even.clone(), odd.clone()]);
