@@ -1,7 +1,7 @@
 //! What several of the example programs share.
 
 pub mod counts;
-pub mod lines;
+
 pub mod timed;
 
 #[cfg(doctest)]
@@ -51,3 +51,11 @@ struct TimeManual;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/state.md")]
 struct StateManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/checkpoints.md")]
+struct CheckpointsManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/sinks-and-files.md")]
+struct SinksManual;

@@ -8,10 +8,10 @@
 //! each input's completion come out through the [`Transport`].
 
 pub use crate::ack::{AckDeltas, Proxies, Root, RootCounts, Sum};
-pub use crate::api::{AnyTuple, ExternalBolt, TaskInternals};
+pub use crate::api::{AnyTuple, EncodedSink, ExternalBolt, TaskInternals};
 pub use crate::channel::{
-    Batch, BatchReader, BatchWriter, Body, Codec, EncodeError, Gate, GateGuard, Message, Probe,
-    Progress, Signal, Stamp,
+    Batch, BatchReader, BatchWriter, Body, Codec, Control, EncodeError, Gate, GateGuard, Message,
+    Probe, Progress, Signal, Stamp,
 };
 pub use crate::graph::{
     BatchSpec, ComponentSpec, Graph, Grouping, InputSpec, Layout, Role, Settings, StreamSpec,

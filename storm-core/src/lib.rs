@@ -49,6 +49,8 @@ mod builder;
 mod channel;
 mod config;
 mod error;
+#[cfg(feature = "files")]
+pub mod file;
 mod graph;
 #[doc(hidden)]
 pub mod internal;
@@ -69,8 +71,9 @@ pub mod window;
 
 pub use ack::{Failure, FailureKind};
 pub use api::{
-    BasicBolt, Collector, Component, ConcurrentBolt, Emitter, Output, Prototype, RichBolt,
-    RichCollector, RichOutput, Spout, SpoutCollector, SpoutOutput, TaskContext,
+    BasicBolt, Collector, Component, ConcurrentBolt, Emitter, Marker, Output, Positions, Prototype,
+    RichBolt, RichCollector, RichOutput, Sink, SinkBatch, SinkKind, Spout, SpoutCollector,
+    SpoutOutput, TaskContext,
 };
 pub use builder::{
     BoltDeclarer, BoltRef, Feeds, Mapped, SpoutDeclarer, StreamRef, StreamSpout, TimeDeclarer,

@@ -6,3 +6,11 @@
 
 pub use crate::api::{Entry, State, StatefulBolt, StatefulKind, Timer};
 pub use crate::store::{StateKey, StateValue, Store, StoreError, StoreErrorKind};
+
+pub mod backend {
+    //! Keeping a [`Store`](super::Store) in a database of your own.
+
+    pub use crate::store::{
+        Backend, Connection, KeyRange, Reply, Rows, StoreScope, Write, Written,
+    };
+}

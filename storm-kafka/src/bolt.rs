@@ -4,13 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use rdkafka::message::{DeliveryResult, Header, Message as _, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::util::Timeout;
+use rdkafka::{ClientContext, IntoOpaque};
+use storm_core::internal::EncodedSink;
 use storm_core::prelude::*;
 use tokio::sync::Notify;
 
@@ -19,12 +20,16 @@ use crate::config::{ClientSettings, KafkaConfig};
 use crate::message::Message;
 use crate::reporter::{ErrorReporter, describe};
 use crate::source::check_topic;
+use crate::transactions::TransactionalSink;
 
 /// Writes one [`Message`] for each input of type `T`, and acks the input once the broker has
 /// stored it.
 ///
 /// Many sends are in flight, and each task keeps its order within a partition. A message that is
 /// refused, or not delivered within two thirds of the topology's message timeout, fails its input.
+///
+/// Under [checkpoints](TopologyBuilder::checkpoints) each task writes an epoch's messages in one
+/// transaction, so a reader with `isolation.level=read_committed` sees each once.
 ///
 /// ```
 /// use storm_core::prelude::*;
@@ -66,10 +71,35 @@ impl<T> KafkaBolt<T> {
             producer: None,
         }
     }
+
+    fn message_of(&self, input: T) -> Result<Message> {
+        let message = (self.encode)(input)?;
+        message.topic.as_deref().map_or(Ok(()), check_topic)?;
+        match message.partition {
+            Some(partition @ ..0) => Err(format!("{partition} cannot be a Kafka partition").into()),
+            _ => Ok(message),
+        }
+    }
 }
 
 impl<T: Send + 'static> RichBolt for KafkaBolt<T> {
     type Input = T;
+
+    const INTO_SINK: Option<fn(Self) -> EncodedSink<T>> = Some(|bolt| {
+        let (sink, largest) = (
+            TransactionalSink::new(bolt.kafka.clone(), bolt.topic.clone()),
+            bolt.kafka.largest_message(),
+        );
+        // Here its input can still be failed, which it cannot once it is in a checkpoint.
+        EncodedSink::new(sink, move |input| match bolt.message_of(input)? {
+            message if message.bytes() <= largest => Ok(message.into()),
+            message => Err(format!(
+                "the message takes {} bytes, and `message.max.bytes` is {largest}",
+                message.bytes()
+            )
+            .into()),
+        })
+    });
 
     async fn prepare(&mut self, cx: &TaskContext, _: &mut RichCollector<Self>) -> Result<()> {
         check_topic(&self.topic)?;
@@ -83,11 +113,7 @@ impl<T: Send + 'static> RichBolt for KafkaBolt<T> {
         ticket: Ticket,
         _: &mut RichCollector<Self>,
     ) -> Result<()> {
-        let message = (self.encode)(input)?;
-        message.topic.as_deref().map_or(Ok(()), check_topic)?;
-        if let Some(partition @ ..0) = message.partition {
-            return Err(format!("{partition} cannot be a Kafka partition").into());
-        }
+        let message = self.message_of(input)?;
         let producer = self
             .producer
             .as_mut()
@@ -97,7 +123,9 @@ impl<T: Send + 'static> RichBolt for KafkaBolt<T> {
             ticket,
             _reservation: producer.budget.reserve(message.bytes()).await,
         };
-        producer.send(to_record(topic, &message, in_flight)).await
+        producer
+            .send(to_record(topic, &message, Box::new(in_flight)))
+            .await
     }
 
     async fn cleanup(&mut self, _: &mut RichCollector<Self>) -> Result<()> {
@@ -126,7 +154,11 @@ struct InFlight {
 
 type Outgoing<'a> = BaseRecord<'a, [u8], [u8], Box<InFlight>>;
 
-fn to_record<'a>(topic: &'a str, message: &'a Message, in_flight: InFlight) -> Outgoing<'a> {
+pub(crate) fn to_record<'a, D: IntoOpaque>(
+    topic: &'a str,
+    message: &'a Message,
+    delivery_opaque: D,
+) -> BaseRecord<'a, [u8], [u8], D> {
     let headers = (!message.headers.is_empty()).then(|| {
         let empty = OwnedHeaders::new_with_capacity(message.headers.len());
         message.headers.iter().fold(empty, |headers, header| {
@@ -143,7 +175,7 @@ fn to_record<'a>(topic: &'a str, message: &'a Message, in_flight: InFlight) -> O
         key: message.key.as_deref(),
         timestamp: message.timestamp,
         headers,
-        delivery_opaque: Box::new(in_flight),
+        delivery_opaque,
     }
 }
 

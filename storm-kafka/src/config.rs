@@ -66,6 +66,17 @@ impl KafkaConfig {
         &self.brokers
     }
 
+    /// The setting `message.max.bytes`, or its default.
+    pub(crate) fn largest_message(&self) -> usize {
+        let text = match self.settings.get("message.max.bytes") {
+            Some(Setting::Text(text)) => Some(text.clone()),
+            Some(Setting::Variable(name)) => std::env::var(name).ok(),
+            None => None,
+        };
+        text.and_then(|text| text.trim().parse().ok())
+            .unwrap_or(1_000_000)
+    }
+
     pub(crate) fn for_task(&self, cx: &TaskContext) -> Result<ClientSettings> {
         if self.brokers.trim().is_empty() {
             return Err("no Kafka brokers were given: expected HOST:PORT".into());

@@ -31,6 +31,7 @@ mod reporter;
 mod send_check;
 mod source;
 mod spout;
+mod transactions;
 
 pub use batch::{KafkaBatchSpout, KafkaBatchSpoutStreams};
 pub use bolt::KafkaBolt;

@@ -9,8 +9,9 @@ use std::sync::mpsc::{self, Sender};
 use serde::{Deserialize, Serialize};
 use storm_cluster::CommandLine;
 use storm_core::Summary;
+use storm_core::file::{self, BadLine, Line};
 use storm_core::prelude::*;
-use storm_examples::{counts, lines};
+use storm_examples::counts;
 
 /// Prints `count<TAB>word` for each run of non-whitespace in the files, most frequent first.
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
@@ -27,11 +28,6 @@ struct Args {
 }
 
 #[derive(Clone, Tuple)]
-struct Line {
-    text: String,
-}
-
-#[derive(Clone, Tuple)]
 struct Word {
     word: Text,
 }
@@ -42,15 +38,9 @@ struct Total {
     count: u64,
 }
 
-#[spout(blocking)]
-async fn read(out: &mut SpoutOutput<Line>, files: &[PathBuf]) -> Result<()> {
-    for file in files {
-        for text in lines::read(file)? {
-            let text = text?;
-            out.emit_tracked(Line { text }, ()).await;
-        }
-    }
-    Ok(())
+#[bolt]
+async fn give_up(line: BadLine) -> Result<()> {
+    Err(Error::from(line.to_string()).fatal())
 }
 
 #[bolt]
@@ -126,11 +116,13 @@ async fn gather(total: Total, #[shared] totals: &Sender<Total>) -> Result<()> {
 fn topology(args: Args, totals: &Sender<Total>) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
     t.config_mut().set_workers(2);
-    let lines = t.spout("lines", read(args.files)).output();
+    let (first, others) = args.files.split_first().ok_or("no file was given")?;
+    let lines = t.spout("lines", file::lines(first).and(others)).outputs();
+    t.bolt("bad-lines", give_up()).global(&lines.bad);
     let words = t
         .bolt("split", split())
         .parallelism(2)
-        .shuffle(&lines)
+        .shuffle(&lines.records)
         .output();
     let count = Count {
         folder: args.out.clone(),

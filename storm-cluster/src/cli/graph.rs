@@ -19,7 +19,11 @@ struct Edge {
 }
 
 pub(super) fn draw(topology: &Topology, format: GraphFormat) -> Vec<String> {
-    let nodes = topology.components().iter().enumerate();
+    let shown = topology
+        .graph()
+        .checkpoint_coordinator()
+        .unwrap_or(usize::MAX);
+    let nodes = topology.components().iter().take(shown).enumerate();
     let edges = edges(topology.components()).into_iter();
     let mut lines = Vec::new();
     match format {

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use indicatif::HumanCount;
+use indicatif::{HumanBytes, HumanCount};
 use storm_core::stats::{ComponentStats, Stats};
 
 use super::table::{latency, table};
 
 /// A component that is busy for less than this share of its time is not marked as the bottleneck.
 const SATURATED: f64 = 0.5;
+
+/// It has a line of its own, and no row.
+const COORDINATOR: &str = "~checkpoints";
 
 /// What one component did between two snapshots.
 struct Interval<'a> {
@@ -63,6 +66,7 @@ impl Interval<'_> {
 pub(super) fn render(before: &Stats, now: &Stats) -> String {
     let seconds = now.uptime().saturating_sub(before.uptime()).as_secs_f64();
     let intervals: Vec<_> = (before.components().iter().zip(now.components()))
+        .filter(|(_, now)| now.id != COORDINATOR)
         .map(|(before, now)| Interval {
             before,
             now,
@@ -97,7 +101,26 @@ pub(super) fn render(before: &Stats, now: &Stats) -> String {
         None => "No bottleneck: every component has time to spare.".to_owned(),
     };
     lines.push(verdict);
+    lines.extend(now.component(COORDINATOR).map(checkpoints));
     lines.join("\n")
+}
+
+fn checkpoints(coordinator: &ComponentStats) -> String {
+    let last = coordinator
+        .checkpoint
+        .as_ref()
+        .map_or("No checkpoint yet".to_owned(), |last| {
+            let (age, took, size) = (
+                last.age.as_secs_f64(),
+                latency(Some(last.duration)),
+                HumanBytes(last.bytes),
+            );
+            format!(
+                "Checkpoint {}: {age:.1} s ago, took {took}, {size}",
+                last.number
+            )
+        });
+    format!("{last}. Rollbacks: {}.", coordinator.restarts)
 }
 
 #[cfg(test)]
@@ -136,5 +159,25 @@ mod tests {
         let marked = table.lines().filter(|line| line.contains('◀'));
         assert_eq!(marked.count(), 1, "{table}");
         assert!(table.contains("Bottleneck: slow."), "{table}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_last_checkpoint_has_a_line() {
+        let mut t = TopologyBuilder::new();
+        t.checkpoints(Duration::from_secs(1));
+        let numbers = t
+            .spout_iter("numbers", (0..).map(|value| Number { value }))
+            .output();
+        t.bolt("slow", pass(10)).shuffle(&numbers);
+        let handle = t.build().unwrap().start().await.unwrap();
+
+        let before = handle.stats();
+        assert!(render(&before, &before).ends_with("No checkpoint yet. Rollbacks: 0."));
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let table = render(&before, &handle.stats());
+        assert!(
+            table.contains("Checkpoint 1: 0.") && table.contains(" B. ") && !table.contains('~'),
+            "{table}"
+        );
     }
 }

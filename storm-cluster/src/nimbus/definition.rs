@@ -9,6 +9,8 @@ use super::thrift::{Struct, ThriftValue, tag};
 pub(crate) const IDLE_SPOUT: &str = "~trees";
 /// The bolt that passes outcomes on to the bolts which start trees: see `OutcomeRelay.java`.
 pub(crate) const RELAY: &str = "~trees-relay";
+/// Carries the orders and replies of checkpoints. The bridge knows packs by its ending.
+pub(crate) const CONTROL_STREAM: &str = "#control#packs";
 /// The stream on which it does so.
 pub(crate) const OUTCOME_STREAM: &str = "#outcomes";
 /// The stream from Rust bolts back to Rust spouts. `RustSpout.java` knows it too.

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
-use super::definition::{IDLE_SPOUT, NOTICE_STREAM, OUTCOME_STREAM, RELAY};
+use super::definition::{CONTROL_STREAM, IDLE_SPOUT, NOTICE_STREAM, OUTCOME_STREAM, RELAY};
 use super::thrift::{DecodeError, Struct, ThriftValue};
 
 type Result<T> = std::result::Result<T, DecodeError>;
@@ -260,7 +260,9 @@ fn all_time(windows: &ThriftValue) -> Result<Vec<(&ThriftValue, String, &ThriftV
             ThriftValue::Struct(global_id) => global_id.field(2)?.as_text()?,
             name => name.as_text()?,
         };
-        if !stream.starts_with("__") && stream != NOTICE_STREAM && stream != OUTCOME_STREAM {
+        if !stream.starts_with("__")
+            && ![NOTICE_STREAM, OUTCOME_STREAM, CONTROL_STREAM].contains(&stream)
+        {
             entries.push((key, stream, figure));
         }
     }

@@ -12,8 +12,8 @@ use super::routing::{Deliveries, PACK_STREAM_SUFFIX};
 use super::{Delivery, PlanError, WireFormat, conf, downstream_of};
 use crate::foreign;
 use crate::nimbus::definition::{
-    Definition, IDLE_SPOUT, NOTICE_STREAM, OUTCOME_STREAM, RELAY, StormComponent, StormGrouping,
-    StormStream, StreamId,
+    CONTROL_STREAM, Definition, IDLE_SPOUT, NOTICE_STREAM, OUTCOME_STREAM, RELAY, StormComponent,
+    StormGrouping, StormStream, StreamId,
 };
 
 pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definition, PlanError> {
@@ -38,6 +38,16 @@ pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definit
             parallelism_hint: spec.parallelism.try_into().unwrap_or(u32::MAX),
             json_conf: Some(conf::of_component(topology, spec)?),
         };
+        if let Some(coordinator) = topology.graph().checkpoint_coordinator() {
+            let (others, own) = topology.components().split_at(coordinator);
+            let peers = if index == coordinator { others } else { own };
+            component
+                .inputs
+                .extend(peers.iter().map(|peer| direct(&peer.id, CONTROL_STREAM)));
+            component
+                .streams
+                .insert(CONTROL_STREAM.to_owned(), pack_stream());
+        }
         let declared = match spec.role {
             Role::Spout if foreign::runs_in_the_jvm(spec) => &mut definition.spouts,
             Role::Spout => {
@@ -122,13 +132,17 @@ fn helper(class: &'static str, id: &str, stream: StormStream) -> StormComponent 
     }
 }
 
+fn pack_stream() -> StormStream {
+    StormStream {
+        fields: vec!["pack".to_owned()],
+        direct: true,
+    }
+}
+
 /// Each stream under its own id with its real fields, and its companion for packs.
 fn streams(spec: &ComponentSpec) -> Result<BTreeMap<String, StormStream>, PlanError> {
     let mut streams = BTreeMap::new();
-    let packs = StormStream {
-        fields: vec!["pack".to_owned()],
-        direct: true,
-    };
+    let packs = pack_stream();
     if spec.role == Role::Bolt && !foreign::runs_in_the_jvm(spec) {
         streams.insert(NOTICE_STREAM.to_owned(), packs.clone());
     }
@@ -154,10 +168,13 @@ fn check_stream(stream: &StreamSpec) -> Result<(), String> {
             stream.type_name
         ));
     }
-    if id.starts_with("__") || id.ends_with(PACK_STREAM_SUFFIX) || id == NOTICE_STREAM {
+    if id.starts_with("__")
+        || id.ends_with(PACK_STREAM_SUFFIX)
+        || [NOTICE_STREAM, "#control"].contains(&&**id)
+    {
         return Err(format!(
             "has a stream `{id}`, but on Storm no id may start with `__`, end with \
-             `{PACK_STREAM_SUFFIX}` or be `{NOTICE_STREAM}`"
+             `{PACK_STREAM_SUFFIX}` or be `{NOTICE_STREAM}` or `#control`"
         ));
     }
     Ok(())

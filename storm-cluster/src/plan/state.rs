@@ -16,13 +16,21 @@ pub(super) fn check(
         let is_packed =
             |input: &Delivery| matches!(input, Delivery::Routed(WireFormat::Packs { .. }));
         let has_shards = component.keeps_state && layout.tasks(index).len() > 1;
+        let has_checkpoints = topology.graph().has_checkpoints();
         let problem = if reach == StoreScope::File {
             "keeps state in a redb file, which only one process on one machine can open: on \
-             Storm, use `Store::redis`"
+             Storm, use `Store::redis` or Postgres"
         } else if component.keeps_state && component.batch.is_some() && reach == StoreScope::Memory
         {
             "keeps transactional state in memory, where a restarted worker would lose its part \
              and the others keep theirs: on Storm, use `Store::redis`"
+        } else if topology.graph().checkpoint_coordinator() == Some(index)
+            && reach == StoreScope::Memory
+        {
+            "keeps the topology's checkpoints in memory, which its tasks do not share: on Storm, give \
+             it a store in Redis or Postgres"
+        } else if has_checkpoints && !inputs.iter().all(is_packed) {
+            "takes plain tuples, among which the marks of checkpoints cannot travel"
         } else if component.batch.is_some() && !inputs.iter().all(is_packed) {
             "is part of a batch, so it cannot take plain tuples: they do not say whose they are"
         } else if has_shards && inputs.contains(&Delivery::ByStorm) {

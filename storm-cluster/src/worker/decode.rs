@@ -1,6 +1,6 @@
 //! Turns a bolt's Storm tuples into messages for its executor.
 
-use storm_core::internal::{Batch, BatchWriter, Body, Message, Probe};
+use storm_core::internal::{Batch, BatchWriter, Body, Control, Message, Probe};
 use storm_core::{Error, Result, TaskId};
 
 use super::assignment::Assignment;
@@ -16,6 +16,7 @@ pub(super) enum DecodedTuple {
     /// With its roots, if it needs an answer.
     Message(Message, Option<TupleRoots>),
     Filler,
+    Control(Control),
     /// A pack whose trees have timed out, and whose records will come again.
     Overdue,
 }
@@ -28,8 +29,17 @@ pub(super) fn of_pack(
 ) -> Result<DecodedTuple> {
     Ok(match PackHeader::take(&mut bytes)? {
         PackHeader::Filler => DecodedTuple::Filler,
-        PackHeader::Signal { input, signal } => decoded(tuple, input, Body::Signal(signal), None),
-        PackHeader::Probe { input, origin } => {
+        PackHeader::Control(control) => DecodedTuple::Control(control),
+        PackHeader::Signal {
+            input,
+            attempt,
+            signal,
+        } => decoded(tuple, (input, attempt), Body::Signal(signal), None),
+        PackHeader::Probe {
+            input,
+            attempt,
+            origin,
+        } => {
             let id = tuple.id.ok_or("a probe came without a tree")?;
             let mut roots = TupleRoots::new(id, PackSharing::Alone, false);
             let root = roots
@@ -37,13 +47,14 @@ pub(super) fn of_pack(
                 .ok_or("a probe has no root")?;
             decoded(
                 tuple,
-                input,
+                (input, attempt),
                 Body::Probe(Probe { origin, root }),
                 Some(roots),
             )
         }
         PackHeader::Records {
             input,
+            attempt,
             sharing,
             count,
             origin_bytes,
@@ -62,7 +73,7 @@ pub(super) fn of_pack(
                 fill(batch, roots.as_mut(), count, origins, encoded)
             })?;
             let batch = batch.with_stamps(stamps::take_all(stamps, count)?);
-            decoded(tuple, input, Body::Batch(batch), roots)
+            decoded(tuple, (input, attempt), Body::Batch(batch), roots)
         }
     })
 }
@@ -116,7 +127,7 @@ pub(super) fn of_plain(
     let batch = batch(to, input, 1, |batch| {
         Ok(batch.push_values(values::take_all(encoded)?, root)?)
     })?;
-    Ok(decoded(tuple, input, Body::Batch(batch), roots))
+    Ok(decoded(tuple, (input, 0), Body::Batch(batch), roots))
 }
 
 fn batch(
@@ -138,11 +149,17 @@ fn batch(
     Ok(batch.finish())
 }
 
-fn decoded(tuple: Received, input: usize, body: Body, roots: Option<TupleRoots>) -> DecodedTuple {
+fn decoded(
+    tuple: Received,
+    (input, attempt): (usize, u64),
+    body: Body,
+    roots: Option<TupleRoots>,
+) -> DecodedTuple {
     let sender = TaskId::from(tuple.sender);
     let message = Message {
         sender,
         input,
+        attempt,
         body,
     };
     DecodedTuple::Message(message, roots)

@@ -20,6 +20,22 @@ impl PublishedCounts {
             ("records-acked", stats.acked()),
             ("records-failed", stats.failed()),
         ];
+        if let Some(last) = stats
+            .checkpoint
+            .as_ref()
+            .filter(|last| self.0.get("checkpoints") != Some(&last.number))
+        {
+            self.0.insert("checkpoints".to_owned(), last.number);
+            // Storm takes only counters from a task, so each mean is a ratio of two.
+            let samples = [
+                ("checkpoints-sampled", 1),
+                ("checkpoint-millis", last.duration.as_millis() as u64),
+                ("checkpoint-bytes", last.bytes),
+            ];
+            for (name, added) in samples {
+                transport.send_frame(Outbound::Count(name, added));
+            }
+        }
         for (name, total) in emitted.chain(others.map(|(name, total)| (name.to_owned(), total))) {
             let told = self.0.get(&name).copied();
             if told != Some(total) {

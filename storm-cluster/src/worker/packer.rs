@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use storm_core::internal::{
-    Batch, BatchReader, EncodeError, Probe, Progress, Root, Signal, Stamp, StreamSpec, Target,
+    Batch, BatchReader, Control, EncodeError, Probe, Progress, Root, Signal, Stamp, StreamSpec,
+    Target,
 };
-use storm_core::{Failure, FailureKind};
+use storm_core::{Failure, FailureKind, TaskId};
 use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -20,6 +21,7 @@ use super::wire::origins::{Origins, RunWriter};
 use super::wire::pack::{PackHeader, PackSharing};
 use super::wire::stamps::StampWriter;
 use super::wire::values;
+use crate::nimbus::definition::CONTROL_STREAM;
 use crate::plan::WireFormat;
 use crate::process::Tuning;
 
@@ -43,6 +45,8 @@ struct PackOutput {
     tuning: Tuning,
     clock: ProcessClock,
     out: Vec<u8>,
+    /// The attempt at a checkpoint that the task is in.
+    attempt: u64,
     /// The records of the current run that cannot be sent, each by its cause.
     refused: Vec<String>,
 }
@@ -100,6 +104,7 @@ impl Packer {
                 tuning,
                 clock,
                 out: Vec::new(),
+                attempt: 0,
                 refused: Vec::new(),
             },
             refusal: None,
@@ -191,8 +196,17 @@ impl Packer {
             .get_mut(&key)
             .expect("every route has its buffers");
         buffer.seal(&mut self.tracker, &mut self.output);
-        let (input, out) = (split(buffer.target).1, &mut self.output.out);
-        let header = PackHeader::Probe { input, origin }.to_bytes();
+        let (input, attempt, out) = (
+            split(buffer.target).1,
+            self.output.attempt,
+            &mut self.output.out,
+        );
+        let header = PackHeader::Probe {
+            input,
+            attempt,
+            origin,
+        }
+        .to_bytes();
         // A bolt in another language cannot answer one.
         let is_understood = buffer.format != WireFormat::Plain;
         match self.tracker.of_stream(buffer.starts_trees) {
@@ -224,6 +238,26 @@ impl Packer {
                 buffer.send_signal(signal, &mut self.tracker, &mut self.output);
             }
         }
+    }
+
+    pub(super) fn control(&mut self, receiver: TaskId, control: Control) {
+        let address = EmitAddress {
+            task: Some(receiver.into()),
+            stream: CONTROL_STREAM,
+            ids: &[],
+        };
+        Outbound::Pack(address, &[&PackHeader::Control(control).to_bytes()])
+            .put(&mut self.output.out);
+    }
+
+    /// Ends all that belongs to the attempts before `attempt`.
+    pub(super) fn roll_back(&mut self, attempt: u64) {
+        self.forget_signals();
+        self.seal();
+        if let Some(open) = &mut self.tracker.open {
+            open.ack_all(&mut self.output.out);
+        }
+        self.output.attempt = attempt;
     }
 
     pub(super) fn forget_signals(&mut self) {
@@ -381,7 +415,7 @@ impl PackBuffer {
             let mut ids = self.open.anchors.clone();
             ids.sort_unstable();
             ids.dedup();
-            self.write(&ids, output.clock, &mut output.out);
+            self.write(&ids, output.sender(), &mut output.out);
             (self.open.anchors.drain(..)).for_each(|id| inputs.release(id, &mut output.out));
         }
     }
@@ -395,21 +429,23 @@ impl PackBuffer {
                 trees.insert(open.records.clone(), open.sharing == PackSharing::Alone);
             open.records.clear();
             open.origins.push_consecutive(origins);
+            let sender = output.sender();
             trees.start(tree, &mut output.out, |ids, out| {
-                self.write(ids, output.clock, out)
+                self.write(ids, sender, out)
             });
         } else if open.count > 0 {
             open.origins.push(&Origins::Untracked, open.count as u32);
-            self.write(&[], output.clock, &mut output.out);
+            self.write(&[], output.sender(), &mut output.out);
         }
     }
 
-    fn write(&mut self, ids: &[u64], clock: ProcessClock, out: &mut Vec<u8>) {
+    fn write(&mut self, ids: &[u64], (clock, attempt): (ProcessClock, u64), out: &mut Vec<u8>) {
         let (task, input) = split(self.target);
         let (open, stream) = (&mut self.open, &*self.storm_stream);
         let origins = open.origins.finish();
         let header = PackHeader::Records {
             input,
+            attempt,
             sharing: open.sharing,
             count: open.count,
             origin_bytes: origins.len(),
@@ -456,7 +492,12 @@ impl PackBuffer {
         }
         self.seal(tracker, output);
         let input = split(self.target).1;
-        let pack = PackHeader::Signal { input, signal }.to_bytes();
+        let pack = PackHeader::Signal {
+            input,
+            attempt: output.attempt,
+            signal,
+        }
+        .to_bytes();
         Outbound::Pack(self.address(&[]), &[&pack]).put(&mut output.out);
     }
 
@@ -513,6 +554,10 @@ fn split(target: Target) -> (Option<u32>, usize) {
 }
 
 impl PackOutput {
+    fn sender(&self) -> (ProcessClock, u64) {
+        (self.clock, self.attempt)
+    }
+
     /// Appends records until the pack is full. Gives their number, and whether it has refused the
     /// one after them.
     #[inline]

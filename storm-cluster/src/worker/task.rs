@@ -58,6 +58,7 @@ struct TaskDriver {
     /// Closed while the inbox is over its bound.
     gate: Gate,
     waits: Waits,
+    is_active: bool,
 }
 
 /// Returns when Storm stops the task, or with an error when it cannot go on.
@@ -146,6 +147,7 @@ impl TaskDriver {
             executor: None,
             gate: Gate::new(),
             waits,
+            is_active: false,
         };
         driver.launch(setup);
         Ok(driver)
@@ -154,6 +156,7 @@ impl TaskDriver {
     fn launch(&mut self, mut setup: TaskSetup) {
         setup.input_gate = Some(self.gate.clone());
         self.mailbox = setup.mailbox().clone();
+        self.mailbox.set_active(self.is_active);
         *self.task.mailbox.lock() = self.mailbox.clone();
         self.executor = Some(tokio::spawn(setup.launch(self.task.transport.clone())));
     }
@@ -189,7 +192,10 @@ impl TaskDriver {
             Inbound::Relayed(frames) => {
                 frames.into_iter().try_for_each(|frame| self.take(frame))?
             }
-            Inbound::Active(active) => self.mailbox.set_active(active),
+            Inbound::Active(active) => {
+                self.is_active = active;
+                self.mailbox.set_active(active);
+            }
             Inbound::Start(_) => return Err("the bridge has started the task twice".into()),
         }
         Ok(())
@@ -199,6 +205,13 @@ impl TaskDriver {
         let (message, roots) = match decoded {
             Ok(DecodedTuple::Message(message, roots)) => (message, roots),
             Ok(DecodedTuple::Filler) => return Ok(()),
+            Ok(DecodedTuple::Control(control)) => {
+                if control.restarts() {
+                    self.relaunch_if_finished()?;
+                }
+                self.mailbox.control(tuple.sender.into(), control);
+                return Ok(());
+            }
             // Should a tree of an overdue pack have been kept alive, this has it replayed too.
             Ok(DecodedTuple::Overdue) | Err(_) => {
                 if let Err(error) = decoded {
@@ -210,14 +223,20 @@ impl TaskDriver {
                 return Ok(());
             }
         };
-        if matches!(message.body, Body::Batch(_)) && self.executor.is_none() {
-            // A spout has been restarted after the end, and this is its work all over again.
-            tracing::info!(
-                "task {} starts again for new input",
-                self.task.assignment.task
-            );
-            self.task.transport.forget_signals();
-            self.launch(self.task.assignment.setup()?);
+        if matches!(message.body, Body::Batch(_)) {
+            self.relaunch_if_finished()?;
+        }
+        if self
+            .mailbox
+            .attempt()
+            .is_some_and(|own| own != message.attempt)
+        {
+            // It has been rolled back, or this task is about to be.
+            tuple
+                .id
+                .into_iter()
+                .for_each(|id| self.task.transport.send_frame(Outbound::Ack(id)));
+            return Ok(());
         }
         // The outcomes of a bolt's own trees come behind its input, so it reads on. Tracked input is
         // bounded by those who have sent it, and signals are small.
@@ -232,6 +251,19 @@ impl TaskDriver {
         match reads_on {
             true => self.mailbox.deliver(message, &Gate::new()),
             false => self.mailbox.deliver(message, &self.gate),
+        }
+        Ok(())
+    }
+
+    /// Another task has been restarted after the end, and its work is to be done all over again.
+    fn relaunch_if_finished(&mut self) -> Result<()> {
+        if self.executor.is_none() {
+            tracing::info!(
+                "task {} starts again for new input",
+                self.task.assignment.task
+            );
+            self.task.transport.forget_signals();
+            self.launch(self.task.assignment.setup()?);
         }
         Ok(())
     }

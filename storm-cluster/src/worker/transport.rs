@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
+use storm_core::TaskId;
 use storm_core::internal::{
-    AckDeltas, Body, Gate, GateGuard, Outgoing, Role, Root, TaskEvent, Transport,
+    AckDeltas, Body, Control, Gate, GateGuard, Outgoing, Role, Root, TaskEvent, Transport,
 };
 use tokio::net::unix::pipe::Sender;
 use tokio::sync::Notify;
@@ -351,9 +352,15 @@ impl Transport for BridgeTransport {
         self.write(&mut state);
     }
 
+    fn control(&self, receiver: TaskId, control: Control) {
+        self.update(|state| state.packer.control(receiver, control));
+    }
+
     fn notify(&self, event: TaskEvent<'_>) {
-        if let TaskEvent::Error(message) = event {
-            self.report_error(message);
+        match event {
+            TaskEvent::Error(message) => self.report_error(message),
+            TaskEvent::RolledBack(attempt) => self.update(|state| state.packer.roll_back(attempt)),
+            _ => {}
         }
     }
 }

@@ -16,6 +16,8 @@ pub struct AckDeltas {
     pub sums: Vec<Sum>,
     /// The roots that failed, and why.
     pub failures: Vec<(Root, Failure)>,
+    /// The first failure of a tuple that is in no tree.
+    pub(crate) untracked_failure: Option<Failure>,
 }
 
 /// The same change to the counts of consecutive roots.
@@ -67,8 +69,14 @@ impl AckDeltas {
 
     /// Fails a tuple's tree, if it has one.
     pub fn fail(&mut self, root: Option<Root>, failure: &Failure) {
-        self.failures
-            .extend(root.map(|root| (root, failure.clone())));
+        match root {
+            Some(root) => self.failures.push((root, failure.clone())),
+            None => {
+                _ = self
+                    .untracked_failure
+                    .get_or_insert_with(|| failure.clone())
+            }
+        }
     }
 
     /// Whether there is nothing to tell.
@@ -81,12 +89,20 @@ impl AckDeltas {
     pub(crate) fn append(&mut self, later: &mut Self) {
         self.sums.append(&mut later.sums);
         self.failures.append(&mut later.failures);
+        if let Some(failure) = later.untracked_failure.take() {
+            self.untracked_failure.get_or_insert(failure);
+        }
     }
 
     /// Takes the entries, and leaves room for as many again.
     pub(crate) fn take(&mut self) -> Self {
         let sums = Vec::with_capacity(self.sums.len());
-        let failures = Vec::new();
-        std::mem::replace(self, Self { sums, failures })
+        std::mem::replace(
+            self,
+            Self {
+                sums,
+                ..Self::default()
+            },
+        )
     }
 }

@@ -6,6 +6,7 @@ use super::context::TaskContext;
 use super::output::Collector;
 use super::port::Component;
 use super::rich_output::RichCollector;
+use super::sink::EncodedSink;
 use crate::error::Result;
 use crate::task::Ticket;
 
@@ -70,6 +71,8 @@ pub trait BasicBolt: Component {
     }
 }
 
+type IntoSink<B> = fn(B) -> EncodedSink<<B as RichBolt>::Input>;
+
 /// A bolt that settles each input's [`Ticket`] when and where it likes, and names the anchors of
 /// each emit. Write each method as an `async fn`.
 ///
@@ -112,6 +115,10 @@ pub trait RichBolt: Component {
     /// What the bolt takes. It can subscribe to any stream of `T` where `Input: From<T>`.
     type Input: Send + 'static;
 
+    /// Set for a bolt that a sink stands in for under checkpoints.
+    #[doc(hidden)]
+    const INTO_SINK: Option<IntoSink<Self>> = None;
+
     /// Runs once in each task before its first input, and again after each restart. An error
     /// at the first start fails the start of the topology.
     fn prepare(
@@ -137,7 +144,8 @@ pub trait RichBolt: Component {
     }
 
     /// Runs when the spouts upstream have nothing new to send: settle the tickets that wait for
-    /// more input. Replays may still follow, and it runs again after them.
+    /// more input. Replays may still follow, and it runs again after them. Under checkpoints it also
+    /// runs whenever one waits for the bolt's tickets.
     fn exhausted(
         &mut self,
         out: &mut RichCollector<Self>,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::external::TaskInternals;
+use super::positions::Positions;
 use crate::channel::TaskId;
 use crate::config::Config;
 use crate::error::{Error, ReportError};
@@ -80,6 +81,12 @@ impl TaskContext {
         &self.placement.config
     }
 
+    /// For a spout that [resumes](crate::Spout::RESUMES), the positions of all its tasks at the
+    /// checkpoint that this one has started from. There are none without checkpoints.
+    pub fn positions(&self) -> Positions {
+        self.internals().positions.lock().clone()
+    }
+
     /// Reports an error as if a method had returned it, but fails and stops nothing.
     #[doc(alias = "reportError")]
     pub fn report_error(&self, error: impl Into<Error>) {
@@ -94,6 +101,7 @@ impl TaskContext {
             task_count: self.task_count(),
             siblings: self.placement.siblings.clone(),
             report_error: self.report_error.clone(),
+            attempt: None,
         }
     }
 

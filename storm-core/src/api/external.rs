@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::context::TaskContext;
 use super::port::Component;
+use super::positions::Positions;
 use super::rich_output::RichCollector;
 use crate::channel::TaskId;
 use crate::error::Result;
@@ -76,6 +77,8 @@ pub struct TaskInternals {
     pub component: usize,
     /// The largest encoded tuple that the transport can send, if it encodes tuples.
     pub max_record_bytes: Option<usize>,
+    /// A spout's, as of the last checkpoint.
+    pub(crate) positions: Mutex<Positions>,
     is_flushing: AtomicBool,
     receivers: Mutex<Vec<TaskId>>,
 }
@@ -86,6 +89,7 @@ impl TaskInternals {
             graph,
             component,
             max_record_bytes,
+            positions: Mutex::default(),
             is_flushing: AtomicBool::new(false),
             receivers: Mutex::default(),
         }

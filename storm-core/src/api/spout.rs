@@ -6,6 +6,7 @@ use futures_core::Stream;
 
 use super::context::TaskContext;
 use super::port::Component;
+use super::positions::Positions;
 use super::spout_output::SpoutCollector;
 use crate::ack::{Failure, Root};
 use crate::error::Result;
@@ -73,6 +74,14 @@ pub trait Spout: Component {
     /// 100,000. So `fail` is called only for a tuple that was dead-lettered, that is past a limit
     /// with no bolt to take its dead letter, or that was [stopped](crate::FailureKind::Stopped).
     const REPLAYS: bool = false;
+
+    /// Set this for a spout that can run under [checkpoints](crate::TopologyBuilder::checkpoints). Its
+    /// `open` must go on from [`TaskContext::positions`], and it must have
+    /// [`save_positions`](Self::save_positions).
+    ///
+    /// A failure then rolls the spout back, so `fail` is called only for a tuple that has used up its
+    /// retries. `ack` does not mean that a tuple is in a checkpoint; [`checkpointed`](Self::checkpointed) does.
+    const RESUMES: bool = false;
 
     /// Whether the spout does all its work in one call of `next`, which the task must therefore
     /// pause and cancel from outside.
@@ -145,6 +154,19 @@ pub trait Spout: Component {
         &mut self,
         out: &mut SpoutCollector<Self>,
     ) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Under checkpoints, sets the position of each part that this task reads: just after the last item
+    /// that [`next`](Self::next) has had. Parts that it leaves out keep theirs. An error rolls the
+    /// topology back.
+    fn save_positions(&mut self, positions: &mut Positions) -> Result<()> {
+        Err(crate::Error::from("a spout that sets `RESUMES` needs `save_positions`").fatal())
+    }
+
+    /// Runs once the checkpoint with these positions is complete, so nothing before them will be read
+    /// again. A crash can skip this call.
+    fn checkpointed(&mut self, positions: &Positions) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 

@@ -2,8 +2,10 @@
 
 mod batches;
 mod declarer;
+mod iter_share;
 mod join;
 mod simple_spouts;
+mod sinks;
 mod stream_ref;
 mod subscribe;
 mod time;

@@ -6,15 +6,17 @@ use futures_core::Stream;
 use parking_lot::Mutex;
 
 use super::declarer::SpoutDeclarer;
+use super::iter_share::IterShare;
 use super::topology::TopologyBuilder;
-use crate::api::{Spout, SpoutCollector, TaskContext, one_stream_component};
+use crate::api::{Positions, Spout, SpoutCollector, TaskContext, one_stream_component};
 use crate::error::Result;
 use crate::source;
 use crate::tuple::Tuple;
 
 impl TopologyBuilder {
     /// Adds a spout that emits each of `tuples`, tracked, and then ends. With several tasks, each
-    /// runs through a clone and emits its share.
+    /// runs through a clone and emits its share. Under checkpoints every clone must give the same tuples,
+    /// and a later run goes on after those that are done.
     ///
     /// If the iterator panics, what it has yielded is processed and the run then fails.
     pub fn spout_iter<T, I>(
@@ -27,21 +29,18 @@ impl TopologyBuilder {
         I: IntoIterator<Item = T, IntoIter: Send + 'static> + Clone + Send + 'static,
     {
         let tuples = Mutex::new(tuples);
-        self.add_stream_spout(
-            id,
-            |_| true,
-            move |cx| {
-                let mut all = tuples.lock().clone().into_iter();
+        let spout = self.spout_with(id, move |cx| {
+            std::future::ready(IterShare::of(&cx).map(|share| {
                 // Counting the gap is cheaper for each tuple than `skip` and `step_by`.
-                let (mut gap, others) = (cx.task_index(), cx.task_count() - 1);
-                source::iter(std::iter::from_fn(move || {
-                    match std::mem::replace(&mut gap, others) {
-                        0 => all.next(),
-                        gap => all.nth(gap),
-                    }
-                }))
-            },
-        )
+                let (mut all, mut gaps) = (tuples.lock().clone().into_iter(), share.clone());
+                let own = std::iter::from_fn(move || match gaps.next_gap() {
+                    0 => all.next(),
+                    gap => all.nth(gap),
+                });
+                StreamSpout::new(source::iter(own), true, Some(share))
+            }))
+        });
+        spout.change(|spec| spec.resumes = true)
     }
 
     /// Adds a spout that emits what a stream yields, tracked, and ends with it. Each task opens a
@@ -59,26 +58,10 @@ impl TopologyBuilder {
         T: Tuple,
         S: Stream<Item = T> + Send + 'static,
     {
-        self.add_stream_spout(id, |stream: &S| stream.size_hint().1.is_some(), open)
-    }
-
-    fn add_stream_spout<T, S>(
-        &mut self,
-        id: impl Into<String>,
-        starts_over: fn(&S) -> bool,
-        open: impl Fn(&TaskContext) -> S + Send + Sync + 'static,
-    ) -> SpoutDeclarer<'_, StreamSpout<T, S>>
-    where
-        T: Tuple,
-        S: Stream<Item = T> + Send + 'static,
-    {
         self.spout_with(id, move |cx| {
             let stream = open(&cx);
-            std::future::ready(Ok(StreamSpout {
-                starts_over: starts_over(&stream),
-                stream: Some(stream),
-                tuples: PhantomData,
-            }))
+            let starts_over = stream.size_hint().1.is_some();
+            std::future::ready(Ok(StreamSpout::new(stream, starts_over, None)))
         })
     }
 }
@@ -87,7 +70,22 @@ impl TopologyBuilder {
 pub struct StreamSpout<T, S> {
     stream: Option<S>,
     starts_over: bool,
+    /// There for an iterator, with the tuples that have been emitted since it was last saved.
+    share: Option<IterShare>,
+    emitted: usize,
     tuples: PhantomData<fn() -> T>,
+}
+
+impl<T, S> StreamSpout<T, S> {
+    fn new(stream: S, starts_over: bool, share: Option<IterShare>) -> Self {
+        Self {
+            stream: Some(stream),
+            starts_over,
+            share,
+            emitted: 0,
+            tuples: PhantomData,
+        }
+    }
 }
 
 one_stream_component!(StreamSpout<T: Tuple, S: Send>, "default": T);
@@ -108,7 +106,15 @@ impl<T: Tuple, S: Stream<Item = T> + Send + 'static> Spout for StreamSpout<T, S>
 
     #[inline]
     async fn next(&mut self, tuple: T, out: &mut SpoutCollector<Self>) -> Result<()> {
+        self.emitted = self.emitted.wrapping_add(1);
         out.emit_tracked(tuple, ()).await;
         Ok(())
+    }
+
+    fn save_positions(&mut self, positions: &mut Positions) -> Result<()> {
+        let emitted = std::mem::take(&mut self.emitted);
+        self.share
+            .as_mut()
+            .map_or(Ok(()), |share| share.save(emitted, positions))
     }
 }

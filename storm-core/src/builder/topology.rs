@@ -3,19 +3,22 @@
 use std::any::{Any, TypeId};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
 use super::stream_ref::{Address, AsStreamRef, StreamRef};
-use crate::api::{Component, Defaults, MakePort, Prototype, Spout, TaskContext, VisitPort};
+use crate::api::{Component, Defaults, MakePort, Port, Prototype, Spout, TaskContext, VisitPort};
 use crate::config::Config;
 use crate::error::Result;
 use crate::graph::{
-    BuildError, BuildErrorKind, ComponentSpec, DeadLetter, ErasedPrototype, Graph, Retry, Role,
-    StreamRetry, StreamSpec, Timing,
+    BuildError, BuildErrorKind, COORDINATOR, ComponentSpec, DeadLetter, ErasedPrototype, Graph,
+    Retry, Role, StreamRetry, StreamSpec, Timing,
 };
-use crate::runtime::{Bolt, Factory, Launch, Launcher, SpoutKind, Topology};
+use crate::runtime::{
+    Bolt, Factory, Launch, Launcher, SpoutKind, Topology, checkpoint_coordinator,
+};
 use crate::store::Store;
 use crate::tuple::key::KeySample;
 use crate::tuple::{DynTuple, Fields, NoOutput, Tuple, ValueError};
@@ -54,6 +57,7 @@ pub struct TopologyBuilder {
     pub(super) launchers: Vec<Launcher>,
     config: Config,
     store: Option<Store>,
+    checkpoint_interval: Option<Duration>,
     /// The first mistake, kept for `build` so that calls can chain.
     pub(super) mistake: Option<BuildError>,
 }
@@ -75,6 +79,7 @@ impl TopologyBuilder {
             config: Config::new(),
             store: None,
             mistake: None,
+            checkpoint_interval: None,
         }
     }
 
@@ -87,6 +92,18 @@ impl TopologyBuilder {
     /// keeps its state in memory.
     pub fn store(&mut self, store: Store) {
         self.store = Some(store);
+    }
+
+    /// Makes the topology exactly once: after any failure, its state, windows, timers and what its
+    /// [sinks](crate::Sink) have published are as in a run without one.
+    ///
+    /// Every `interval` the spouts pause until their tuples are through, and all that has changed goes
+    /// into the [`store`](Self::store) as one checkpoint. Sinks publish their rows after that. A failure
+    /// starts every task afresh from the last checkpoint. [`build`](Self::build) refuses a component that
+    /// cannot be rewound or stored.
+    #[doc(alias = "enableCheckpointing", alias = "exactly_once")]
+    pub fn checkpoints(&mut self, interval: Duration) {
+        self.checkpoint_interval = Some(interval.min(Duration::from_secs(365 * 24 * 3600)));
     }
 
     /// Adds a spout. Each task starts from a copy of `spout`.
@@ -189,12 +206,27 @@ impl TopologyBuilder {
     /// # Errors
     /// On the first mistake, naming its component. [`BuildErrorKind`] lists them.
     #[doc(alias = "createTopology")]
-    pub fn build(self) -> Result<Topology, BuildError> {
+    pub fn build(mut self) -> Result<Topology, BuildError> {
         if let Some(mistake) = self.mistake {
             return Err(mistake);
         }
+        if self.checkpoint_interval.is_some() {
+            let index = self.add::<WithoutStreams>(
+                COORDINATOR.into(),
+                Role::Spout,
+                checkpoint_coordinator(),
+                None,
+            );
+            self.components[index].keep_state();
+            self.components[index].config.set(Config::TASKS, 1);
+        }
         Ok(Topology {
-            graph: Graph::new(self.components, self.config, self.store.as_ref())?,
+            graph: Graph::new(
+                self.components,
+                self.config,
+                self.store.as_ref(),
+                self.checkpoint_interval,
+            )?,
             launchers: self.launchers.into(),
         })
     }
@@ -207,6 +239,7 @@ impl TopologyBuilder {
     ) -> SpoutDeclarer<'_, S> {
         let index = self.add::<S>(id, Role::Spout, launcher, prototype);
         self.components[index].hears_outcomes = S::HEARS_OUTCOMES;
+        self.components[index].resumes = S::RESUMES;
         if S::REPLAYS {
             // Without a limit, a bolt that fails everything would pull the whole source into memory.
             self.components[index].default_max_pending = Some(100_000);
@@ -258,6 +291,8 @@ impl TopologyBuilder {
             can_be_concurrent: false,
             is_rich: false,
             hears_outcomes: false,
+            resumes: false,
+            sink: None,
             timing: Timing::None,
             expiry: None,
             key_check: None,
@@ -304,6 +339,17 @@ pub(super) fn copies_of<C: Prototype>(component: C) -> (Factory<C>, Arc<dyn Eras
     let original = prototype.clone();
     let factory = Factory::new(move |_| std::future::ready(Ok(original.lock().duplicate())));
     (factory, prototype)
+}
+
+/// Stands for the coordinator of checkpoints.
+struct WithoutStreams;
+
+impl Component for WithoutStreams {
+    type Streams<P: Port> = ();
+
+    fn make_streams<P: Port>(_: &mut impl MakePort<P>) {}
+
+    fn visit_streams<P: Port>((): &mut (), _: &mut impl VisitPort<P>) {}
 }
 
 struct RetryForever<'a>(&'a mut TopologyBuilder);

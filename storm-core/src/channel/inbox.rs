@@ -81,6 +81,11 @@ impl Inbox {
         Some(message)
     }
 
+    /// Takes every message, which frees their senders.
+    pub(crate) fn clear(&mut self) -> Vec<Message> {
+        std::iter::from_fn(|| self.pop()).collect()
+    }
+
     pub(crate) fn set_in_hand(&mut self, tuples: usize) {
         self.in_hand = tuples as u64;
     }

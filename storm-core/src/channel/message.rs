@@ -37,6 +37,8 @@ pub struct Message {
     pub sender: TaskId,
     /// The index of the subscription among the receiver's inputs.
     pub input: usize,
+    /// Under checkpoints, the id of the attempt that it belongs to. Otherwise 0.
+    pub attempt: u64,
     /// What was sent.
     pub body: Body,
 }
@@ -69,7 +71,7 @@ pub enum Signal {
     Exhausted,
     /// The sender has ended. This implies `Exhausted`.
     Finished,
-    /// Whose tuples follow, or how many an attempt had. Only batch bolts get it.
+    /// Whose tuples follow, or how many an attempt had. Only batch bolts get it, and all under checkpoints.
     Batch(Mark),
     /// How far the sender has come in event time.
     Progress(Progress),

@@ -28,6 +28,8 @@ pub(crate) struct Endpoint {
     pub(crate) kind: &'static str,
     /// A spout's queue is filled by the program, and a bolt's is emptied by it.
     pub(crate) role: Role,
+    /// Whether it is an end of request and reply.
+    pub(crate) has_replies: bool,
     pub(crate) queue: Arc<dyn EndpointQueue>,
 }
 

@@ -32,6 +32,8 @@ pub enum BuildErrorKind {
     Cycle,
     /// A batch bolt has a source outside its batches, or would mix those of two spouts.
     InvalidBatch,
+    /// The topology has checkpoints, and a component that cannot be rewound or stored.
+    NotCheckpointable,
 }
 
 impl BuildError {

@@ -23,6 +23,9 @@ pub(crate) trait InputKey: Sized + Send + 'static {
     /// The keys of a batch that came by `input` to one of `tasks` tasks, before any conversion.
     fn read(input: &InputSpec, batch: &Batch, tasks: usize) -> EachKey<Self>;
 
+    /// The canonical bytes that route it.
+    fn to_bytes(&self) -> Result<Vec<u8>, ValueError>;
+
     /// Samples the batch's keys. Gives an error if two are equal but would be kept apart.
     fn sample(
         bolt: &ComponentSpec,
@@ -34,6 +37,10 @@ pub(crate) trait InputKey: Sized + Send + 'static {
 }
 
 impl<K: StateKey> InputKey for K {
+    fn to_bytes(&self) -> Result<Vec<u8>, ValueError> {
+        canonical(self)
+    }
+
     fn mismatch(input: &InputSpec) -> Option<String> {
         let own = type_name::<K>();
         match &input.key {
@@ -117,6 +124,10 @@ fn dynamic_key<K: StateKey>(
 pub(crate) struct KeyBytes(pub(crate) Vec<u8>);
 
 impl InputKey for KeyBytes {
+    fn to_bytes(&self) -> Result<Vec<u8>, ValueError> {
+        Ok(self.0.clone())
+    }
+
     fn mismatch(_: &InputSpec) -> Option<String> {
         None
     }

@@ -3,6 +3,7 @@
 mod batch_spec;
 #[cfg(feature = "time-zones")]
 mod calendar;
+mod checkpoints;
 mod conversion;
 mod endpoint;
 mod error;
@@ -12,6 +13,7 @@ mod layout;
 mod results;
 mod retry;
 mod settings;
+mod sink_spec;
 mod spec;
 mod time_spec;
 mod validate;
@@ -19,6 +21,7 @@ mod window_check;
 mod window_spec;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use batch_spec::BatchSpec;
 pub(crate) use batch_spec::MAX_BATCHES;
@@ -26,6 +29,7 @@ pub(crate) use batch_spec::MAX_BATCHES;
 pub(crate) use calendar::Calendar;
 #[cfg(feature = "time-zones")]
 pub use calendar::CalendarUnit;
+pub(crate) use checkpoints::COORDINATOR;
 pub(crate) use conversion::Conversion;
 pub(crate) use endpoint::{Endpoint, EndpointQueue};
 pub use error::{BuildError, BuildErrorKind};
@@ -35,6 +39,7 @@ pub(crate) use keys::{InputKey, KeyBytes, KeyOf, ReadKeys};
 pub use layout::Layout;
 pub use retry::{DeadLetter, Retry};
 pub use settings::Settings;
+pub(crate) use sink_spec::SinkSpec;
 pub use spec::{ComponentSpec, InputSpec, Role, StreamSpec};
 pub(crate) use spec::{ErasedPrototype, Expiry, StreamRetry};
 pub(crate) use time_spec::{SourceTime, SourceTimestamp, Timing, WatermarkRules};
@@ -50,6 +55,7 @@ use crate::store::Store;
 pub struct Graph {
     components: Arc<[ComponentSpec]>,
     pub(crate) config: Config,
+    pub(crate) checkpoint_interval: Option<Duration>,
 }
 
 impl Graph {
@@ -57,21 +63,29 @@ impl Graph {
         mut components: Vec<ComponentSpec>,
         config: Config,
         store: Option<&Store>,
+        checkpoint_interval: Option<Duration>,
     ) -> Result<Self, BuildError> {
         components
             .iter_mut()
             .for_each(retry::name_fields_of_dead_letters);
         batch_spec::wire(&mut components)?;
-        for component in components.iter_mut().filter(|spec| spec.keeps_state) {
-            component.store = store.cloned();
+        let has_checkpoints = checkpoint_interval.is_some();
+        for component in &mut components {
+            if component.keeps_state || (has_checkpoints && component.is_in_checkpoints()) {
+                component.store = store.cloned();
+            }
         }
         let order = validate::check_wiring(&components)?;
-        time_spec::wire(&mut components, &order)?;
-        results::wire(&mut components, &order);
+        time_spec::wire(&mut components, &order, has_checkpoints)?;
+        results::wire(&mut components, &order, has_checkpoints);
         let graph = Self {
             components: components.into(),
             config,
+            checkpoint_interval,
         };
+        if let Some(interval) = checkpoint_interval {
+            checkpoints::check(&graph, interval)?;
+        }
         validate::check_tasks(&graph)?;
         Ok(graph)
     }

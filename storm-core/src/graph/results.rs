@@ -8,7 +8,7 @@ use super::time_spec::Timing;
 const RETRIES_BEHIND_A_SPOUT: u32 = 8;
 
 /// `order` has every component after its sources. The components have their stores and timing.
-pub(super) fn wire(components: &mut [ComponentSpec], order: &[usize]) {
+pub(super) fn wire(components: &mut [ComponentSpec], order: &[usize], has_checkpoints: bool) {
     let mut above = vec![Sources::default(); components.len()];
     for &index in order {
         let mut sources = Sources {
@@ -24,7 +24,7 @@ pub(super) fn wire(components: &mut [ComponentSpec], order: &[usize]) {
         if component.role == Role::Spout {
             (component.streams.iter_mut()).for_each(|stream| stream.starts_trees = true);
         } else if component.windows.is_some() {
-            track_results(component, &sources);
+            track_results(component, &sources, has_checkpoints);
         }
         above[index] = sources;
     }
@@ -48,11 +48,13 @@ impl Sources {
     }
 }
 
-fn track_results(bolt: &mut ComponentSpec, sources: &Sources) {
+fn track_results(bolt: &mut ComponentSpec, sources: &Sources, has_checkpoints: bool) {
     // Nothing bounds what a foreign spout sends, and outcomes would wait behind it.
     let keeps_anchors =
         sources.is_foreign || bolt.windows.as_ref().is_some_and(|it| it.is_in_test_kit);
     let default = match bolt.is_fold() {
+        // A rollback sends a failed result again.
+        _ if has_checkpoints => None,
         true if bolt.store.is_some() => Some(Retry::forever()),
         true => (sources.retry.clone()).or_else(|| {
             sources
@@ -67,7 +69,7 @@ fn track_results(bolt: &mut ComponentSpec, sources: &Sources) {
         .find_map(|stream| Some(stream.retry.as_ref()?.policy.clone()));
     // A window that stays for replays must know which of its tuples they replace.
     let awaits_replays = bolt.timing != Timing::None && sources.hears_outcomes && !keeps_anchors;
-    let starts_trees = given.is_some() || default.is_some() || awaits_replays;
+    let starts_trees = given.is_some() || default.is_some() || awaits_replays || has_checkpoints;
     for stream in own {
         stream.starts_trees = starts_trees;
         if let Some(policy) = default.clone().filter(|_| stream.retry.is_none()) {

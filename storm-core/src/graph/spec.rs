@@ -9,6 +9,7 @@ use super::endpoint::Endpoint;
 use super::grouping::Grouping;
 use super::keys::{KeyCheck, ReadKeys};
 use super::retry::Retry;
+use super::sink_spec::SinkSpec;
 use super::time_spec::{SourceTime, Timing};
 use super::window_spec::{Purpose, WindowSpec};
 use crate::channel::Codec;
@@ -67,6 +68,10 @@ pub struct ComponentSpec {
     pub(crate) is_rich: bool,
     /// Whether it is a spout that may replay a tuple when it hears of its failure.
     pub(crate) hears_outcomes: bool,
+    /// Whether it is a spout that can go on from its positions.
+    pub(crate) resumes: bool,
+    /// Set for a sink, and for a rich bolt that is one under checkpoints.
+    pub(crate) sink: Option<SinkSpec>,
     /// How many of its streams its type declares. The builder has added the others.
     pub(crate) declared_streams: usize,
     /// The event time that a bolt works in.
@@ -127,7 +132,7 @@ impl ComponentSpec {
 
     /// What it is, such as `an inlet`, if it works only inside the process that made it.
     pub fn embedded_only(&self) -> Option<&'static str> {
-        self.endpoint.as_ref().map(|endpoint| endpoint.kind)
+        (self.endpoint.as_ref().map(|endpoint| endpoint.kind)).or_else(|| self.sink?.embedded_only)
     }
 
     /// What stands behind a component in another language. Only its maker knows the type.

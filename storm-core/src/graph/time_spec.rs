@@ -76,12 +76,17 @@ impl StreamSpec {
 }
 
 /// Gives each bolt and stream its timing. `order` has every component after its sources.
-pub(super) fn wire(components: &mut [ComponentSpec], order: &[usize]) -> Result<(), BuildError> {
+pub(super) fn wire(
+    components: &mut [ComponentSpec],
+    order: &[usize],
+    has_checkpoints: bool,
+) -> Result<(), BuildError> {
     for &index in order {
         let timing = timing_of(&components[index], components)?;
         let component = &mut components[index];
         component.timing = timing;
-        if let Some(windows) = &component.windows {
+        // Under checkpoints, windows store their inputs and do not hold them.
+        if let Some(windows) = component.windows.as_ref().filter(|_| !has_checkpoints) {
             component.holds_inputs |= windows.holds_indefinitely(timing != Timing::None);
         }
         let own_streams = component.declared_streams;

@@ -22,7 +22,7 @@ pub(super) fn check_wiring(components: &[ComponentSpec]) -> Result<Vec<usize>, B
     }
     if components
         .iter()
-        .all(|component| component.role != Role::Spout)
+        .all(|component| component.role != Role::Spout || *component.id == *super::COORDINATOR)
     {
         return Err(BuildError::new(NoSpout, "the topology has no spout"));
     }

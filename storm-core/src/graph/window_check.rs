@@ -30,7 +30,10 @@ pub(crate) fn check(graph: &Graph, layout: &Layout) -> Result<(), BuildError> {
         };
         check_spans(windows)
             .and_then(|()| check_options(windows, bolt.timing))
-            .and_then(|()| check_fit(windows, splitting_tasks, &spouts))
+            .and_then(|()| match graph.has_checkpoints() {
+                true => Ok(()),
+                false => check_fit(windows, splitting_tasks, &spouts),
+            })
             .map_err(|problem| BuildError::at(InvalidSetting, &bolt.id, problem))?;
     }
     Ok(())

@@ -17,7 +17,7 @@ use crate::error::Error;
 use crate::graph::{Layout, Role};
 use crate::runtime::{GRACE, TaskSetup, Topology};
 use crate::stats::Stats;
-use crate::store::Siblings;
+use crate::store::{Siblings, Store};
 use crate::task::{Mailbox, TaskEvent};
 
 const ERRORS_KEPT_PER_COMPONENT: usize = 10;
@@ -61,6 +61,7 @@ impl TaskEvents {
             TaskEvent::Restarting => self
                 .status
                 .send_modify(|status| _ = status.unready.insert(task)),
+            TaskEvent::RolledBack(_) => {}
             TaskEvent::Warning(warning) => self.warnings.add(warning.clone()),
             TaskEvent::SourceLost { error, patience } => self.status.send_modify(|status| {
                 status
@@ -97,12 +98,16 @@ impl Running {
         let layout = Layout::embedded(&topology.graph)?;
         let (mut setups, mut spouts, mut owners) = (Vec::new(), Vec::new(), Vec::new());
         let (abandoned, mut timeout) = (Arc::default(), Duration::MAX);
+        let memory = Store::memory();
         for (component, spec) in topology.components().iter().enumerate() {
             let siblings = Arc::new(Siblings::new(layout.tasks(component).len()));
             for task_index in 0..layout.tasks(component).len() {
                 let mut setup = TaskSetup::new(name, &topology, &layout, component, task_index)?;
                 setup.abandoned = Arc::clone(&abandoned);
                 setup.siblings = Some(siblings.clone());
+                if topology.graph.has_checkpoints() {
+                    setup.default_store = memory.clone();
+                }
                 if spec.starts_trees() {
                     setup.most_queued = Some(MOST_QUEUED);
                     setup.origin = owners.len() as u16;
@@ -147,6 +152,7 @@ impl Running {
             let task = setup.task_id();
             let transport = LocalTransport {
                 task,
+                attempt: 0.into(),
                 mailboxes: running.mailboxes.clone(),
                 watch: running.watch.clone(),
             };

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
 use super::supervisor::TaskEvents;
 use crate::ack::{AckDeltas, Proxies, Root};
-use crate::channel::{Gate, Message, TaskId};
+use crate::channel::{Control, Gate, Message, TaskId};
 use crate::runtime::origin_of;
 use crate::task::{Load, Mailbox, Outgoing, Target, TaskEvent, Transport};
 
@@ -35,6 +36,7 @@ impl Mailboxes {
 /// One task's transport, which reaches every mailbox of the topology.
 pub(super) struct LocalTransport {
     pub(super) task: TaskId,
+    pub(super) attempt: AtomicU64,
     pub(super) mailboxes: Arc<Mailboxes>,
     pub(super) watch: Arc<TaskEvents>,
 }
@@ -47,6 +49,7 @@ impl Transport for LocalTransport {
                 Message {
                     sender,
                     input,
+                    attempt: self.attempt.load(Ordering::Relaxed),
                     body,
                 },
                 gate,
@@ -118,6 +121,10 @@ impl Transport for LocalTransport {
         self.mailboxes.mailbox(task).load()
     }
 
+    fn control(&self, receiver: TaskId, control: Control) {
+        self.mailboxes.mailbox(receiver).control(self.task, control);
+    }
+
     fn is_searched(&self) -> bool {
         true
     }
@@ -129,6 +136,9 @@ impl Transport for LocalTransport {
     }
 
     fn notify(&self, event: TaskEvent<'_>) {
+        if let TaskEvent::RolledBack(attempt) = event {
+            self.attempt.store(attempt, Ordering::Relaxed);
+        }
         let component = self.mailboxes.mailbox(self.task).shared().component();
         self.watch.record(component, self.task, event);
     }

@@ -2,11 +2,13 @@
 
 mod adaptive_limit;
 mod bolt;
+mod checkpoint;
 mod deadline;
 mod launcher;
 mod output;
 mod restart;
 mod setup;
+mod sink;
 mod spout;
 mod stats;
 mod task;
@@ -18,6 +20,7 @@ mod trees;
 mod window;
 mod yielding;
 
+pub(crate) use checkpoint::launcher as checkpoint_coordinator;
 pub use launcher::{BasicKind, Bolt, ConcurrentKind, ExternalKind, RichKind};
 pub(crate) use launcher::{EmitterKind, Factory, Launch, Launcher, SpoutKind};
 pub use setup::{TaskFuture, TaskSetup};

@@ -24,8 +24,8 @@ pub(super) struct Restarts {
 }
 
 impl Restarts {
-    pub(super) fn is_first_start(&self) -> bool {
-        self.latest.is_none()
+    pub(super) fn is_first_start(&self, task: &Task) -> bool {
+        self.latest.is_none() && task.epochs().is_none_or(|epochs| epochs.starts == 1)
     }
 
     /// The component has done useful work, so its next crash is not part of a loop.
@@ -40,6 +40,16 @@ impl Restarts {
         outbox: &mut Outbox<K>,
         cause: Failure,
     ) -> Result<()> {
+        self.count(task, &cause)?;
+        let delay = BACKOFF.after(self.in_a_row);
+        task.transport.notify(TaskEvent::Restarting);
+        tracing::warn!("restarting in {delay:?}");
+        let _ = outbox.call(tokio::time::sleep(delay)).await;
+        Ok(())
+    }
+
+    /// Counts a crash, and gives an error if it is one too many.
+    pub(super) fn count(&mut self, task: &Task, cause: &Failure) -> Result<()> {
         let now = Instant::now();
         if self
             .latest
@@ -58,11 +68,7 @@ impl Restarts {
             }
         }
         self.in_a_row = self.in_a_row.saturating_add(1);
-        let delay = BACKOFF.after(self.in_a_row);
         task.shared.meter().restarts += 1;
-        task.transport.notify(TaskEvent::Restarting);
-        tracing::warn!("restarting in {delay:?}");
-        let _ = outbox.call(tokio::time::sleep(delay)).await;
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use futures_core::future::BoxFuture;
 use tracing::Instrument;
 
+use super::checkpoint;
 use super::task::Task;
 use super::topology::Topology;
 use super::yielding::with_empty_polls;
@@ -14,7 +15,7 @@ use crate::channel::{Gate, SenderId, TaskId};
 use crate::error::{Error, Result};
 use crate::graph::{BuildError, ComponentSpec, InputSpec, Layout, Settings};
 use crate::stats::Meter;
-use crate::store::Siblings;
+use crate::store::{Siblings, Store};
 use crate::task::{AbandonedTrees, Mailbox, Route, Target, TaskShared, Transport};
 
 /// Runs a task from start to end. It gives `Ok` once the task has finished or was halted, and an
@@ -32,6 +33,8 @@ pub struct TaskSetup {
     pub(super) mailbox: Mailbox,
     /// There if all of the component's tasks start in this process.
     pub(crate) siblings: Option<Arc<Siblings>>,
+    /// Serves it if the topology has no store.
+    pub(crate) default_store: Store,
     /// The component's settings. The inbox already has its size.
     pub settings: Settings,
     /// For each of the component's streams, where its tuples go. It starts as all subscribers.
@@ -90,6 +93,7 @@ impl TaskSetup {
                 settings.queue_bytes,
             ),
             siblings: None,
+            default_store: Store::memory(),
             settings,
             routes,
             nearby: Vec::new(),
@@ -159,6 +163,31 @@ impl TaskSetup {
         })
     }
 
+    /// Each task that this one sends to, with its component and the index of the stream.
+    pub(super) fn receivers(&self) -> impl Iterator<Item = (&ComponentSpec, usize, Target)> {
+        let routes = (self.routes.iter().enumerate())
+            .flat_map(|(stream, routes)| routes.iter().map(move |route| (stream, *route)));
+        let subscribers = routes.filter_map(|(stream, route)| match route {
+            Route::Subscriber { component, input } => Some((stream, component, input)),
+            Route::Delegated => None,
+        });
+        subscribers.flat_map(|(stream, component, input)| {
+            let spec = &self.topology.components()[component];
+            (self.layout.tasks(component).iter())
+                .map(move |&task| (spec, stream, Target::Task { task, input }))
+        })
+    }
+
+    /// The coordinator of checkpoints, unless there is none or this is it.
+    pub(super) fn coordinator(&self) -> Option<TaskId> {
+        let index = self
+            .topology
+            .graph
+            .checkpoint_coordinator()
+            .filter(|index| *index != self.component)?;
+        self.layout.tasks(index).first().copied()
+    }
+
     /// The task's future, to be run on a tokio runtime with timers.
     pub fn launch(self, transport: Arc<dyn Transport>) -> TaskFuture {
         let topology = self.topology.clone();
@@ -170,7 +199,11 @@ impl TaskSetup {
         );
         let mailbox = CloseOnDrop(self.mailbox.clone());
         let halt = spec.blocking.then(|| HaltTaskOnDrop(self.mailbox.clone()));
-        let run = (topology.launchers[self.component].start)(Task::new(self, transport));
+        let task = Task::new(self, transport);
+        let run = match task.setup.coordinator() {
+            Some(coordinator) => Box::pin(checkpoint::run(task, coordinator)),
+            None => (topology.launchers[task.setup.component].start)(task),
+        };
         let run = async move {
             let mailbox = mailbox;
             let mut run = pin!(run.instrument(span));

@@ -4,14 +4,18 @@ use std::future::poll_fn;
 use std::ops::Deref;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
+use super::checkpoint::Epochs;
 use super::setup::TaskSetup;
 use crate::ack::{Failure, FailureKind};
 use crate::api::{Placement, TaskContext, TaskInternals};
 use crate::error::{Error, ReportError, Result};
-use crate::store::{StateKey, Store};
+use crate::store::StateKey;
 use crate::task::{Command, SystemClock, TaskEvent, TaskShared, Transport};
 use crate::unwind::Panic;
 
@@ -41,6 +45,10 @@ pub(crate) struct TaskInner {
     pub(crate) shared: Arc<TaskShared>,
     pub(crate) context: TaskContext,
     pub(crate) clock: SystemClock,
+    /// There under checkpoints, for all but their coordinator.
+    pub(super) epochs: Option<Mutex<Epochs>>,
+    /// The blocks of roots that it has used. A rollback must not hand them out again.
+    pub(super) root_blocks: AtomicU64,
     /// Wakes the task. With it, the loops can poll timers and streams without awaiting them.
     pub(crate) waker: Waker,
 }
@@ -94,13 +102,21 @@ impl Task {
                 setup.component,
                 setup.max_record_bytes,
             ),
-            store: setup.spec().store.clone().unwrap_or_else(Store::memory),
+            store: setup
+                .spec()
+                .store
+                .clone()
+                .unwrap_or_else(|| setup.default_store.clone()),
             siblings: setup.siblings.clone(),
         };
         Self(Arc::new(TaskInner {
             context: TaskContext::new(placement, report_error),
             waker: Waker::from(shared.clone()),
             clock: SystemClock::start(),
+            epochs: (setup.topology.graph.checkpoint_interval)
+                .filter(|_| setup.coordinator().is_some())
+                .map(|interval| Mutex::new(Epochs::new(interval))),
+            root_blocks: AtomicU64::new(0),
             setup,
             transport,
             shared,
@@ -114,8 +130,7 @@ impl Task {
 
     /// Whether the end of input leaves its windows and timers in the store, for a later run.
     pub(crate) fn leaves_state_open(&self) -> bool {
-        let spec = self.setup.spec();
-        spec.keeps_state && spec.store.is_some() && self.setup.mailbox.is_suspending()
+        self.setup.spec().store.is_some() && self.setup.mailbox.is_suspending()
     }
 
     /// Reports a call that did not succeed. Gives the failure of its input, and whether to go on.

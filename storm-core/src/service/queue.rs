@@ -120,6 +120,7 @@ impl<T> Queue<T> {
         Some(Endpoint {
             kind,
             role,
+            has_replies: false,
             queue: self.clone(),
         })
     }

@@ -33,7 +33,10 @@ impl TopologyBuilder {
         requester: &Requester<Q, A>,
     ) -> SpoutDeclarer<'_, RequestSpout<Q, A>> {
         let (queue, answers) = (requester.writer.queue.clone(), requester.answers.clone());
-        let endpoint = queue.endpoint("a source of requests", Role::Spout);
+        let mut endpoint = queue.endpoint("a source of requests", Role::Spout);
+        endpoint
+            .iter_mut()
+            .for_each(|endpoint| endpoint.has_replies = true);
         self.spout_with(id, move |_| {
             let (queue, answers) = (queue.clone(), answers.clone());
             std::future::ready(Ok(RequestSpout { queue, answers }))

@@ -1,6 +1,6 @@
 //! The running counts of one task. They are updated once per batch, not per tuple.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use hdrhistogram::Histogram;
 use tokio::time::Instant;
@@ -32,6 +32,7 @@ pub(crate) struct Meter {
     pub(crate) late: u64,
     pub(crate) errors: u64,
     pub(crate) restarts: u64,
+    pub(crate) checkpoint: Option<Completion>,
     activity: Activity,
     since: Instant,
     pub(super) busy: Duration,
@@ -53,6 +54,7 @@ impl Meter {
             late: 0,
             errors: 0,
             restarts: 0,
+            checkpoint: None,
             activity: Activity::Idle,
             since: Instant::now(),
             busy: Duration::ZERO,
@@ -114,8 +116,29 @@ impl Meter {
         self.late += other.late;
         self.errors += other.errors;
         self.restarts += other.restarts;
+        self.checkpoint = self.checkpoint.or(other.checkpoint);
         self.busy += other.busy;
         self.blocked += other.blocked;
+    }
+}
+
+/// A checkpoint that has become complete.
+#[derive(Clone, Copy)]
+pub(crate) struct Completion {
+    pub(super) number: u64,
+    pub(super) at: (Instant, SystemTime),
+    pub(super) duration: Duration,
+    pub(super) bytes: u64,
+}
+
+impl Completion {
+    pub(crate) fn now(number: u64, began: Instant, bytes: u64) -> Self {
+        Self {
+            number,
+            at: (Instant::now(), SystemTime::now()),
+            duration: began.elapsed(),
+            bytes,
+        }
     }
 }
 

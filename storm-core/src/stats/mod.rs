@@ -7,7 +7,9 @@ mod publish;
 mod snapshot;
 
 pub(crate) use activity::ActivityFlag;
-pub(crate) use meter::{Activity, Meter, StreamCounts};
+pub(crate) use meter::{Activity, Completion, Meter, StreamCounts};
 #[cfg(feature = "metrics")]
 pub(crate) use publish::Publisher;
-pub use snapshot::{ComponentStats, InputStats, Latency, Outcomes, OutputStats, Stats};
+pub use snapshot::{
+    CheckpointStats, ComponentStats, InputStats, Latency, Outcomes, OutputStats, Stats,
+};

@@ -3,12 +3,12 @@
 //! A publication adds the difference to the one before. So runs that share a name add up, and a
 //! counter goes on rising when a topology is started again.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 use parking_lot::Mutex;
 
-use super::{ActivityFlag, ComponentStats, Latency, Outcomes, Stats};
+use super::{ActivityFlag, CheckpointStats, ComponentStats, Latency, Outcomes, Stats};
 
 /// How long the metrics lag behind a topology at work.
 const DELAY: Duration = Duration::from_secs(1);
@@ -61,6 +61,9 @@ impl Publisher {
             series.component(component, &labels);
             series.inputs(component, &labels);
             series.outputs(component, &labels);
+            if let Some(last) = &component.checkpoint {
+                publish_checkpoint(last, &labels[..1]);
+            }
         }
     }
 }
@@ -203,6 +206,34 @@ impl Series<'_> {
         }
         self.next += 1;
         value - std::mem::replace(&mut self.published[self.next - 1], value)
+    }
+}
+
+/// The age follows from the time, which unlike it stays right while nothing is published.
+fn publish_checkpoint(last: &CheckpointStats, labels: &[Label]) {
+    let time = last
+        .time
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default();
+    for (name, description, value) in [
+        (
+            "storm_checkpoint_timestamp_seconds",
+            "When the last checkpoint became complete",
+            time.as_secs_f64(),
+        ),
+        (
+            "storm_checkpoint_duration_seconds",
+            "How long the last checkpoint took",
+            last.duration.as_secs_f64(),
+        ),
+        (
+            "storm_checkpoint_bytes",
+            "What the last checkpoint changed in the store",
+            last.bytes as f64,
+        ),
+    ] {
+        describe_gauge!(name, description);
+        gauge!(name, labels.to_vec()).set(value);
     }
 }
 

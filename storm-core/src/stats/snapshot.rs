@@ -1,6 +1,6 @@
 //! A copy of the counts at one moment.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use hdrhistogram::Histogram;
 
@@ -30,6 +30,27 @@ impl Stats {
     pub fn component(&self, id: &str) -> Option<&ComponentStats> {
         self.components.iter().find(|component| component.id == id)
     }
+
+    /// The last checkpoint that this run has completed.
+    pub fn last_checkpoint(&self) -> Option<&CheckpointStats> {
+        self.components.last()?.checkpoint.as_ref()
+    }
+}
+
+/// A checkpoint that is complete.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CheckpointStats {
+    /// It counts from the store's first checkpoint.
+    pub number: u64,
+    /// When it became complete.
+    pub time: SystemTime,
+    /// How long ago that was. A topology in which nothing happens takes no checkpoints.
+    pub age: Duration,
+    /// The time from the request for it until then.
+    pub duration: Duration,
+    /// The size of what it has changed in the store, including the output of sinks.
+    pub bytes: u64,
 }
 
 /// The statistics of one component, summed over its tasks.
@@ -59,8 +80,10 @@ pub struct ComponentStats {
     pub blocked: Duration,
     /// Errors and panics that were reported.
     pub errors: u64,
-    /// Restarts after a panic.
+    /// Restarts after a panic. Those of the component `~checkpoints` are the topology's rollbacks.
     pub restarts: u64,
+    /// For the component `~checkpoints`, the last checkpoint.
+    pub checkpoint: Option<CheckpointStats>,
     /// A bolt's inputs, in the order of subscription.
     pub inputs: Vec<InputStats>,
     /// The output streams, in the order of declaration.
@@ -101,6 +124,13 @@ impl ComponentStats {
             blocked: meter.blocked,
             errors: meter.errors,
             restarts: meter.restarts,
+            checkpoint: meter.checkpoint.map(|last| CheckpointStats {
+                number: last.number,
+                time: last.at.1,
+                age: last.at.0.elapsed(),
+                duration: last.duration,
+                bytes: last.bytes,
+            }),
             inputs: inputs.collect(),
             outputs: outputs.collect(),
         }

@@ -29,7 +29,9 @@ pub enum StoreErrorKind {
 }
 
 impl StoreError {
-    pub(crate) fn new(kind: StoreErrorKind, message: impl Display) -> Self {
+    /// An error of a [`Backend`](super::Backend). `message` continues a sentence that begins with the
+    /// store, as in `is unavailable: connection refused`.
+    pub fn new(kind: StoreErrorKind, message: impl Display) -> Self {
         let message = message.to_string();
         Self { kind, message }
     }
@@ -41,6 +43,13 @@ impl StoreError {
 
     pub(crate) fn damaged(cause: impl Display) -> Self {
         Self::new(StoreErrorKind::Damaged, format_args!("is damaged: {cause}"))
+    }
+
+    pub(crate) fn fenced() -> Self {
+        Self::new(
+            StoreErrorKind::Fenced,
+            "has been taken over by a newer task, so this one must stop",
+        )
     }
 
     pub(crate) fn unavailable(cause: impl Display) -> Self {

@@ -14,9 +14,8 @@ use redb::{
 
 use super::error::StoreError;
 use super::error::StoreErrorKind::{Locked, NewerFormat};
-use super::layout::{HEADER_KEY, Section};
 use super::rows::Rows;
-use super::{Backend, Connection, Reply, StoreScope, Write, Written, off_thread};
+use super::{Backend, Connection, KeyRange, Reply, StoreScope, Write, Written, off_thread};
 
 /// Starts the name of each table, before the component's id.
 const TABLE_PREFIX: &str = "storm-state/";
@@ -208,24 +207,9 @@ impl FileConnection {
 }
 
 impl Connection for FileConnection {
-    fn header<'a>(&'a mut self, component: &'a str) -> Reply<'a, Vec<u8>> {
-        self.with_table(component, |file, open, table| {
-            let rows = file.read(
-                open,
-                table,
-                HEADER_KEY.to_vec()..[HEADER_KEY, &[0]].concat(),
-            )?;
-            Ok(rows
-                .iter()
-                .flat_map(|(_, header)| header)
-                .copied()
-                .collect())
-        })
-    }
-
-    fn read<'a>(&'a mut self, component: &'a str, section: Section) -> Reply<'a, Rows> {
+    fn read<'a>(&'a mut self, component: &'a str, range: KeyRange) -> Reply<'a, Rows> {
         self.with_table(component, move |file, open, table| {
-            file.read(open, table, section.keys())
+            file.read(open, table, range.bounds())
         })
     }
 

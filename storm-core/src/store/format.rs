@@ -12,6 +12,7 @@ use super::error::StoreError;
 use super::error::StoreErrorKind::{NewerFormat, WrongType};
 use super::layout::{entry_key, is_entry_of_format_1, written_in};
 use super::rows::Rows;
+use crate::channel::Attempt;
 use crate::tuple::key::{is_reordered_set, write_bytes_of};
 use crate::tuple::{Value, ValueError};
 
@@ -29,6 +30,14 @@ pub(crate) enum Contents {
     Transactional,
     /// Where the coordinator of a batch spout stands.
     Position,
+    /// The tuples in the open windows of a windowed bolt or a join.
+    Inputs,
+    /// The positions of a spout.
+    Source,
+    /// What a sink has yet to publish.
+    Output,
+    /// The number of the last checkpoint.
+    Checkpoints,
 }
 
 impl Contents {
@@ -38,6 +47,10 @@ impl Contents {
             Self::Windows => "open windows",
             Self::Transactional => "transactional state",
             Self::Position => "the position of a batch spout",
+            Self::Inputs => "the tuples of open windows",
+            Self::Source => "the positions of a spout",
+            Self::Output => "the output of a sink",
+            Self::Checkpoints => "the number of a checkpoint",
         }
     }
 }
@@ -52,9 +65,12 @@ pub(super) struct Header {
     owners: Vec<Option<u64>>,
     /// Counts the versions of this header, so that none comes twice.
     turn: u64,
-    /// In transactional state, the era of the batches that it has had.
+    /// The era of the batches or checkpoints that it has had.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) era: Option<u64>,
+    /// Under checkpoints, the latest attempt that has used it. Earlier ones may not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) attempt: Option<u64>,
 }
 
 impl Header {
@@ -66,6 +82,7 @@ impl Header {
             owners: Vec::new(),
             turn: 0,
             era: None,
+            attempt: None,
         }
     }
 
@@ -114,6 +131,22 @@ impl Header {
     /// Carries on from the stored header.
     pub(super) fn inherit(&mut self, stored: Self) {
         (self.owners, self.turn, self.era) = (stored.owners, stored.turn, stored.era);
+        self.attempt = stored.attempt;
+    }
+
+    /// Ties it to an attempt at a checkpoint, and unseats the owners of earlier ones.
+    pub(super) fn enter(&mut self, attempt: Attempt) -> Result<(), StoreError> {
+        if *self.era.get_or_insert(attempt.era) != attempt.era {
+            let problem = "belongs to other checkpoints: the table of `~checkpoints` is missing or has been replaced";
+            return Err(StoreError::new(WrongType, problem));
+        }
+        if self.attempt > Some(attempt.id) {
+            return Err(StoreError::fenced());
+        }
+        if self.attempt.replace(attempt.id) != Some(attempt.id) {
+            self.owners.clear();
+        }
+        Ok(())
     }
 
     /// Another number of tasks moves the keys, so it unseats every owner.

@@ -18,9 +18,23 @@ const FIRST_KIND: u8 = b'a';
 const ENTRY: u8 = b'e';
 const TIMERS: u8 = b't';
 const WATERMARK: u8 = b'w';
+/// The changes of a checkpoint that is not complete, or not yet applied.
+pub(super) const STAGED: u8 = b'u';
+
+/// The kinds of row that only checkpoints have. Their owners encode them.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum RowKind {
+    /// A tuple in an open window.
+    Input = b'i',
+    /// Where the windows of a key fall among its tuples.
+    Buffer = b'k',
+    /// A sink's rows, and how far it has published.
+    Output = b'o',
+}
 
 /// The rows that one read gives.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) enum Section {
     /// It also has the entries of format 1, until they have been moved.
     Root,
@@ -56,6 +70,13 @@ impl Section {
         }
     }
 
+    pub(super) fn staged() -> Self {
+        Self::Hashed {
+            kind: STAGED,
+            hashes: 0..=0,
+        }
+    }
+
     pub(super) fn all_entries() -> Self {
         Self::entries_of(0, 1)
     }
@@ -71,12 +92,12 @@ impl Section {
     }
 }
 
-pub(super) fn hashes_of(task: usize, tasks: usize) -> RangeInclusive<u64> {
+pub(crate) fn hashes_of(task: usize, tasks: usize) -> RangeInclusive<u64> {
     let start = |task: usize| ((task as u128) << 64).div_ceil(tasks as u128);
     start(task) as u64..=(start(task + 1) - 1) as u64
 }
 
-fn hashed_key(kind: u8, hash: u64, rest: &[u8]) -> Vec<u8> {
+pub(super) fn hashed_key(kind: u8, hash: u64, rest: &[u8]) -> Vec<u8> {
     [&[kind][..], &hash.to_be_bytes(), rest].concat()
 }
 
@@ -92,6 +113,17 @@ pub(super) fn timers_key(canonical: &[u8]) -> Result<Vec<u8>, ValueError> {
 
 pub(super) fn watermark_key(task: usize, tasks: usize) -> Vec<u8> {
     hashed_key(WATERMARK, 0, format!("{tasks}/{task}").as_bytes())
+}
+
+/// The key of a page of one task's staged changes.
+pub(super) fn staged_key(epoch: u64, task: usize, page: usize) -> Vec<u8> {
+    let numbers = [epoch, task as u64, page as u64];
+    hashed_key(STAGED, 0, numbers.map(u64::to_be_bytes).as_flattened())
+}
+
+/// What follows the kind and the hash.
+pub(crate) fn rest_of(key: &[u8]) -> &[u8] {
+    key.get(9..).unwrap_or_default()
 }
 
 /// The canonical bytes in the key of an entry of either format.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::layout::{HEADER_KEY, Section};
+use super::layout::Section;
 use super::rows::Rows;
-use super::{Backend, Connection, Reply, StoreScope, Write, Written, off_thread};
+use super::{Backend, Connection, KeyRange, Reply, StoreScope, Write, Written, off_thread};
 
 /// A larger write would hold up the runtime's other tasks.
 const INLINE_BYTES: usize = 32 << 10;
@@ -30,15 +30,7 @@ impl Backend for Memory {
 }
 
 impl Connection for Arc<Memory> {
-    fn header<'a>(&'a mut self, component: &'a str) -> Reply<'a, Vec<u8>> {
-        Box::pin(async {
-            let tables = self.0.lock().await;
-            let header = (tables.get(component)).and_then(|table| table.get(HEADER_KEY));
-            Ok(header.cloned().unwrap_or_default())
-        })
-    }
-
-    fn read<'a>(&'a mut self, component: &'a str, section: Section) -> Reply<'a, Rows> {
+    fn read<'a>(&'a mut self, component: &'a str, KeyRange(section): KeyRange) -> Reply<'a, Rows> {
         Box::pin(async move {
             let (tables, keys) = (self.0.clone().lock_owned().await, section.keys());
             let mut rows =
@@ -72,7 +64,7 @@ fn apply(table: &mut Table, write: &Write) -> Result<Written, super::StoreError>
     if let Some(refusal) = write.refusal(found)? {
         return Ok(refusal);
     }
-    for (key, content) in write.swapped().chain(write.changes.iter()) {
+    for (key, content) in write.changes() {
         match content {
             [] => table.remove(key),
             _ => table.insert(key.to_vec(), content.to_vec()),

@@ -1,6 +1,8 @@
 //! Where state is kept.
 
+mod backend;
 mod bounds;
+pub(crate) mod conformance;
 mod equal_keys;
 mod error;
 #[cfg(feature = "redb")]
@@ -13,6 +15,7 @@ mod redis;
 mod rows;
 mod session;
 mod siblings;
+mod staging;
 mod table;
 mod time;
 
@@ -20,16 +23,19 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use backend::Swap;
+pub use backend::{Backend, Connection, KeyRange, Reply, StoreScope, Write, Written};
 pub use bounds::{StateKey, StateValue};
 pub(crate) use equal_keys::{Kept, keep_newer, keep_second};
 pub use error::{StoreError, StoreErrorKind};
 use format::Header;
 pub(crate) use format::{Contents, Versioned, canonical};
-use futures_core::future::BoxFuture;
 use layout::Section;
-pub(crate) use rows::Rows;
+pub(crate) use layout::{RowKind, hashes_of, rest_of};
+pub use rows::Rows;
 pub(crate) use session::{Owner, Session};
 pub(crate) use siblings::Siblings;
+pub(crate) use staging::{Staged, recover};
 pub(crate) use table::Check;
 use table::Table;
 pub(crate) use time::{StoredTimers, TaskTime, push_timers};
@@ -45,6 +51,11 @@ use crate::unwind::Panic;
 pub struct Store(Arc<dyn Backend>);
 
 impl Store {
+    /// A store in a back end of your own.
+    pub fn new(backend: impl Backend) -> Self {
+        Self(Arc::new(backend))
+    }
+
     /// A store that lasts as long as its handles do. On Storm each task has its own, which a crash
     /// loses.
     #[doc(alias = "InMemoryKeyValueState")]
@@ -176,81 +187,6 @@ impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Store({})", self.0)
     }
-}
-
-/// Who can see a store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StoreScope {
-    /// One process, while it lives.
-    Memory,
-    /// One process at a time, on one machine.
-    File,
-    /// Every machine.
-    Network,
-}
-
-/// It displays as the store's name in an error.
-trait Backend: fmt::Display + Send + Sync {
-    fn scope(&self) -> StoreScope;
-
-    /// Whatever must be opened is opened at the first use, and again after an error.
-    fn connect(self: Arc<Self>) -> Box<dyn Connection>;
-}
-
-pub(super) type Reply<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
-
-/// A table of bytes for each component.
-trait Connection: Send + Sync {
-    /// The header's row, which is empty if it is absent.
-    fn header<'a>(&'a mut self, component: &'a str) -> Reply<'a, Vec<u8>>;
-
-    /// The rows of `section`, in the order of their keys. It changes nothing.
-    fn read<'a>(&'a mut self, component: &'a str, section: Section) -> Reply<'a, Rows>;
-
-    /// Does all of `write` or nothing.
-    fn write<'a>(&'a mut self, component: &'a str, write: Write) -> Reply<'a, Written>;
-}
-
-/// Changes that hold only if the header and the task's count of commits are as expected.
-struct Write {
-    header: Swap,
-    count: Option<Swap>,
-    /// No key comes twice.
-    changes: Arc<Rows>,
-}
-
-/// A row's new content, and what it must have had. An absent row is empty.
-#[derive(Default)]
-struct Swap {
-    key: Vec<u8>,
-    expected: Vec<u8>,
-    content: Vec<u8>,
-}
-
-impl Write {
-    /// Compares the rows that `found` reads with those that are expected.
-    fn refusal<E>(
-        &self,
-        found: impl Fn(&[u8]) -> Result<Vec<u8>, E>,
-    ) -> Result<Option<Written>, E> {
-        let header = found(&self.header.key)?;
-        let (count, expected) = match &self.count {
-            Some(swap) => (found(&swap.key)?, &*swap.expected),
-            None => (Vec::new(), &[][..]),
-        };
-        let is_refused = header != self.header.expected || count != expected;
-        Ok(is_refused.then_some(Written::Refused { header, count }))
-    }
-
-    fn swapped(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let swaps = std::iter::once(&self.header).chain(&self.count);
-        swaps.map(|swap| (&*swap.key, &*swap.content))
-    }
-}
-
-enum Written {
-    Done,
-    Refused { header: Vec<u8>, count: Vec<u8> },
 }
 
 pub(super) async fn off_thread<T: Send + 'static>(

@@ -16,7 +16,7 @@ use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, RedisError};
 use super::error::{StoreError, StoreErrorKind};
 use super::layout::{HEADER_KEY, Section};
 use super::rows::{PAGE_BYTES, Rows};
-use super::{Backend, Connection, Reply, StoreScope, Swap, Write, Written, off_thread};
+use super::{Backend, Connection, KeyRange, Reply, StoreScope, Swap, Write, Written, off_thread};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -195,7 +195,7 @@ impl Connection for RedisConnection {
         })
     }
 
-    fn read<'a>(&'a mut self, component: &'a str, section: Section) -> Reply<'a, Rows> {
+    fn read<'a>(&'a mut self, component: &'a str, KeyRange(section): KeyRange) -> Reply<'a, Rows> {
         Box::pin(async move {
             let mut rows = self.read_journal(component).await?;
             match &section {

@@ -1,15 +1,16 @@
 //! Rows of bytes, packed so that a million of them are a few allocations.
 
 use super::error::StoreError;
+use super::layout::{RowKind, hashed_key};
 
 /// A page is sent to a server in one request, which must be short for both sides.
 pub(super) const PAGE_BYTES: usize = 256 << 10;
 
-/// Keys with their contents. An empty content stands for a row that is deleted.
-///
-/// In a page, each key and each content follows its length, as four bytes in little-endian order.
-#[derive(Default)]
-pub(crate) struct Rows {
+/// Keys with their contents, as a [`Connection`](super::Connection) reads them. Collect it from pairs.
+#[derive(Debug, Default)]
+pub struct Rows {
+    /// Each key and each content follows its length, as four bytes in little-endian order. An empty
+    /// content stands for a row that is deleted.
     pages: Vec<Vec<u8>>,
     bytes: usize,
 }
@@ -29,13 +30,19 @@ impl Rows {
         self.bytes += size;
     }
 
-    #[cfg(feature = "redis")]
+    pub(crate) fn push_of(&mut self, kind: RowKind, hash: u64, rest: &[u8], content: &[u8]) {
+        self.push(&hashed_key(kind as u8, hash, rest), content);
+    }
+
+    pub(crate) fn delete(&mut self, key: &[u8]) {
+        self.push(key, &[]);
+    }
+
     pub(super) fn push_page(&mut self, page: Vec<u8>) {
         self.bytes += page.len();
         self.pages.push(page);
     }
 
-    #[cfg(feature = "redis")]
     pub(super) fn pages(&self) -> &[Vec<u8>] {
         &self.pages
     }
@@ -48,7 +55,7 @@ impl Rows {
         self.bytes == 0
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         self.pages.iter().flat_map(|page| {
             let mut rest = &page[..];
             std::iter::from_fn(move || Some((take_part(&mut rest)?, take_part(&mut rest)?)))

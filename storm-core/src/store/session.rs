@@ -4,22 +4,24 @@
 //! each task's keys, so a commit of a task that has been replaced finds it changed.
 
 use std::hash::{BuildHasher, RandomState};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::bounds::{StateKey, StateValue};
 use super::equal_keys::{self, Kept, OtherRows, Separated};
 use super::error::StoreError;
-use super::error::StoreErrorKind::{Fenced, Unavailable, WrongType};
+use super::error::StoreErrorKind::{Unavailable, WrongType};
 use super::format::{Contents, Header};
-use super::layout::{self, Section};
+use super::layout::{self, RowKind, Section};
 use super::rows::{Rows, parse_number};
 use super::table::{Check, Table};
 use super::time::{StoredTimers, TaskTime, decode_timers};
 use super::{Siblings, Store, Swap, Written, off_thread};
 use crate::backoff::Backoff;
+use crate::channel::Attempt;
 use crate::error::{Error, ReportError, Result};
 
-const BACKOFF: Backoff = Backoff::millis(50, 2_000);
+pub(super) const BACKOFF: Backoff = Backoff::millis(50, 2_000);
 
 /// The task whose keys a [`Session`] writes.
 pub(crate) struct Owner {
@@ -30,17 +32,19 @@ pub(crate) struct Owner {
     /// There if all of the component's tasks start in this process.
     pub(crate) siblings: Option<Arc<Siblings>>,
     pub(crate) report_error: ReportError,
+    /// There under checkpoints.
+    pub(crate) attempt: Option<Attempt>,
 }
 
 pub(crate) struct Session {
-    owner: Owner,
+    pub(super) owner: Owner,
     table: Table,
     token: u64,
     /// The commits of this task and its predecessors. A store that has fewer has lost some.
     commits: u64,
     /// The era to put in the header with the next commit.
     era: Option<u64>,
-    other_rows: OtherRows,
+    pub(super) other_rows: OtherRows,
 }
 
 impl Session {
@@ -92,6 +96,13 @@ impl Session {
         let (header, before) = root.await?;
         drop(turn);
         let header = header.unwrap_or_else(|| Header::new::<K, V>(contents));
+        if self.owner.attempt.is_none()
+            && header.attempt.is_some()
+            && !self.table.read(Section::staged()).await?.is_empty()
+        {
+            let problem = "has a checkpoint that is not finished: start the topology once more with checkpoints";
+            return Err(StoreError::new(WrongType, problem));
+        }
         // The header will name the new types, after which no task would check the others' keys.
         if siblings.is_none() && tasks > 1 && !header.has_types::<K, V>() {
             let all = self.table.read(Section::all_entries()).await?;
@@ -126,6 +137,9 @@ impl Session {
                     return Err(StoreError::unavailable(problem));
                 }
                 header.inherit(stored);
+            }
+            if let Some(attempt) = self.owner.attempt {
+                header.enter(attempt)?;
             }
             header.set_owner(self.token, self.owner.task_index, self.owner.task_count);
             let claim = (self.table).write(header.next_version(), None, Arc::default());
@@ -162,8 +176,31 @@ impl Session {
         time.map_err(|error| self.named(error))
     }
 
-    pub(crate) fn push_time(&self, changes: &mut Rows, time: TaskTime) {
-        time.push(changes, self.owner.task_index, self.owner.task_count);
+    pub(crate) async fn read_rows(
+        &mut self,
+        kind: RowKind,
+        hashes: RangeInclusive<u64>,
+    ) -> Result<Rows, StoreError> {
+        let rows = self
+            .table
+            .read(Section::Hashed {
+                kind: kind as u8,
+                hashes,
+            })
+            .await;
+        rows.map_err(|error| self.named(error))
+    }
+
+    /// The entries of all tasks.
+    pub(crate) async fn read_all<K: StateKey, V: StateValue>(
+        &mut self,
+    ) -> Result<Vec<(K, V)>, StoreError> {
+        let read = async {
+            let rows = self.table.read(Section::all_entries()).await?;
+            let rows = super::format::decode(&Header::parse(&self.table.header)?, rows.iter())?;
+            Ok(rows.into_iter().map(|row| (row.key, row.value)).collect())
+        };
+        read.await.map_err(|error| self.named(error))
     }
 
     /// Ties the state to the batches of one coordinator, as another's ids would mean nothing to it.
@@ -183,6 +220,10 @@ impl Session {
     /// again. Any other error is fatal: a stale task that restarted would unseat its successor.
     pub(crate) async fn commit(&mut self, mut changes: Rows) -> Result<()> {
         self.other_rows.delete_stale(&mut changes).await;
+        self.commit_exactly(changes).await
+    }
+
+    pub(super) async fn commit_exactly(&mut self, changes: Rows) -> Result<()> {
         let changes = Arc::new(changes);
         let mut failures = 0_u32;
         while let Err(error) = self.commit_with_cas(&changes, failures > 0).await {
@@ -246,8 +287,7 @@ impl Session {
         }
         let mut header = Header::parse(&self.table.header)?;
         if !header.is_owner(self.token) {
-            let problem = "has been taken over by a newer task, so this one must stop";
-            return Err(StoreError::new(Fenced, problem));
+            return Err(StoreError::fenced());
         }
         if header.era.is_some() || self.era.is_none() {
             return Ok(self.table.header.clone());
@@ -260,7 +300,7 @@ impl Session {
         Error::from(self.named(error)).fatal()
     }
 
-    fn named(&self, error: StoreError) -> StoreError {
+    pub(crate) fn named(&self, error: StoreError) -> StoreError {
         self.owner.store.blame(&self.owner.component, error)
     }
 }

@@ -7,10 +7,10 @@ use super::error::StoreError;
 use super::format::{self, Contents, Header, Row};
 use super::layout::{self, HEADER_KEY, Section};
 use super::rows::Rows;
-use super::{Connection, Store, Swap, Write, Written, off_thread};
+use super::{Connection, KeyRange, Store, Swap, Write, Written, off_thread};
 
-/// Bounds what one write of a migration adds to a server's memory.
-const BYTES_PER_MOVE: usize = 8 << 20;
+/// Bounds what one write of a migration or a recovery adds to a server's memory.
+pub(super) const BYTES_PER_MOVE: usize = 8 << 20;
 
 /// Says what is wrong with a stored value that the task cannot use.
 pub(crate) type Check<V> = Arc<dyn Fn(&V) -> Result<(), StoreError> + Send + Sync>;
@@ -32,7 +32,9 @@ impl Table {
     }
 
     pub(super) async fn read(&mut self, section: Section) -> Result<Rows, StoreError> {
-        self.connection.read(&self.component, section).await
+        self.connection
+            .read(&self.component, KeyRange(section))
+            .await
     }
 
     /// Reads the header, unless the table is empty. Without one, it looks for rows in `entries`.

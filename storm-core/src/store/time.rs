@@ -73,7 +73,19 @@ pub(super) fn decode_timers<K: StateKey>(
 }
 
 impl TaskTime {
-    pub(super) fn push(self, changes: &mut Rows, task: usize, tasks: usize) {
+    /// With every window that has fired closed, if `is_final`.
+    pub(crate) fn closed_if(self, is_final: bool) -> Self {
+        Self {
+            closed: if is_final {
+                self.watermark
+            } else {
+                self.closed
+            },
+            ..self
+        }
+    }
+
+    pub(crate) fn push(self, changes: &mut Rows, task: usize, tasks: usize) {
         let Self { watermark, closed } = self;
         let row = serde_json::to_vec(&WatermarkRow {
             task,

@@ -1,12 +1,13 @@
 //! Everything that reaches a task from outside.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Load;
 use super::shared::TaskShared;
 use crate::ack::{AckDeltas, Root};
-use crate::channel::{Batch, Gate, Inbox, Message};
+use crate::channel::{Batch, Control, Gate, Inbox, Message, TaskId};
 use crate::sync::{AtomicU8, Mutex};
 
 /// What a task has been told to do. Once it drains or halts, there is no way back.
@@ -36,6 +37,9 @@ struct Mail {
     inbox: Inbox,
     reports: Vec<AckDeltas>,
     renewals: Vec<Root>,
+    controls: VecDeque<(TaskId, Control)>,
+    /// The attempt whose messages it takes.
+    attempt: u64,
 }
 
 impl Mailbox {
@@ -44,6 +48,8 @@ impl Mailbox {
             inbox: Inbox::new(queue_size, queue_bytes),
             reports: Vec::new(),
             renewals: Vec::new(),
+            controls: VecDeque::new(),
+            attempt: 0,
         };
         Self(Arc::new(Inner {
             shared: Arc::new(shared),
@@ -54,13 +60,46 @@ impl Mailbox {
     }
 
     /// Adds to a bolt's inbox, and holds the sender's gate while that is over its bound. A task
-    /// that has ended drops the message.
+    /// that has ended drops the message, and so does one that is in another attempt.
     pub fn deliver(&self, message: Message, sender: &Gate) {
         self.add_mail(|mail| {
+            if message.attempt != mail.attempt {
+                return false;
+            }
             let was_empty = mail.inbox.is_empty();
             mail.inbox.push(message, sender);
             was_empty
         });
+    }
+
+    /// Passes on an order of the coordinator of checkpoints, or a reply to it.
+    pub fn control(&self, sender: TaskId, control: Control) {
+        self.add_mail(|mail| {
+            mail.controls.push_back((sender, control));
+            true
+        });
+    }
+
+    /// The attempt whose messages it takes. `None` once the task has ended.
+    pub fn attempt(&self) -> Option<u64> {
+        Some(self.0.mail.lock().as_ref()?.attempt)
+    }
+
+    /// Drops what waits in the inbox, and from now on takes only the messages of `attempt`.
+    pub(crate) fn begin_attempt(&self, attempt: u64) {
+        let dropped = self.0.mail.lock().as_mut().map(|mail| {
+            mail.attempt = attempt;
+            mail.inbox.clear()
+        });
+        let _ = crate::unwind::catch(|| drop(dropped));
+    }
+
+    pub(crate) fn take_control(&self) -> Option<(TaskId, Control)> {
+        self.0.mail.lock().as_mut()?.controls.pop_front()
+    }
+
+    pub(crate) fn has_messages(&self) -> bool {
+        (self.0.mail.lock().as_ref()).is_some_and(|mail| !mail.inbox.is_empty())
     }
 
     /// Tells a spout about its trees.

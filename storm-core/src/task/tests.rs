@@ -46,6 +46,7 @@ fn send(mailbox: &Mailbox, sender: u32, count: i64) -> JoinHandle<()> {
         for number in 0..count {
             loom::future::block_on(gate.opened());
             let message = Message {
+                attempt: 0,
                 sender: sender.into(),
                 input: 0,
                 body: Body::Signal(Signal::Progress(Progress::at(number))),

@@ -35,7 +35,12 @@ impl CurrentTime {
         Some(self.watermark.load(Ordering::Relaxed)).filter(|&watermark| watermark > NEVER)
     }
 
-    /// It never goes back.
+    pub(crate) fn reset(&self) {
+        self.set_stamp(Stamp::NONE);
+        self.watermark.store(NEVER, Ordering::Relaxed);
+    }
+
+    /// Only a rollback takes it back.
     pub(crate) fn raise_watermark(&self, watermark: i64) {
         self.watermark.fetch_max(watermark, Ordering::Relaxed);
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::ack::{AckDeltas, Root};
-use crate::channel::{Body, Gate, TaskId};
+use crate::channel::{Body, Control, Gate, TaskId};
 
 /// Carries one task's output. No method may wait.
 pub trait Transport: Send + Sync + 'static {
@@ -46,6 +46,9 @@ pub trait Transport: Send + Sync + 'static {
         None
     }
 
+    /// Sends an order or a reply about checkpoints, at once and whatever the gates say.
+    fn control(&self, _receiver: TaskId, _control: Control) {}
+
     /// Hears that the task's statistics may have changed, whenever it flushes its output.
     fn note_activity(&self) {}
 
@@ -73,6 +76,8 @@ pub enum TaskEvent<'a> {
     Error(&'a str),
     /// The task has crashed, and waits before it starts again.
     Restarting,
+    /// The task has dropped all its input, and what it sends from now on is of this attempt.
+    RolledBack(u64),
     /// A spout has seen trouble downstream. It has been logged.
     Warning(&'a super::Warning),
     /// A spout cannot read on, and ends as if its source had. A run that has a result must fail.

@@ -23,6 +23,8 @@ pub enum WarningKind {
     Replays,
     /// A bolt has work, and has finished none of it for a whole message timeout.
     NoProgress,
+    /// A checkpoint has waited for a component for longer than the message timeout.
+    Checkpoints,
 }
 
 /// How often one kind of trouble is told of for one component.

@@ -312,6 +312,7 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
 
     pub(super) fn deliver_message(&self, (input, sender): SenderId, body: Body) {
         let message = Message {
+            attempt: 0,
             sender,
             input,
             body,

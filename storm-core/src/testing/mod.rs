@@ -46,3 +46,5 @@ pub use emits::{Emit, Emits, Outputs};
 pub use fed::Fed;
 pub use spout::SpoutTest;
 pub use stand_in::{StandIn, stand_in};
+
+pub use crate::store::conformance::check_store;

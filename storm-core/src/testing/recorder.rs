@@ -192,7 +192,10 @@ impl Transport for Recorder {
         match event {
             TaskEvent::Ready => self.log().is_ready = true,
             TaskEvent::Error(message) => self.log().errors.push(message.to_owned()),
-            TaskEvent::Restarting | TaskEvent::Warning(_) | TaskEvent::SourceLost { .. } => {}
+            TaskEvent::Restarting
+            | TaskEvent::RolledBack(_)
+            | TaskEvent::Warning(_)
+            | TaskEvent::SourceLost { .. } => {}
         }
     }
 }

@@ -10,8 +10,7 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 use storm_core::Result;
 
-use super::SpoutOptions;
-use crate::config::ClientSettings;
+use super::reader::Reader;
 use crate::reporter::{ErrorReporter, describe};
 use crate::source::{Selection, bad_pattern};
 
@@ -76,13 +75,14 @@ impl ConsumerContext for GroupCallbacks {
     }
 }
 
-/// Makes a consumer that joins the group in the background.
-pub(super) fn join(
-    settings: &ClientSettings,
-    options: &SpoutOptions,
-    has_event_time: bool,
-    reporter: &ErrorReporter,
-) -> Result<GroupConsumer> {
+/// Makes a consumer that joins the group in the background, unless there are checkpoints.
+pub(super) fn join(reader: &Reader) -> Result<GroupConsumer> {
+    let Reader {
+        settings,
+        options,
+        reporter,
+        ..
+    } = reader;
     let topics = options.source.topics.subscription()?;
     let mut settings = settings.clone().for_consumer(&options.source.group)?;
     // This interval decides how soon new topics and partitions are found.
@@ -90,7 +90,11 @@ pub(super) fn join(
     // Event time must know which partitions have a backlog.
     settings.set(
         "enable.partition.eof",
-        if has_event_time { "true" } else { "false" },
+        if reader.has_event_time {
+            "true"
+        } else {
+            "false"
+        },
     );
     if let Selection::Pattern(_) = options.source.topics.0 {
         settings.set_default("topic.blacklist", "^__");
@@ -100,6 +104,9 @@ pub(super) fn join(
         change: Mutex::new(None),
         is_polled: AtomicBool::new(false),
     })?;
+    if reader.positions.is_some() {
+        return Ok(consumer);
+    }
     let names: Vec<_> = topics.iter().map(String::as_str).collect();
     consumer
         .subscribe(&names)

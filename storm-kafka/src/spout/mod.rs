@@ -5,6 +5,7 @@
 //! `committer` thread commits those that are done. With event time, the stream `interleave`s the
 //! partitions.
 
+mod assignment;
 mod chunk;
 mod committer;
 mod group;
@@ -12,6 +13,7 @@ mod interleave;
 mod offsets;
 mod partition;
 mod poll_loop;
+mod positions;
 mod reader;
 mod start;
 mod stream;
@@ -22,8 +24,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use storm_core::SpoutOutput;
 use storm_core::prelude::*;
+use storm_core::{Positions, SpoutOutput};
 
 use self::chunk::PartitionChange;
 use self::interleave::{Interleaver, PartitionTimes, TaskTimes};
@@ -45,6 +47,10 @@ use crate::source::Topics;
 ///
 /// With [event time](TopologyBuilder::event_time) on `records`, each partition has its own watermark,
 /// and a backlog is read in the order of time.
+///
+/// Under [checkpoints](TopologyBuilder::checkpoints) its tasks divide all partitions among themselves, and
+/// go on from the offsets in the store. The group's commits only say where to begin a partition that the
+/// store does not know.
 ///
 /// ```
 /// use storm_core::prelude::*;
@@ -156,6 +162,7 @@ where
     type Id = Receipt;
 
     const REPLAYS: bool = true;
+    const RESUMES: bool = true;
 
     async fn open(&mut self, cx: &TaskContext) -> Result<impl Stream<Item = Self::Item> + 'static> {
         let (sender, chunks) = stream::channel();
@@ -249,6 +256,16 @@ where
             reader.flags.wants_more.store(false, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    fn save_positions(&mut self, positions: &mut Positions) -> Result<()> {
+        let mut own = self.reader.iter().flat_map(|reader| &reader.positions);
+        own.try_for_each(|own| own.save(positions))
+    }
+
+    async fn checkpointed(&mut self, positions: &Positions) -> Result<()> {
+        let mut own = self.reader.iter().flat_map(|reader| &reader.positions);
+        own.try_for_each(|own| own.confirm(positions))
     }
 
     async fn close(&mut self) -> Result<()> {

@@ -61,6 +61,11 @@ impl OffsetTracker {
         self.is_closed = true;
     }
 
+    /// The offset of the next record to begin.
+    pub(super) fn next(&self) -> i64 {
+        self.next
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.in_flight.is_empty()
     }

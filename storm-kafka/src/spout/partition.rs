@@ -1,7 +1,7 @@
 //! The partitions that a task owns, and committing their offsets.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -9,6 +9,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 use storm_core::Text;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::offsets::OffsetTracker;
 use crate::reporter::ErrorReporter;
@@ -22,6 +23,8 @@ pub(super) struct OwnedPartition {
     pub(super) partition: i32,
     pub(super) id: u64,
     pub(super) tracker: Mutex<OffsetTracker>,
+    /// Under checkpoints, how far the last complete one has come.
+    pub(super) commit_limit: AtomicI64,
 }
 
 impl OwnedPartition {
@@ -31,6 +34,7 @@ impl OwnedPartition {
             partition,
             id: id_of(topic, partition),
             tracker: Mutex::new(OffsetTracker::starting_at(start)),
+            commit_limit: i64::MAX.into(),
         })
     }
 
@@ -39,13 +43,13 @@ impl OwnedPartition {
     }
 
     pub(super) fn commit_point(&self) -> i64 {
-        self.tracker.lock().commit_point()
+        (self.tracker.lock().commit_point()).min(self.commit_limit.load(Ordering::Relaxed))
     }
 }
 
-/// Names a partition for the sake of its watermark.
+/// Names a partition for the sake of its watermark. Checkpoints store it.
 pub(super) fn id_of(topic: &str, partition: i32) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one((topic, partition))
+    xxh3_64_with_seed(topic.as_bytes(), partition as u64)
 }
 
 /// The message id of a record.

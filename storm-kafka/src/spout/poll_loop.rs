@@ -11,6 +11,7 @@ use rdkafka::message::{BorrowedMessage, Message};
 use rdkafka::{Offset, TopicPartitionList};
 use storm_core::{Result, Text};
 
+use super::assignment::OwnAssignment;
 use super::chunk::{Chunk, PartitionChange};
 use super::committer::OffsetCommitter;
 use super::group::{GroupConsumer, Rebalance};
@@ -53,6 +54,8 @@ pub(super) struct PollLoop<'a, 'env> {
     /// These are assigned, but paused until their start is known.
     waiting: WaitingPartitions<'a, 'env>,
     chunk: Chunk,
+    /// There under checkpoints, where the group assigns nothing.
+    own: Option<OwnAssignment>,
     is_paused: bool,
     /// The partitions that are paused as they are ahead in event time.
     ahead: Vec<u64>,
@@ -65,6 +68,7 @@ impl<'a, 'env> PollLoop<'a, 'env> {
     pub(super) fn new(
         committer: OffsetCommitter<'a>,
         waiting: WaitingPartitions<'a, 'env>,
+        own: Option<OwnAssignment>,
     ) -> Self {
         Self {
             reader: committer.reader,
@@ -74,6 +78,7 @@ impl<'a, 'env> PollLoop<'a, 'env> {
             current: 0,
             waiting,
             chunk: Chunk::default(),
+            own,
             is_paused: false,
             ahead: Vec::new(),
             assigned: Vec::new(),
@@ -99,6 +104,13 @@ impl<'a, 'env> PollLoop<'a, 'env> {
             let _ = self
                 .reader
                 .partition_counts(self.consumer, METADATA_TIMEOUT);
+            if let Some(new) = self
+                .own
+                .as_mut()
+                .and_then(|own| own.poll(self.reader, self.consumer))
+            {
+                self.assign(new)?;
+            }
             let ahead = self.reader.flags.ahead.lock().take();
             if let Some(ahead) = ahead {
                 self.set_ahead(ahead)?;
@@ -256,7 +268,12 @@ impl<'a, 'env> PollLoop<'a, 'env> {
             self.assigned.push(id);
             self.chunk.push_change(PartitionChange::Assigned(id));
         }
-        self.settles_at = Some(Instant::now() + HANDOVER_GRACE);
+        let grace = if self.own.is_some() {
+            Duration::ZERO
+        } else {
+            HANDOVER_GRACE
+        };
+        self.settles_at = Some(Instant::now() + grace);
     }
 
     fn look_up_first_ends(&mut self) {
@@ -285,6 +302,10 @@ impl<'a, 'env> PollLoop<'a, 'env> {
         ));
         self.committer.commits.remove(owned);
         *owned = OwnedPartition::new(topic, partition, offset);
+        self.reader
+            .positions
+            .iter()
+            .for_each(|it| it.add(owned, offset));
         self.committer.commits.add(owned.clone(), None);
     }
 
@@ -303,7 +324,10 @@ impl<'a, 'env> PollLoop<'a, 'env> {
             assignment.set_partition_offset(&start.topic, start.partition, offset)?;
             self.track(start);
         }
-        Rebalance::Assign(assignment).apply(self.consumer)?;
+        match self.own {
+            Some(_) => self.consumer.incremental_assign(&assignment)?,
+            None => Rebalance::Assign(assignment).apply(self.consumer)?,
+        }
         self.begin_reading()
     }
 
@@ -330,6 +354,10 @@ impl<'a, 'env> PollLoop<'a, 'env> {
         );
         self.waiting.remove(start);
         let owned = OwnedPartition::new(&start.topic, start.partition, start.offset);
+        self.reader
+            .positions
+            .iter()
+            .for_each(|it| it.add(&owned, start.offset));
         let committed = start.is_committed.then_some(start.offset);
         self.committer.commits.add(owned.clone(), committed);
         self.positions.push(FetchPosition {

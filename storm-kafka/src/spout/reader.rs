@@ -11,12 +11,14 @@ use storm_core::{Result, TaskContext};
 use tokio::sync::{mpsc, oneshot};
 
 use super::SpoutOptions;
+use super::assignment::OwnAssignment;
 use super::chunk::Chunk;
 use super::committer::OffsetCommitter;
 use super::group::{self, GroupConsumer};
 use super::interleave::PartitionTimes;
 use super::partition::CommitTable;
 use super::poll_loop::PollLoop;
+use super::positions::PartitionPositions;
 use super::start::PartitionCounts;
 use super::stream::ReaderFlags;
 use super::waiting::WaitingPartitions;
@@ -39,7 +41,9 @@ pub(super) struct Reader {
     pub(super) chunks: mpsc::Sender<Chunk>,
     pub(super) budget: ByteBudget,
     pub(super) has_event_time: bool,
-    settings: ClientSettings,
+    /// There under checkpoints.
+    pub(super) positions: Option<Arc<PartitionPositions>>,
+    pub(super) settings: ClientSettings,
     partition_counts: OnceLock<PartitionCounts>,
 }
 
@@ -74,13 +78,7 @@ impl Reader {
             if self.is_stopped() {
                 return;
             }
-            outcome = group::join(
-                &self.settings,
-                &self.options,
-                self.has_event_time,
-                &self.reporter,
-            )
-            .and_then(|consumer| self.serve(&consumer));
+            outcome = group::join(self).and_then(|consumer| self.serve(&consumer));
         }
     }
 
@@ -97,7 +95,12 @@ impl Reader {
             let thread = thread::Builder::new().name("kafka-committer".into());
             thread.spawn_scoped(scope, move || committer.run(&watched))?;
             consumer.context().is_polled.store(true, Ordering::Relaxed);
-            PollLoop::new(committer, WaitingPartitions::new(scope)).run()
+            let own = self
+                .positions
+                .is_some()
+                .then(|| OwnAssignment::new(self))
+                .transpose()?;
+            PollLoop::new(committer, WaitingPartitions::new(scope), own).run()
         })
     }
 }
@@ -108,6 +111,7 @@ pub(super) struct ReaderHandle {
     pub(super) thread: Thread,
     pub(super) flags: Arc<ReaderFlags>,
     pub(super) times: PartitionTimes,
+    pub(super) positions: Option<Arc<PartitionPositions>>,
     ended: oneshot::Receiver<()>,
 }
 
@@ -118,6 +122,16 @@ impl ReaderHandle {
         options: &SpoutOptions,
         chunks: mpsc::Sender<Chunk>,
     ) -> Result<Self> {
+        let has_checkpoints = task.internals().graph.has_checkpoints();
+        if has_checkpoints {
+            options.source.topics.filter()?;
+        }
+        if has_checkpoints && options.at_most_once {
+            return Err("a Kafka spout cannot be `at_most_once` under checkpoints".into());
+        }
+        let positions = has_checkpoints
+            .then(|| PartitionPositions::new(&task.positions()).map(Arc::new))
+            .transpose()?;
         let reader = Reader {
             task: task.clone(),
             options: options.clone(),
@@ -127,14 +141,10 @@ impl ReaderHandle {
             budget: ByteBudget::new(HAND_OVER_KBYTES),
             has_event_time: task.internals().has_event_time(0),
             partition_counts: OnceLock::new(),
+            positions: positions.clone(),
             settings: options.source.kafka.for_task(task)?,
         };
-        let consumer = group::join(
-            &reader.settings,
-            options,
-            reader.has_event_time,
-            &reader.reporter,
-        )?;
+        let consumer = group::join(&reader)?;
         let (flags, span) = (reader.flags.clone(), tracing::Span::current());
         let (running, ended) = oneshot::channel();
         let thread = thread::Builder::new().name("kafka-reader".into());
@@ -146,6 +156,7 @@ impl ReaderHandle {
             thread: thread.thread().clone(),
             flags,
             times: PartitionTimes::default(),
+            positions,
             ended,
         })
     }

@@ -37,7 +37,7 @@ pub(super) struct StartOffset {
 }
 
 /// Finds the start of as many of `partitions` as it can, and reports the others. One without a
-/// commit begins at `first`, or at its earliest record if it is newer than the task.
+/// position in a checkpoint or a commit begins at `first`, or at its earliest record if it is newer than the task.
 pub(super) fn find(
     reader: &Reader,
     consumer: &GroupConsumer,
@@ -60,10 +60,29 @@ fn try_find(
     partitions: TopicPartitionList,
     first: FirstOffset,
 ) -> KafkaResult<Vec<StartOffset>> {
+    let (mut starts, mut unread) = (Vec::new(), TopicPartitionList::new());
+    for element in partitions.elements() {
+        let (topic, partition) = (element.topic(), element.partition());
+        match reader
+            .positions
+            .as_ref()
+            .and_then(|it| it.start_of((topic, partition)))
+        {
+            Some(offset) => starts.push(StartOffset {
+                topic: topic.to_owned(),
+                partition,
+                offset,
+                is_committed: true,
+            }),
+            None => _ = unread.add_partition(topic, partition),
+        }
+    }
+    if unread.count() == 0 {
+        return Ok(starts);
+    }
     let counts = reader.partition_counts(consumer, ANSWER_TIMEOUT)?;
-    let commits = consumer.committed_offsets(partitions, ANSWER_TIMEOUT)?;
+    let commits = consumer.committed_offsets(unread, ANSWER_TIMEOUT)?;
     let commits = commits.elements();
-    let mut starts = Vec::new();
     let mut add = |(topic, partition): (&str, i32), offset, is_committed| match offset {
         Ok(offset) => starts.push(StartOffset {
             topic: topic.to_owned(),

@@ -12,8 +12,8 @@ use chrono::{DateTime, SecondsFormat};
 use serde::{Deserialize, Serialize};
 use storm_cluster::CommandLine;
 use storm_core::Summary;
+use storm_core::file::{self, BadLine};
 use storm_core::prelude::*;
-use storm_examples::lines;
 
 use crate::entry::Request;
 
@@ -30,55 +30,10 @@ struct Args {
 }
 
 #[derive(Clone, Tuple)]
-struct Unparsable {
-    line: u64,
-    problem: Text,
-}
-
-#[derive(Clone, Tuple)]
 struct Count {
     minute: String,
     status: u16,
     count: u64,
-}
-
-/// Time is declared at a source, so the source parses.
-#[spout(blocking, streams(requests = Request, unparsable = Unparsable))]
-struct Read {
-    file: PathBuf,
-}
-
-impl Spout for Read {
-    type Item = (u64, Result<String>);
-    type Id = ();
-
-    async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = Self::Item> + 'static> {
-        Ok(source::iter((1..).zip(lines::read_lossy(&self.file)?)))
-    }
-
-    async fn next(
-        &mut self,
-        (line, text): Self::Item,
-        out: &mut SpoutCollector<Self>,
-    ) -> Result<()> {
-        let text = text.map_err(Error::fatal)?;
-        match entry::parse(&text) {
-            Ok(request) => out.requests.emit_tracked(request, ()).await,
-            Err(_) if text.trim().is_empty() => {}
-            Err(problem) => {
-                out.unparsable
-                    .emit_tracked(
-                        Unparsable {
-                            line,
-                            problem: problem.into(),
-                        },
-                        (),
-                    )
-                    .await
-            }
-        }
-        Ok(())
-    }
 }
 
 /// A window alone would also take a late line whose minute is still open.
@@ -147,20 +102,24 @@ async fn print(row: Count) -> Result<()> {
 }
 
 #[bolt]
-async fn complain(unparsable: Unparsable) {
-    let Unparsable { line, problem } = unparsable;
+async fn complain(line: BadLine) {
+    let BadLine {
+        number, problem, ..
+    } = line;
     // With standard error closed, there is nobody to tell.
-    let _ = writeln!(io::stderr(), "line {line} is unparsable: {problem}");
+    let _ = writeln!(io::stderr(), "line {number} is unparsable: {problem}");
 }
 
 fn topology(Args { file }: Args) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
-    let lines = t.spout("lines", Read { file }).outputs();
-    t.event_time(&lines.requests, |request| request.millis)
+    // Time is declared at a source, so the source parses.
+    let read = file::parsed_lines(file, |text| Ok(entry::parse(text)?));
+    let lines = t.spout("lines", read.lossy()).outputs();
+    t.event_time(&lines.records, |request| request.millis)
         .lag(MINUTE);
     let requests = t
         .bolt("in-time", leave_out_late())
-        .global(&lines.requests)
+        .global(&lines.records)
         .output();
     let counts = t
         .bolt("count", CountStatuses)
@@ -168,7 +127,7 @@ fn topology(Args { file }: Args) -> Result<Topology> {
         .global(&requests)
         .output();
     t.bolt("print", print()).global(&counts);
-    t.bolt("unparsable", complain()).global(&lines.unparsable);
+    t.bolt("unparsable", complain()).global(&lines.bad);
     Ok(t.build()?)
 }
 

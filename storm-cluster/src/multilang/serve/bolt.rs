@@ -215,6 +215,7 @@ impl ShellBoltTransport {
             let (sender, body) = (sender.into(), Body::Batch(batch.finish()));
             self.mailbox.deliver(
                 Message {
+                    attempt: 0,
                     sender,
                     input,
                     body,

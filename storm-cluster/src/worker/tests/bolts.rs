@@ -402,6 +402,7 @@ async fn an_undecodable_pack_fails_whole_and_the_task_goes_on() {
     let (mut bridge, _) = start(|_| {}).await;
     let good = bridge.pack_of(5, "source", &words("a b"), PackSharing::Shared);
     let header = |input| PackHeader::Records {
+        attempt: 0,
         input,
         sharing: PackSharing::Shared,
         count: 1,

@@ -340,6 +340,7 @@ impl FakeBridge {
             .push_consecutive(self.origin(source, id, 0)..self.origin(source, id, records.len()));
         let origins = origins.finish();
         let header = PackHeader::Records {
+            attempt: 0,
             input: self.sender(source).1,
             sharing,
             count: records.len(),
@@ -369,13 +370,19 @@ impl FakeBridge {
 
     pub(super) async fn send_signal(&mut self, source: &str, signal: Signal) {
         let input = self.sender(source).1;
-        let pack = PackHeader::Signal { input, signal }.to_bytes();
+        let pack = PackHeader::Signal {
+            input,
+            attempt: 0,
+            signal,
+        }
+        .to_bytes();
         self.send_pack(UNTRACKED, source, &pack).await;
     }
 
     pub(super) async fn send_probe(&mut self, id: u64, source: &str) {
         let (origin, input) = self.sender(source);
         let pack = PackHeader::Probe {
+            attempt: 0,
             input,
             origin: origin.into(),
         }

@@ -424,6 +424,14 @@ impl OpenTuples {
         }
     }
 
+    /// Follows a rollback. A failure would have their records taken for the cause.
+    pub(in crate::worker) fn ack_all(&mut self, out: &mut Vec<u8>) {
+        (self.proxies, self.joint_lineage) = (Proxies::default(), None);
+        for (id, _) in self.open.drain() {
+            Outbound::Ack(id).put(out);
+        }
+    }
+
     /// Many records may ask for one tuple, and each reset costs Storm a message for each tree.
     pub(in crate::worker) fn renew(&mut self, roots: &[Root], out: &mut Vec<u8>) {
         let now = Instant::now();

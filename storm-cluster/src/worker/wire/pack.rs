@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use storm_core::TaskId;
-use storm_core::internal::Signal;
+use storm_core::internal::{Control, Signal};
 
 use super::{WireError, put_serialized, take_serialized};
 use crate::process::Tuning;
@@ -28,12 +28,14 @@ pub(in crate::worker) struct SentAt {
     pub millis: u32,
 }
 
-/// How a pack begins. `input` is the index of the subscription among the receiver's inputs.
+/// How a pack begins. `input` is the index of the subscription among the receiver's inputs, and
+/// `attempt` is 0 without checkpoints.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::worker) enum PackHeader {
     /// The records' origins follow, then their stamps if they have event time, and then the records.
     Records {
         input: usize,
+        attempt: u64,
         sharing: PackSharing,
         count: usize,
         origin_bytes: usize,
@@ -43,15 +45,19 @@ pub(in crate::worker) enum PackHeader {
     },
     Signal {
         input: usize,
+        attempt: u64,
         signal: Signal,
     },
     /// From the spout task `origin`. It is the only record of its tree.
     Probe {
         input: usize,
+        attempt: u64,
         origin: TaskId,
     },
     /// It only takes a place in Storm's queues.
     Filler,
+    /// An order of the coordinator of checkpoints, or a reply to it.
+    Control(Control),
 }
 
 impl PackHeader {

@@ -164,6 +164,7 @@ fn a_forged_count_is_refused() {
     assert_eq!(values::take_all(&forged), Err(WireError::Truncated));
     for (count, origin_bytes) in [(u32::MAX as usize, 0), (1, 1)] {
         let header = PackHeader::Records {
+            attempt: 0,
             input: 0,
             sharing: PackSharing::Shared,
             count,

@@ -31,6 +31,7 @@ pub(crate) struct StateCommitter<K, V> {
     pub(crate) state: State<K, V>,
     /// The event time that is stored with a fold's windows.
     pub(crate) time: Option<TaskTime>,
+    stored_time: Option<TaskTime>,
     pub(crate) task: Task,
     /// The inputs whose changes are only in memory.
     held: PendingInputs,
@@ -56,6 +57,8 @@ enum Commit {
     Writing(BoxFuture<'static, Result<Session>>),
     Written(Result<Session>),
     Broken,
+    /// The changes go into checkpoints, so inputs need not wait for them.
+    ByCheckpoints,
 }
 
 impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
@@ -67,7 +70,7 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
         combine: impl FnMut(&mut V, V) -> Kept,
     ) -> Result<Self> {
         let (mut session, entries) =
-            Session::open(task.context.as_owner(), contents, check, combine).await?;
+            Session::open(task.as_owner(), contents, check, combine).await?;
         task.sample_stored_keys(&entries).await;
         let (mut state, mut time) = (State::loaded(entries).await, None);
         match contents {
@@ -81,10 +84,17 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
         Ok(Self {
             state,
             time,
+            stored_time: time,
             task: task.clone(),
             held: PendingInputs::new(task)?,
             committing: PendingInputs::new(task)?,
-            commit: Commit::Idle(session),
+            commit: match task.has_checkpoints() {
+                true => {
+                    task.lend_session(session);
+                    Commit::ByCheckpoints
+                }
+                false => Commit::Idle(session),
+            },
             interval: Deadline::default(),
             lull: Deadline::default(),
             has_new_input: false,
@@ -97,11 +107,18 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
         })
     }
 
-    /// Leaves an input of the subscription `input` open until the next commit is done.
+    /// Leaves an input of the subscription `input` open until the next commit is done. Gives what to add
+    /// to its count now.
     #[inline(always)]
-    pub(crate) fn hold(&mut self, anchor: Anchor, input: usize) {
+    #[must_use]
+    pub(crate) fn hold(&mut self, anchor: Anchor, input: usize) -> i64 {
+        if let Commit::ByCheckpoints = self.commit {
+            self.held.count_acked(input);
+            return -1;
+        }
         self.held.add(anchor, input);
         self.has_new_input = true;
+        0
     }
 
     /// Has the next commit start soon. Gives what [`done`](Self::done) will be once it has ended.
@@ -123,11 +140,11 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
         {
             self.commit = Commit::Written(result);
         }
-        let is_wanted = self.wants_commit();
+        let is_wanted = !self.task.has_checkpoints() && self.wants_commit();
         match self.commit {
             Commit::Idle(_) => is_wanted,
             Commit::Written(_) => true,
-            Commit::Writing(_) | Commit::Broken => false,
+            Commit::Writing(_) | Commit::Broken | Commit::ByCheckpoints => false,
         }
     }
 
@@ -175,7 +192,7 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
 
     async fn start_commit(&mut self, mut session: Session) -> Result<Commit> {
         let since = Instant::now();
-        let changes = self.take_changes(&session).await?;
+        let changes = self.take_changes().await?;
         (self.started, self.is_urgent) = (self.started + 1, false);
         self.rested_at = since + since.elapsed() * URGENT_SHARE;
         self.rest.clear();
@@ -190,10 +207,18 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
         Ok(Commit::Writing(Box::pin(commit)))
     }
 
-    async fn take_changes(&mut self, session: &Session) -> Result<Rows> {
+    pub(crate) async fn take_changes(&mut self) -> Result<Rows> {
         let mut changes = encoded(self.state.take_changes()).await?;
-        if let Some(time) = self.time.filter(|_| !changes.is_empty()) {
-            session.push_time(&mut changes, time);
+        // A checkpoint needs every task's time, or a task without keys would take late records as new.
+        let is_wanted =
+            !changes.is_empty() || (self.task.has_checkpoints() && self.time != self.stored_time);
+        if let Some(time) = self.time.filter(|_| is_wanted) {
+            self.stored_time = self.time;
+            time.push(
+                &mut changes,
+                self.task.context.task_index(),
+                self.task.context.task_count(),
+            );
         }
         Ok(changes)
     }
@@ -217,16 +242,16 @@ impl<K: StateKey, V: StateValue> StateCommitter<K, V> {
     /// Commits what was changed without an input, at the task's end. After a halt that left inputs
     /// open it commits nothing, as they will be replayed.
     pub(crate) async fn close(&mut self) -> Result<()> {
-        if self.is_working() {
+        if self.is_working() || self.task.has_checkpoints() {
             return Ok(());
         }
         let mut session = match std::mem::replace(&mut self.commit, Commit::Broken) {
             Commit::Idle(session) => session,
             Commit::Writing(commit) => commit.await?,
             Commit::Written(result) => result?,
-            Commit::Broken => return Ok(()),
+            Commit::Broken | Commit::ByCheckpoints => return Ok(()),
         };
-        match self.take_changes(&session).await? {
+        match self.take_changes().await? {
             changes if changes.is_empty() => Ok(()),
             changes => session.commit(changes).await,
         }

@@ -6,6 +6,7 @@ use super::inputs::Inputs;
 use super::outputs::BoltOutbox;
 use crate::channel::{Batch, Progress, Signal, TaskId};
 use crate::error::Result;
+use crate::runtime::checkpoint::Changes;
 use crate::runtime::task::{Task, TaskResult};
 
 /// One instance of a bolt, with the rules by which its inputs are settled. It is dropped and made
@@ -119,6 +120,25 @@ pub(crate) trait Operator: Send + Sized + 'static {
     /// Whether work in the background may still emit. The end of input waits for it.
     fn is_working(&self) -> bool {
         false
+    }
+
+    /// Whether the end of input must wait for a checkpoint, after which it may still emit.
+    fn waits_for_checkpoint(&mut self, _has_input_ended: bool) -> bool {
+        false
+    }
+
+    /// Does at once what it would otherwise put off, as the epoch has no more input.
+    fn end_epoch(
+        &mut self,
+        _out: &mut Self::Out,
+        _outbox: &mut BoltOutbox,
+    ) -> impl Future<Output = TaskResult> + Send {
+        async { Ok(()) }
+    }
+
+    /// Under checkpoints, encodes what has changed since the last call.
+    fn take_changes(&mut self) -> impl Future<Output = Result<Changes>> + Send {
+        async { Ok(Changes::default()) }
     }
 
     /// Ends an instance that has crashed. What it leaves in `out` is there for the next.

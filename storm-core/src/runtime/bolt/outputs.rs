@@ -140,7 +140,10 @@ pub(crate) fn open_for_windows<C: Component, Further>(
     })
 }
 
-fn open_with<Out>(task: &Task, open: impl FnOnce(&mut Opener<'_>) -> Out) -> (Out, BoltOutbox) {
+pub(crate) fn open_with<Out>(
+    task: &Task,
+    open: impl FnOnce(&mut Opener<'_>) -> Out,
+) -> (Out, BoltOutbox) {
     let mut opener = Opener {
         task,
         streams: Vec::new(),

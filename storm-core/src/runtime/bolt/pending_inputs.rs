@@ -116,6 +116,12 @@ impl PendingInputs {
         key
     }
 
+    /// Counts an input of the subscription `input` that is acked without being kept.
+    #[inline]
+    pub(crate) fn count_acked(&mut self, input: usize) {
+        self.acked[input] += 1;
+    }
+
     /// Keeps an anchor that the task has made open, as if it were an input.
     pub(crate) fn add_proxy(&mut self, anchor: Anchor) -> usize {
         self.groups.insert(Group {

@@ -13,8 +13,9 @@ use crate::ack::Anchor;
 use crate::api::{Rich, RichBolt, RichCollector};
 use crate::channel::Stamp;
 use crate::error::Result;
-use crate::graph::ComponentSpec;
+use crate::graph::{ComponentSpec, SinkSpec};
 use crate::runtime::launcher::{Bolt, Factory, Launcher, RichKind};
+use crate::runtime::sink;
 use crate::runtime::task::{Task, TaskResult};
 use crate::task::TicketIssuer;
 
@@ -24,14 +25,21 @@ impl<B: RichBolt> Bolt<RichKind> for B {
 
     fn describe(spec: &mut ComponentSpec) {
         spec.is_rich = true;
+        spec.sink = B::INTO_SINK.map(|_| SinkSpec::default());
     }
 
     fn launcher(factory: Factory<Self>) -> Launcher {
-        task::launcher(factory.map(|bolt| Ticketed {
+        let ticketed = factory.clone().map(|bolt| Ticketed {
             bolt,
             issuer: None,
             is_awaited: true,
-        }))
+        });
+        Launcher::new(
+            move |task| match B::INTO_SINK.filter(|_| task.has_checkpoints()) {
+                Some(into_sink) => sink::publish_only(task, factory.clone().map(into_sink)),
+                None => Box::pin(task::run(task, ticketed.clone())),
+            },
+        )
     }
 }
 
@@ -136,6 +144,14 @@ impl<B: RichBolt> Operator for Ticketed<B> {
         self.is_awaited = false;
         let called = outbox.call(async { self.bolt.exhausted(out).await }).await;
         outbox.sends.task.check(called)
+    }
+
+    /// The spouts wait for the checkpoint, so no more input will settle the tickets that are out.
+    async fn end_epoch(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        match outbox.sends.task.shared.has_tickets_out() {
+            true => self.exhausted(out, outbox).await,
+            false => Ok(()),
+        }
     }
 
     fn is_awaited(&self) -> bool {

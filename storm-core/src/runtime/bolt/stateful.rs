@@ -11,6 +11,7 @@ use crate::api::{Basic, Collector, Domain, StatefulBolt, StatefulKind, Timer};
 use crate::channel::{Batch, NEVER, Progress, Stamp, TaskId};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, Timing};
+use crate::runtime::checkpoint::Changes;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
@@ -144,6 +145,7 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
         let committer = self
             .committer
             .insert(StateCommitter::open(task, Contents::Keyed, None, keep_second).await?);
+        committer.state.schedule().clock = task.clock;
         self.bolt
             .prepare(&task.context, &committer.state, out)
             .await
@@ -185,6 +187,10 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
         let (bolt, committer) = self.parts();
         committer.close().await?;
         bolt.cleanup(&committer.state, out).await
+    }
+
+    async fn take_changes(&mut self) -> Result<Changes> {
+        self.parts().1.take_changes().await.map(Changes::from)
     }
 
     fn on_watermark(&mut self, watermark: i64) {
@@ -284,7 +290,6 @@ impl<B: StatefulBolt> Handler<(B::Key, B::Input)> for StatefulCalls<'_, B> {
 
     #[inline(always)]
     fn settle(&mut self, anchor: Anchor) -> i64 {
-        self.committer.hold(anchor, self.input);
-        0
+        self.committer.hold(anchor, self.input)
     }
 }

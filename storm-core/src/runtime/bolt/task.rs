@@ -13,6 +13,7 @@ use crate::ack::{Anchor, Failure, FailureKind};
 use crate::channel::{Body, Message, Probe, Signal, Stamp};
 use crate::error::Result;
 use crate::graph::Timing;
+use crate::runtime::checkpoint::Stage;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::restart::Restarts;
@@ -36,6 +37,7 @@ pub(crate) async fn run<O: Operator>(task: Task, factory: Factory<O>) -> Result<
         inputs: Inputs::none(),
         ending: Ending::new(&task),
         failed_releases: 0,
+        has_ended_epoch: false,
         probes: Vec::new(),
         tick: Deadline::default(),
 
@@ -47,7 +49,11 @@ pub(crate) async fn run<O: Operator>(task: Task, factory: Factory<O>) -> Result<
         .await;
     task.shared
         .set_drop_reason(Some(task.shared.failure(FailureKind::Stopped)));
-    task.within_grace(bolt.clean_up(&mut operator)).await;
+    task.within_grace(async {
+        let operator = bolt.clean_up(&mut operator).await?;
+        bolt.drop_operator(operator).await
+    })
+    .await;
     bolt.outbox.pump();
     ended.unwrap_or(Ok(()))
 }
@@ -71,6 +77,8 @@ struct BoltTask<O: Operator> {
     upstream: Upstream,
     ending: Ending,
     failed_releases: u32,
+    /// Whether the operator has been told that the current epoch has no more input.
+    has_ended_epoch: bool,
     /// The probes that wait for the operator's store.
     probes: Vec<Probe>,
     tick: Deadline,
@@ -91,15 +99,44 @@ impl<O: Operator> BoltTask<O> {
                 Err(TaskExit::Restart(cause)) => {
                     self.discard(slot.take(), &cause).await;
                     self.outbox.set_stamp(Stamp::NONE);
+                    if self.task.has_checkpoints() {
+                        self.leave_to_rollback(cause).await;
+                        return Ok(());
+                    }
                     self.restarts
                         .wait(&self.task, &mut self.outbox, cause)
                         .await?;
                 }
             }
         }
-        self.clean_up(slot).await?;
+        let mut operator = self.clean_up(slot).await?;
+        let changes = match operator.as_mut().filter(|_| self.task.has_checkpoints()) {
+            Some(operator) => Some(operator.take_changes().await?),
+            None => None,
+        };
+        self.drop_operator(operator).await?;
         self.outbox.broadcast(Signal::Finished).await;
+        changes
+            .into_iter()
+            .for_each(|changes| self.task.finish(changes));
         Ok(())
+    }
+
+    /// Lets the trees of the epoch end, so that their spouts hear which record has failed.
+    async fn leave_to_rollback(&mut self, cause: Failure) {
+        let anchors = self
+            .inputs
+            .records
+            .as_slice()
+            .iter()
+            .map(|(_, anchor)| *anchor);
+        anchors.for_each(|anchor| self.outbox.sends.deltas.add_to(anchor, -1));
+        self.outbox.tracking.probes.append(&mut self.probes);
+        match self.task.stage() {
+            Stage::Frozen | Stage::Settled => self.outbox.pump(),
+            _ => self.outbox.flush().await,
+        }
+        self.task.crash(cause);
     }
 
     async fn start(&mut self, factory: &Factory<O>) -> TaskResult<O> {
@@ -111,7 +148,7 @@ impl<O: Operator> BoltTask<O> {
             operator.prepare(task, out).await?;
             Ok(operator)
         });
-        let mut operator = task.check_start(called.await, self.restarts.is_first_start())?;
+        let mut operator = task.check_start(called.await, self.restarts.is_first_start(task))?;
         if task.setup.spec().keeps_state {
             self.ending.note_input();
         }
@@ -136,21 +173,33 @@ impl<O: Operator> BoltTask<O> {
         }
     }
 
-    async fn clean_up(&mut self, slot: &mut Option<O>) -> Result<()> {
+    /// Gives the operator back, which is owed no further cleanup.
+    async fn clean_up(&mut self, slot: &mut Option<O>) -> Result<Option<O>> {
         let Some(mut operator) = slot.take() else {
-            return Ok(());
+            return Ok(None);
         };
-        let out = &mut self.out;
-        let called = self.outbox.call(async move {
+        let called = self.outbox.call(async {
             operator.cancel().await;
-            operator.cleanup(out).await
+            operator.cleanup(&mut self.out).await
         });
-        self.task.check_end(called.await)
+        match self.task.check_end(called.await) {
+            Ok(()) => Ok(Some(operator)),
+            Err(error) => self.drop_operator(Some(operator)).await.and(Err(error)),
+        }
+    }
+
+    async fn drop_operator(&mut self, operator: Option<O>) -> Result<()> {
+        let dropped = self.outbox.call(async { drop(operator) }).await;
+        self.task.check_end(dropped.map(Ok))
     }
 
     async fn work(&mut self, operator: &mut O) -> TaskResult {
         loop {
-            match self.round(operator).await? {
+            let round = match self.task.has_checkpoints() {
+                true => self.round_of_epoch(operator).await?,
+                false => self.round(operator).await?,
+            };
+            match round {
                 Round::Worked => self.outbox.yield_if_due().await,
                 Round::FoundNothing if operator.has_room() => {
                     self.outbox.park_or_pump(Activity::Idle).await
@@ -159,6 +208,66 @@ impl<O: Operator> BoltTask<O> {
                 Round::Finished => return Ok(()),
             }
         }
+    }
+
+    /// A round under checkpoints.
+    async fn round_of_epoch(&mut self, operator: &mut O) -> TaskResult<Round> {
+        if self.task.stage() >= Stage::Frozen {
+            let results = self.outbox.tracking.results.as_deref();
+            if results.is_none_or(|results| results.outbox.tracking.pending() == 0) {
+                self.task.settle_epoch();
+            }
+            // Tuples show that the next epoch has begun.
+            if !self.receive(operator) {
+                self.outbox.tracking.probes.append(&mut self.probes);
+                return Ok(Round::FoundNothing);
+            }
+        }
+        let round = self.round(operator).await?;
+        if let (Round::Worked, Some(mut epochs)) = (&round, self.task.epochs()) {
+            epochs.note_work();
+        }
+        // The end of input goes first, so that one checkpoint has all of it.
+        let is_ending = matches!(round, Round::Worked) && self.upstream.phase() == Phase::Finished;
+        let is_dry = self.inputs.records.len() == 0 && !operator.is_working();
+        match round {
+            Round::Worked | Round::FoundNothing
+                if is_dry && !is_ending && self.task.has_all_marks() =>
+            {
+                Ok(if self.pass_mark(operator).await? {
+                    Round::Worked
+                } else {
+                    round
+                })
+            }
+            _ => Ok(round),
+        }
+    }
+
+    /// Takes the next step towards freezing the epoch, and says whether it could.
+    async fn pass_mark(&mut self, operator: &mut O) -> TaskResult<bool> {
+        if !std::mem::replace(&mut self.has_ended_epoch, true) {
+            self.outbox.start_chunk();
+            let ended = operator.end_epoch(&mut self.out, &mut self.outbox).await;
+            self.outbox.end_chunk(0);
+            return ended.map(|()| true);
+        }
+        // A ticket's children are emitted before it is settled, so the pump has them all.
+        if self.task.shared.has_tickets_out() {
+            return Ok(false);
+        }
+        self.outbox.pump();
+        let results = self.outbox.tracking.results.as_deref();
+        if !self.outbox.is_flushed()
+            || results.is_some_and(|results| results.outbox.tracking.has_waiting())
+        {
+            return Ok(false);
+        }
+        self.task.send_marks();
+        self.task
+            .freeze(operator.take_changes().await.map_err(TaskExit::Fatal)?);
+        self.has_ended_epoch = false;
+        Ok(true)
     }
 
     async fn round(&mut self, operator: &mut O) -> TaskResult<Round> {
@@ -202,7 +311,11 @@ impl<O: Operator> BoltTask<O> {
             self.execute(operator).await?;
             return Ok(Round::Worked);
         }
-        if is_dry && now.upstream > Phase::Flowing && !operator.is_working() {
+        if is_dry
+            && now.upstream > Phase::Flowing
+            && !operator.is_working()
+            && !operator.waits_for_checkpoint(now.upstream == Phase::Finished)
+        {
             match self.advance_end(operator).await? {
                 Round::FoundNothing => {}
                 moved_on => return Ok(moved_on),
@@ -270,7 +383,8 @@ impl<O: Operator> BoltTask<O> {
             sender,
             input,
             body,
-        }) = self.task.setup.mailbox.take_message()
+            ..
+        }) = self.task.take_message()
         {
             match body {
                 Body::Signal(signal) => {

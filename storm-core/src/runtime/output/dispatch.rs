@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::pending_sends::PendingSends;
 use super::router::Router;
 use super::share::{Share, count_copies};
-use crate::ack::Record;
+use crate::ack::{Failure, Record};
 use crate::channel::{Stamp, TaskId};
 use crate::runtime::task::Task;
 use crate::runtime::time::{RouteTimes, StreamState, StreamTime};
@@ -22,6 +22,8 @@ pub(crate) struct StagedRecords<T> {
     /// What a bolt's records inherit. It is empty on a stream without event time.
     pub(crate) stamps: Vec<Stamp>,
     pub(crate) is_replay: bool,
+    /// The records that fail here, by their index, as they have used up their retries.
+    pub(crate) given_up: Vec<(usize, Failure)>,
 }
 
 impl<T> StagedRecords<T> {
@@ -66,6 +68,7 @@ impl<T: Tuple> Dispatch<T> {
             mut targets,
             stamps,
             is_replay,
+            given_up,
         } = staged;
         if records.is_empty() {
             return;
@@ -87,10 +90,19 @@ impl<T: Tuple> Dispatch<T> {
                 Some((index, self.problem_with(tuple, *target, is_direct, sends)?))
             }));
         }
-        if !problems.is_empty() {
+        if !problems.is_empty() || !given_up.is_empty() {
+            for (index, failure) in &given_up {
+                problems.remove(index);
+                sends.deltas.fail(records[*index].1.root(), failure);
+            }
             for (&index, problem) in &problems {
                 sends.reject(self.stream, records[index].1, problem);
             }
+            problems.extend(
+                given_up
+                    .into_iter()
+                    .map(|(index, _)| (index, String::new())),
+            );
             remove_at(&mut records, &problems);
             remove_at(&mut targets, &problems);
             for times in &mut times {

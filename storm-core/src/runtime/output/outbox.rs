@@ -12,10 +12,11 @@ use super::stream_output::{AckTracking, Backlog, StreamOutput};
 use crate::channel::{Body, Signal, Stamp};
 use crate::graph::ComponentSpec;
 use crate::runtime::task::Task;
+use crate::runtime::time::StreamTime;
 use crate::runtime::time_budget::TimeBudget;
 use crate::runtime::yielding;
 use crate::stats::Activity;
-use crate::task::{Route, Target};
+use crate::task::Target;
 use crate::unwind::{Panic, catch};
 
 /// A task's output side. It outlives the component, so a panic loses nothing that was emitted.
@@ -58,6 +59,9 @@ impl<K: AckTracking> Outbox<K> {
         }
         let is_flushed = || self.streams.iter().all(|output| output.backlog().is_empty);
         self.tracking.add_probes(&mut self.sends, is_flushed);
+        if let Some(failure) = self.sends.deltas.untracked_failure.take() {
+            self.sends.task.fail_epoch(failure);
+        }
         self.tracking.end_pump(&mut self.sends.deltas);
         if self.sends.task.context.internals().is_flushing() {
             self.sends.note_receivers(self.is_flushed());
@@ -79,6 +83,11 @@ impl<K: AckTracking> Outbox<K> {
     pub(crate) fn backlog(&self) -> Backlog {
         let each = self.streams.iter().map(|output| output.backlog());
         each.fold(self.tracking.backlog(), Backlog::and)
+    }
+
+    /// The event time of each stream that has any.
+    pub(crate) fn stream_times(&mut self) -> impl Iterator<Item = &mut StreamTime> {
+        self.streams.iter_mut().filter_map(|output| output.time())
     }
 
     /// Sets the event time of the calls that follow, and of their emits.
@@ -245,18 +254,9 @@ impl<K: AckTracking> Outbox<K> {
         signal_for: impl Fn(&ComponentSpec, usize, Target) -> Option<Signal>,
     ) {
         let task = self.sends.task.clone();
-        for (stream, routes) in task.setup.routes.iter().enumerate() {
-            for route in routes {
-                let Route::Subscriber { component, input } = *route else {
-                    continue;
-                };
-                let subscriber = &task.setup.topology.components()[component];
-                for &task in task.setup.layout.tasks(component).iter() {
-                    let target = Target::Task { task, input };
-                    if let Some(signal) = signal_for(subscriber, stream, target) {
-                        self.sends.add(stream, target, Body::Signal(signal));
-                    }
-                }
+        for (subscriber, stream, target) in task.setup.receivers() {
+            if let Some(signal) = signal_for(subscriber, stream, target) {
+                self.sends.add(stream, target, Body::Signal(signal));
             }
         }
         self.sends.send();

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use super::share::Share;
 use crate::ack::{AckDeltas, Anchor, FailureKind};
 use crate::channel::{Batch, Body, Gate, Probe, Progress, TaskId};
+use crate::runtime::checkpoint::Stage;
 use crate::runtime::task::Task;
 use crate::task::{Outgoing, Target};
 use crate::tuple::Tuple;
@@ -50,7 +51,9 @@ impl PendingSends {
 
     /// Whether the stream may send. If not, the task is woken when it may.
     pub(crate) fn is_open(&self, stream: usize) -> bool {
-        self.discarding || self.gates[stream].is_open_or_wake(&self.task.waker)
+        self.discarding
+            || (self.task.stage() < Stage::Frozen
+                && self.gates[stream].is_open_or_wake(&self.task.waker))
     }
 
     pub(super) fn add(&mut self, stream: usize, target: Target, body: Body) {
@@ -74,7 +77,7 @@ impl PendingSends {
                     .insert((stream, target), self.tracked_batches);
             }
             if let Some(sent) = &mut self.sent {
-                *sent.tuples.entry((stream, target)).or_default() += records.len() as u64;
+                sent.add(stream, target, records.len());
             }
             self.add(
                 stream,
@@ -137,6 +140,9 @@ impl PendingSends {
     }
 
     pub(super) fn send(&mut self) {
+        if let Some(mut epochs) = self.task.epochs() {
+            epochs.count_sent(&self.outgoing);
+        }
         for outgoing in self.outgoing.drain(..) {
             let gate = &self.gates[outgoing.stream];
             self.task.transport.send(outgoing, gate);
@@ -153,6 +159,10 @@ pub(crate) struct SentCounts {
 }
 
 impl SentCounts {
+    pub(crate) fn add(&mut self, stream: usize, target: Target, tuples: usize) {
+        *self.tuples.entry((stream, target)).or_default() += tuples as u64;
+    }
+
     pub(crate) fn to(&self, stream: usize, target: Target) -> u64 {
         self.tuples.get(&(stream, target)).copied().unwrap_or(0)
     }

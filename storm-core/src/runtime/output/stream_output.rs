@@ -7,7 +7,7 @@ use crate::ack::{AckDeltas, Record, Root};
 use crate::channel::Stamp;
 use crate::graph::{Role, Timing};
 use crate::runtime::task::Task;
-use crate::runtime::time::StreamState;
+use crate::runtime::time::{StreamState, StreamTime};
 use crate::task::{Command, StagingReader, StagingWriter, staging};
 use crate::tuple::Tuple;
 
@@ -73,6 +73,8 @@ pub(crate) trait StreamOutput<K>: Send {
 
     /// Sets the event time of the emits that follow.
     fn set_stamp(&mut self, stamp: Stamp);
+
+    fn time(&mut self) -> Option<&mut StreamTime>;
 }
 
 /// What waits in staging.
@@ -215,6 +217,7 @@ impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
             targets,
             stamps,
             is_replay: false,
+            given_up: Vec::new(),
         })
     }
 }
@@ -231,6 +234,10 @@ impl<T: Tuple, K: AckTracking> StreamOutput<K> for StagedOutput<T, K> {
         if let Some(runs) = &mut self.stamps {
             runs.set(self.reader.ring.len(), stamp);
         }
+    }
+
+    fn time(&mut self) -> Option<&mut StreamTime> {
+        self.dispatch.time.as_deref_mut()
     }
 
     fn backlog(&self) -> Backlog {

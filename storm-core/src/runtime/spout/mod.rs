@@ -1,5 +1,6 @@
 //! Running a spout.
 
 mod outputs;
+mod positions;
 mod reopening;
 mod task;

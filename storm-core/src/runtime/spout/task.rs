@@ -8,12 +8,14 @@ use futures_core::Stream;
 
 use super::outputs;
 use super::outputs::{SpoutOutbox, is_over_budget, tracked_emits};
+use super::positions::StoredPositions;
 use super::reopening::Reopening;
 use crate::ack::{Failure, FailureKind};
-use crate::api::{Spout, SpoutCollector};
+use crate::api::{Positions, Spout, SpoutCollector};
 use crate::channel::Signal;
 use crate::error::{Error, Result};
 use crate::runtime::bolt::upstream::Phase;
+use crate::runtime::checkpoint::{Changes, Stage};
 use crate::runtime::launcher::{Factory, Launch, Launcher, SpoutKind};
 use crate::runtime::restart::Restarts;
 use crate::runtime::task::{Task, TaskExit, TaskResult};
@@ -42,6 +44,7 @@ async fn run<S: Spout>(task: Task, factory: Factory<S>) -> Result<()> {
         leads_to_holder: (task.setup.topology.graph).leads_to_holder(task.setup.component),
         restarts: Restarts::default(),
         reopening: Reopening::default(),
+        positions: StoredPositions::default(),
     };
     let mut spout = None;
     let ended = task
@@ -71,6 +74,7 @@ struct SpoutTask<S: Spout> {
     leads_to_holder: bool,
     restarts: Restarts,
     reopening: Reopening,
+    positions: StoredPositions,
 }
 
 impl<S: Spout> SpoutTask<S> {
@@ -84,6 +88,9 @@ impl<S: Spout> SpoutTask<S> {
             match self.run_once(factory, slot).await {
                 Ok(()) => break,
                 Err(TaskExit::Fatal(error)) => return Err(error),
+                Err(TaskExit::Restart(cause)) if self.task.has_checkpoints() => {
+                    return self.crash(slot, cause).await;
+                }
                 Err(TaskExit::Restart(cause)) => {
                     let loss = self.loss_of_source(slot, &cause).await;
                     let _ = catch(|| drop(slot.take()));
@@ -97,13 +104,90 @@ impl<S: Spout> SpoutTask<S> {
                 }
             }
         }
+        if self.task.has_checkpoints() {
+            return self.finish_epochs(slot).await;
+        }
         self.close(slot).await?;
         self.outbox.broadcast(Signal::Finished).await;
         Ok(())
     }
 
+    /// Leaves the restart to a rollback.
+    async fn crash(&mut self, slot: &mut Option<S>, cause: Failure) -> Result<()> {
+        let loss = self.loss_of_source(slot, &cause).await;
+        let _ = catch(|| drop(slot.take()));
+        if let Some(error) = loss {
+            return Err(error.into());
+        }
+        self.task.crash(cause);
+        Ok(())
+    }
+
+    /// Ends the spout, which is closed only once its last positions are in a checkpoint.
+    async fn finish_epochs(&mut self, slot: &mut Option<S>) -> Result<()> {
+        let Some(spout) = slot else { return Ok(()) };
+        let finished = async {
+            self.outbox.broadcast(Signal::Finished).await;
+            let changes = self.take_changes(spout)?;
+            self.task.finish(changes);
+            while !self.positions.are_all_complete() {
+                self.outbox.park_or_pump(Activity::Idle).await;
+                self.tell_checkpoints(spout).await?;
+            }
+            Ok(())
+        };
+        match finished.await {
+            Ok(()) => self.close(slot).await,
+            Err(TaskExit::Restart(cause)) => self.crash(slot, cause).await,
+            Err(TaskExit::Fatal(error)) => Err(error),
+        }
+    }
+
+    fn take_changes(&mut self, spout: &mut S) -> TaskResult<Changes> {
+        if !self.task.setup.spec().resumes {
+            return Ok(Changes::default());
+        }
+        let saved = catch(|| {
+            let mut positions = Positions::default();
+            spout.save_positions(&mut positions)?;
+            self.positions
+                .take_changes::<S>(positions, &self.task, &mut self.outbox)
+        });
+        self.task.check_start(saved, false).map(Changes::from)
+    }
+
+    async fn tell_checkpoints(&mut self, spout: &mut S) -> TaskResult {
+        while let Some(positions) = self.positions.take_complete(&self.task) {
+            let called = self.outbox.call(spout.checkpointed(&positions)).await;
+            self.task.check(called)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the task through the end of an epoch, and says whether it may read.
+    async fn follow_epochs(&mut self, spout: &mut S) -> TaskResult<bool> {
+        self.tell_checkpoints(spout).await?;
+        // A request that is under way is in no checkpoint, so none waits for it.
+        let waits_for_trees = self.task.rolls_back_failures();
+        let has_sent_all =
+            self.outbox.is_flushed() && !(waits_for_trees && self.outbox.tracking.has_waiting());
+        if self.task.stage() == Stage::Marking && has_sent_all {
+            let changes = self.take_changes(spout)?;
+            self.task.send_marks();
+            self.task.freeze(changes);
+        }
+        if !waits_for_trees || self.outbox.tracking.pending() == 0 {
+            self.task.settle_epoch();
+        }
+        Ok(self.task.stage() == Stage::Running)
+    }
+
     async fn run_once(&mut self, factory: &Factory<S>, slot: &mut Option<S>) -> TaskResult {
-        let (task, is_first) = (self.task.clone(), self.restarts.is_first_start());
+        let (task, is_first) = (self.task.clone(), self.restarts.is_first_start(&self.task));
+        if task.has_checkpoints() && task.setup.spec().resumes {
+            let loaded = self.positions.load::<S>(&task, &mut self.outbox).await;
+            task.check_start(Ok(loaded), is_first)?;
+        }
         let made = self.outbox.call(factory.make(&task.context)).await;
         let mut spout = task.check_start(made, is_first)?;
         let opened = self.outbox.call(spout.open(&task.context)).await;
@@ -112,6 +196,10 @@ impl<S: Spout> SpoutTask<S> {
         self.is_active = false;
         task.transport.notify(TaskEvent::Ready);
         loop {
+            if task.has_checkpoints() && !self.follow_epochs(spout).await? {
+                self.outbox.park_or_pump(Activity::Blocked).await;
+                continue;
+            }
             // This goes before `fail`, which may take its time to emit again.
             self.announce_end();
             let chunk_size = self.outbox.start_chunk();
@@ -119,6 +207,9 @@ impl<S: Spout> SpoutTask<S> {
             let was_commanded = self.apply_command(spout).await?;
             let read = self.read(spout, source.as_mut(), chunk_size).await?;
             self.outbox.end_chunk(heard.max(read));
+            if let Some(mut epochs) = task.epochs().filter(|_| read > 0) {
+                epochs.note_read(read);
+            }
             self.announce_end();
             if self.is_done() {
                 return Ok(());
@@ -264,7 +355,11 @@ impl<S: Spout> SpoutTask<S> {
         if !self.is_active || self.source != Source::Open {
             return Ok(0);
         }
-        let limit = limit.min(self.outbox.room());
+        let in_epoch = self
+            .task
+            .epochs()
+            .map_or(usize::MAX, |epochs| epochs.room_to_read());
+        let limit = limit.min(self.outbox.room()).min(in_epoch);
         let mut called = catch_async(self.read_until_error(spout, source, limit)).await;
         if S::GENERATOR {
             // Its one call is over, so the task cannot go on with it as after other errors.

@@ -37,6 +37,8 @@ pub(super) struct SourceClock {
     highest: i64,
     /// The spout's own watermark.
     emitted: i64,
+    /// The highest time of each partition at the last checkpoint.
+    restored: HashMap<u64, i64>,
     check: JumpCheck,
     most_splits: usize,
     /// How long the spout has been free to read, and since when it is, if it is now.
@@ -64,6 +66,7 @@ impl SourceClock {
             partitions: HashMap::from_iter([(None, Partition::new(Duration::ZERO))]),
             highest: NEVER,
             emitted: NEVER,
+            restored: HashMap::default(),
             check: JumpCheck::new(task, &rules),
             most_splits: task
                 .setup
@@ -115,7 +118,12 @@ impl SourceClock {
 
     fn named(&mut self, id: u64) -> &mut Partition {
         self.partitions.remove(&None);
-        (self.partitions.entry(Some(id))).or_insert(Partition::new(self.reading_time))
+        self.partitions.entry(Some(id)).or_insert_with(|| {
+            let mut partition = Partition::new(self.reading_time);
+            partition.highest.value = self.restored.get(&id).copied().unwrap_or(NEVER);
+            self.highest = self.highest.max(partition.highest.value);
+            partition
+        })
     }
 
     /// Records without a partition move no watermark once the spout has named any.
@@ -196,6 +204,33 @@ impl SourceClock {
             .iter()
             .filter_map(|(id, it)| Some(((*id)?, it.highest.value)));
         times.filter(|(_, time)| *time > NEVER)
+    }
+
+    /// The times that a checkpoint keeps, by their names. `own` names the task, for those of no partition.
+    pub(super) fn save(&self, own: &str) -> Vec<(String, i64)> {
+        let partitions = self.partitions.iter().map(|(id, partition)| {
+            (
+                id.map_or_else(|| format!("highest of {own}"), |id| id.to_string()),
+                partition.highest.value,
+            )
+        });
+        let all = partitions.chain([(format!("emitted by {own}"), self.emitted)]);
+        all.filter(|(_, time)| *time > NEVER).collect()
+    }
+
+    /// Takes back a time that any task has [saved](Self::save).
+    pub(super) fn restore(&mut self, own: &str, name: &str, time: i64) {
+        if let Ok(id) = name.parse() {
+            self.restored.insert(id, time);
+        } else if name == format!("emitted by {own}") {
+            self.emitted = time;
+        } else if let Some(only) = self
+            .partitions
+            .get_mut(&None)
+            .filter(|_| name == format!("highest of {own}"))
+        {
+            (only.highest.value, self.highest) = (time, time);
+        }
     }
 
     fn count_reading_time(&mut self) {

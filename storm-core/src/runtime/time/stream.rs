@@ -175,6 +175,56 @@ impl StreamTime {
             .chain(windows.map(|(_, timeline)| timeline))
     }
 
+    /// Each clock, with a name that holds from one run to the next.
+    fn named_clocks<'a>(
+        &'a mut self,
+        task: &'a Task,
+    ) -> impl Iterator<Item = (String, &'a mut SourceClock)> {
+        let stream = &task.setup.spec().streams[self.stream].id;
+        let windows = self
+            .windows
+            .iter_mut()
+            .flatten()
+            .filter_map(move |(route, timeline)| match route {
+                Route::Subscriber { component, .. } => Some((
+                    format!(
+                        "{stream} to {}",
+                        task.setup.topology.components()[*component].id
+                    ),
+                    timeline,
+                )),
+                Route::Delegated => None,
+            });
+        let all = self
+            .carried
+            .iter_mut()
+            .map(move |timeline| (stream.clone(), timeline))
+            .chain(windows);
+        all.filter_map(|(name, timeline)| Some((name, timeline.clock.as_mut()?)))
+    }
+
+    /// The times that a checkpoint keeps, each by the names of its clock and its partition.
+    pub(crate) fn save(&mut self, task: &Task) -> Vec<((String, String), i64)> {
+        let own = name_of(task);
+        let clocks = self.named_clocks(task).flat_map(|(name, clock)| {
+            clock
+                .save(&own)
+                .into_iter()
+                .map(move |(partition, time)| ((name.clone(), partition), time))
+        });
+        clocks.collect()
+    }
+
+    /// Takes back the times of its own clocks.
+    pub(crate) fn restore(&mut self, task: &Task, times: &[(&(String, String), i64)]) {
+        let own = name_of(task);
+        for (name, clock) in self.named_clocks(task) {
+            for ((_, partition), time) in times.iter().filter(|((clock, _), _)| *clock == name) {
+                clock.restore(&own, partition, *time);
+            }
+        }
+    }
+
     /// Hears of failed records that no [`Retry`](crate::Retry) replays, although the spout may.
     pub(crate) fn await_replays(&mut self, roots: &[Root], task: &Task) {
         for pending in self.timelines().filter_map(|it| it.pending.as_mut()) {
@@ -218,6 +268,14 @@ impl StreamTime {
                 .for_each(|progress| announce(route, progress));
         }
     }
+}
+
+fn name_of(task: &Task) -> String {
+    format!(
+        "{}/{}",
+        task.context.task_count(),
+        task.context.task_index()
+    )
 }
 
 #[inline]

@@ -1,6 +1,7 @@
 //! The pending trees of one task: their counts, timeouts and outcomes.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -89,7 +90,7 @@ pub(crate) type EndedAttempt<Id> = (Root, Id, Outcome);
 pub(crate) struct Trees<G: TreeTag> {
     task: Task,
     table: RootTable<Departure, Tree<G::Id>>,
-    blocks_used: u64,
+
     /// The trees in the table.
     in_flight: usize,
     /// The tuples that are between two attempts.
@@ -144,7 +145,7 @@ impl<G: TreeTag> Trees<G> {
         Self {
             task: task.clone(),
             table: RootTable::new(),
-            blocks_used: 0,
+
             in_flight: 0,
             waiting: 0,
             admitted: 0,
@@ -233,6 +234,17 @@ impl<G: TreeTag> Trees<G> {
         self.waiting -= tuples.len();
         self.admitted = self.admitted.wrapping_sub(tuples.len() as u64);
         self.anchor_all(stream, tuples)
+    }
+
+    /// Whether any tuple is between two attempts, or has yet to leave as a dead letter.
+    pub(crate) fn has_waiting(&self) -> bool {
+        self.waiting > 0
+    }
+
+    /// Drops a tuple whose attempt has failed. Its spout hears nothing, as a rollback follows.
+    pub(crate) fn roll_back(&mut self, failure: Failure) {
+        (self.waiting, self.heard) = (self.waiting - 1, self.heard + 1);
+        self.task.fail_epoch(failure);
     }
 
     /// Gives the spout the outcome of a tuple whose last attempt has ended.
@@ -337,6 +349,10 @@ impl<G: TreeTag> Trees<G> {
             Some(ended) => {
                 ended.push((root, id, Some(failure)));
                 self.waiting += 1;
+            }
+            None if self.task.rolls_back_failures() => {
+                self.heard += 1;
+                self.task.fail_epoch(failure);
             }
             None => {
                 self.failed_roots[stream]
@@ -456,7 +472,7 @@ impl<G: TreeTag> AckTracking for Trees<G> {
             });
             return untracked.collect();
         }
-        let (origin, sweep, on_attempt) = (self.task.setup.origin, self.sweep, self.on_attempt);
+        let (sweep, on_attempt) = (self.sweep, self.on_attempt);
         let departure = Departure {
             stream: Some(stream),
             at: self.now,
@@ -473,8 +489,7 @@ impl<G: TreeTag> AckTracking for Trees<G> {
                 return (tuple, Anchor::NONE);
             };
             if trees.is_empty() {
-                first = first_root(origin, self.blocks_used);
-                self.blocks_used += 1;
+                first = first_root_of(&self.task);
                 trees = Vec::with_capacity(left.min(BLOCK as usize));
             }
             let root = first.plus(trees.len() as u64);
@@ -514,8 +529,7 @@ impl<G: TreeTag> AckTracking for Trees<G> {
         else {
             return;
         };
-        let root = first_root(self.task.setup.origin, self.blocks_used);
-        self.blocks_used += 1;
+        let root = first_root_of(&self.task);
         let tree = Tree {
             count: 1,
             sweep: self.sweep,
@@ -557,4 +571,12 @@ impl<G: TreeTag> AckTracking for Trees<G> {
         }
         self.publish_counts();
     }
+}
+
+/// Takes a new block of roots.
+fn first_root_of(task: &Task) -> Root {
+    first_root(
+        task.setup.origin,
+        task.root_blocks.fetch_add(1, Ordering::Relaxed),
+    )
 }

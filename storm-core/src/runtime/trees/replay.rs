@@ -18,6 +18,7 @@ use crate::runtime::output::{
     Backlog, Dispatch, PendingSends, StagedOutput, StagedRecords, StreamOutput,
 };
 use crate::runtime::task::Task;
+use crate::runtime::time::StreamTime;
 use crate::task::{PartitionLog, StagingWriter};
 use crate::tuple::Tuple;
 use crate::tuple::heap::budgeted_size;
@@ -142,6 +143,30 @@ impl<T: Tuple, G: TreeTag> ReplayingOutput<T, G> {
         }
     }
 
+    /// Marks the records that have used up their retries in earlier attempts at the epoch. Gives the
+    /// number of attempts of each record, unless none is marked.
+    fn give_up(&self, staged: &mut StagedRecords<T>, task: &Task) -> Vec<u32> {
+        let Some(mut epochs) = task
+            .epochs()
+            .filter(|epochs| epochs.suspects.has_given_up())
+        else {
+            return Vec::new();
+        };
+        let each = staged
+            .records
+            .iter()
+            .enumerate()
+            .map(|(index, (tuple, anchor))| {
+                let stream = self.fresh.dispatch.stream();
+                let (failure, attempts) = anchor
+                    .root()
+                    .and_then(|_| epochs.suspects.divert(stream, tuple))?;
+                staged.given_up.push((index, failure));
+                Some(attempts)
+            });
+        each.map(Option::unwrap_or_default).collect()
+    }
+
     /// Concludes a tuple whose attempt has ended, or sets the time of its next one.
     fn decide(
         &mut self,
@@ -160,8 +185,21 @@ impl<T: Tuple, G: TreeTag> ReplayingOutput<T, G> {
                     .map(|(failure, _)| failure.into_dead_lettered()),
             );
         };
-        // The culprit of a pack is not known yet, so its records are not charged.
-        let delay = if failure.kind() == FailureKind::PackFailed {
+        let is_rolled_back = task.rolls_back_failures();
+        // Under checkpoints, only a tuple that has been given up starts with failures.
+        if is_rolled_back && kept.failures == 0 {
+            if let Some(mut epochs) = task.epochs().filter(|_| kept.final_failure.is_none()) {
+                let stream = self.fresh.dispatch.stream();
+                epochs
+                    .suspects
+                    .charge(stream, &kept.tuple, &failure, &self.policy);
+            }
+            return trees.roll_back(failure);
+        }
+        let delay = if is_rolled_back {
+            None
+        } else if failure.kind() == FailureKind::PackFailed {
+            // The culprit of a pack is not known yet, so its records are not charged.
             Some(Duration::ZERO)
         } else {
             kept.failures = kept.failures.saturating_add(1);
@@ -281,6 +319,7 @@ impl<T: Tuple, G: TreeTag> ReplayingOutput<T, G> {
             targets,
             stamps,
             is_replay: true,
+            given_up: Vec::new(),
         }
     }
 }
@@ -303,7 +342,8 @@ impl<T: Tuple, G: TreeTag> StreamOutput<Trees<G>> for ReplayingOutput<T, G> {
         self.replay_due(trees, sends);
         let has_room =
             sends.discarding || self.fresh.backlog().is_empty || self.budget.has_room(&sends.task);
-        if has_room && let Some(staged) = self.fresh.take(trees, sends) {
+        if has_room && let Some(mut staged) = self.fresh.take(trees, sends) {
+            let attempts = self.give_up(&mut staged, &sends.task);
             self.keep(&staged.records, |index| {
                 let tuple = catch(|| staged.records[index].0.clone()).ok()?;
                 Some(ReplayCopy {
@@ -311,7 +351,7 @@ impl<T: Tuple, G: TreeTag> StreamOutput<Trees<G>> for ReplayingOutput<T, G> {
                     tuple,
                     target: staged.target(index),
                     stamp: staged.stamps.get(index).copied().unwrap_or(Stamp::NONE),
-                    failures: 0,
+                    failures: attempts.get(index).copied().unwrap_or(0),
                     final_failure: None,
                 })
             });
@@ -323,6 +363,10 @@ impl<T: Tuple, G: TreeTag> StreamOutput<Trees<G>> for ReplayingOutput<T, G> {
 
     fn set_stamp(&mut self, stamp: Stamp) {
         self.fresh.set_stamp(stamp);
+    }
+
+    fn time(&mut self) -> Option<&mut StreamTime> {
+        self.fresh.time()
     }
 
     fn backlog(&self) -> Backlog {

@@ -78,16 +78,22 @@ impl<T: 'static> Clock<T> {
     pub(super) fn start(task: &Task) -> (Self, WindowRules) {
         let (windows, spec) = (windows_of(task), task.setup.spec());
         if spec.timing == Timing::None {
-            let system = SystemClock::start();
+            let system = if task.has_checkpoints() {
+                task.clock
+            } else {
+                SystemClock::start()
+            };
             let start = system.now();
             let clock = ProcessingClock {
                 system,
                 now: start + 1,
                 timer: Deadline::default(),
             };
+            // Windows from a checkpoint must keep their bounds, in whichever task they are.
+            let origin = if task.has_checkpoints() { 0 } else { start };
             return (
                 Self::Processing(clock),
-                WindowRules::in_processing_time(windows, start),
+                WindowRules::in_processing_time(windows, origin),
             );
         }
         let (rules, graph) = (

@@ -29,7 +29,7 @@ use crate::unwind::catch;
 pub(super) type UnderWay<K> = HashMap<Root, (K, i64)>;
 
 pub(super) struct Delivery<K> {
-    /// Without it, totals are not stored.
+    /// Without it, totals are not stored. Under checkpoints a rollback makes them again.
     retry: Option<Retry>,
     waits_for_commits: bool,
     /// The totals that wait for a commit, in the order that they fired.
@@ -64,8 +64,11 @@ impl<K: StateKey> Delivery<K> {
         under_way: UnderWay<K>,
     ) -> HashMap<(K, i64), Root> {
         let windows = windows_of(task);
-        (self.retry, self.waits_for_commits, self.under_way) =
-            (windows.retry.clone(), !windows.is_in_test_kit, under_way);
+        (self.retry, self.waits_for_commits, self.under_way) = (
+            windows.retry.clone().filter(|_| !task.has_checkpoints()),
+            !windows.is_in_test_kit,
+            under_way,
+        );
         (self.under_way.iter())
             .map(|(firing, window)| (window.clone(), *firing))
             .collect()
@@ -123,8 +126,10 @@ impl<B: FoldBolt> Fold<B> {
         change: impl FnOnce(&mut KeyPanes<B>, &mut B, &mut Agenda<B::Key>) -> Result<Option<T>>,
     ) -> TaskResult<Option<T>> {
         let changed = catch(|| self.change(key, change).unwrap_or(Ok(None)));
-        task.split_result(changed)
-            .or_else(|(_, next)| next.map(|()| None))
+        task.split_result(changed).or_else(|(failure, next)| {
+            task.fail_epoch(failure);
+            next.map(|()| None)
+        })
     }
 
     /// Sends or stores the total that `take` gives, and says whether it gave one.
@@ -285,13 +290,12 @@ impl<B: FoldBolt> Fold<B> {
             .await
         {
             Ok(()) => Ok(Ok(context.tracked(firing))),
-            Err(failed) => context
-                .outbox
-                .sends
-                .task
-                .report_failure(failed.cause)
-                .1
-                .map(Err),
+            Err(failed) => {
+                let task = &context.outbox.sends.task;
+                let (failure, next) = task.report_failure(failed.cause);
+                task.fail_epoch(failure);
+                next.map(Err)
+            }
         }
     }
 

@@ -15,9 +15,10 @@ use crate::error::Result;
 use crate::graph::{ComponentSpec, Purpose};
 use crate::runtime::bolt::committer::StateCommitter;
 use crate::runtime::bolt::outputs::BoltOutbox;
+use crate::runtime::bolt::pending_inputs::PendingInputs;
 use crate::runtime::launcher::{Bolt, Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
-use crate::store::{Check, Contents, Kept, StateValue, StoreError, StoreErrorKind, TaskTime};
+use crate::store::{Check, Contents, Kept, Rows, StateValue, StoreError, StoreErrorKind, TaskTime};
 use crate::task::Command;
 use crate::unwind::catch;
 
@@ -39,6 +40,7 @@ impl<B: FoldBolt> Bolt<FoldKind> for B {
             full: None,
             delivery: Delivery::new(),
             is_flushed: false,
+            is_closed: false,
         })
     }
 }
@@ -58,6 +60,8 @@ pub(super) struct Fold<B: FoldBolt> {
     pub(super) delivery: Delivery<B::Key>,
     /// Whether no input has come since all windows fired.
     is_flushed: bool,
+    /// Whether the task has come to a proper end, after which no replay can follow.
+    is_closed: bool,
 }
 
 impl<B: FoldBolt> Accumulate<B::Accumulator> for (&mut B, &B::Input) {
@@ -177,6 +181,7 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
         &mut self,
         task: &Task,
         remains: Option<Self::Remains>,
+        _: &mut PendingInputs,
         out: &mut Collector<B>,
     ) -> Result<Option<TaskTime>> {
         let (bolt, agenda) = (&mut self.bolt, &mut self.agenda);
@@ -232,7 +237,8 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
             (context.outbox.sends.task.shared).count_failed(anchor, input, &failure);
             return step;
         }
-        self.committer.as_mut().expect(PREPARED).hold(anchor, input);
+        let change = self.committer.as_mut().expect(PREPARED).hold(anchor, input);
+        context.outbox.sends.deltas.add_to(anchor, change);
         Ok(())
     }
 
@@ -312,27 +318,26 @@ impl<B: FoldBolt> OpenWindows for Fold<B> {
         self.bolt.tick(out).await
     }
 
-    async fn cleanup(&mut self, mut time: Option<TaskTime>, out: &mut Collector<B>) -> Result<()> {
-        // No replay can follow a proper end, so all windows close.
-        if self.is_flushed
-            && self
-                .committer
-                .as_ref()
-                .expect(PREPARED)
-                .task
-                .setup
-                .mailbox
-                .command()
-                != Command::Halt
-        {
+    async fn cleanup(&mut self, time: Option<TaskTime>, out: &mut Collector<B>) -> Result<()> {
+        let task = &self.committer.as_ref().expect(PREPARED).task;
+        self.is_closed = self.is_flushed && task.setup.mailbox.command() != Command::Halt;
+        if self.is_closed {
             self.forget_windows();
-            time.iter_mut()
-                .for_each(|time| time.closed = time.watermark);
         }
         let committer = self.committer.as_mut().expect(PREPARED);
-        committer.time = time;
+        committer.time = time.map(|time| time.closed_if(self.is_closed));
         committer.close().await?;
         self.bolt.cleanup(out).await
+    }
+
+    fn stop_waiting(&mut self) {
+        self.agenda.updates.stop_waiting();
+    }
+
+    async fn take_changes(&mut self, time: Option<TaskTime>) -> Result<Rows> {
+        let committer = self.committer.as_mut().expect(PREPARED);
+        committer.time = time.map(|time| time.closed_if(self.is_closed));
+        committer.take_changes().await
     }
 
     fn is_commit_due(&mut self) -> bool {

@@ -14,7 +14,7 @@ use crate::runtime::bolt::anchored::{CallSite, FailedCall, Handler, call_anchore
 use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::bolt::pending_inputs::PendingInputs;
 use crate::runtime::task::{Task, TaskResult};
-use crate::store::TaskTime;
+use crate::store::{Rows, TaskTime};
 
 /// What it takes to call a bolt and settle its inputs.
 pub(super) struct WindowContext<'a, B: Component> {
@@ -23,6 +23,8 @@ pub(super) struct WindowContext<'a, B: Component> {
     pub(super) pending: &'a mut PendingInputs,
     /// Later bolts have not been told of any watermark beyond this.
     pub(super) announced: i64,
+    /// Under checkpoints, the input that is being added, for windows that store their tuples.
+    pub(super) encoded: &'a [u8],
 }
 
 impl<B: Component> WindowContext<'_, B> {
@@ -52,7 +54,10 @@ impl<B: Component> WindowContext<'_, B> {
             .iter()
             .for_each(|&parent| sends.deltas.add(parent, 1));
         let inputs = match *parents {
-            [] if windows_of(&sends.task).has_own_retry || sends.task.setup.spec().is_fold() => {
+            [] if windows_of(&sends.task).has_own_retry
+                || sends.task.setup.spec().is_fold()
+                || sends.task.has_checkpoints() =>
+            {
                 Anchor::NONE
             }
             [] => return Anchor::NONE,
@@ -61,11 +66,12 @@ impl<B: Component> WindowContext<'_, B> {
         Anchor::one(results.start(inputs))
     }
 
-    /// The root under which the end of a firing will be reported, if it will.
+    /// The root under which the end of a firing will be reported, if it will and that matters. Under
+    /// checkpoints no result is sent again, so nothing waits for one.
     pub(super) fn tracked(&self, firing: Anchor) -> Option<Root> {
-        firing
-            .root()
-            .filter(|_| self.outbox.tracking.results.is_some())
+        firing.root().filter(|_| {
+            self.outbox.tracking.results.is_some() && !self.outbox.sends.task.has_checkpoints()
+        })
     }
 
     /// Gives the calls that follow the event time of a window, which is its last moment.
@@ -108,6 +114,7 @@ impl<B: Component> WindowContext<'_, B> {
         self.pending.fail(keys, &failure, &mut sends.deltas);
         // A proxy would otherwise stay open for good.
         sends.deltas.fail(failed.anchor.root(), &failure);
+        sends.task.fail_epoch(failure);
         next
     }
 }
@@ -159,6 +166,7 @@ pub(super) trait OpenWindows: Send + 'static {
         &mut self,
         task: &Task,
         remains: Option<Self::Remains>,
+        pending: &mut PendingInputs,
         out: &mut Collector<Self::Bolt>,
     ) -> impl Future<Output = Result<Option<TaskTime>>> + Send;
 
@@ -219,6 +227,13 @@ pub(super) trait OpenWindows: Send + 'static {
         time: Option<TaskTime>,
         out: &mut Collector<Self::Bolt>,
     ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Has the updates that wait for further replays fire at the next [`catch_up`](Self::catch_up).
+    fn stop_waiting(&mut self);
+
+    /// Under checkpoints, encodes what has changed since the last call.
+    fn take_changes(&mut self, time: Option<TaskTime>)
+    -> impl Future<Output = Result<Rows>> + Send;
 
     /// Whether [`commit`](Self::commit) has something to do.
     fn is_commit_due(&mut self) -> bool {

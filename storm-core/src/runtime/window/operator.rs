@@ -2,7 +2,8 @@
 
 use std::any::Any;
 
-use super::clock::{Clock, is_replay};
+use super::clock::{Clock, Times, is_replay};
+use super::journal::EncodedBatch;
 use super::late::Late;
 use super::open::{Arrival, OpenWindows, WindowContext};
 use super::rules::{ResolvedShape, WindowRules};
@@ -16,6 +17,7 @@ use crate::runtime::bolt::operator::Operator;
 use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::bolt::pending_inputs::PendingInputs;
 use crate::runtime::bolt::{outputs, task};
+use crate::runtime::checkpoint::Changes;
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
 
@@ -28,7 +30,7 @@ pub(super) fn describe<Key: InputKey>(spec: &mut ComponentSpec, purpose: Purpose
 }
 
 /// The one key of a bolt whose `Key` is `()`, whatever its groupings.
-fn whole_task<Key: 'static>() -> Option<&'static Key> {
+pub(super) fn whole_task<Key: 'static>() -> Option<&'static Key> {
     (&() as &dyn Any).downcast_ref()
 }
 
@@ -59,6 +61,8 @@ struct Windowing<W: OpenWindows> {
     rules: WindowRules,
     /// How far it had come when no window was last due.
     progress: Option<Progress>,
+    /// There under checkpoints, if the windows keep their tuples.
+    encoded: Option<EncodedBatch>,
 }
 
 /// What outlives one instance of the bolt.
@@ -88,6 +92,8 @@ impl<W: OpenWindows> Windowing<W> {
             pending: PendingInputs::new(task)?,
             starvation: Starvation::new(task, &spouts),
             progress: None,
+            encoded: (task.has_checkpoints() && setup.spec().keeps_tuples_in_windows())
+                .then(EncodedBatch::default),
         })
     }
 
@@ -104,8 +110,46 @@ impl<W: OpenWindows> Windowing<W> {
                 outbox,
                 pending: &mut self.pending,
                 announced,
+                encoded: &[],
             },
         )
+    }
+
+    /// Adds the input that has `left` after it in its batch.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        arrival: Arrival<W::Key, W::Input>,
+        times: Times,
+        left: usize,
+        out: &mut Collector<W::Bolt>,
+        outbox: &mut BoltOutbox,
+    ) -> TaskResult {
+        let encoded = match self
+            .encoded
+            .as_ref()
+            .map_or(Ok(&[][..]), |batch| batch.before_last(left))
+        {
+            Ok(encoded) => encoded,
+            Err(error) => {
+                reject(
+                    arrival.anchor,
+                    arrival.input,
+                    format!("cannot store an input: {error}"),
+                    outbox,
+                );
+                return Ok(());
+            }
+        };
+        let announced = self.progress.map_or(NEVER, |progress| progress.watermark);
+        let mut context = WindowContext {
+            out,
+            outbox,
+            pending: &mut self.pending,
+            announced,
+            encoded,
+        };
+        self.windows.add(arrival, times, &mut context)
     }
 
     async fn catch_up(
@@ -176,7 +220,12 @@ impl<W: OpenWindows> Operator for Windowing<W> {
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
         if let Some(time) = self
             .windows
-            .prepare(task, out.remains.take(), &mut out.collector)
+            .prepare(
+                task,
+                out.remains.take(),
+                &mut self.pending,
+                &mut out.collector,
+            )
             .await?
         {
             self.clock.restore(time);
@@ -198,6 +247,9 @@ impl<W: OpenWindows> Operator for Windowing<W> {
     ) -> Inputs<Self::Input> {
         self.clock.on_batch((input, sender), batch.len());
         self.pending.start_batch(batch.bytes() / batch.len().max(1));
+        if let Some(encoded) = &mut self.encoded {
+            encoded.fill(&batch, input, &outbox.sends.task);
+        }
         match whole_task::<W::Key>() {
             None => Inputs::keyed(batch, input, sender, outbox),
             Some(key) => Inputs::of(batch, input, sender, outbox).with_key(key),
@@ -252,8 +304,13 @@ impl<W: OpenWindows> Operator for Windowing<W> {
                 input,
                 is_late: time < times.now && !is_replay(stamp),
             };
-            let (windows, mut context) = self.parts(&mut out.collector, outbox);
-            windows.add(arrival, times, &mut context)?;
+            self.add(
+                arrival,
+                times,
+                inputs.records.len(),
+                &mut out.collector,
+                outbox,
+            )?;
             if self.windows.is_behind(times.now) {
                 self.catch_up(&mut out.collector, outbox).await?;
                 if outbox.is_chunk_over() {
@@ -320,6 +377,18 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         }
         self.pending.publish_counts();
         Ok(())
+    }
+
+    async fn end_epoch(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        self.windows.stop_waiting();
+        self.catch_up(&mut out.collector, outbox).await
+    }
+
+    async fn take_changes(&mut self) -> Result<Changes> {
+        self.windows
+            .take_changes(self.clock.save())
+            .await
+            .map(Changes::from)
     }
 
     fn has_room(&self) -> bool {

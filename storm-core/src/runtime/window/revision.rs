@@ -3,6 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::buffer::{Buffer, KeyIndex};
+use super::journal::Place;
 use super::rules::{ResolvedShape, WindowRules};
 use super::updates::Ends;
 use crate::api::{Bounds, Changes, WindowItem, WindowRange};
@@ -236,8 +237,37 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         })
     }
 
-    /// Drops the entries that are only in windows which end before `closed`.
-    pub(super) fn drop_closed(&mut self, closed: i64, rules: &WindowRules) {
+    /// What a checkpoint keeps beside the entries. No update may be owed.
+    pub(super) fn place(&self, rules: &WindowRules) -> Place {
+        Place {
+            form: rules.form,
+            previous: self.previous.clone(),
+            previous_end: self.previous_end,
+            released: self.released.min(self.previous.end),
+            unseen_serial: self.unseen_serial,
+            shown: self.revision.as_ref().and_then(|it| it.shown.clone()),
+            is_reopened: self.revision.as_ref().is_some_and(|it| it.is_reopened),
+        }
+    }
+
+    /// Goes on from a checkpoint, with the entries up to the end of the previous window.
+    pub(super) fn go_to(&mut self, place: Place) {
+        let Place {
+            shown, is_reopened, ..
+        } = place;
+        (self.previous, self.previous_end) = (place.previous, place.previous_end);
+        (self.released, self.unseen_serial) = (place.released, place.unseen_serial);
+        self.revision = (shown.is_some() || is_reopened).then(|| {
+            Box::new(Revision {
+                shown,
+                owed: Vec::new(),
+                is_reopened,
+            })
+        });
+    }
+
+    /// How many entries are only in windows which end before `closed`.
+    pub(super) fn count_closed(&self, closed: i64, rules: &WindowRules) -> usize {
         let mut count = match (rules.spans(), rules.form) {
             (Some((length, slide)), _) => {
                 self.count_up_to(rules.start_of(rules.end_at(closed, slide), length))
@@ -255,7 +285,7 @@ impl<T, I: KeyIndex> Buffer<T, I> {
         {
             count = count.min(self.count_up_to(shown.start - 1));
         }
-        self.drop_front(count.min(self.previous.start));
+        count.min(self.previous.start)
     }
 
     /// Follows a panic, which fails what is pending. A tuple that no window has had may be its cause,

@@ -5,19 +5,22 @@ use std::hash::Hash;
 use super::buffer::{Buffer, Indexed, KeyIndex};
 use super::clock::Times;
 use super::firings::Firings;
+use super::journal::Journal;
 use super::open::{Arrival, OpenWindows, WindowContext};
 use super::operator::windows_of;
+use super::restore::{StoredKey, restore};
 use super::rules::{Extent, ResolvedShape, WindowRules};
 use super::table::KeyTable;
 use super::timer_queue::TimerQueue;
 use super::updates::Updates;
-use crate::ack::{Failure, Root};
+use crate::ack::{Anchor, Failure, Root};
 use crate::api::{Collector, Component, Window, WindowItem, WindowRange};
 use crate::channel::NEVER;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::graph::InputKey;
+use crate::runtime::bolt::pending_inputs::PendingInputs;
 use crate::runtime::task::{Task, TaskResult};
-use crate::store::TaskTime;
+use crate::store::{Rows, TaskTime};
 
 /// Pushing a tuple costs about as much as reading the clock.
 const PUSHES_PER_LOOK_AT_CLOCK: usize = 256;
@@ -82,6 +85,11 @@ pub(super) struct Tuples<V: WindowHandler> {
     retained: TimerQueue<usize>,
     updates: Updates<usize>,
     firings: Firings,
+    /// There under checkpoints.
+    journal: Option<Box<Journal<V::Key>>>,
+    /// Whether no input has come since all windows fired, and whether the task has then ended.
+    is_flushed: bool,
+    is_closed: bool,
 }
 
 /// What a panic leaves of retained windows.
@@ -109,6 +117,9 @@ impl<V: WindowHandler> Tuples<V> {
             retained: TimerQueue::new(),
             updates: Updates::new(),
             firings: Firings::default(),
+            journal: None,
+            is_flushed: false,
+            is_closed: false,
         }
     }
 
@@ -118,6 +129,72 @@ impl<V: WindowHandler> Tuples<V> {
             let buffer = &self.table.slots[slot].value;
             self.table
                 .schedule(slot, buffer.due(&self.rules, self.rules.repeats));
+        }
+    }
+
+    /// Notes that a slot's windows have moved, and drops its first `count` entries.
+    #[inline]
+    fn drop_front(&mut self, slot: usize, count: usize) {
+        self.note_changed(slot, count);
+        self.table.slots[slot].value.drop_front(count);
+    }
+
+    /// Tells the journal of a slot whose windows move, and whose first `dropped` entries go.
+    #[inline]
+    fn note_changed(&mut self, slot: usize, dropped: usize) {
+        if let Some(journal) = &mut self.journal {
+            let own = &self.table.slots[slot];
+            journal.note_changed(
+                &own.key,
+                own.value.entries.range(..dropped).map(|entry| entry.serial),
+            );
+        }
+    }
+
+    /// Goes on from the last checkpoint. The tuples that have been in no window arrive again.
+    async fn restore(
+        &mut self,
+        task: &Task,
+        pending: &mut PendingInputs,
+    ) -> Result<Option<TaskTime>> {
+        let restored = restore::<V::Key, V::Input>(task, &self.rules).await?;
+        (self.arrivals, self.journal) = (restored.next_serial, Some(Box::new(restored.journal)));
+        for (key, StoredKey { tuples, place }) in restored.keys {
+            let (released, seen) = place
+                .as_ref()
+                .map_or((0, 0), |place| (place.released, place.previous.end));
+            let mut entries = tuples
+                .into_iter()
+                .enumerate()
+                .map(|(index, stored)| WindowItem {
+                    tuple: stored.tuple,
+                    time: stored.time,
+                    serial: stored.serial,
+                    pending_key: (index >= released)
+                        .then(|| pending.add(Anchor::NONE, stored.input) as u32),
+                    has_failed: false,
+                    is_replacement: false,
+                });
+            if let Some(place) = place {
+                let slot = self.table.find_or_add(key.clone());
+                let buffer = &mut self.table.slots[slot].value;
+                buffer.entries.extend(entries.by_ref().take(seen));
+                buffer.go_to(place);
+                self.latest_end = self.latest_end.max(buffer.previous_end);
+                self.retain_restored(slot);
+                self.schedule(slot);
+            }
+            entries.for_each(|entry| self.waiting.add(entry.time, (key.clone(), entry)));
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(restored.time)
+    }
+
+    /// Has the entries before a slot's previous window dropped once that has closed.
+    fn retain_restored(&mut self, slot: usize) {
+        let buffer = &self.table.slots[slot].value;
+        if buffer.previous.start > 0 {
+            self.retained.add(buffer.previous_end, slot);
         }
     }
 
@@ -148,6 +225,7 @@ impl<V: WindowHandler> Tuples<V> {
             releaser(context),
         );
         self.updates.schedule(&slot, !is_late);
+        self.note_changed(slot, 0);
         self.schedule(slot);
     }
 
@@ -269,11 +347,12 @@ impl<V: WindowHandler> Tuples<V> {
         let buffer = &mut self.table.slots[slot].value;
         buffer.slide_on(&range, &self.rules, releaser(context));
         self.latest_end = self.latest_end.max(end);
-        match closed {
-            Some(closed) if closed <= end && buffer.previous.start > 0 => {
-                self.retained.add(end, slot)
-            }
-            _ => buffer.drop_front(buffer.previous.start),
+        let needless = buffer.previous.start;
+        if closed.is_some_and(|closed| closed <= end) && needless > 0 {
+            self.retained.add(end, slot);
+            self.note_changed(slot, 0);
+        } else {
+            self.drop_front(slot, needless);
         }
         Ok(())
     }
@@ -303,6 +382,7 @@ impl<V: WindowHandler> Tuples<V> {
                     .end_update(&range, releaser(context));
                 self.updates.owed.remove(range.bounds.end);
                 self.retained.add(range.bounds.end, slot);
+                self.note_changed(slot, 0);
                 self.schedule(slot);
             }
         }
@@ -312,9 +392,10 @@ impl<V: WindowHandler> Tuples<V> {
     async fn drop_closed(&mut self, context: &mut WindowContext<'_, V::Bolt>) {
         let closed = self.closed().unwrap_or(self.times.now);
         while let Some((_, slot)) = self.retained.pop_before(closed) {
-            if let Some(own) = self.table.slots.get_mut(slot) {
-                own.value.drop_closed(closed, &self.rules);
-                if own.value.entries.is_empty() && !self.table.is_scheduled(slot) {
+            if let Some(own) = self.table.slots.get(slot) {
+                self.drop_front(slot, own.value.count_closed(closed, &self.rules));
+                if self.table.slots[slot].value.entries.is_empty() && !self.table.is_scheduled(slot)
+                {
                     self.table.remove(slot);
                 }
             }
@@ -339,6 +420,7 @@ impl<V: WindowHandler> Tuples<V> {
             {
                 self.fire(slot, range, context).await?;
             }
+            self.note_changed(slot, 0);
             match &self.table.slots[slot].value {
                 buffer if buffer.entries.is_empty() => drop(self.table.remove(slot)),
                 buffer => self.table.schedule(slot, due(buffer)),
@@ -367,9 +449,13 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
         &mut self,
         task: &Task,
         remains: Option<Self::Remains>,
+        pending: &mut PendingInputs,
         out: &mut Collector<V::Bolt>,
     ) -> Result<Option<TaskTime>> {
-        let time = remains.as_ref().map(|remains| remains.time);
+        let time = match task.has_checkpoints() {
+            true => self.restore(task, pending).await?,
+            false => remains.as_ref().map(|remains| remains.time),
+        };
         if let Some(remains) = remains {
             (self.table, self.firings, self.arrivals) =
                 (remains.table, remains.firings, remains.arrivals);
@@ -415,7 +501,16 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
         let Arrival {
             key, tuple, time, ..
         } = arrival;
-        let pending_key = (context.pending).add(arrival.anchor, arrival.input);
+        let mut anchor = arrival.anchor;
+        // The checkpoint will have the tuple, so its tree need not wait.
+        if self.journal.is_some() {
+            context
+                .outbox
+                .sends
+                .deltas
+                .add_to(std::mem::replace(&mut anchor, Anchor::NONE), -1);
+        }
+        let pending_key = (context.pending).add(anchor, arrival.input);
         let mut entry = WindowItem {
             tuple,
             time,
@@ -424,17 +519,27 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
             has_failed: false,
             is_replacement: false,
         };
-        self.arrivals += 1;
+        (self.arrivals, self.is_flushed) = (self.arrivals + 1, false);
         if self.rules.skips(time) {
             releaser(context)(pending_key);
-        } else if closed.is_some() && (time < now || time <= self.latest_end) {
-            self.add_behind(key, entry, (now, arrival.is_late), context);
-        } else {
-            // A window by count cannot fire again, so a replay joins the next.
-            if time < now && self.rules.has_counts() {
-                entry.time = now;
-            }
-            self.add_in_turn(key, entry, now, context);
+            return Ok(());
+        }
+        let is_behind = closed.is_some() && (time < now || time <= self.latest_end);
+        // A window by count cannot fire again, so a replay joins the next.
+        if !is_behind && time < now && self.rules.has_counts() {
+            entry.time = now;
+        }
+        if let Some(journal) = &mut self.journal {
+            journal.note_added(
+                &key,
+                (entry.serial, entry.time),
+                arrival.input,
+                context.encoded,
+            );
+        }
+        match is_behind {
+            true => self.add_behind(key, entry, (now, arrival.is_late), context),
+            false => self.add_in_turn(key, entry, now, context),
         }
         Ok(())
     }
@@ -515,10 +620,12 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
             }
         }
         self.fire_due(i64::MAX, false, context).await?;
+        self.is_flushed = true;
         if times.closed.is_some() {
             return Ok(());
         }
         for slot in self.table.all_slots() {
+            self.note_changed(slot, self.table.slots[slot].value.entries.len());
             self.table.remove(slot).value.release_all(releaser(context));
             context.outbox.yield_if_overdue().await;
         }
@@ -530,6 +637,37 @@ impl<V: WindowHandler> OpenWindows for Tuples<V> {
     }
 
     async fn cleanup(&mut self, _: Option<TaskTime>, out: &mut Collector<V::Bolt>) -> Result<()> {
+        self.is_closed = self.is_flushed;
         self.handler.cleanup(out).await
+    }
+
+    fn stop_waiting(&mut self) {
+        self.updates.stop_waiting();
+    }
+
+    async fn take_changes(&mut self, time: Option<TaskTime>) -> Result<Rows> {
+        if self.is_closed {
+            for slot in self.table.all_slots() {
+                self.note_changed(slot, self.table.slots[slot].value.entries.len());
+            }
+        }
+        let Some(journal) = &mut self.journal else {
+            return Ok(Rows::default());
+        };
+        let (table, rules, is_closed) = (&mut self.table, &self.rules, self.is_closed);
+        let place_of =
+            move |key: &V::Key, is_needed: bool| match table.get(key).filter(|_| !is_closed) {
+                Some(buffer) if !buffer.entries.is_empty() => Some(buffer.place(rules)),
+                _ => (is_needed && !is_closed)
+                    .then(|| Buffer::<V::Input, V::Index>::default().place(rules)),
+            };
+        let changes = journal.take_changes(
+            place_of,
+            self.arrivals,
+            time.map(|time| time.closed_if(is_closed)),
+        );
+        changes
+            .await
+            .map_err(|error| Error::from(error).context("encoding a key").fatal())
     }
 }

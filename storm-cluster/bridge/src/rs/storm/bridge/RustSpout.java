@@ -24,6 +24,8 @@ public final class RustSpout implements IBolt, ChildListener {
     static final String NOTICE_STREAM = "#notices";
 
     private static final long serialVersionUID = 1L;
+    /** The orders and replies of checkpoints, which are in no tree. */
+    private static final String CONTROL_STREAM = "#control#packs";
     private static final long STATUS_PERIOD_MILLIS = 100;
     private static final long BACK_PRESSURE_PAUSE_NANOS = 500_000;
 
@@ -71,6 +73,10 @@ public final class RustSpout implements IBolt, ChildListener {
             tell(frame.begin(kind).putLong(input.getLong(0)));
         } else if (input.getSourceStreamId().equals(NOTICE_STREAM)) {
             passOn(input);
+        } else if (input.getSourceStreamId().equals(CONTROL_STREAM)) {
+            byte[] pack = input.getBinary(0);
+            budget.received(input.getSourceTask(), pack.length);
+            tell(frame.begin(Frame.PACK).putLong(0).putInt(input.getSourceTask()).putBytes(pack));
         }
     }
 

@@ -1,12 +1,14 @@
 //! Counts the words of a text file exactly once, however often it is killed on the way.
 
+mod lines;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 use storm_cluster::CommandLine;
 use storm_core::prelude::*;
-use storm_examples::{counts, lines};
+use storm_examples::counts;
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

@@ -1,4 +1,4 @@
-//! Reading a text file line by line, in constant memory.
+//! Reading a text file line by line, for a batch spout, which must plan ahead of what it emits.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -8,31 +8,13 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use storm_core::{Error, Result};
 
 /// The longest line that is read, in bytes.
-pub const LONGEST_LINE: u64 = 16 << 20;
+const LONGEST_LINE: u64 = 16 << 20;
 
 /// The lines of a UTF-8 or UTF-16 file, without a byte order mark or line endings. It blocks.
 ///
 /// # Errors
 /// Each one names the file. An item is an error if its line is too long or is not text.
-pub fn read(path: &Path) -> Result<impl Iterator<Item = Result<String>> + Send + use<>> {
-    read_with(path, next_line)
-}
-
-/// Like [`read`], for a file that may hold junk. Bytes that are not text become U+FFFD, and a line
-/// that is too long is cut short.
-///
-/// # Errors
-/// If the file cannot be read.
-pub fn read_lossy(path: &Path) -> Result<impl Iterator<Item = Result<String>> + Send + use<>> {
-    read_with(path, next_line_lossy)
-}
-
-type NextLine = fn(&mut dyn BufRead) -> Result<Option<String>>;
-
-fn read_with(
-    path: &Path,
-    next_line: NextLine,
-) -> Result<impl Iterator<Item = Result<String>> + Send + use<>> {
+pub(crate) fn read(path: &Path) -> Result<impl Iterator<Item = Result<String>> + Send + use<>> {
     let name = path.display().to_string();
     let file = File::open(path).map_err(|error| Error::from(error).context(&name))?;
     let text = DecodeReaderBytesBuilder::new()
@@ -56,21 +38,6 @@ fn next_line(reader: &mut dyn BufRead) -> Result<Option<String>> {
     }
     let text = String::from_utf8(without_ending(line));
     Ok(Some(text.map_err(|_| "it is not UTF-8 text")?))
-}
-
-fn next_line_lossy(reader: &mut dyn BufRead) -> Result<Option<String>> {
-    let mut line = Vec::new();
-    match (&mut *reader)
-        .take(LONGEST_LINE)
-        .read_until(b'\n', &mut line)? as u64
-    {
-        0 => return Ok(None),
-        LONGEST_LINE if !line.ends_with(b"\n") => _ = reader.skip_until(b'\n')?,
-        _ => {}
-    }
-    Ok(Some(
-        String::from_utf8_lossy(&without_ending(line)).into_owned(),
-    ))
 }
 
 fn without_ending(mut line: Vec<u8>) -> Vec<u8> {

@@ -1,0 +1,131 @@
+//! Where payments come from, and where results go.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use storm_core::file::{self, BadLine, JsonLinesSink};
+use storm_core::prelude::*;
+use storm_kafka::{KafkaBolt, KafkaConfig, KafkaSpout, Message, Record, decode};
+use storm_postgres::{Database, PostgresSink};
+
+use crate::bolts::{Pace, Payment};
+
+/// How far payments may be out of order.
+pub(crate) const LAG: Duration = Duration::from_secs(10);
+/// A partition that is silent for this long holds no window open.
+const IDLE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Place {
+    File(PathBuf),
+    Topic { brokers: String, topic: String },
+    Table { url: String, table: String },
+}
+
+fn is_postgres(text: &str) -> bool {
+    text.starts_with("postgres://") || text.starts_with("postgresql://")
+}
+
+impl FromStr for Place {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if let Some(rest) = text.strip_prefix("kafka://") {
+            let (brokers, topic) = rest
+                .split_once('/')
+                .ok_or("expected kafka://HOST:PORT/TOPIC")?;
+            Ok(Self::Topic {
+                brokers: brokers.into(),
+                topic: topic.into(),
+            })
+        } else if is_postgres(text) {
+            let (url, table) = text
+                .rsplit_once('#')
+                .ok_or("expected postgres://USER@HOST/DATABASE#TABLE")?;
+            Ok(Self::Table {
+                url: url.into(),
+                table: table.into(),
+            })
+        } else if text.contains("://") {
+            Err("expected a file, or a URL that starts with kafka:// or postgres://")
+        } else {
+            Ok(Self::File(text.into()))
+        }
+    }
+}
+
+pub(crate) fn store(place: &str) -> Result<Store> {
+    match place {
+        url if is_postgres(url) => Ok(Database::new(url)?.store("payments")),
+        url if url.contains("://") => Ok(Store::redis(url, "payments")?),
+        path => Ok(Store::redb(path)),
+    }
+}
+
+#[bolt]
+async fn complain(line: BadLine) {
+    // With standard error closed, there is nobody to tell.
+    let _ = writeln!(io::stderr(), "skipped {line}");
+}
+
+impl Place {
+    pub(crate) fn read(
+        &self,
+        t: &mut TopologyBuilder,
+        pace: Pace,
+        tasks: usize,
+    ) -> Result<StreamRef<Payment>> {
+        match self {
+            Self::File(path) => {
+                let lines = t
+                    .spout("input", file::json_lines::<Payment>(path))
+                    .outputs();
+                t.event_time(&lines.records, |payment| payment.ts).lag(LAG);
+                t.bolt("complain", complain()).global(&lines.bad);
+                Ok(t.bolt("pace", pace).global(&lines.records).output())
+            }
+            Self::Topic { brokers, topic } => {
+                // Only the store says what has been read.
+                let spout = KafkaSpout::new(&KafkaConfig::new(brokers), "payments", topic)
+                    .ignore_old_commits();
+                let records = t
+                    .spout("input", spout.values(decode::json::<Payment>))
+                    .parallelism(tasks)
+                    .outputs()
+                    .records;
+                t.event_time(&records, |record| record.value.as_ref().map(|it| it.ts))
+                    .lag(LAG)
+                    .idle_timeout(IDLE);
+                let payments = records.map(|record: Record<_, _>| record.value);
+                Ok(t.bolt("pace", pace).global(&payments).output())
+            }
+            Self::Table { .. } => Err("the input must be a file or a topic".into()),
+        }
+    }
+
+    pub(crate) fn write<T: Tuple + Sync + Serialize>(
+        &self,
+        t: &mut TopologyBuilder,
+        id: &str,
+        rows: &StreamRef<T>,
+        tasks: usize,
+    ) -> Result<()> {
+        match self {
+            Self::File(path) => _ = t.bolt(id, JsonLinesSink::<T>::new(path)).global(rows),
+            Self::Topic { brokers, topic } => {
+                let bolt = KafkaBolt::new(&KafkaConfig::new(brokers), topic, |row: T| {
+                    Message::json(&row)
+                });
+                t.bolt(id, bolt).parallelism(tasks).shuffle(rows);
+            }
+            Self::Table { url, table } => {
+                let sink = PostgresSink::<T>::insert(&Database::new(url)?, table);
+                t.bolt(id, sink).parallelism(tasks).shuffle(rows);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! The tuples that have failed in the attempts at one epoch.
+//!
+//! A rollback makes their source send them again as if they were new, so they are known by their values.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use crate::ack::{Failure, FailureKind};
+use crate::graph::Retry;
+use crate::tuple::{Tuple, Value};
+use crate::unwind::catch;
+
+/// A replay can have another order, so a tuple that is given up may come only some epochs later.
+const EPOCHS_KEPT: u8 = 16;
+
+#[derive(Default)]
+pub(crate) struct Suspects {
+    all: HashMap<u128, Suspect>,
+    /// The longest back-off that the failures of this attempt ask for.
+    delay: Duration,
+    has_given_up: bool,
+}
+
+/// Equal tuples are one suspect.
+struct Suspect {
+    failure: Failure,
+    attempts: u32,
+    /// How many of them are given up, and how many of those have come in this attempt.
+    given_up: u32,
+    diverted: u32,
+    has_failed_now: bool,
+    epochs: u8,
+}
+
+fn identity(stream: usize, tuple: &impl Tuple) -> Option<u128> {
+    let mut bytes = Vec::new();
+    catch(|| Value::List(tuple.to_values()?).encode(&mut bytes))
+        .ok()?
+        .ok()?;
+    Some(xxh3_128_with_seed(&bytes, stream as u64))
+}
+
+impl Suspects {
+    /// Counts a failure. Each attempt counts once, however many equal tuples fail in it.
+    pub(crate) fn charge(
+        &mut self,
+        stream: usize,
+        tuple: &impl Tuple,
+        failure: &Failure,
+        policy: &Retry,
+    ) {
+        // The culprit of a pack is not known yet.
+        let Some(identity) =
+            identity(stream, tuple).filter(|_| failure.kind() != FailureKind::PackFailed)
+        else {
+            return;
+        };
+        let suspect = self.all.entry(identity).or_insert_with(|| Suspect {
+            failure: failure.clone(),
+            attempts: 0,
+            given_up: 0,
+            diverted: 0,
+            has_failed_now: false,
+            epochs: 0,
+        });
+        suspect.failure = failure.clone();
+        if !std::mem::replace(&mut suspect.has_failed_now, true) {
+            suspect.attempts = suspect.attempts.saturating_add(1);
+        }
+        match policy
+            .delay_after(suspect.attempts)
+            .filter(|_| !failure.is_final())
+        {
+            Some(delay) => self.delay = self.delay.max(delay),
+            // This one has come already.
+            None => {
+                (suspect.given_up, suspect.diverted) = (suspect.given_up + 1, suspect.diverted + 1)
+            }
+        }
+    }
+
+    /// Gives how long the new attempt must wait.
+    pub(super) fn begin_attempt(&mut self) -> Duration {
+        for suspect in self.all.values_mut() {
+            (suspect.diverted, suspect.has_failed_now) = (0, false);
+        }
+        self.has_given_up = self.all.values().any(|suspect| suspect.given_up > 0);
+        std::mem::take(&mut self.delay)
+    }
+
+    /// Whether [`divert`](Self::divert) can find anything.
+    pub(crate) fn has_given_up(&self) -> bool {
+        self.has_given_up
+    }
+
+    /// The last failure and the number of attempts of a tuple that must not be sent again.
+    pub(crate) fn divert(&mut self, stream: usize, tuple: &impl Tuple) -> Option<(Failure, u32)> {
+        let suspect = self
+            .all
+            .get_mut(&identity(stream, tuple)?)
+            .filter(|it| it.diverted < it.given_up)?;
+        suspect.diverted += 1;
+        Some((suspect.failure.clone(), suspect.attempts))
+    }
+
+    /// Follows an epoch that has passed its mark without a failure.
+    pub(super) fn end_epoch(&mut self) {
+        self.all.retain(|_, suspect| {
+            suspect.given_up -= std::mem::take(&mut suspect.diverted);
+            suspect.epochs += 1;
+            suspect.given_up > 0 && suspect.epochs < EPOCHS_KEPT
+        });
+        self.has_given_up = !self.all.is_empty();
+    }
+}
