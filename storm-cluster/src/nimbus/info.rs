@@ -261,7 +261,7 @@ fn all_time(windows: &ThriftValue) -> Result<Vec<(&ThriftValue, String, &ThriftV
             name => name.as_text()?,
         };
         if !stream.starts_with("__")
-            && ![NOTICE_STREAM, OUTCOME_STREAM, CONTROL_STREAM].contains(&stream)
+            && ![NOTICE_STREAM, OUTCOME_STREAM, CONTROL_STREAM].contains(&stream.as_str())
         {
             entries.push((key, stream, figure));
         }

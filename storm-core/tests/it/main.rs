@@ -3,7 +3,10 @@
 mod acking;
 mod batches;
 mod builder;
+mod checkpoints;
 mod equal_keys;
+#[cfg(all(feature = "files", feature = "redb"))]
+mod files;
 mod flow;
 mod groupings;
 mod heap_size;
@@ -17,6 +20,7 @@ mod random_graphs;
 mod requests;
 mod retries;
 mod shuffle;
+mod sinks;
 mod state;
 pub mod strict_lints;
 mod support;

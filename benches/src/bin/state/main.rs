@@ -5,6 +5,7 @@ mod timers;
 
 use std::ops::Range;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use storm_benches::harness::{self, Run, Workload};
 use storm_benches::word_count::{self, Answer, Book, COPIES, Line, Word};
@@ -120,8 +121,11 @@ fn in_a_file(run: impl FnOnce(TopologyBuilder) -> Result<()>) -> Result<Run> {
     })
 }
 
-fn stateful(book: Book) -> Result<Run> {
+fn stateful(book: Book, checkpoints: Option<Duration>) -> Result<Run> {
     in_a_file(|mut t| {
+        if let Some(interval) = checkpoints {
+            t.checkpoints(interval);
+        }
         let words = word_count::words(&mut t, book, TASKS);
         let count = t.bolt("count", Count).parallelism(TASKS);
         count.fields(&words, Word::WORD);
@@ -149,8 +153,13 @@ fn main() -> ExitCode {
             return restart::workload();
         }
         let book = book::lines()?;
+        if workload == "checkpoint" {
+            return Ok(Workload::new("words per second")
+                .contender("ours", move || stateful(book, Some(Duration::from_secs(1))))
+                .contender("acked", move || stateful(book, None)));
+        }
         Ok(Workload::new("words per second")
-            .contender("redb", move || stateful(book))
+            .contender("redb", move || stateful(book, None))
             .contender("plain", move || word_count::ours(book, TASKS))
             .contender("transactional", move || transactional(book)))
     })

@@ -135,3 +135,11 @@ async fn a_path_that_cannot_be_a_file_is_named() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn it_conforms() {
+    let folder = tempfile::tempdir().unwrap();
+    storm_core::testing::check_store(&Store::redb(folder.path().join("state")))
+        .await
+        .unwrap();
+}

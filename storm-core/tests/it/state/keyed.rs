@@ -308,3 +308,10 @@ async fn an_emit_from_prepare_is_no_child_of_the_first_input() {
     run(t).await;
     assert_eq!((heard.acked(), heard.failed()), (vec![0, 1, 2], vec![]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_store_in_memory_conforms() {
+    storm_core::testing::check_store(&Store::memory())
+        .await
+        .unwrap();
+}

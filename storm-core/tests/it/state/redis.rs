@@ -419,3 +419,12 @@ fn a_password_is_never_shown() {
         "{message}"
     );
 }
+
+#[tokio::test]
+#[ignore = "needs Redis; scripts/test runs it"]
+async fn it_conforms() {
+    let server = Server::take().await;
+    storm_core::testing::check_store(&server.store("test"))
+        .await
+        .unwrap();
+}
