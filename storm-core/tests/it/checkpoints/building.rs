@@ -23,7 +23,7 @@ fn a_source_that_cannot_be_rewound_is_named() {
     assert_refused(t, "numbers", "`save_positions`");
 
     let mut t = checkpointed(&Store::memory());
-    let _inlet = t.inlet::<N>("door");
+    t.inlet("door", &storm_core::service::Inlet::<N>::new(1));
     assert_refused(t, "door", "cannot be rewound");
 }
 
