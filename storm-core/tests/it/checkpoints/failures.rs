@@ -2,12 +2,14 @@
 
 use super::*;
 
+type Numbers = Vec<u64>;
+
 /// Fails each of `bad` that has `times` failures or fewer so far.
 #[bolt]
 async fn check(
     input: N,
     out: &mut Output<N>,
-    bad: &Vec<u64>,
+    bad: &Numbers,
     times: &usize,
     #[shared] failed: &Log<u64>,
 ) -> Result<()> {

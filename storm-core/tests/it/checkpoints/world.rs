@@ -14,12 +14,14 @@ use tokio::sync::Notify;
 
 use super::*;
 
+type StoredRows = BTreeMap<Vec<u8>, Vec<u8>>;
+
 #[derive(Clone, Default)]
 pub(crate) struct World(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    tables: Mutex<BTreeMap<String, BTreeMap<Vec<u8>, Vec<u8>>>>,
+    tables: Mutex<BTreeMap<String, StoredRows>>,
     life: Mutex<Life>,
     death: Notify,
 }
