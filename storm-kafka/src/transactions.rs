@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
@@ -217,6 +217,15 @@ impl SlotClients {
         Ok(matches!(commit.offset(), Offset::Offset(_)).then(|| commit.metadata().to_owned()))
     }
 
+    /// `flush` would wait 100 ms at a time.
+    fn await_reports(&self) -> KafkaResult<()> {
+        let deadline = Instant::now() + TIMEOUT;
+        while self.producer.in_flight_count() > 0 && Instant::now() < deadline {
+            self.producer.poll(Duration::from_millis(1));
+        }
+        self.producer.flush(Duration::ZERO)
+    }
+
     /// Gives the messages that Kafka will never take, in which case it has written none.
     fn write(
         &self,
@@ -224,6 +233,22 @@ impl SlotClients {
         messages: &[Message],
         marker: &str,
     ) -> KafkaResult<Vec<(usize, String)>> {
+        // A broker refuses a whole request, for its size or for one message.
+        match self.transact(topic, messages, marker, false)? {
+            refused if refused.is_empty() => Ok(refused),
+            _ => self.transact(topic, messages, marker, true),
+        }
+    }
+
+    /// If it `sends_alone`, it stops at the first message that fails.
+    fn transact(
+        &self,
+        topic: &str,
+        messages: &[Message],
+        marker: &str,
+        sends_alone: bool,
+    ) -> KafkaResult<Vec<(usize, String)>> {
+        self.callbacks.failures.lock().clear();
         self.producer.begin_transaction()?;
         for (index, message) in messages.iter().enumerate() {
             let mut record = to_record(message.topic.as_deref().unwrap_or(topic), message, index);
@@ -235,8 +260,14 @@ impl SlotClients {
                 record = unsent;
                 self.producer.poll(Duration::from_millis(10));
             }
+            if sends_alone {
+                self.await_reports()?;
+                if !self.callbacks.failures.lock().is_empty() {
+                    break;
+                }
+            }
         }
-        self.producer.flush(TIMEOUT)?;
+        self.await_reports()?;
         let mut failures = std::mem::take(&mut *self.callbacks.failures.lock());
         let is_final = |error: &KafkaError| {
             matches!(

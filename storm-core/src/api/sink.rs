@@ -223,13 +223,9 @@ impl<S: Sink> Target for S {
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let mut rows = Vec::with_capacity(encoded.len());
-            for mut row in encoded.iter().copied() {
+            for (index, mut row) in encoded.iter().copied().enumerate() {
                 let row = S::Input::decode(&mut row, fields);
-                rows.push(
-                    row.map_err(|error| {
-                        Error::from(error).context("reading a stored row").fatal()
-                    })?,
-                );
+                rows.push(row.map_err(|error| Refusals(vec![(index, error.to_string())]))?);
                 tokio::task::coop::consume_budget().await;
             }
             self.write(&SinkBatch::new(&rows, marker)).await

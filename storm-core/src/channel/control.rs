@@ -18,7 +18,11 @@ pub struct Control {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Content {
-    Order(Step),
+    Order {
+        step: Step,
+        /// Whether the last checkpoint has what the task's `cleanup` emitted, and no input since.
+        is_cleaned_up: bool,
+    },
     /// The task has carried out an order.
     Done(Step, Report),
     /// The task cannot, so the epoch must be rolled back.
@@ -33,7 +37,7 @@ pub(crate) enum Content {
 pub(crate) enum Step {
     /// Drop the component and all its input.
     Stop,
-    /// Start the component from the last checkpoint.
+    /// Start the component from the last checkpoint, and answer once it is ready.
     Run,
     /// Finish the epoch, freeze its changes and wait.
     Mark,
@@ -49,6 +53,8 @@ pub(crate) enum Step {
 pub(crate) struct Report {
     /// Whether the component had ended before the mark.
     pub(crate) is_finished: bool,
+    /// Whether it had, in this attempt or before, and has had no input since.
+    pub(crate) is_cleaned_up: bool,
     /// The size of the staged changes.
     pub(crate) bytes: u64,
 }
@@ -56,6 +62,12 @@ pub(crate) struct Report {
 impl Control {
     /// Whether it concerns a task that has ended, which must then start again.
     pub fn restarts(&self) -> bool {
-        matches!(self.content, Content::Order(Step::Stop) | Content::Lost)
+        matches!(
+            self.content,
+            Content::Order {
+                step: Step::Stop,
+                ..
+            } | Content::Lost
+        )
     }
 }

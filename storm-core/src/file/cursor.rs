@@ -116,7 +116,17 @@ impl FileCursor {
         };
         let resumed = current.map(|file| Lines::resume(file, position, !self.follows));
         match resumed.transpose()?.flatten() {
-            Some(lines) => self.start(lines),
+            Some(lines) => {
+                let first = self.start(lines)?;
+                if first
+                    .as_ref()
+                    .is_some_and(|line| line.position.number == position.number)
+                {
+                    let (path, number) = (self.path.display(), position.number);
+                    self.cx.report_error(format!("{path}, line {number}: it has grown since it was read, and is read again: use `follow` for a file that is being written"));
+                }
+                Ok(first)
+            }
             None if self.follows => self.follow_rotation(position),
             None => Err(Error::from(format!(
                 "it is not the file that was read up to line {}: for another file, use another path",

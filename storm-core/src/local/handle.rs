@@ -198,6 +198,8 @@ impl TopologyHandle {
     /// [`store`](crate::TopologyBuilder::store), the open windows of folds and the timers of stateful
     /// bolts stay there and do not fire. Windows that keep tuples are in no store, so they fire.
     ///
+    /// Under [checkpoints](crate::TopologyBuilder::checkpoints) all windows stay, and `shutdown` does the same.
+    ///
     /// # Errors
     /// As [`wait`](Self::wait).
     #[doc(alias = "stop-with-savepoint")]

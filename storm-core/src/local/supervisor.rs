@@ -192,6 +192,10 @@ impl Running {
     /// Lets the topology run dry, and has it halted if that takes longer than `patience`.
     pub(super) fn drain(&self, patience: Duration) {
         self.topology.graph.close_inlets();
+        // A later run would otherwise give the rest of each open window a second result.
+        if self.topology.graph.has_checkpoints() {
+            self.mailboxes.tasks.iter().for_each(Mailbox::suspend);
+        }
         // The bolts must know before their input ends.
         let components = self.topology.components().iter().enumerate();
         let bolts = components

@@ -128,7 +128,11 @@ impl<B: StatefulBolt> Stateful<B> {
         if let Ok(Err(_)) = called {
             state.retry(slot, timer);
         }
-        outbox.sends.task.check(called)
+        let task = &outbox.sends.task;
+        task.split_result(called).or_else(|(failure, next)| {
+            task.fail_epoch(failure);
+            next
+        })
     }
 }
 

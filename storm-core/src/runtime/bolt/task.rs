@@ -20,7 +20,6 @@ use crate::runtime::restart::Restarts;
 use crate::runtime::task::{Task, TaskExit, TaskResult};
 use crate::runtime::time::Watermark;
 use crate::stats::Activity;
-use crate::task::TaskEvent;
 use crate::unwind::catch;
 
 pub(crate) fn launcher<O: Operator>(factory: Factory<O>) -> Launcher {
@@ -109,7 +108,18 @@ impl<O: Operator> BoltTask<O> {
                 }
             }
         }
+        let repeats = self
+            .task
+            .epochs()
+            .is_some_and(|epochs| epochs.repeats_cleanup());
+        if repeats {
+            self.outbox.flush().await;
+            self.discard_emits(true);
+        }
         let mut operator = self.clean_up(slot).await?;
+        if repeats {
+            self.discard_emits(false);
+        }
         let changes = match operator.as_mut().filter(|_| self.task.has_checkpoints()) {
             Some(operator) => Some(operator.take_changes().await?),
             None => None,
@@ -120,6 +130,14 @@ impl<O: Operator> BoltTask<O> {
             .into_iter()
             .for_each(|changes| self.task.finish(changes));
         Ok(())
+    }
+
+    fn discard_emits(&mut self, discards: bool) {
+        self.outbox.pump();
+        self.outbox.sends.discarding = discards;
+        if let Some(results) = &mut self.outbox.tracking.results {
+            results.outbox.sends.discarding = discards;
+        }
     }
 
     /// Lets the trees of the epoch end, so that their spouts hear which record has failed.
@@ -157,7 +175,7 @@ impl<O: Operator> BoltTask<O> {
         }
         // The time that the start took must not count towards the first tuples.
         task.shared.meter().note_executed(0);
-        task.transport.notify(TaskEvent::Ready);
+        task.note_ready();
         if let Some(period) = task.setup.settings.tick {
             self.tick.set(Instant::now() + period);
         }
@@ -182,7 +200,14 @@ impl<O: Operator> BoltTask<O> {
             operator.cancel().await;
             operator.cleanup(&mut self.out).await
         });
-        match self.task.check_end(called.await) {
+        let checked = match self.task.has_checkpoints() {
+            // The last checkpoint must not have a part of what it emits.
+            true => called
+                .await
+                .unwrap_or_else(|panic| Err(format!("panicked: {}", panic.0).into())),
+            false => self.task.check_end(called.await),
+        };
+        match checked {
             Ok(()) => Ok(Some(operator)),
             Err(error) => self.drop_operator(Some(operator)).await.and(Err(error)),
         }

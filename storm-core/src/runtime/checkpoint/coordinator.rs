@@ -1,6 +1,6 @@
 //! The task that ends epochs, records which are complete, and rolls the others back.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use crate::ack::{Failure, FailureKind};
 use crate::backoff::Backoff;
 use crate::channel::{Attempt, Content, Control, Report, Step, TaskId};
 use crate::error::{Error, Result};
+use crate::graph::{ComponentSpec, Role};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::launcher::Launcher;
 use crate::runtime::task::Task;
@@ -31,6 +32,8 @@ struct Record {
     attempt: u64,
     /// The last epoch that is complete.
     complete: u64,
+    /// The components whose `cleanup` is in that epoch or before, with no input since.
+    cleaned_up: BTreeSet<String>,
 }
 
 pub(crate) fn launcher() -> Launcher {
@@ -41,6 +44,8 @@ pub(crate) fn launcher() -> Launcher {
         })
     })
 }
+
+type Reports = BTreeMap<TaskId, Report>;
 
 /// Why an attempt cannot go on.
 enum Interruption {
@@ -80,6 +85,7 @@ impl Coordinator {
                 .as_micros() as u64,
             attempt: 0,
             complete: 0,
+            cleaned_up: BTreeSet::new(),
         };
         let tasks = (0..task.setup.component)
             .flat_map(|index| task.setup.layout.tasks(index).iter().copied());
@@ -134,19 +140,29 @@ impl Coordinator {
             recover(&owner, &spec.id, self.attempt_at(epoch)).await?;
         }
         self.task.transport.notify(TaskEvent::Ready);
-        self.ask(Step::Run, epoch).await?;
+        // Records would time out before a bolt that takes long to load its state.
+        for role in [Role::Bolt, Role::Spout] {
+            let tasks = self
+                .tasks
+                .iter()
+                .copied()
+                .filter(|&task| self.component_of(task).role == role);
+            self.ask_only(tasks.collect(), Step::Run, epoch).await?;
+        }
         loop {
             let since = self.await_request(epoch).await?;
-            let is_finished = self.ask(Step::Mark, epoch).await?.is_finished;
-            let bytes = self.ask(Step::Write, epoch).await?.bytes;
+            let marked = self.ask(Step::Mark, epoch).await?;
+            let written = self.ask(Step::Write, epoch).await?;
+            let bytes = written.values().map(|report| report.bytes).sum();
+            self.record.cleaned_up = self.cleaned_up(&marked);
             self.record.complete = epoch;
             self.store_record().await?;
             self.task.shared.meter().checkpoint = Some(Completion::now(epoch, since, bytes));
             self.task.transport.note_activity();
             self.ask(Step::Commit, epoch).await?;
             self.rollbacks_in_a_row = 0;
-            if is_finished {
-                self.tell(Step::End, epoch);
+            if marked.values().all(|report| report.is_finished) {
+                self.tell(&self.tasks, Step::End, epoch);
                 return Ok(());
             }
             epoch += 1;
@@ -167,13 +183,33 @@ impl Coordinator {
         }
     }
 
-    fn tell(&self, step: Step, epoch: u64) {
-        let order = Control {
-            attempt: self.attempt_at(epoch),
-            content: Content::Order(step),
+    fn cleaned_up(&self, marked: &Reports) -> BTreeSet<String> {
+        let ids = |wanted| {
+            let tasks = marked
+                .iter()
+                .filter(move |(_, report)| report.is_cleaned_up == wanted);
+            BTreeSet::from_iter(tasks.map(|(&task, _)| &self.component_of(task).id))
         };
-        for &task in &self.tasks {
-            self.task.transport.control(task, order.clone());
+        ids(true)
+            .difference(&ids(false))
+            .map(|id| id.to_string())
+            .collect()
+    }
+
+    fn tell(&self, tasks: &[TaskId], step: Step, epoch: u64) {
+        for &task in tasks {
+            let is_cleaned_up = self
+                .record
+                .cleaned_up
+                .contains(&*self.component_of(task).id);
+            let order = Control {
+                attempt: self.attempt_at(epoch),
+                content: Content::Order {
+                    step,
+                    is_cleaned_up,
+                },
+            };
+            self.task.transport.control(task, order);
         }
     }
 
@@ -199,7 +235,7 @@ impl Coordinator {
             // This does not wait for the checkpoint before, so that a slow store stops the spouts.
             Content::Wanted if self.marked.is_none_or(|(marked, _)| marked < epoch) => {
                 self.marked = Some((epoch, Instant::now()));
-                self.tell(Step::Mark, epoch);
+                self.tell(&self.tasks, Step::Mark, epoch);
             }
             Content::Done(Step::Mark, _) | Content::Failed(_) if epoch > self.record.complete => {
                 self.early.push((sender, control));
@@ -210,19 +246,22 @@ impl Coordinator {
     }
 
     /// Gives an order, and waits until all tasks have carried it out.
-    async fn ask(&mut self, step: Step, epoch: u64) -> Result<Report, Interruption> {
-        let (mut awaited, since) = (
-            BTreeSet::from_iter(self.tasks.iter().copied()),
-            Instant::now(),
-        );
-        let mut total = Report {
-            is_finished: true,
-            bytes: 0,
-        };
+    async fn ask(&mut self, step: Step, epoch: u64) -> Result<Reports, Interruption> {
+        self.ask_only(self.tasks.clone(), step, epoch).await
+    }
+
+    async fn ask_only(
+        &mut self,
+        tasks: Vec<TaskId>,
+        step: Step,
+        epoch: u64,
+    ) -> Result<Reports, Interruption> {
+        let (mut awaited, since) = (BTreeSet::from_iter(tasks.iter().copied()), Instant::now());
+        let mut reports = Reports::new();
         let (mut repeat, mut cause, mut early) = (Deadline::default(), None, Vec::new());
         match step {
             Step::Mark => early = std::mem::take(&mut self.early),
-            _ => self.tell(step, epoch),
+            _ => self.tell(&tasks, step, epoch),
         }
         while !awaited.is_empty() {
             let Some((sender, control)) = early
@@ -235,7 +274,7 @@ impl Coordinator {
                     Some(_) if cause.is_some() => break,
                     Some(_) => {
                         repeat.clear();
-                        self.tell(step, epoch);
+                        self.tell(&tasks, step, epoch);
                         self.warn_if_overdue(since, awaited.first());
                     }
                 }
@@ -246,8 +285,7 @@ impl Coordinator {
                 Content::Lost if step == Step::Stop && awaited.contains(&sender) => {}
                 Content::Done(done, report) if is_answer && done == step => {
                     if awaited.remove(&sender) {
-                        total.is_finished &= report.is_finished;
-                        total.bytes += report.bytes;
+                        reports.insert(sender, report);
                     }
                 }
                 Content::Failed(failure) if is_answer => {
@@ -260,18 +298,19 @@ impl Coordinator {
                 _ => self.hear(sender, control)?,
             }
         }
-        cause.map_or(Ok(total), |cause| Err(Interruption::RollBack(cause)))
+        cause.map_or(Ok(reports), |cause| Err(Interruption::RollBack(cause)))
     }
 
-    fn component_of(&self, task: TaskId) -> &str {
+    fn component_of(&self, task: TaskId) -> &ComponentSpec {
         let setup = &self.task.setup;
         let mut components = setup.topology.components().iter().enumerate();
         let found = components.find(|(index, _)| setup.layout.tasks(*index).contains(&task));
-        found.map_or("", |(_, spec)| &spec.id)
+        found.map_or(setup.spec(), |(_, spec)| spec)
     }
 
     fn loss_of(&self, task: TaskId) -> Interruption {
-        let failure = Failure::new(FailureKind::Failed).with_component(self.component_of(task));
+        let failure =
+            Failure::new(FailureKind::Failed).with_component(&*self.component_of(task).id);
         Interruption::RollBack(
             failure.with_message(format_args!("the process of task {task} has restarted")),
         )
@@ -280,7 +319,7 @@ impl Coordinator {
     fn warn_if_overdue(&mut self, since: Instant, awaited: Option<&TaskId>) {
         let timeout = self.task.setup.settings.message_timeout;
         if let Some(&task) = awaited.filter(|_| since.elapsed() > timeout) {
-            let component = self.component_of(task).to_owned();
+            let component = self.component_of(task).id.clone();
             let message = format!(
                 "a checkpoint has waited for `{component}` for over {timeout:?}: look for a call that hangs, \
                  a ticket that is kept, or a store or target that is away"

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::runtime::output::SentCounts;
 use crate::runtime::task::Task;
 use crate::store::{Owner, Rows, Session, Staged};
-use crate::task::Outgoing;
+use crate::task::{Outgoing, TaskEvent};
 
 /// An epoch that has failed goes on for this long, so that one rollback finds many bad records.
 const SEARCH: Duration = Duration::from_millis(200);
@@ -65,6 +65,9 @@ pub(crate) struct Epochs {
     pub(super) crash: Option<Failure>,
     /// Whether the component has ended or crashed, and leaves the marks to its participant.
     pub(super) is_gone: bool,
+    pub(super) is_ready: bool,
+    /// Whether the checkpoint that the attempt began from has what its `cleanup` emitted.
+    pub(super) was_cleaned_up: bool,
     /// The epoch that has the component's end.
     pub(super) finished_in: Option<u64>,
     /// The changes that the next mark of a component that has ended freezes.
@@ -103,6 +106,8 @@ impl Epochs {
             failure: None,
             crash: None,
             is_gone: false,
+            is_ready: false,
+            was_cleaned_up: false,
             finished_in: None,
             last_changes: Changes::default(),
             frozen: Vec::new(),
@@ -152,6 +157,11 @@ impl Epochs {
         if self.failure.is_some() {
             self.want_within(Duration::ZERO);
         }
+    }
+
+    /// Whether `cleanup` would emit what a checkpoint has already.
+    pub(crate) fn repeats_cleanup(&self) -> bool {
+        self.was_cleaned_up && self.received.is_empty()
     }
 
     /// Notes that the epoch has something to keep.
@@ -250,6 +260,14 @@ impl Task {
     #[inline]
     pub(crate) fn stage(&self) -> Stage {
         self.epochs().map_or(Stage::Running, |epochs| epochs.stage)
+    }
+
+    /// Follows `open` or `prepare`.
+    pub(crate) fn note_ready(&self) {
+        if let Some(mut epochs) = self.epochs() {
+            epochs.is_ready = true;
+        }
+        self.transport.notify(TaskEvent::Ready);
     }
 
     /// Whether a tree of its own that fails is mended by a rollback, and not by a replay.

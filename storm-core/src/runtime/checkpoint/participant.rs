@@ -33,6 +33,7 @@ pub(crate) async fn run(task: Task, coordinator: TaskId) -> Result<()> {
         request: Deadline::default(),
         requested: None,
         restarts: Restarts::default(),
+        starting: None,
         is_ending: false,
     };
     poll_fn(|cx| participant.poll(cx)).await
@@ -58,6 +59,8 @@ struct Participant {
     /// For which epoch it has last made a request, and when.
     requested: Option<(Attempt, Instant)>,
     restarts: Restarts,
+    /// The order to run, until the component is ready.
+    starting: Option<Attempt>,
     is_ending: bool,
 }
 
@@ -93,19 +96,26 @@ impl Participant {
         if self.epochs().is_gone {
             self.stand_in();
         }
+        self.answer_run();
         self.answer_mark();
         self.request_if_due();
         Poll::Pending
     }
 
     fn obey(&mut self, Control { attempt, content }: Control) {
-        let Content::Order(step) = content else {
+        let Content::Order {
+            step,
+            is_cleaned_up,
+        } = content
+        else {
             return;
         };
-        let (own, stage) = (self.epochs().attempt, self.task.stage());
+        let stage = self.task.stage();
+        let own = self.epochs().attempt;
         if (attempt.era, attempt.id) != (own.era, own.id) {
             if step == Step::Stop && (attempt.era, attempt.id) > (own.era, own.id) {
                 self.stop(attempt);
+                self.epochs().was_cleaned_up = is_cleaned_up;
             }
             return;
         }
@@ -131,7 +141,7 @@ impl Participant {
             Step::Stop => {}
             Step::Run => {
                 self.start();
-                self.answer(step, attempt, Content::Done(step, Report::default()));
+                self.starting = Some(attempt);
             }
             Step::Mark => {
                 self.start();
@@ -162,6 +172,7 @@ impl Participant {
             .transport
             .notify(TaskEvent::RolledBack(attempt.id));
         self.answers.clear();
+        self.starting = None;
         // The back-off of a `Retry` keeps the whole topology waiting.
         let delay = self.epochs().roll_back(attempt);
         self.work_on(attempt, Step::Stop, async move {
@@ -282,8 +293,8 @@ impl Participant {
                 Content::Done(
                     step,
                     Report {
-                        is_finished: false,
                         bytes,
+                        ..Report::default()
                     },
                 )
             }
@@ -326,6 +337,20 @@ impl Participant {
         self.task.settle_epoch();
     }
 
+    fn answer_run(&mut self) {
+        let has_started = self
+            .task
+            .epochs()
+            .is_some_and(|epochs| epochs.is_ready || epochs.is_gone);
+        if let Some(attempt) = self.starting.take_if(|_| has_started) {
+            self.answer(
+                Step::Run,
+                attempt,
+                Content::Done(Step::Run, Report::default()),
+            );
+        }
+    }
+
     fn answer_mark(&mut self) {
         let epochs = self.epochs();
         let attempt = epochs.attempt;
@@ -339,6 +364,7 @@ impl Participant {
         }
         let report = Report {
             is_finished: epochs.finished_in.is_some(),
+            is_cleaned_up: epochs.finished_in.is_some() || epochs.repeats_cleanup(),
             bytes: 0,
         };
         let content =

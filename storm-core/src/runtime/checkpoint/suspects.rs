@@ -8,11 +8,13 @@ use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::ack::{Failure, FailureKind};
-use crate::graph::Retry;
+use crate::api::Bounds;
+use crate::graph::{InputKey, Retry};
+use crate::runtime::task::Task;
 use crate::tuple::{Tuple, Value};
 use crate::unwind::catch;
 
-/// A replay can have another order, so a tuple that is given up may come only some epochs later.
+/// A replay can have another order, so a tuple may come again only some epochs later.
 const EPOCHS_KEPT: u8 = 16;
 
 #[derive(Default)]
@@ -21,6 +23,8 @@ pub(crate) struct Suspects {
     /// The longest back-off that the failures of this attempt ask for.
     delay: Duration,
     has_given_up: bool,
+    /// The window whose call is under way.
+    window: Option<u128>,
 }
 
 /// Equal tuples are one suspect.
@@ -57,6 +61,10 @@ impl Suspects {
         else {
             return;
         };
+        self.charge_identity(identity, failure, policy);
+    }
+
+    fn charge_identity(&mut self, identity: u128, failure: &Failure, policy: &Retry) {
         let suspect = self.all.entry(identity).or_insert_with(|| Suspect {
             failure: failure.clone(),
             attempts: 0,
@@ -97,9 +105,13 @@ impl Suspects {
 
     /// The last failure and the number of attempts of a tuple that must not be sent again.
     pub(crate) fn divert(&mut self, stream: usize, tuple: &impl Tuple) -> Option<(Failure, u32)> {
+        self.divert_identity(identity(stream, tuple)?)
+    }
+
+    fn divert_identity(&mut self, identity: u128) -> Option<(Failure, u32)> {
         let suspect = self
             .all
-            .get_mut(&identity(stream, tuple)?)
+            .get_mut(&identity)
             .filter(|it| it.diverted < it.given_up)?;
         suspect.diverted += 1;
         Some((suspect.failure.clone(), suspect.attempts))
@@ -110,8 +122,46 @@ impl Suspects {
         self.all.retain(|_, suspect| {
             suspect.given_up -= std::mem::take(&mut suspect.diverted);
             suspect.epochs += 1;
-            suspect.given_up > 0 && suspect.epochs < EPOCHS_KEPT
+            suspect.epochs < EPOCHS_KEPT
         });
-        self.has_given_up = !self.all.is_empty();
+        self.has_given_up = self.all.values().any(|suspect| suspect.given_up > 0);
+    }
+}
+
+impl Task {
+    /// Comes before the call for a window. Says whether that has used up its retries and must be left out.
+    pub(crate) fn skips_window(&self, key: &impl InputKey, bounds: Bounds) -> bool {
+        let Some(mut epochs) = self.epochs() else {
+            return false;
+        };
+        let (suspects, (start, end)) = (&mut epochs.suspects, (bounds.start(), bounds.end()));
+        let name = key
+            .to_bytes()
+            .map(|key| [&key[..], &start.to_be_bytes(), &end.to_be_bytes()].concat());
+        suspects.window = name.ok().map(|name| xxh3_128_with_seed(&name, u64::MAX));
+        let Some((failure, attempts)) = suspects.window.and_then(|it| suspects.divert_identity(it))
+        else {
+            return false;
+        };
+        drop(epochs);
+        self.context.report_error(format!("has given up the window from {start} to {end} of one key after {attempts} attempts: {failure}"));
+        true
+    }
+
+    /// Has the epoch rolled back for the call of a window, which its bolt's `Retry` may give up.
+    pub(crate) fn fail_window(&self, failure: Failure) {
+        let Some(mut epochs) = self.epochs() else {
+            return;
+        };
+        let policy = self
+            .setup
+            .spec()
+            .windows
+            .as_ref()
+            .and_then(|it| it.retry.as_ref());
+        if let Some((window, policy)) = epochs.suspects.window.zip(policy) {
+            epochs.suspects.charge_identity(window, &failure, policy);
+        }
+        epochs.fail(failure);
     }
 }

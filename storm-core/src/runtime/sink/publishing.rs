@@ -12,15 +12,19 @@ use super::refused::RefusedOutput;
 use super::stored::{EncodedRows, Output, Refused};
 use crate::ack::Anchor;
 use crate::api::{Encode, EncodedSink};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::runtime::bolt::inputs::Inputs;
 use crate::runtime::bolt::operator::Operator;
 use crate::runtime::bolt::outputs::BoltOutbox;
 use crate::runtime::checkpoint::{Changes, Publish};
-use crate::runtime::task::{Task, TaskExit, TaskResult};
+use crate::runtime::deadline::Deadline;
+use crate::runtime::task::{Task, TaskResult};
 use crate::store::Rows;
 use crate::tuple::{Fields, Tuple};
 use crate::unwind::catch;
+
+/// Kafka forgets a marker that has not been written for some days.
+const RENEWAL_PERIOD: Duration = Duration::from_secs(6 * 3600);
 
 /// `Row` is the type of the refused rows.
 pub(super) struct Publishing<Input, Row> {
@@ -37,6 +41,8 @@ struct Open<Input> {
     rows: EncodedRows,
     /// The deletions of the refused rows that have been emitted in this epoch.
     emitted: Rows,
+    /// When the marker is written again, although there are no rows.
+    renewal: Deadline,
     progress: Arc<Mutex<Progress>>,
 }
 
@@ -61,6 +67,17 @@ impl<Input, Row> Publishing<Input, Row> {
     }
 }
 
+fn fields_of_inputs(task: &Task) -> Result<Fields> {
+    let components = task.setup.topology.components();
+    let mut all = (task.setup.spec().inputs.iter())
+        .map(|input| &components[input.source].streams[input.stream].fields);
+    let first = all.next().ok_or("the sink has no input")?;
+    match all.all(|fields| fields == first) {
+  true => Ok(first.clone()),
+  false => Err("its inputs have different fields, and a checkpoint keeps one list of them: give each its own sink".into()),
+ }
+}
+
 impl<Input: Send + 'static, Row: Tuple> Operator for Publishing<Input, Row> {
     type Input = Input;
     type Out = RefusedOutput<Row>;
@@ -75,13 +92,7 @@ impl<Input: Send + 'static, Row: Tuple> Operator for Publishing<Input, Row> {
             fields,
             target,
         } = self.unopened.take().ok_or("the sink is open already")?;
-        let input = &task.setup.spec().inputs[0];
-        let of_input = || {
-            task.setup.topology.components()[input.source].streams[input.stream]
-                .fields
-                .clone()
-        };
-        let fields = fields.unwrap_or_else(of_input);
+        let fields = fields.map_or_else(|| fields_of_inputs(task), Ok)?;
         let (publisher, refused) = Publisher::open(task, target, fields.clone()).await?;
         self.open = Some(Open {
             task: task.clone(),
@@ -90,6 +101,7 @@ impl<Input: Send + 'static, Row: Tuple> Operator for Publishing<Input, Row> {
             publisher: Arc::new(publisher.into()),
             rows: EncodedRows::default(),
             emitted: Rows::default(),
+            renewal: Deadline::default(),
             progress: Arc::new(Mutex::new(Progress {
                 unpublished_epochs: 0,
                 refused: refused.into(),
@@ -135,7 +147,15 @@ impl<Input: Send + 'static, Row: Tuple> Operator for Publishing<Input, Row> {
         next
     }
 
-    fn is_due(&mut self, _: &Task) -> bool {
+    fn is_due(&mut self, task: &Task) -> bool {
+        let renewal = &mut self.open().renewal;
+        renewal.set_unless_running(RENEWAL_PERIOD);
+        if renewal.poll_elapsed(task).is_some()
+            && let Some(mut epochs) = task.epochs()
+        {
+            epochs.note_work();
+        }
+
         !self.open().progress.lock().refused.is_empty()
     }
 
@@ -145,16 +165,18 @@ impl<Input: Send + 'static, Row: Tuple> Operator for Publishing<Input, Row> {
             return Ok(());
         };
         if !out.has_subscriber() {
-            let fate = "it stays in the store until a bolt subscribes to `refused()`";
+            let fate = "it stays in the store, as no bolt takes the sink's refused rows";
             open.task
                 .context
                 .report_error(format!("has refused a row, and {fate}: {reason}"));
             return Ok(());
         }
-        let row = Row::decode(&mut &*row, &open.fields);
-        let row = row.map_err(|error| {
-            TaskExit::Fatal(Error::from(error).context("reading a refused row"))
-        })?;
+        let Ok(row) = Row::decode(&mut &*row, &open.fields) else {
+            open.task.context.report_error(format!(
+                "keeps a refused row in the store, as it cannot be read: {reason}"
+            ));
+            return Ok(());
+        };
         key.push(&mut open.emitted, &[]);
         out.emit(row, &reason, Anchor::NONE, outbox).await
     }
@@ -178,9 +200,10 @@ impl<Input: Send + 'static, Row: Tuple> Operator for Publishing<Input, Row> {
     async fn take_changes(&mut self) -> Result<Changes> {
         let open = self.open();
         let mut changes = std::mem::take(&mut open.emitted);
-        if open.rows.ends.is_empty() {
+        if open.rows.ends.is_empty() && open.renewal.poll_elapsed(&open.task).is_none() {
             return Ok(changes.into());
         }
+        open.renewal.clear();
         let mut output = Output {
             slot: open.task.context.task_index() as u64,
             epoch: open.task.epochs().map_or(0, |epochs| epochs.attempt.txid),

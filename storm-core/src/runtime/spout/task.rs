@@ -194,7 +194,7 @@ impl<S: Spout> SpoutTask<S> {
         let mut source = pin!(task.check_start(opened, is_first)?);
         let spout = slot.insert(spout);
         self.is_active = false;
-        task.transport.notify(TaskEvent::Ready);
+        task.note_ready();
         loop {
             if task.has_checkpoints() && !self.follow_epochs(spout).await? {
                 self.outbox.park_or_pump(Activity::Blocked).await;

@@ -283,6 +283,9 @@ impl<B: FoldBolt> Fold<B> {
         total: Total<B::Accumulator>,
         context: &mut WindowContext<'_, B>,
     ) -> TaskResult<Result<Option<Root>, ()>> {
+        if context.outbox.sends.task.skips_window(key, total.bounds) {
+            return Ok(Ok(None));
+        }
         context.stamp(total.bounds.end - self.agenda.rules.shift, total.is_update);
         let firing = context.start_firing([]);
         match context
@@ -293,7 +296,7 @@ impl<B: FoldBolt> Fold<B> {
             Err(failed) => {
                 let task = &context.outbox.sends.task;
                 let (failure, next) = task.report_failure(failed.cause);
-                task.fail_epoch(failure);
+                task.fail_window(failure);
                 next.map(Err)
             }
         }

@@ -52,6 +52,14 @@ impl<B: WindowedBolt> WindowHandler for WindowedCalls<B> {
         firings: &mut Firings,
         context: &mut WindowContext<'_, B>,
     ) -> TaskResult {
+        if context
+            .outbox
+            .sends
+            .task
+            .skips_window(window.key(), window.bounds())
+        {
+            return Ok(());
+        }
         let (entries, inside, is_update) = (
             window.entries,
             window.range.inside.clone(),

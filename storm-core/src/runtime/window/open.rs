@@ -114,7 +114,7 @@ impl<B: Component> WindowContext<'_, B> {
         self.pending.fail(keys, &failure, &mut sends.deltas);
         // A proxy would otherwise stay open for good.
         sends.deltas.fail(failed.anchor.root(), &failure);
-        sends.task.fail_epoch(failure);
+        sends.task.fail_window(failure);
         next
     }
 }

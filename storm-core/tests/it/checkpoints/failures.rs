@@ -219,3 +219,113 @@ async fn a_rollback_starts_every_bolt_afresh_from_the_last_checkpoint() {
     run(t).await;
     assert!(matches!(firsts.all()[..], [0, 45..=56]), "{firsts:?}");
 }
+
+/// Fails on any window that has 5.
+#[bolt(output = N)]
+struct Picky;
+
+impl WindowedBolt for Picky {
+    type Input = N;
+    type Key = ();
+
+    async fn execute(&mut self, window: Window<'_, N>, out: &mut Collector<Self>) -> Result<()> {
+        for number in window.iter() {
+            out.emit(number.clone()).await;
+            if number.n == 5 {
+                crash();
+            }
+        }
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_window_whose_call_always_fails_is_given_up_whole() {
+    let table = Table::<N>::default();
+    let mut t = checkpointed(&Store::memory());
+    let numbers = t.spout("numbers", counter(12, millis(60))).output();
+    t.event_time(&numbers, |number| number.n as i64);
+    let numbers = t
+        .bolt("picky", Picky)
+        .tumbling_window(millis(4))
+        .global(&numbers)
+        .output();
+    t.retry(&numbers, Retry::times(1));
+    t.bolt("table", table.clone()).shuffle(&numbers);
+    let summary = run(t).await;
+    assert_eq!(table.numbers(), [0, 1, 2, 3, 8, 9, 10, 11]);
+    assert!(summary.errors().iter().any(|it| {
+        it.message
+            .contains("window from 4 to 8 of one key after 2 attempts")
+    }));
+}
+
+/// Emits each number from a timer, whose first call fails afterwards.
+#[bolt(output = N)]
+struct Delay(#[shared] Log<()>);
+
+impl StatefulBolt for Delay {
+    type Input = N;
+    type Key = u64;
+    type Value = ();
+
+    async fn execute(
+        &mut self,
+        _: N,
+        entry: &mut Entry<'_, u64, ()>,
+        _: &mut Collector<Self>,
+    ) -> Result<()> {
+        entry.set_timer_after(millis(500));
+        Ok(())
+    }
+
+    async fn on_timer(
+        &mut self,
+        _: storm_core::state::Timer,
+        entry: &mut Entry<'_, u64, ()>,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
+        out.emit(N { n: *entry.key() }).await;
+        self.0.push(());
+        if self.0.len() == 1 {
+            Err("no".into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timer_that_fails_is_undone() {
+    let table = Table::<N>::default();
+    let mut t = checkpointed(&Store::memory());
+    let numbers = t.spout("numbers", counter(30, millis(100))).output();
+    let numbers = t
+        .bolt("delay", Delay(Log::default()))
+        .fields(&numbers, N::N)
+        .output();
+    t.bolt("table", table.clone()).shuffle(&numbers);
+    run(t).await;
+    assert_eq!(table.numbers(), below(30));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_record_times_out_before_a_bolt_that_is_slow_to_start() {
+    let (table, dead) = (Table::<N>::default(), Table::<DeadLetter<N>>::default());
+    let mut t = checkpointed(&Store::memory());
+    let numbers = t.spout("numbers", counter(30, millis(10))).output();
+    let letters = t.retry(&numbers, Retry::times(1));
+    t.bolt("dead", dead.clone()).shuffle(&letters);
+    let numbers = t
+        .bolt("check", check(vec![20], 1, Log::default()))
+        .shuffle(&numbers)
+        .output();
+    let late = t.bolt_with("late", |_| async {
+        tokio::time::sleep(secs(100)).await;
+        Ok(forward())
+    });
+    let numbers = late.shuffle(&numbers).output();
+    t.bolt("table", table.clone()).shuffle(&numbers);
+    run(t).await;
+    assert_eq!((table.numbers(), dead.letters()), (below(30), Vec::new()));
+}

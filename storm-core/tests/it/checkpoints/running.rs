@@ -92,9 +92,9 @@ async fn a_slow_bolt_behind_a_backlog_does_not_hold_checkpoints_up() {
 }
 
 #[bolt(output = N)]
-struct Window10;
+struct PassWindow;
 
-impl WindowedBolt for Window10 {
+impl WindowedBolt for PassWindow {
     type Input = N;
     type Key = ();
 
@@ -113,7 +113,7 @@ async fn a_window_by_the_clock_outlives_its_process_and_the_message_timeout() {
         let mut t = checkpointed(&store);
         let numbers = t.spout("numbers", counter(200, secs(1))).output();
         let numbers = t
-            .bolt("window", Window10)
+            .bolt("window", PassWindow)
             .tumbling_window(secs(3_600))
             .global(&numbers)
             .output();
@@ -123,4 +123,66 @@ async fn a_window_by_the_clock_outlives_its_process_and_the_message_timeout() {
         handle.suspend(Duration::ZERO).await.unwrap();
     }
     assert_eq!(table.numbers(), below(200));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_splits_no_window() {
+    let (store, table) = (Store::memory(), Table::<N>::default());
+    for life in [millis(55), secs(10)] {
+        let mut t = checkpointed(&store);
+        let numbers = t.spout("numbers", counter(10, millis(10))).output();
+        let numbers = t
+            .bolt("window", PassWindow)
+            .tumbling_window(Span::Count(10))
+            .global(&numbers)
+            .output();
+        t.bolt("table", table.clone()).shuffle(&numbers);
+        let handle = t.build().unwrap().start().await.unwrap();
+        tokio::time::sleep(life).await;
+        handle.shutdown(secs(10)).await.unwrap();
+    }
+    assert_eq!(
+        (table.numbers(), table.content().calls.len()),
+        (below(10), 1)
+    );
+}
+
+#[bolt(output = N)]
+struct Total;
+
+impl StatefulBolt for Total {
+    type Input = N;
+    type Key = ();
+    type Value = u64;
+
+    async fn execute(
+        &mut self,
+        _: N,
+        count: &mut Entry<'_, (), u64>,
+        _: &mut Collector<Self>,
+    ) -> Result<()> {
+        *count.or_default() += 1;
+        Ok(())
+    }
+
+    async fn cleanup(&mut self, state: &State<(), u64>, out: &mut Collector<Self>) -> Result<()> {
+        out.emit(N {
+            n: state.get(&()).copied().unwrap_or(0),
+        })
+        .await;
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_cleanup_emits_is_published_again_only_after_more_input() {
+    let (store, table) = (Store::memory(), Table::<N>::default());
+    for end in [3, 3, 3, 5, 5] {
+        let mut t = checkpointed(&store);
+        let numbers = t.spout("numbers", counter(end, millis(10))).output();
+        let totals = t.bolt("total", Total).global(&numbers).output();
+        t.bolt("table", table.clone()).shuffle(&totals);
+        run(t).await;
+    }
+    assert_eq!(table.numbers(), [3, 5]);
 }

@@ -440,7 +440,7 @@ impl Plan {
                         bolt.sliding_window(millis(LENGTH as u64), millis(slide as u64))
                     }
                     Shape::Session(gap) => bolt.session_window(millis(gap as u64)),
-                    Shape::Count(size) => bolt.tumbling_window(Span::Count(size)),
+                    Shape::Count(size) => bolt.tumbling_window(Span::Count(size)).processing_time(),
                 }
                 .output()
             }};

@@ -87,3 +87,15 @@ async fn refused_rows_wait_in_the_store_for_a_subscriber() {
     );
     assert_eq!(refused.letters(), [9, 19, 29, 39].map(|n| (n, 1)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_marker_of_a_quiet_sink_is_renewed() {
+    let (mut t, table) = (checkpointed(&Store::memory()), Table::<N>::default());
+    let numbers = t.spout("numbers", counter(1, secs(24 * 3600))).output();
+    t.bolt("table", table.clone()).shuffle(&numbers);
+    run(t).await;
+    assert_eq!(
+        Vec::from_iter(table.content().calls.iter().map(|(rows, _)| *rows)),
+        [0, 0, 0, 1]
+    );
+}
