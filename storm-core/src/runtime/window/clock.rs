@@ -148,7 +148,7 @@ impl<T: 'static> Clock<T> {
     /// Begins a run of one sender's inputs.
     pub(super) fn hear(&mut self, sender: SenderId) {
         match self {
-            Self::Processing(clock) => clock.now = clock.system.now() + 1,
+            Self::Processing(clock) => clock.advance(),
             Self::Event(clock) => clock.watermark.hear(sender),
         }
     }
@@ -295,10 +295,13 @@ impl<T: 'static> Clock<T> {
     }
 
     pub(super) fn restore(&mut self, time: TaskTime) {
-        if let Self::Event(clock) = self {
-            clock.watermark.raise(time.watermark);
-            (clock.restored, clock.closed) = (time.watermark, time.closed + clock.shift);
-            clock.end_silence();
+        match self {
+            Self::Processing(clock) => clock.now = clock.now.max(time.watermark),
+            Self::Event(clock) => {
+                clock.watermark.raise(time.watermark);
+                (clock.restored, clock.closed) = (time.watermark, time.closed + clock.shift);
+                clock.end_silence();
+            }
         }
     }
 }
@@ -345,13 +348,17 @@ impl<T> EventClock<T> {
 }
 
 impl ProcessingClock {
+    fn advance(&mut self) {
+        self.now = self.now.max(self.system.now() + 1);
+    }
+
     fn poll(&mut self, earliest_end: i64, task: &Task) {
         if earliest_end == i64::MAX {
             return self.timer.clear();
         }
         self.timer.set(self.system.instant_of(earliest_end));
         if self.timer.poll_elapsed(task).is_some() {
-            self.now = self.system.now() + 1;
+            self.advance();
         }
     }
 }

@@ -10,7 +10,7 @@ use super::journal::{Journal, Place, name_of_task, signatures, stream_of};
 use super::operator::whole_task;
 use super::rules::WindowRules;
 use crate::error::Result;
-use crate::graph::{Conversion, Grouping, InputKey, KeyBytes};
+use crate::graph::{Conversion, Grouping, InputKey, KeyBytes, Timing};
 use crate::runtime::task::Task;
 use crate::store::StoreErrorKind::WrongType;
 use crate::store::{
@@ -94,6 +94,18 @@ pub(super) async fn restore<K: InputKey + Clone + Eq + Hash + Sync, T: Send + 's
             .max()
             .unwrap_or(0);
         let journal = Journal::new(task, is_whole_task, next_serial, stale, time);
+        // This host's clock may be behind the one that stamped them, and tuples must stay in order.
+        let time = match task.setup.spec().timing {
+            Timing::None => rows
+                .iter()
+                .map(|row| row.time)
+                .max()
+                .map(|watermark| TaskTime {
+                    watermark,
+                    closed: watermark,
+                }),
+            _ => time,
+        };
         let mut restored = Restored {
             keys: Vec::new(),
             time,

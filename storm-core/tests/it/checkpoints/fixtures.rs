@@ -134,11 +134,7 @@ async fn resume(folder: &Path) {
 async fn what_this_release_stores_is_resumed() {
     let folder = tempfile::tempdir().unwrap();
     fill(folder.path()).await;
-    if let Ok(to) = std::env::var("FIXTURE_OUT") {
-        for name in FILES {
-            fs::copy(folder.path().join(name), Path::new(&to).join(name)).unwrap();
-        }
-    }
+
     resume(folder.path()).await;
 }
 
