@@ -3,6 +3,7 @@
 pub mod book;
 pub mod harness;
 pub mod overload;
+pub mod recovery;
 pub mod word_count;
 
 use std::num::NonZero;

@@ -22,6 +22,7 @@ use storm_benches::word_count::{Answer, Counts};
 use storm_benches::{book, on_tokio};
 use storm_cluster::{ClientConfig, Nimbus};
 use storm_core::Result;
+use storm_core::state::Store;
 
 use crate::usage::Usage;
 
@@ -48,6 +49,12 @@ pub enum Kind {
     Failures(u64),
     /// Numbered records, in keyed windows of event time.
     Window,
+    /// The counts are state in Redis.
+    Stateful {
+        has_checkpoints: bool,
+    },
+    /// A process that is killed under checkpoints.
+    Recovery,
     /// Slow bolts, which report by files of their own.
     Overload,
 }
@@ -71,6 +78,8 @@ pub struct Job {
     pub words: u64,
     pub warm_secs: u64,
     pub measured_secs: u64,
+    /// The server of `scripts/with-redis`, if there is one.
+    pub redis: Option<String>,
 }
 
 impl Job {
@@ -84,7 +93,17 @@ impl Job {
             words,
             warm_secs: warm_secs?,
             measured_secs: 10,
+            redis: env::var("REDIS_URL").ok(),
         })
+    }
+
+    /// An empty store of the job's own.
+    pub fn store(&self) -> Result<Store> {
+        let url = self
+            .redis
+            .as_ref()
+            .ok_or("this runs under scripts/with-redis")?;
+        Ok(Store::redis(url, &self.folder.to_string_lossy())?)
     }
 
     /// Has `submit` start the job, gives `measure` the topology's id, and removes the topology.

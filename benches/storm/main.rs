@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use std::rc::Rc;
 
 use storm_benches::harness::{self, Run, Workload};
-use storm_benches::overload;
+use storm_benches::{overload, recovery};
 use storm_core::Result;
 
 use crate::cluster::{Job, Kind, word_count};
@@ -34,6 +34,18 @@ fn main() -> ExitCode {
                 job.run(&*ours, wait).map(drop)
             }));
         }
+        if name == "storm-recovery" {
+            return Ok(Workload::new("seconds to the next output")
+                .rounds(1)
+                .contender("ours", move || {
+                    let folder = tempfile::tempdir()?;
+                    let job = Job::new(folder.path(), 1, Kind::Recovery, 0)?;
+                    job.run(&*ours, |_| recovery::measure(folder.path(), || Ok(())))
+                }));
+        }
+        let stateful = [("ours", true), ("acked", false)].map(|(name, has_checkpoints)| {
+            (name, Kind::Stateful { has_checkpoints }, ours.clone())
+        });
         let word_counters = vec![
             ("ours", Kind::Split, ours.clone()),
             ("java", Kind::Split, java("single")),
@@ -66,6 +78,7 @@ fn main() -> ExitCode {
         let (unit, workers, contenders) = match name {
             "storm-word-count" => ("words per second", 1, word_counters),
             "storm-word-count-2" => ("words per second", 2, word_counters),
+            "storm-checkpoint" => ("words per second", 1, stateful.into()),
             "storm-forward" => ("words per second", 1, forwarders),
             "storm-latency" => ("µs from emit to ack, p99", 1, paced),
             "storm-failures" => ("acked records per second", 2, failing),

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use storm_benches::word_count::Word;
-use storm_benches::{on_tokio, overload};
+use storm_benches::{on_tokio, overload, recovery};
 use storm_cluster::{Program, StormSubmitter};
 use storm_core::prelude::*;
 
@@ -54,8 +54,12 @@ impl Lines {
 impl Spout for Lines {
     type Item = (&'static str, u64);
     type Id = u64;
+    const RESUMES: bool = true;
 
-    async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = Self::Item> + 'static> {
+    async fn open(&mut self, cx: &TaskContext) -> Result<impl Stream<Item = Self::Item> + 'static> {
+        if cx.positions().get::<bool>("started")?.is_some() {
+            self.job.publish("failed", "It has been rolled back.")?;
+        }
         let book: &str = std::fs::read_to_string(self.job.folder.join("book"))?.leak();
         let sized = |line: &'static str| (line, line.split_ascii_whitespace().count() as u64);
         let lines: &[_] = Vec::from_iter(book.lines().map(sized)).leak();
@@ -98,6 +102,10 @@ impl Spout for Lines {
         self.job.publish("failed", "")
     }
 
+    fn save_positions(&mut self, positions: &mut storm_core::Positions) -> Result<()> {
+        positions.set("started", &true)
+    }
+
     async fn close(&mut self) -> Result<()> {
         let passes = self.words / self.job.words;
         self.job.publish("passes", &passes.to_string())
@@ -128,14 +136,16 @@ struct Count {
     is_busy: bool,
 }
 
-impl Count {
-    fn publish(&self) -> Result<()> {
-        let mut text = String::new();
-        for (word, count) in &self.counts {
-            writeln!(text, "{count}\t{word}")?;
-        }
-        self.job.publish(&format!("counts-{}", self.task), &text)
+fn publish_counts<'a>(
+    job: &Job,
+    task: usize,
+    counts: impl Iterator<Item = (&'a Text, &'a u64)>,
+) -> Result<()> {
+    let mut text = String::new();
+    for (word, count) in counts {
+        writeln!(text, "{count}\t{word}")?;
     }
+    job.publish(&format!("counts-{task}"), &text)
 }
 
 impl BasicBolt for Count {
@@ -156,12 +166,49 @@ impl BasicBolt for Count {
     async fn tick(&mut self, _: &mut Collector<Self>) -> Result<()> {
         match std::mem::take(&mut self.is_busy) {
             true => Ok(()),
-            false => self.publish(),
+            false => publish_counts(&self.job, self.task, self.counts.iter()),
         }
     }
 
     async fn cleanup(&mut self, _: &mut Collector<Self>) -> Result<()> {
-        self.publish()
+        publish_counts(&self.job, self.task, self.counts.iter())
+    }
+}
+
+#[bolt]
+struct StatefulCount {
+    job: Job,
+    #[transient]
+    task: usize,
+}
+
+impl StatefulBolt for StatefulCount {
+    type Input = Word;
+    type Key = Text;
+    type Value = u64;
+
+    async fn prepare(
+        &mut self,
+        cx: &TaskContext,
+        _: &State<Text, u64>,
+        _: &mut Collector<Self>,
+    ) -> Result<()> {
+        self.task = cx.task_index();
+        Ok(())
+    }
+
+    async fn execute(
+        &mut self,
+        _: Word,
+        count: &mut Entry<'_, Text, u64>,
+        _: &mut Collector<Self>,
+    ) -> Result<()> {
+        *count.or_default() += 1;
+        Ok(())
+    }
+
+    async fn cleanup(&mut self, counts: &State<Text, u64>, _: &mut Collector<Self>) -> Result<()> {
+        publish_counts(&self.job, self.task, counts.iter())
     }
 }
 
@@ -172,26 +219,35 @@ pub fn topology(job: Job) -> Result<Topology> {
     let mut lines = match job.kind {
         Kind::Failures(_) | Kind::Window => return numbered::topology(t, job),
         Kind::Overload => return overload::topology(t, &job.folder),
+        Kind::Recovery => return recovery::topology(t, job.store()?, &job.folder),
         Kind::Paced => t.spout("lines", Paced::new(&job)).output(),
         _ => t.spout("lines", Lines::new(&job)).output(),
     };
-    let forwarders = job.kind.forwarders();
-    let count = Count {
+    let count = |job| Count {
         job,
         task: 0,
         counts: foldhash::HashMap::default(),
         is_busy: false,
     };
-    if let Some(forwarders) = forwarders {
+    if let Some(forwarders) = job.kind.forwarders() {
         for index in 0..forwarders {
             let bolt = t.bolt(format!("forward-{index}"), forward());
             lines = bolt.parallelism(TASKS).shuffle(&lines).output();
         }
-        (t.bolt("count", count).parallelism(TASKS)).fields(&lines, Line::TEXT);
+        (t.bolt("count", count(job)).parallelism(TASKS)).fields(&lines, Line::TEXT);
+        return Ok(t.build()?);
+    }
+    let split = t.bolt("split", split()).parallelism(TASKS);
+    let words = split.shuffle(&lines).output();
+    if let Kind::Stateful { has_checkpoints } = job.kind {
+        t.store(job.store()?);
+        if has_checkpoints {
+            t.checkpoints(Duration::from_secs(1));
+        }
+        let count = t.bolt("count", StatefulCount { job, task: 0 });
+        count.parallelism(TASKS).fields(&words, Word::WORD);
     } else {
-        let split = t.bolt("split", split()).parallelism(TASKS);
-        let words = split.shuffle(&lines).output();
-        (t.bolt("count", count).parallelism(TASKS)).fields(&words, Word::WORD);
+        (t.bolt("count", count(job)).parallelism(TASKS)).fields(&words, Word::WORD);
     }
     Ok(t.build()?)
 }

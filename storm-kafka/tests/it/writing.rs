@@ -94,6 +94,27 @@ async fn a_full_queue_holds_the_bolt_back_and_untracked_inputs_are_flushed_in_or
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-kafka; scripts/test runs it"]
+async fn a_transaction_leaves_out_only_the_message_that_the_broker_refuses() {
+    let mut topic = Topic::with("narrow", 1, &[("max.message.bytes", "2000")]).await;
+    // Together the others are too large as well.
+    let bolt = KafkaBolt::new(&kafka(), topic.name, |input: N| {
+        let bytes = if input.n == 7 { 5_000 } else { 200 };
+        Ok(Message::new(vec![0; bytes]).key(input.n.to_string()))
+    });
+    let mut t = writing(40, bolt);
+    t.checkpoints(Duration::from_secs(1));
+    let summary = t.build().unwrap().run().await.unwrap();
+    let errors = format!("{:?}", summary.errors());
+    assert!(errors.contains("too large"), "{errors}");
+    let written = topic.read(39);
+    let keys = written
+        .iter()
+        .map(|it| text(it.key()).parse::<u64>().unwrap());
+    assert_eq!(Vec::from_iter(keys), Vec::from_iter((0..7).chain(8..40)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn inputs_are_acked_only_once_the_broker_has_them() {
     let cluster = MockCluster::new(1).unwrap();
     cluster.create_topic("numbers", 1, 1).unwrap();

@@ -1,5 +1,6 @@
 //! Word count with its counts in a redb file, beside the plain one.
 
+mod recovery;
 mod restart;
 mod timers;
 
@@ -146,6 +147,15 @@ fn transactional(book: Book) -> Result<Run> {
 
 fn main() -> ExitCode {
     harness::main(|workload| {
+        if let Some(folder) = std::env::var_os(recovery::FOLDER_VARIABLE) {
+            recovery::serve(folder.as_ref())?;
+            return Err("the endless topology has ended".into());
+        }
+        if workload == "recovery" {
+            return Ok(Workload::new("seconds to the next output")
+                .rounds(1)
+                .contender("ours", recovery::run));
+        }
         if workload == "timers" {
             return Ok(timers::workload());
         }
