@@ -5,7 +5,8 @@
 //! of an offset that the transaction commits for that group.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -15,7 +16,8 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 use rdkafka::types::RDKafkaErrorCode::{
-    InvalidRecord, InvalidTimestamp, MessageSizeTooLarge, QueueFull, UnknownPartition,
+    InvalidRecord, InvalidTimestamp, MessageSizeTooLarge, OperationTimedOut, QueueFull,
+    UnknownPartition,
 };
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use storm_core::prelude::*;
@@ -30,6 +32,7 @@ use crate::source::{ANSWER_TIMEOUT, check_topic};
 
 /// How long a transaction may take to begin or to end. The first on a cluster creates Kafka's own topics.
 const TIMEOUT: Duration = Duration::from_secs(60);
+const MARKER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A message as a checkpoint has it. It is stored, so its fields must stay.
 #[derive(Clone, Tuple)]
@@ -174,7 +177,7 @@ impl Sink for TransactionalSink {
 
 /// All of its methods block.
 struct SlotClients {
-    producer: BaseProducer<Callbacks>,
+    producer: Arc<BaseProducer<Callbacks>>,
     /// It only reads the marker.
     consumer: BaseConsumer<Callbacks>,
     callbacks: Callbacks,
@@ -190,11 +193,13 @@ impl SlotClients {
         writing.require("transactional.id", name, "each task has its own")?;
         writing.require("enable.idempotence", "true", "transactions need it")?;
         writing.set_default("partitioner", "murmur2_random");
+        // A producer is replaced after an error, and one that bootstraps again loses its coordinators.
+        writing.set_default("metadata.recovery.strategy", "none");
         reading.force("group.id", name);
         reading.force("isolation.level", "read_committed");
         reading.force("enable.auto.commit", "false");
         Ok(Self {
-            producer: writing.create(callbacks.clone())?,
+            producer: Arc::new(writing.create(callbacks.clone())?),
             consumer: reading.create(callbacks.clone())?,
             callbacks,
         })
@@ -287,16 +292,31 @@ impl SlotClients {
         if let Some((_, error)) = failures.into_iter().next() {
             return Err(error);
         }
+        self.send_marker(topic, marker)?;
+        self.producer
+            .commit_transaction(TIMEOUT)
+            .map(|()| Vec::new())
+    }
+
+    /// librdkafka can wait for a lost coordinator for ever, whatever its timeout. So the call has a thread
+    /// that can be left behind, and the next producer fences it.
+    fn send_marker(&self, topic: &str, marker: &str) -> KafkaResult<()> {
         let mut place = TopicPartitionList::new();
         let mut commit = place.add_partition(topic, 0);
         commit.set_offset(Offset::Offset(0))?;
         commit.set_metadata(marker);
         let group = self.consumer.group_metadata().ok_or(KafkaError::Canceled)?;
-        self.producer
-            .send_offsets_to_transaction(&place, &group, TIMEOUT)?;
-        self.producer
-            .commit_transaction(TIMEOUT)
-            .map(|()| Vec::new())
+        let (producer, (sender, answer)) = (self.producer.clone(), mpsc::channel());
+        let send = move || {
+            sender.send(producer.send_offsets_to_transaction(&place, &group, MARKER_TIMEOUT))
+        };
+        thread::Builder::new()
+            .name("kafka-marker".into())
+            .spawn(send)
+            .map_err(|_| KafkaError::Canceled)?;
+        answer
+            .recv_timeout(MARKER_TIMEOUT)
+            .unwrap_or(Err(KafkaError::Global(OperationTimedOut)))
     }
 }
 

@@ -30,8 +30,9 @@ pub(super) enum Part {
 /// What event time must know of partitions, each by its id.
 #[derive(Debug)]
 pub(super) enum PartitionChange {
-    /// It is read afresh from its commit, and may have a backlog.
-    Assigned(u64),
+    /// Each is read afresh from its commit, and may have a backlog. They come together, or the stored time of
+    /// the first could move the watermark past the others.
+    Assigned(Vec<u64>),
     /// Whether the broker has more than what came before this.
     Backlog(u64, bool),
     /// The task has no others, and those that it has lost are with their new owners.

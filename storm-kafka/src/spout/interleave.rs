@@ -130,13 +130,15 @@ impl Interleaver {
                 queue.has_backlog = has_backlog;
                 return queue.items.push_back((Next::Change(change), 0));
             }
-            PartitionChange::Assigned(id) => {
-                let queue = self.queues.entry(id).or_default();
-                *queue = Queue {
-                    has_backlog: true,
-                    is_paused: queue.is_paused,
-                    ..Queue::default()
-                };
+            PartitionChange::Assigned(ref ids) => {
+                for &id in ids {
+                    let queue = self.queues.entry(id).or_default();
+                    *queue = Queue {
+                        has_backlog: true,
+                        is_paused: queue.is_paused,
+                        ..Queue::default()
+                    };
+                }
             }
             PartitionChange::Settled(ref ids) => {
                 self.queues.retain(|id, _| ids.contains(id));

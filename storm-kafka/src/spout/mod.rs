@@ -283,12 +283,14 @@ fn apply<T: Tuple>(
 ) {
     let mut times = times.lock();
     match *change {
-        PartitionChange::Assigned(id) => {
-            // What it reads again must not count as late.
-            out.remove_partition(id);
-            out.add_partition(id);
-            out.set_backlog(id, true);
-            times.insert(id, None);
+        PartitionChange::Assigned(ref ids) => {
+            for &id in ids {
+                // What it reads again must not count as late.
+                out.remove_partition(id);
+                out.add_partition(id);
+                out.set_backlog(id, true);
+                times.insert(id, None);
+            }
         }
         PartitionChange::Backlog(id, has_backlog) => out.set_backlog(id, has_backlog),
         PartitionChange::Settled(ref ids) => {

@@ -263,11 +263,14 @@ impl<'a, 'env> PollLoop<'a, 'env> {
 
     /// Tells the task of new partitions, for the sake of event time.
     fn announce(&mut self, partitions: &TopicPartitionList) {
-        for element in partitions.elements() {
-            let id = id_of(element.topic(), element.partition());
-            self.assigned.push(id);
-            self.chunk.push_change(PartitionChange::Assigned(id));
-        }
+        let ids = Vec::from_iter(
+            partitions
+                .elements()
+                .iter()
+                .map(|it| id_of(it.topic(), it.partition())),
+        );
+        self.assigned.extend(&ids);
+        self.chunk.push_change(PartitionChange::Assigned(ids));
         let grace = if self.own.is_some() {
             Duration::ZERO
         } else {
