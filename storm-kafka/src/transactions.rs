@@ -21,7 +21,7 @@ use rdkafka::types::RDKafkaErrorCode::{
 };
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use storm_core::prelude::*;
-use storm_core::{Sink, SinkBatch};
+use storm_core::{Marker, Sink, SinkBatch};
 
 use crate::bolt::to_record;
 use crate::config::{ClientSettings, KafkaConfig};
@@ -117,6 +117,27 @@ impl TransactionalSink {
         }
     }
 
+    async fn transact(
+        &mut self,
+        messages: Arc<[Message]>,
+        marker: &Marker,
+        sends_alone: bool,
+    ) -> Result<Vec<(usize, String)>> {
+        let clients = self
+            .slots
+            .remove(marker.slot())
+            .ok_or("the slot's marker has not been read")?;
+        let (topic, value) = (self.topic.clone(), marker.value().to_owned());
+        let written = tokio::task::spawn_blocking(move || {
+            clients
+                .transact(&topic, &messages, &value, sends_alone)
+                .map(|refused| (clients, refused))
+        });
+        let (clients, refused) = written.await?.map_err(|error| self.explain(&error))?;
+        self.slots.insert(marker.slot().to_owned(), clients);
+        Ok(refused)
+    }
+
     fn explain(&self, error: &KafkaError) -> Error {
         format!(
             "cannot write to {} at {}: {}",
@@ -155,23 +176,22 @@ impl Sink for TransactionalSink {
 
     async fn write(&mut self, batch: &SinkBatch<'_, StoredMessage>) -> Result<()> {
         let marker = batch.marker().ok_or("a transaction needs a marker")?;
-        let clients = self
-            .slots
-            .remove(marker.slot())
-            .ok_or("the slot's marker has not been read")?;
-        let (topic, value) = (self.topic.clone(), marker.value().to_owned());
-        let messages = Vec::from_iter(batch.rows().iter().cloned().map(Message::from));
-        let written = tokio::task::spawn_blocking(move || {
-            clients
-                .write(&topic, &messages, &value)
-                .map(|refused| (clients, refused))
-        });
-        let (clients, refused) = written.await?.map_err(|error| self.explain(&error))?;
-        self.slots.insert(marker.slot().to_owned(), clients);
-        match refused.is_empty() {
-            true => Ok(()),
-            false => Err(batch.refuse(refused)),
+        let messages = Arc::from_iter(batch.rows().iter().cloned().map(Message::from));
+        let mut refused = Vec::new();
+        // A broker refuses a whole request, for its size or for one message.
+        for sends_alone in [false, true] {
+            refused = self
+                .transact(Arc::clone(&messages), marker, sends_alone)
+                .await?;
+            if refused.is_empty() {
+                return Ok(());
+            }
+            // The producer has spent sequence numbers that the broker never saw, so it is replaced.
+            if self.read_marker(marker.slot()).await?.as_deref() != marker.previous() {
+                return Err("another task has written to the slot".into());
+            }
         }
+        Err(batch.refuse(refused))
     }
 }
 
@@ -231,21 +251,8 @@ impl SlotClients {
         self.producer.flush(Duration::ZERO)
     }
 
-    /// Gives the messages that Kafka will never take, in which case it has written none.
-    fn write(
-        &self,
-        topic: &str,
-        messages: &[Message],
-        marker: &str,
-    ) -> KafkaResult<Vec<(usize, String)>> {
-        // A broker refuses a whole request, for its size or for one message.
-        match self.transact(topic, messages, marker, false)? {
-            refused if refused.is_empty() => Ok(refused),
-            _ => self.transact(topic, messages, marker, true),
-        }
-    }
-
-    /// If it `sends_alone`, it stops at the first message that fails.
+    /// Gives the messages that Kafka has refused, in which case it has written none. If it `sends_alone`, it
+    /// stops at the first.
     fn transact(
         &self,
         topic: &str,
@@ -285,8 +292,8 @@ impl SlotClients {
                 .extract_if(.., |(_, error)| is_final(error))
                 .map(|(index, error)| (index, describe(&error))),
         );
+        // The next producer aborts the transaction.
         if !refused.is_empty() {
-            self.producer.abort_transaction(TIMEOUT)?;
             return Ok(refused);
         }
         if let Some((_, error)) = failures.into_iter().next() {

@@ -62,12 +62,16 @@ fn a_signal_drains_the_topology_although_its_source_blocks() {
 
 #[test]
 fn a_second_signal_stops_at_once() {
-    let mut child = command(WORD_COUNT, &["/dev/stdin", "--live", "--drain", "600"])
+    let mut child = command(WORD_COUNT, &["/dev/stdin", "--live"])
         .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let _input = child.stdin.take();
+    // Nothing reads the counts, which are more than a pipe holds.
+    let mut input = child.stdin.take().unwrap();
+    let words = String::from_iter((0..5_000).map(|n| format!("{n:0100}\n")));
+    input.write_all(words.as_bytes()).unwrap();
     let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
     for start in ["COMPONENT", "Draining"] {
         assert!(log.any(|line| line.unwrap().starts_with(start)));
@@ -114,7 +118,7 @@ fn graph_names_streams_and_groupings() {
         "{mermaid}"
     );
     let dot = succeeds(&mut command(WORD_COUNT, &["graph", "a", "--format", "dot"]));
-    assert!(dot.contains(r#"n1 -> n2 [label="by word"];"#), "{dot}");
+    assert!(dot.contains(r#"n2 -> n3 [label="by word"];"#), "{dot}");
 }
 
 #[test]

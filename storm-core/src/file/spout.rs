@@ -261,6 +261,7 @@ impl<T: Tuple> FileSpout<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Tuple> Spout for FileSpout<T> {
     type Item = ReadLine<T>;
     type Id = ();

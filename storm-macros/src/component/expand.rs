@@ -45,6 +45,7 @@ pub(super) fn component(
         #definition
 
         #[automatically_derived]
+        #[diagnostic::do_not_recommend]
         #allow
         impl #impl_generics #core::Component for #ident #type_generics #where_clause {
             type Streams<__P: #private::Port> = #ty;

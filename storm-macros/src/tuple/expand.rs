@@ -38,6 +38,7 @@ pub(super) fn tuple(tuple: &Tuple<'_>) -> TokenStream {
 
     quote! {
         #[automatically_derived]
+        #[diagnostic::do_not_recommend]
         impl #impl_generics #core::Tuple for #ident #type_generics #bounds {
             const LOCAL: bool = #local;
 
