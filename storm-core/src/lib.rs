@@ -62,6 +62,7 @@ pub mod source;
 pub mod state;
 pub mod stats;
 mod store;
+pub mod stream;
 mod sync;
 mod task;
 pub mod testing;

@@ -30,7 +30,10 @@ pub(super) fn draw(topology: &Topology, format: GraphFormat) -> Vec<String> {
         GraphFormat::Mermaid => {
             lines.push("flowchart LR".to_owned());
             lines.extend(nodes.map(|(n, node)| {
-                let label = mermaid_text(&node.id) + &parallelism(node);
+                let label = mermaid_text(&node.id)
+                    + &parallelism(node)
+                    + &operators(node)
+                        .map_or_else(String::new, |it| format!("<br>{}", mermaid_text(&it)));
                 match node.role {
                     Role::Spout => format!("    n{n}([\"{label}\"])"),
                     Role::Bolt => format!("    n{n}[\"{label}\"]"),
@@ -43,7 +46,10 @@ pub(super) fn draw(topology: &Topology, format: GraphFormat) -> Vec<String> {
         GraphFormat::Dot => {
             lines.extend(["digraph topology {", "    rankdir=LR;"].map(String::from));
             lines.extend(nodes.map(|(n, node)| {
-                let label = dot_text(&node.id) + &parallelism(node);
+                let label = dot_text(&node.id)
+                    + &parallelism(node)
+                    + &operators(node)
+                        .map_or_else(String::new, |it| format!("\\n{}", dot_text(&it)));
                 let shape = match node.role {
                     Role::Spout => "ellipse",
                     Role::Bolt => "box",
@@ -64,6 +70,11 @@ fn parallelism(component: &ComponentSpec) -> String {
         1 => String::new(),
         executors => format!(" ×{executors}"),
     }
+}
+
+/// The stream operators that are fused in a component.
+fn operators(component: &ComponentSpec) -> Option<String> {
+    (!component.operators().is_empty()).then(|| component.operators().join(", "))
 }
 
 fn edges(components: &[ComponentSpec]) -> Vec<Edge> {
@@ -142,6 +153,29 @@ mod tests {
     n1["#34;#93;#59; #60;b#62;#92;N#38;#92;n ×2"]
     n0 -->|"by text"| n1"##;
         assert_eq!(drawing(GraphFormat::Mermaid), expected);
+    }
+
+    #[test]
+    fn a_component_lists_the_operators_that_are_fused_in_it() {
+        let mut t = TopologyBuilder::new();
+        let odd = t
+            .stream("numbers", 0..9_u32)
+            .filter(|n| n % 2 == 1)
+            .named("odd");
+        odd.key_by(|n| n % 3)
+            .count()
+            .map(|(_, count)| count)
+            .print();
+        let expected = r#"flowchart LR
+    n0(["numbers"])
+    n1["odd<br>odd, key_by, combine"]
+    n2["count-2<br>count, map, print"]
+    n0 -->|"forward"| n1
+    n1 -->|"by key"| n2"#;
+        assert_eq!(
+            draw(&t.build().unwrap(), GraphFormat::Mermaid).join("\n"),
+            expected
+        );
     }
 
     #[test]

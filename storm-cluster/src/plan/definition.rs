@@ -199,7 +199,7 @@ fn subscription(
 
 fn storm_grouping(grouping: &Grouping) -> StormGrouping {
     match grouping {
-        Grouping::Shuffle => StormGrouping::Shuffle,
+        Grouping::Shuffle | Grouping::Forward => StormGrouping::Shuffle,
         Grouping::LocalOrShuffle => StormGrouping::LocalOrShuffle,
         Grouping::None => StormGrouping::None,
         Grouping::Fields(names) => StormGrouping::Fields(names.clone()),

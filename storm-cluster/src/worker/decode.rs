@@ -60,6 +60,7 @@ pub(super) fn of_pack(
             origin_bytes,
             stamp_bytes,
             sent_at,
+            has_replays,
         } => {
             if sent_at.is_some_and(|sent_at| waits.is_overdue(tuple.sender, sent_at)) {
                 return Ok(DecodedTuple::Overdue);
@@ -72,7 +73,9 @@ pub(super) fn of_pack(
             let batch = batch(to, input, count, |batch| {
                 fill(batch, roots.as_mut(), count, origins, encoded)
             })?;
-            let batch = batch.with_stamps(stamps::take_all(stamps, count)?);
+            let batch = batch
+                .with_stamps(stamps::take_all(stamps, count)?)
+                .with_replays(has_replays);
             decoded(tuple, (input, attempt), Body::Batch(batch), roots)
         }
     })

@@ -63,6 +63,9 @@ pub(super) struct PackBuffer {
     starts_trees: bool,
     /// Said again now and then, for a receiver that has restarted or missed it.
     repeated: Option<Signal>,
+    is_caught_up: bool,
+    /// Whether the latest batch has replays. No pack mixes those with others.
+    has_replays: bool,
     /// The latest, and whether it has yet to be sent. It may follow later records, but never precede earlier ones.
     progress: Option<(Progress, bool)>,
     progress_sent_at: Option<Instant>,
@@ -134,6 +137,10 @@ impl Packer {
         if stamps.first().is_some_and(|stamp| stamp.is_late()) {
             buffer.send_progress(&mut self.tracker, output);
         }
+        if buffer.has_replays != batch.has_replays() {
+            buffer.seal(&mut self.tracker, output);
+            buffer.has_replays = batch.has_replays();
+        }
         for (root, run) in batch.runs() {
             match (self.tracker.of_stream(buffer.starts_trees), buffer.format) {
                 (Tracked::Open(open), format) => {
@@ -184,6 +191,7 @@ impl Packer {
             Signal::Replaying | Signal::Exhausted | Signal::Finished => {
                 buffer.repeated = Some(signal.clone())
             }
+            Signal::CaughtUp => buffer.is_caught_up = true,
             Signal::Batch(_) => {}
         }
         buffer.send_progress(&mut self.tracker, &mut self.output);
@@ -234,6 +242,9 @@ impl Packer {
                 *is_unsent |= progress.covers_replays();
             }
             buffer.send_progress(&mut self.tracker, &mut self.output);
+            if buffer.is_caught_up {
+                buffer.send_signal(Signal::CaughtUp, &mut self.tracker, &mut self.output);
+            }
             if let Some(signal) = buffer.repeated.clone() {
                 buffer.send_signal(signal, &mut self.tracker, &mut self.output);
             }
@@ -261,8 +272,9 @@ impl Packer {
     }
 
     pub(super) fn forget_signals(&mut self) {
-        (self.buffers.values_mut())
-            .for_each(|buffer| (buffer.repeated, buffer.progress) = (None, None));
+        (self.buffers.values_mut()).for_each(|buffer| {
+            (buffer.repeated, buffer.progress, buffer.is_caught_up) = (None, None, false)
+        });
     }
 
     /// Sends every open pack, and a bolt's notices. Says whether progress is left for a later call.
@@ -297,6 +309,8 @@ impl PackBuffer {
             format,
             starts_trees: stream.starts_trees,
             repeated: None,
+            is_caught_up: false,
+            has_replays: false,
             progress: None,
             progress_sent_at: None,
             open: OpenPack::default(),
@@ -451,6 +465,7 @@ impl PackBuffer {
             origin_bytes: origins.len(),
             stamp_bytes: open.stamps.encoded.len(),
             sent_at: open.is_replayed.then(|| clock.now()),
+            has_replays: self.has_replays,
         };
         let address = EmitAddress { task, stream, ids };
         Outbound::Pack(

@@ -9,6 +9,7 @@ use crate::channel::TaskId;
 use crate::config::Config;
 use crate::error::{Error, ReportError};
 use crate::store::{Owner, Siblings, Store};
+use crate::task::TaskShared;
 
 /// Where a task stands in its topology.
 #[derive(Debug)]
@@ -22,6 +23,7 @@ pub(crate) struct Placement {
     pub(crate) internals: TaskInternals,
     pub(crate) store: Store,
     pub(crate) siblings: Option<Arc<Siblings>>,
+    pub(crate) shared: Arc<TaskShared>,
 }
 
 /// Tells a task who it is and how it is configured. It is cheap to clone.
@@ -109,6 +111,10 @@ impl TaskContext {
     #[doc(hidden)]
     pub fn internals(&self) -> &TaskInternals {
         &self.placement.internals
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<TaskShared> {
+        &self.placement.shared
     }
 
     fn own_tasks(&self) -> &[TaskId] {

@@ -209,6 +209,13 @@ impl<'a, K, V> Entry<'a, K, V> {
             .flat_map(|own| own.iter())
     }
 
+    /// The event time by which values expire.
+    pub(crate) fn watermark(&self) -> Option<i64> {
+        self.place
+            .as_ref()
+            .map(|place| place.log.schedule.watermark)
+    }
+
     fn with_timers(&mut self) -> Option<&mut Place<'a>> {
         self.place
             .as_mut()

@@ -42,7 +42,6 @@ impl<T: Tuple> Output<T> {
         Self {
             writer,
             anchor: Anchor::NONE,
-
             children: 0,
         }
     }
@@ -64,6 +63,17 @@ impl<T: Tuple> Output<T> {
                 Poll::Ready(())
             },
         )
+    }
+
+    /// Like [`emit`](Self::emit), but gives the tuple back if that might have to wait.
+    #[inline(always)]
+    pub(crate) fn try_emit(&mut self, tuple: T) -> Option<T> {
+        if !self.writer.has_room() {
+            return Some(tuple);
+        }
+        self.writer.push(tuple, self.anchor);
+        self.children += 1;
+        None
     }
 
     /// Emits a tuple that belongs to no tree: losing it replays nothing.

@@ -159,3 +159,28 @@ macro_rules! one_stream_component {
     };
 }
 pub(crate) use one_stream_component;
+
+/// Implements `Component` for a type that has the streams of the component `$like`.
+macro_rules! streams_like {
+    ($name:ident<$($parameter:ident: $bound:path),*>, $like:ident) => {
+        #[diagnostic::do_not_recommend]
+        impl<$($parameter: $bound + 'static),*> $crate::api::Component for $name<$($parameter),*> {
+            type Streams<View: $crate::api::Port> = $like::Streams<View>;
+
+            fn make_streams<View: $crate::api::Port>(
+                maker: &mut impl $crate::api::MakePort<View>,
+            ) -> Self::Streams<View> {
+                $like::make_streams(maker)
+            }
+
+            #[inline(always)]
+            fn visit_streams<View: $crate::api::Port>(
+                streams: &mut Self::Streams<View>,
+                visitor: &mut impl $crate::api::VisitPort<View>,
+            ) {
+                $like::visit_streams(streams, visitor);
+            }
+        }
+    };
+}
+pub(crate) use streams_like;

@@ -142,6 +142,12 @@ impl<T: Tuple, Id> SpoutOutput<T, Id> {
         self.note(PartitionEvent::Watermark(millis));
     }
 
+    /// Says that this task has emitted all that its source had at the start. A
+    /// [table](crate::stream::KeyedStream::join_table) that it feeds is loaded then, or else when it ends.
+    pub fn caught_up(&mut self) {
+        self.writer.slow_emits.shared.set_caught_up(true);
+    }
+
     /// Says whether the source has unread records of a partition, which then cannot be idle. Part of
     /// the unstable [`internal`](crate::internal).
     #[doc(hidden)]

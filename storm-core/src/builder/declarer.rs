@@ -14,7 +14,7 @@ use crate::tuple::Tuple;
 
 /// Sets up a spout that has just been added.
 pub struct SpoutDeclarer<'a, S> {
-    builder: &'a mut TopologyBuilder,
+    pub(crate) builder: &'a mut TopologyBuilder,
     index: Option<usize>,
     spout: PhantomData<fn() -> S>,
 }
@@ -22,7 +22,7 @@ pub struct SpoutDeclarer<'a, S> {
 /// Sets up a bolt, and subscribes it to streams.
 #[doc(alias = "InputDeclarer")]
 pub struct BoltDeclarer<'a, B, Kind> {
-    pub(super) builder: &'a mut TopologyBuilder,
+    pub(crate) builder: &'a mut TopologyBuilder,
     /// `None` for another builder's bolt, which `build` reports.
     index: Option<usize>,
     bolt: PhantomData<fn() -> (B, Kind)>,
@@ -105,7 +105,7 @@ impl<'a, S: Component> SpoutDeclarer<'a, S> {
 }
 
 impl<'a, B: Bolt<Kind>, Kind> BoltDeclarer<'a, B, Kind> {
-    pub(super) fn new(builder: &'a mut TopologyBuilder, index: Option<usize>) -> Self {
+    pub(crate) fn new(builder: &'a mut TopologyBuilder, index: Option<usize>) -> Self {
         Self {
             builder,
             index,

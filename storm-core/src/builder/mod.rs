@@ -2,6 +2,7 @@
 
 mod batches;
 mod declarer;
+mod deferred;
 mod iter_share;
 mod join;
 mod simple_spouts;
@@ -13,8 +14,11 @@ mod topology;
 mod windows;
 
 pub use declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
+pub(crate) use deferred::Deferred;
 pub use join::JoinBuilder;
 pub use simple_spouts::StreamSpout;
+pub(crate) use stream_ref::Address;
 pub use stream_ref::{AsStreamRef, Feeds, Mapped, StreamRef};
 pub use time::TimeDeclarer;
 pub use topology::TopologyBuilder;
+pub(crate) use windows::HasWindows;

@@ -10,7 +10,7 @@ use crate::graph::Conversion;
 use crate::tuple::{DynTuple, Tuple, ValueError};
 
 /// Which stream of which component, in which builder.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
     pub(crate) builder: u64,
     pub(crate) component: usize,
@@ -33,7 +33,7 @@ pub struct StreamRef<T> {
 }
 
 impl<T: Tuple> StreamRef<T> {
-    pub(super) fn new(address: Address) -> Self {
+    pub(crate) fn new(address: Address) -> Self {
         Self {
             address,
             tuples: PhantomData,

@@ -76,6 +76,11 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
         self.subscribe(stream, Grouping::Custom, Some(copies))
     }
 
+    /// Takes each task of `stream` into the task with the same index, or as a shuffle.
+    pub(crate) fn forward<S: Feeds<B::Input>>(self, stream: &S) -> Self {
+        self.subscribe(stream, Grouping::Forward, None)
+    }
+
     fn subscribe_by_key<S: Feeds<B::Input>, K: Key<S::Tuple>>(
         self,
         stream: &S,

@@ -8,13 +8,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
+use super::deferred::Deferred;
 use super::stream_ref::{Address, AsStreamRef, StreamRef};
 use crate::api::{Component, Defaults, MakePort, Port, Prototype, Spout, TaskContext, VisitPort};
 use crate::config::Config;
 use crate::error::Result;
 use crate::graph::{
     BuildError, BuildErrorKind, COORDINATOR, ComponentSpec, DeadLetter, ErasedPrototype, Graph,
-    Retry, Role, StreamRetry, StreamSpec, Timing,
+    OperatorSpec, Retry, Role, StreamRetry, StreamSpec, Timing,
 };
 use crate::runtime::{
     Bolt, Factory, Launch, Launcher, SpoutKind, Topology, checkpoint_coordinator,
@@ -59,7 +60,8 @@ pub struct TopologyBuilder {
     store: Option<Store>,
     checkpoint_interval: Option<Duration>,
     /// The first mistake, kept for `build` so that calls can chain.
-    pub(super) mistake: Option<BuildError>,
+    pub(crate) mistake: Option<BuildError>,
+    pub(crate) deferred: Deferred,
 }
 
 impl Default for TopologyBuilder {
@@ -80,6 +82,7 @@ impl TopologyBuilder {
             store: None,
             mistake: None,
             checkpoint_interval: None,
+            deferred: Deferred::default(),
         }
     }
 
@@ -207,9 +210,11 @@ impl TopologyBuilder {
     /// On the first mistake, naming its component. [`BuildErrorKind`] lists them.
     #[doc(alias = "createTopology")]
     pub fn build(mut self) -> Result<Topology, BuildError> {
+        self.run_deferred();
         if let Some(mistake) = self.mistake {
             return Err(mistake);
         }
+        self.deferred.check_finished()?;
         if self.checkpoint_interval.is_some() {
             let index = self.add::<WithoutStreams>(
                 COORDINATOR.into(),
@@ -261,13 +266,14 @@ impl TopologyBuilder {
         BoltDeclarer::new(self, Some(index))
     }
 
-    pub(super) fn add<C: Component>(
+    pub(crate) fn add<C: Component>(
         &mut self,
         id: String,
         role: Role,
         launcher: Launcher,
         prototype: Option<Arc<dyn ErasedPrototype>>,
     ) -> usize {
+        self.run_deferred();
         let defaults = Defaults::of::<C>();
         let index = self.components.len();
         let mut describer = Describer::new(self.serial, index);
@@ -301,9 +307,11 @@ impl TopologyBuilder {
             endpoint: None,
             windows: None,
             default_max_pending: None,
+            operators: OperatorSpec::default(),
             prototype,
         });
         self.launchers.push(launcher);
+        self.deferred.note_components(index + 1);
         index
     }
 
@@ -312,7 +320,8 @@ impl TopologyBuilder {
     }
 
     /// The stream at `address`. If there is none, that is noted as the builder's mistake.
-    pub(super) fn stream_mut(&mut self, address: Address) -> Option<&mut StreamSpec> {
+    pub(crate) fn stream_mut(&mut self, address: Address) -> Option<&mut StreamSpec> {
+        self.run_deferred();
         if !self.is_own(address.builder, "a stream") {
             return None;
         }

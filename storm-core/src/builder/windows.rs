@@ -220,7 +220,7 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
         })
     }
 
-    pub(super) fn change_windows(self, change: impl FnOnce(&mut WindowSpec)) -> Self {
+    pub(crate) fn change_windows(self, change: impl FnOnce(&mut WindowSpec)) -> Self {
         self.change(|spec| {
             if let Some(windows) = &mut spec.windows {
                 change(windows);

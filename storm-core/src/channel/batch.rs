@@ -16,6 +16,7 @@ pub struct Batch {
     /// One for each tuple, or none on a stream without event time.
     stamps: Vec<Stamp>,
     bytes: usize,
+    has_replays: bool,
 }
 
 trait Records: Any + Send {
@@ -47,6 +48,7 @@ impl Batch {
             records: Box::new(records),
             stamps: Vec::new(),
             bytes: 0,
+            has_replays: false,
         }
     }
 
@@ -56,6 +58,7 @@ impl Batch {
             bytes: records.iter().map(|(tuple, _)| budgeted_size(tuple)).sum(),
             records: Box::new(records),
             stamps: Vec::new(),
+            has_replays: false,
         }
     }
 
@@ -65,6 +68,18 @@ impl Batch {
         debug_assert!(stamps.is_empty() || stamps.len() == self.len());
         self.stamps = stamps;
         self
+    }
+
+    /// Says whether some of the tuples may be replays or descend from them. No combiner takes those.
+    #[must_use]
+    pub fn with_replays(mut self, has_replays: bool) -> Self {
+        self.has_replays = has_replays;
+        self
+    }
+
+    /// See [`with_replays`](Self::with_replays).
+    pub fn has_replays(&self) -> bool {
+        self.has_replays
     }
 
     /// The event time of each tuple. It is empty on a stream that has none.

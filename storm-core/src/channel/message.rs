@@ -79,6 +79,8 @@ pub enum Signal {
     Replaying,
     /// The sender has started from the beginning, whatever its predecessor has said.
     Resumed,
+    /// The sender has sent all that its sources had at their start. Only what leads to a table says so.
+    CaughtUp,
 }
 
 /// One upstream task, by the index of the subscription that it sends on.

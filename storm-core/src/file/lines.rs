@@ -24,6 +24,17 @@ pub(super) struct Position {
     head: Digest,
 }
 
+impl Position {
+    /// Differs between any two lines of a spout, of which this is in the file at `index`.
+    pub(super) fn hash_in(self, index: usize) -> u64 {
+        xxh3_64(
+            [index as u64, self.number, self.head.hash, self.line.hash]
+                .map(u64::to_le_bytes)
+                .as_flattened(),
+        )
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Digest {
     length: usize,

@@ -23,7 +23,7 @@ const POLL_PERIOD: Duration = Duration::from_millis(100);
 const SHOWN_BYTES: usize = 64 << 10;
 
 /// One line of a text file.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Tuple)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Tuple, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Line {
     /// Without its ending.
@@ -33,7 +33,7 @@ pub struct Line {
 }
 
 /// A line that is not text, is longer than 16 MiB, or does not parse.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Tuple)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Tuple, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct BadLine {
     /// The path that the spout was given.
@@ -53,8 +53,11 @@ impl fmt::Display for BadLine {
     }
 }
 
-/// Gives the tuple of a line with this number, if it has one.
-type Parse<T> = dyn Fn(&str, u64) -> Result<Option<T>> + Send + Sync;
+/// Tells a line from all others: the index of its path, and its position there.
+type Place = (usize, Position);
+
+/// Gives the tuple of a line, if it has one.
+type Parse<T> = dyn Fn(&str, Place) -> Result<Option<T>> + Send + Sync;
 
 /// Reads files in UTF-8, or in UTF-16 with a byte order mark. Make one with [`lines`], [`json_lines`] or
 /// [`parsed_lines`].
@@ -77,16 +80,19 @@ pub struct FileSpout<T> {
     positions: Vec<Option<Position>>,
     #[transient]
     reports_bad_lines: bool,
+    /// How many of the task's files have not been read to their end yet.
+    #[transient]
+    files_behind: usize,
 }
 
 /// A spout of all the lines of a file.
 pub fn lines(path: impl Into<PathBuf>) -> FileSpout<Line> {
     FileSpout::new(
         path.into(),
-        Arc::new(|text, number| {
+        Arc::new(|text, (_, position)| {
             Ok(Some(Line {
                 text: text.to_owned(),
-                number,
+                number: position.number,
             }))
         }),
     )
@@ -125,6 +131,33 @@ impl<T> FileSpout<T> {
             parse,
             positions: Vec::new(),
             reports_bad_lines: false,
+            files_behind: 0,
+        }
+    }
+
+    /// The same spout, with what `convert` makes of each tuple and a hash of its place.
+    pub(crate) fn with_places<U>(
+        self,
+        convert: impl Fn(T, u64) -> U + Send + Sync + 'static,
+    ) -> FileSpout<U>
+    where
+        T: 'static,
+    {
+        let Self {
+            paths,
+            follows,
+            is_lossy,
+            parse,
+            ..
+        } = self;
+        let parse = move |text: &str, place: Place| {
+            Ok(parse(text, place)?.map(|tuple| convert(tuple, place.1.hash_in(place.0))))
+        };
+        FileSpout {
+            paths,
+            follows,
+            is_lossy,
+            ..FileSpout::new(PathBuf::new(), Arc::new(parse))
         }
     }
 
@@ -161,7 +194,15 @@ impl<T> fmt::Debug for FileSpout<T> {
 
 /// One item of the spout's stream.
 #[derive(Debug)]
-pub struct ReadLine<T>(Result<(usize, Position, Parsed<T>)>);
+pub struct ReadLine<T>(Result<Read<T>>);
+
+#[derive(Debug)]
+enum Read<T> {
+    /// With the index of its path.
+    Line(usize, Position, Parsed<T>),
+    /// A file that is followed has come to its end for the first time.
+    CaughtUp,
+}
 
 type Parsed<T> = Result<Option<T>, Box<BadLine>>;
 
@@ -170,6 +211,7 @@ struct Reader<T> {
     index: usize,
     path: PathBuf,
     cursor: FileCursor,
+    is_behind: bool,
     is_lossy: bool,
     parse: Arc<Parse<T>>,
 }
@@ -182,7 +224,7 @@ impl<T: Tuple> Reader<T> {
         } else if matches!(text, std::borrow::Cow::Owned(_)) && !self.is_lossy {
             Err("it is not UTF-8 text".into())
         } else {
-            catch(|| (self.parse)(&text, number))
+            catch(|| (self.parse)(&text, (self.index, line.position)))
                 .unwrap_or_else(|panic| Err(format!("panicked: {}", panic.0).into()))
         };
         parsed.map_err(|error| {
@@ -198,11 +240,11 @@ impl<T: Tuple> Reader<T> {
 
     fn read(&mut self) -> Option<Vec<ReadLine<T>>> {
         Some(match self.cursor.read() {
-            Ok(lines) => Vec::from_iter(
-                lines?
-                    .iter()
-                    .map(|line| ReadLine(Ok((self.index, line.position, self.parse(line))))),
-            ),
+            Ok(lines) => {
+                Vec::from_iter(lines?.iter().map(|line| {
+                    ReadLine(Ok(Read::Line(self.index, line.position, self.parse(line))))
+                }))
+            }
             Err(error) => vec![ReadLine(Err(error))],
         })
     }
@@ -211,8 +253,10 @@ impl<T: Tuple> Reader<T> {
         let chunks = stream::unfold(Some(self), move |reader| async move {
             let mut reader = reader?;
             match tokio::task::spawn_blocking(move || (reader.read(), reader)).await {
-                Ok((Some(lines), reader)) => {
-                    if lines.is_empty() && follows {
+                Ok((Some(mut lines), mut reader)) => {
+                    if lines.is_empty() && follows && std::mem::take(&mut reader.is_behind) {
+                        lines.push(ReadLine(Ok(Read::CaughtUp)));
+                    } else if lines.is_empty() && follows {
                         tokio::time::sleep(POLL_PERIOD).await;
                     }
                     Some((lines, Some(reader)))
@@ -287,11 +331,13 @@ impl<T: Tuple> Spout for FileSpout<T> {
                 index,
                 path,
                 cursor,
+                is_behind: true,
                 is_lossy: self.is_lossy,
                 parse: self.parse.clone(),
             };
             streams.push(Box::pin(reader.into_stream(self.follows)));
         }
+        self.files_behind = streams.len();
         Ok(match self.follows {
             true => stream::select_all(streams).left_stream(),
             false => stream::iter(streams).flatten().right_stream(),
@@ -299,7 +345,13 @@ impl<T: Tuple> Spout for FileSpout<T> {
     }
 
     async fn next(&mut self, line: Self::Item, out: &mut SpoutCollector<Self>) -> Result<()> {
-        let (index, position, parsed) = line.0?;
+        let Read::Line(index, position, parsed) = line.0? else {
+            self.files_behind -= 1;
+            if self.files_behind == 0 {
+                out.records.caught_up();
+            }
+            return Ok(());
+        };
         self.positions[index] = Some(position);
         match parsed {
             Ok(Some(tuple)) => out.records.emit_tracked(tuple, ()).await,

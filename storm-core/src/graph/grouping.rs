@@ -14,6 +14,8 @@ pub enum Grouping {
     LocalOrShuffle,
     /// As the runtime likes.
     None,
+    /// To the task with the sender's own index, or as `Shuffle` if the numbers of tasks differ.
+    Forward,
     /// By the hash of these fields.
     Fields(Vec<String>),
     /// To the less used of two tasks, by the hash of these fields.

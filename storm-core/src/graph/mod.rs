@@ -10,6 +10,7 @@ mod error;
 mod grouping;
 mod keys;
 mod layout;
+mod operators;
 mod results;
 mod retry;
 mod settings;
@@ -37,6 +38,7 @@ pub use grouping::{CustomGrouping, Grouping};
 pub(crate) use grouping::{HashKeys, Partitioner};
 pub(crate) use keys::{InputKey, KeyBytes, KeyOf, ReadKeys};
 pub use layout::Layout;
+pub(crate) use operators::OperatorSpec;
 pub use retry::{DeadLetter, Retry};
 pub use settings::Settings;
 pub(crate) use sink_spec::SinkSpec;
@@ -78,6 +80,7 @@ impl Graph {
         let order = validate::check_wiring(&components)?;
         time_spec::wire(&mut components, &order, has_checkpoints)?;
         results::wire(&mut components, &order, has_checkpoints);
+        operators::wire(&mut components, &order);
         let graph = Self {
             components: components.into(),
             config,
@@ -86,6 +89,7 @@ impl Graph {
         if let Some(interval) = checkpoint_interval {
             checkpoints::check(&graph, interval)?;
         }
+        operators::check(&graph)?;
         validate::check_tasks(&graph)?;
         Ok(graph)
     }

@@ -8,6 +8,7 @@ use super::batch_spec::BatchSpec;
 use super::endpoint::Endpoint;
 use super::grouping::Grouping;
 use super::keys::{KeyCheck, ReadKeys};
+use super::operators::OperatorSpec;
 use super::retry::Retry;
 use super::sink_spec::SinkSpec;
 use super::time_spec::{SourceTime, Timing};
@@ -88,7 +89,7 @@ pub struct ComponentSpec {
     pub(crate) windows: Option<WindowSpec>,
     /// A spout's max pending if its configuration has none.
     pub(crate) default_max_pending: Option<usize>,
-
+    pub(crate) operators: OperatorSpec,
     pub(crate) prototype: Option<Arc<dyn ErasedPrototype>>,
 }
 

@@ -20,6 +20,8 @@ mod trees;
 mod window;
 mod yielding;
 
+pub(crate) use bolt::async_map::{AsyncMap, StartCall};
+pub(crate) use bolt::combining::{CombinedInputs, CombiningBolt, launcher as combining_launcher};
 pub(crate) use checkpoint::launcher as checkpoint_coordinator;
 pub use launcher::{BasicKind, Bolt, ConcurrentKind, ExternalKind, RichKind};
 pub(crate) use launcher::{EmitterKind, Factory, Launch, Launcher, SpoutKind};

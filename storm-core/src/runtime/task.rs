@@ -96,6 +96,7 @@ impl Task {
                 .collect(),
             component: setup.component,
             task_index: setup.task_index,
+            shared: setup.mailbox.shared().clone(),
             config: setup.settings.config.clone(),
             internals: TaskInternals::new(
                 setup.topology.graph.clone(),

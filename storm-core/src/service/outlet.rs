@@ -25,20 +25,37 @@ impl TopologyBuilder {
         id: impl Into<String>,
         outlet: &Outlet<T>,
     ) -> BoltDeclarer<'_, OutletBolt<T>, RichKind> {
-        let queue = outlet.0.queue.clone();
+        outlet.feed().declare(self, id.into())
+    }
+}
+
+/// What a bolt needs to fill an outlet.
+pub(crate) struct OutletFeed<T> {
+    queue: Arc<Queue<(T, Ticket)>>,
+    feeders: Arc<AtomicUsize>,
+}
+
+impl<T: Send + 'static> OutletFeed<T> {
+    pub(crate) fn declare(
+        self,
+        builder: &mut TopologyBuilder,
+        id: String,
+    ) -> BoltDeclarer<'_, OutletBolt<T>, RichKind> {
+        let Self { queue, feeders } = self;
         let endpoint = queue.endpoint("an outlet", Role::Bolt);
-        let feeders = outlet.0.feeders.clone();
+
         feeders.fetch_add(1, Ordering::Relaxed);
         let ended_tasks = Arc::<AtomicUsize>::default();
-        self.bolt_with(id, move |cx| {
-            std::future::ready(Ok(OutletBolt {
-                queue: queue.clone(),
-                feeders: feeders.clone(),
-                ended_tasks: ended_tasks.clone(),
-                tasks: cx.task_count(),
-            }))
-        })
-        .change(|spec| spec.endpoint = endpoint)
+        builder
+            .bolt_with(id, move |cx| {
+                std::future::ready(Ok(OutletBolt {
+                    queue: queue.clone(),
+                    feeders: feeders.clone(),
+                    ended_tasks: ended_tasks.clone(),
+                    tasks: cx.task_count(),
+                }))
+            })
+            .change(|spec| spec.endpoint = endpoint)
     }
 }
 
@@ -50,6 +67,13 @@ impl TopologyBuilder {
 pub struct Outlet<T>(TicketOutlet<T>);
 
 impl<T> Outlet<T> {
+    pub(crate) fn feed(&self) -> OutletFeed<T> {
+        OutletFeed {
+            queue: self.0.queue.clone(),
+            feeders: self.0.feeders.clone(),
+        }
+    }
+
     /// An outlet where `capacity` tuples, and at least one, can wait to be read.
     pub fn new(capacity: usize) -> Self {
         Self(TicketOutlet {

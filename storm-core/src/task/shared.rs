@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Wake, Waker};
 
 use foldhash::HashMap;
@@ -20,6 +21,8 @@ pub(crate) struct TaskShared {
     component: Arc<str>,
     state: Mutex<State>,
     pub(crate) time: CurrentTime,
+    /// Whether the task has emitted all that its sources had at their start.
+    is_caught_up: AtomicBool,
     waker: AtomicWaker,
 }
 
@@ -76,12 +79,21 @@ impl TaskShared {
             component,
             state: Mutex::new(state),
             time: CurrentTime::default(),
+            is_caught_up: AtomicBool::new(false),
             waker: AtomicWaker::default(),
         }
     }
 
     pub(crate) fn component(&self) -> &Arc<str> {
         &self.component
+    }
+
+    pub(crate) fn is_caught_up(&self) -> bool {
+        self.is_caught_up.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_caught_up(&self, is_caught_up: bool) {
+        self.is_caught_up.store(is_caught_up, Ordering::Relaxed);
     }
 
     /// A failure that happened in this task.

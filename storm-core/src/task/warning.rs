@@ -25,6 +25,8 @@ pub enum WarningKind {
     NoProgress,
     /// A checkpoint has waited for a component for longer than the message timeout.
     Checkpoints,
+    /// A spout has waited for a table to be loaded for longer than the message timeout.
+    Tables,
 }
 
 /// How often one kind of trouble is told of for one component.

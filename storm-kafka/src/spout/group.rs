@@ -87,10 +87,10 @@ pub(super) fn join(reader: &Reader) -> Result<GroupConsumer> {
     let mut settings = settings.clone().for_consumer(&options.source.group)?;
     // This interval decides how soon new topics and partitions are found.
     settings.set_default("topic.metadata.refresh.interval.ms", 5_000);
-    // Event time must know which partitions have a backlog.
+
     settings.set(
         "enable.partition.eof",
-        if reader.has_event_time {
+        if reader.reports_partitions {
             "true"
         } else {
             "false"

@@ -19,6 +19,7 @@ mod start;
 mod stream;
 mod waiting;
 
+use std::collections::HashSet;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
@@ -80,6 +81,9 @@ pub struct KafkaSpout<K = Vec<u8>, V = Vec<u8>> {
     task_times: TaskTimes,
     #[transient]
     reader: Option<reader::ReaderHandle>,
+    /// The partitions that have not been read to their end since they were assigned.
+    #[transient]
+    behind: HashSet<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,6 +114,7 @@ impl KafkaSpout {
             decoders: Decoders::of_bytes(),
             task_times: TaskTimes::default(),
             reader: None,
+            behind: HashSet::new(),
         }
     }
 }
@@ -209,10 +214,13 @@ where
                 }
                 return Err(error);
             }
-            Item::Change(change) => self
-                .reader
-                .iter()
-                .for_each(|reader| apply(&change, &reader.times, &mut out.records)),
+            Item::Change(change) => {
+                (self.reader.iter())
+                    .for_each(|reader| apply(&change, &reader.times, &mut out.records));
+                if is_caught_up(&mut self.behind, change) {
+                    out.records.caught_up();
+                }
+            }
             Item::Measure => {
                 if let Some(reader) = &self.reader {
                     (reader.times.lock().iter_mut())
@@ -274,6 +282,32 @@ where
             None => Ok(()),
         }
     }
+}
+
+impl<K, V> storm_core::internal::MainStream for KafkaSpout<K, V>
+where
+    K: Clone + Send + Serialize + DeserializeOwned + 'static,
+    V: Clone + Send + Serialize + DeserializeOwned + 'static,
+{
+    type Record = Record<K, V>;
+
+    fn position(record: &Record<K, V>) -> impl std::hash::Hash {
+        (&record.topic, record.partition, record.offset)
+    }
+}
+
+/// Follows the partitions that are `behind`. An empty assignment may be the first step of a rebalance.
+fn is_caught_up(behind: &mut HashSet<u64>, change: PartitionChange) -> bool {
+    match change {
+        PartitionChange::Assigned(ids) => {
+            behind.extend(ids);
+            return false;
+        }
+        PartitionChange::Backlog(id, false) => _ = behind.remove(&id),
+        PartitionChange::Backlog(_, true) => {}
+        PartitionChange::Settled(ids) => behind.retain(|id| ids.contains(id)),
+    }
+    behind.is_empty()
 }
 
 fn apply<T: Tuple>(

@@ -261,7 +261,7 @@ impl<'a, 'env> PollLoop<'a, 'env> {
         }
     }
 
-    /// Tells the task of new partitions, for the sake of event time.
+    /// Tells the task of new partitions.
     fn announce(&mut self, partitions: &TopicPartitionList) {
         let ids = Vec::from_iter(
             partitions
@@ -314,7 +314,7 @@ impl<'a, 'env> PollLoop<'a, 'env> {
 
     fn assign(&mut self, partitions: TopicPartitionList) -> KafkaResult<()> {
         self.waiting.add(&partitions);
-        if self.reader.has_event_time {
+        if self.reader.reports_partitions {
             self.announce(&partitions);
         }
         let first = self.reader.options.source.first_offset;
@@ -374,7 +374,7 @@ impl<'a, 'env> PollLoop<'a, 'env> {
     }
 
     fn begin_reading(&mut self) -> KafkaResult<()> {
-        if self.reader.has_event_time {
+        if self.reader.reports_partitions {
             self.look_up_first_ends();
         }
         self.consumer.pause(&self.waiting.list())?;

@@ -40,7 +40,8 @@ pub(super) struct Reader {
     pub(super) flags: Arc<ReaderFlags>,
     pub(super) chunks: mpsc::Sender<Chunk>,
     pub(super) budget: ByteBudget,
-    pub(super) has_event_time: bool,
+    /// Whether the task must know its partitions and their backlogs, for event time or a table.
+    pub(super) reports_partitions: bool,
     /// There under checkpoints.
     pub(super) positions: Option<Arc<PartitionPositions>>,
     pub(super) settings: ClientSettings,
@@ -139,7 +140,8 @@ impl ReaderHandle {
             flags: Arc::default(),
             chunks,
             budget: ByteBudget::new(HAND_OVER_KBYTES),
-            has_event_time: task.internals().has_event_time(0),
+            reports_partitions: task.internals().has_event_time(0)
+                || task.internals().graph.components()[task.internals().component].feeds_table(),
             partition_counts: OnceLock::new(),
             positions: positions.clone(),
             settings: options.source.kafka.for_task(task)?,

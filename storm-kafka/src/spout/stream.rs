@@ -141,11 +141,11 @@ where
         }
         let (owned, records) = loop {
             match self.interleaver.as_mut().map(|it| it.next(cx)) {
-                None => {
-                    if let Some(Part::Records(owned, records)) = self.parts.next() {
-                        break (owned, records);
-                    }
-                }
+                None => match self.parts.next() {
+                    Some(Part::Records(owned, records)) => break (owned, records),
+                    Some(Part::Change(change)) => return Poll::Ready(Some(Item::Change(change))),
+                    None => {}
+                },
                 Some(Next::Change(change)) => return Poll::Ready(Some(Item::Change(change))),
                 Some(Next::Records(owned, records, buffer)) => {
                     self.buffer = buffer;

@@ -63,7 +63,7 @@ fn names(fields: &Fields) -> Vec<String> {
 
 fn grouping(ours: &Grouping) -> message::HandshakeGrouping {
     let (kind, fields) = match ours {
-        Grouping::Shuffle => ("SHUFFLE", None),
+        Grouping::Shuffle | Grouping::Forward => ("SHUFFLE", None),
         Grouping::LocalOrShuffle => ("LOCAL_OR_SHUFFLE", None),
         Grouping::None => ("NONE", None),
         Grouping::Fields(names) => ("FIELDS", Some(names.clone())),

@@ -409,6 +409,7 @@ async fn an_undecodable_pack_fails_whole_and_the_task_goes_on() {
         origin_bytes: 0,
         stamp_bytes: 0,
         sent_at: None,
+        has_replays: false,
     };
     let cases = [
         (

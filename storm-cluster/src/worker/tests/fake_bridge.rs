@@ -347,6 +347,7 @@ impl FakeBridge {
             origin_bytes: origins.len(),
             stamp_bytes: 0,
             sent_at: None,
+            has_replays: false,
         };
         let mut bytes = [&header.to_bytes(), origins].concat();
         records

@@ -42,6 +42,7 @@ pub(in crate::worker) enum PackHeader {
         stamp_bytes: usize,
         /// Set only if the spouts' executors replay every record once its tree has timed out.
         sent_at: Option<SentAt>,
+        has_replays: bool,
     },
     Signal {
         input: usize,

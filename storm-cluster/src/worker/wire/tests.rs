@@ -171,6 +171,7 @@ fn a_forged_count_is_refused() {
             origin_bytes,
             stamp_bytes: 0,
             sent_at: None,
+            has_replays: false,
         };
         assert!(PackHeader::take(&mut &*header.to_bytes()).is_err());
     }

@@ -18,8 +18,8 @@ use super::outputs::BoltOutbox;
 use super::{outputs, task};
 use crate::ack::Anchor;
 use crate::api::{
-    Basic, BasicBolt, Collector, Component, ConcurrentBolt, MakePort, Output, Port, TaskContext,
-    VisitPort,
+    Basic, BasicBolt, Collector, Component, ConcurrentBolt, MakePort, Output, TaskContext,
+    VisitPort, streams_like,
 };
 use crate::channel::Stamp;
 use crate::error::Result;
@@ -238,19 +238,7 @@ fn detach<C: Component>(out: &mut Collector<C>) -> Collector<C> {
 /// With a concurrency of one, the bolt takes the fast path of a basic bolt.
 struct OneAtATime<B>(B);
 
-#[diagnostic::do_not_recommend]
-impl<B: Component> Component for OneAtATime<B> {
-    type Streams<P: Port> = B::Streams<P>;
-
-    fn make_streams<P: Port>(maker: &mut impl MakePort<P>) -> B::Streams<P> {
-        B::make_streams(maker)
-    }
-
-    #[inline(always)]
-    fn visit_streams<P: Port>(streams: &mut B::Streams<P>, visitor: &mut impl VisitPort<P>) {
-        B::visit_streams(streams, visitor);
-    }
-}
+streams_like!(OneAtATime<B: Component>, B);
 
 impl<B: ConcurrentBolt> BasicBolt for OneAtATime<B> {
     type Input = B::Input;

@@ -117,7 +117,7 @@ impl<T: Send + 'static> Inputs<T> {
 
     /// The stamps of the inputs that are left.
     #[inline]
-    fn stamps_left(&self) -> &[Stamp] {
+    pub(crate) fn stamps_left(&self) -> &[Stamp] {
         &self.stamps[self.stamps.len().saturating_sub(self.records.len())..]
     }
 

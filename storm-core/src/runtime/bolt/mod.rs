@@ -2,7 +2,9 @@
 //! inside it.
 
 pub(super) mod anchored;
+pub(super) mod async_map;
 mod basic;
+pub(super) mod combining;
 pub(super) mod committer;
 mod concurrent;
 mod ending;

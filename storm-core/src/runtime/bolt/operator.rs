@@ -117,6 +117,11 @@ pub(crate) trait Operator: Send + Sized + 'static {
         false
     }
 
+    /// Whether it keeps emits of inputs that it has executed, to combine them.
+    fn holds_emits(&self) -> bool {
+        false
+    }
+
     /// Whether work in the background may still emit. The end of input waits for it.
     fn is_working(&self) -> bool {
         false

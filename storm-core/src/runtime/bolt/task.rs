@@ -307,13 +307,20 @@ impl<O: Operator> BoltTask<O> {
             // A call that blocks would otherwise keep the probes waiting too.
             self.outbox.pump();
         }
+        if self.task.setup.spec().feeds_table() {
+            self.note_catching_up(operator);
+        }
         let now = self.situation(operator);
         if let Some(phase) = self.ending.setback(now, &self.task) {
             self.announce(phase).await;
         }
         if let Some(watermark) = &self.upstream.watermark {
             self.task.shared.time.raise_watermark(watermark.value());
-            operator.on_watermark(watermark.value());
+            let waits_for_replays = self.task.setup.spec().operators.expires_behind_replays;
+            let to_come = waits_for_replays
+                .then(|| watermark.earliest_to_come())
+                .flatten();
+            operator.on_watermark(watermark.value().min(to_come.unwrap_or(i64::MAX)));
         }
         let results = self.outbox.tracking.results.as_deref();
         let is_due = operator.is_due(&self.task) || results.is_some_and(|it| !it.ended.is_empty());
@@ -416,8 +423,20 @@ impl<O: Operator> BoltTask<O> {
                     self.upstream.on_signal((input, sender), &signal);
                     operator.on_signal(input, sender, &signal);
                 }
+                Body::Probe(probe) if self.lacks_table_for(probe) => {
+                    let failure = self.task.shared.failure(FailureKind::Failed);
+                    self.outbox.sends.deltas.fail(Some(probe.root), &failure);
+                    self.outbox.pump_before_parking();
+                }
                 Body::Probe(probe) => self.probes.push(probe),
                 Body::Batch(batch) => {
+                    match batch.has_replays() {
+                        true => (self.outbox.sends)
+                            .expect_replays(self.task.setup.settings.message_timeout),
+                        false => self
+                            .outbox
+                            .end_replays(|| self.task.shared.has_tickets_out()),
+                    }
                     self.inputs = operator.receive(batch, input, sender, &mut self.outbox)
                 }
             }
@@ -432,6 +451,31 @@ impl<O: Operator> BoltTask<O> {
             }
         }
         false
+    }
+
+    /// Whether the probe asks if a table is loaded, and it is not.
+    fn lacks_table_for(&self, probe: Probe) -> bool {
+        let setup = &self.task.setup;
+        let mut spouts = setup.topology.components().iter().enumerate();
+        !self
+            .upstream
+            .is_caught_up(setup.spec().operators.table_inputs)
+            && spouts.any(|(index, spout)| {
+                spout.awaits_tables() && setup.layout.tasks(index).contains(&probe.origin)
+            })
+    }
+
+    /// Has a pump tell the table downstream once all that was loaded has passed this task.
+    fn note_catching_up(&mut self, operator: &O) {
+        let shared = &self.task.shared;
+        if !shared.is_caught_up()
+            && self.upstream.is_caught_up(usize::MAX)
+            && !shared.has_tickets_out()
+            && !operator.holds_emits()
+        {
+            shared.set_caught_up(true);
+            self.outbox.pump_before_parking();
+        }
     }
 
     async fn execute(&mut self, operator: &mut O) -> TaskResult {

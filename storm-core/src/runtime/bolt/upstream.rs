@@ -1,6 +1,6 @@
 //! How far each of a bolt's senders has come, in event time and towards its end.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::channel::{Progress, SenderId, Signal};
 use crate::graph::{Timing, WatermarkRules};
@@ -39,6 +39,8 @@ pub(super) struct Upstream {
     /// How many senders are in each phase.
     counts: [usize; Phase::ALL.len()],
     progress: HashMap<SenderId, Progress>,
+    /// The senders that feed a table and have not caught up.
+    loading: HashSet<SenderId>,
     /// There for a bolt with event time. One with windows has its own instead.
     pub(super) watermark: Option<Watermark>,
 }
@@ -55,6 +57,9 @@ impl Upstream {
         let timed = task.setup.senders(&spec.inputs).filter(has_time);
         Self {
             progress: HashMap::new(),
+            loading: (phases.keys().copied())
+                .filter(|(input, _)| components[spec.inputs[*input].source].feeds_table())
+                .collect(),
             watermark: (spec.timing != Timing::None && spec.windows.is_none())
                 .then(|| Watermark::new(task, timed, &WatermarkRules::default())),
             counts: [phases.len(), 0, 0, 0],
@@ -72,10 +77,18 @@ impl Upstream {
         let new = Phase::ALL
             .into_iter()
             .find(|phase| phase.signal() == *signal);
+        if *signal == Signal::CaughtUp || new > Some(Phase::Flowing) {
+            self.loading.remove(&sender);
+        }
         if let (Some(new), Some(phase)) = (new, self.phases.get_mut(&sender)) {
             self.counts[std::mem::replace(phase, new) as usize] -= 1;
             self.counts[new as usize] += 1;
         }
+    }
+
+    /// Whether the senders on the first so many inputs have caught up.
+    pub(super) fn is_caught_up(&self, inputs: usize) -> bool {
+        self.loading.iter().all(|(input, _)| *input >= inputs)
     }
 
     /// The phase of the sender that is furthest from its end.

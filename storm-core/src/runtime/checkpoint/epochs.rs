@@ -7,7 +7,7 @@ use futures_core::future::BoxFuture;
 use parking_lot::MutexGuard;
 use tokio::time::Instant;
 
-use super::suspects::Suspects;
+use super::suspects::{EPOCHS_KEPT, Suspects};
 use crate::ack::{Failure, FailureKind};
 use crate::channel::{Attempt, Body, Gate, Mark, Message, SenderId, Signal};
 use crate::error::Result;
@@ -89,6 +89,8 @@ pub(crate) struct Epochs {
     /// The replay of an epoch reads no more than the epoch did, or it could meet new bad records for ever.
     most_read: Option<usize>,
     pub(crate) starts: u32,
+    /// The first epoch in which the record that caused the last rollback is no longer expected.
+    recovered_in: u64,
 }
 
 impl Epochs {
@@ -120,6 +122,7 @@ impl Epochs {
             read: 0,
             most_read: None,
             starts: 0,
+            recovered_in: 0,
         }
     }
 
@@ -135,6 +138,11 @@ impl Epochs {
                 .max(Some(self.read))
                 .filter(|most| is_replay && *most > 0),
             starts: self.starts,
+            recovered_in: if self.starts > 0 {
+                attempt.txid + u64::from(EPOCHS_KEPT)
+            } else {
+                0
+            },
             ..Self::new(self.interval)
         };
         self.suspects.begin_attempt()
@@ -273,6 +281,12 @@ impl Task {
     /// Whether a tree of its own that fails is mended by a rollback, and not by a replay.
     pub(crate) fn rolls_back_failures(&self) -> bool {
         self.has_checkpoints() && !self.setup.spec().takes_requests()
+    }
+
+    /// Whether it replays epochs that have failed, in which nothing is combined.
+    pub(crate) fn is_recovering(&self) -> bool {
+        self.epochs()
+            .is_some_and(|epochs| epochs.attempt.txid < epochs.recovered_in)
     }
 
     /// Has the epoch rolled back, if there are checkpoints.

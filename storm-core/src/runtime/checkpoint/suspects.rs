@@ -15,7 +15,7 @@ use crate::tuple::{Tuple, Value};
 use crate::unwind::catch;
 
 /// A replay can have another order, so a tuple may come again only some epochs later.
-const EPOCHS_KEPT: u8 = 16;
+pub(super) const EPOCHS_KEPT: u8 = 16;
 
 #[derive(Default)]
 pub(crate) struct Suspects {

@@ -68,6 +68,26 @@ impl<K: AckTracking> Outbox<K> {
         }
         self.sends.send();
         self.sends.task.transport.note_activity();
+        if self.sends.owes_catching_up && self.sends.task.shared.is_caught_up() && self.is_flushed()
+        {
+            self.sends.owes_catching_up = false;
+            self.signal_each(|_, _, _| Some(Signal::CaughtUp));
+        }
+    }
+
+    /// Stops marking batches as replays once those have left. A task that `holds_inputs` may have some
+    /// among them, so it waits until they are unlikely.
+    pub(crate) fn end_replays(&mut self, holds_inputs: impl FnOnce() -> bool) {
+        if self
+            .sends
+            .replays_until
+            .is_some_and(|until| !holds_inputs() || until <= Instant::now())
+        {
+            self.pump();
+            if self.is_flushed() {
+                self.sends.replays_until = None;
+            }
+        }
     }
 
     /// How many emits are sure not to wait.

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::time::Duration;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use tokio::time::Instant;
 
 use super::share::Share;
 use crate::ack::{AckDeltas, Anchor, FailureKind};
@@ -23,6 +25,10 @@ pub(crate) struct PendingSends {
     pub(crate) sent: Option<SentCounts>,
     /// How far a bolt has come in event time. It follows all that has been emitted so far.
     pub(crate) progress: Option<Progress>,
+    /// Set while its batches may have replays, with the time until which that is likely.
+    pub(crate) replays_until: Option<Instant>,
+    /// Whether a table still waits to hear that the task has caught up.
+    pub(super) owes_catching_up: bool,
     /// Held back until the sums that count their tuples have been reported.
     outgoing: Vec<Outgoing>,
     gates: Vec<Gate>,
@@ -35,7 +41,10 @@ pub(crate) struct PendingSends {
 
 impl PendingSends {
     pub(super) fn new(task: Task) -> Self {
+        task.shared.set_caught_up(false);
         Self {
+            replays_until: None,
+            owes_catching_up: task.setup.spec().feeds_table(),
             gates: task.setup.routes.iter().map(|_| Gate::new()).collect(),
             task,
             deltas: AckDeltas::default(),
@@ -82,27 +91,48 @@ impl PendingSends {
             self.add(
                 stream,
                 target,
-                Body::Batch(Batch::measured(records).with_stamps(stamps)),
+                Body::Batch(
+                    Batch::measured(records)
+                        .with_stamps(stamps)
+                        .with_replays(self.replays_until.is_some()),
+                ),
             );
         }
     }
 
+    /// Marks the batches that follow as replays for up to `span`, if a combiner needs to know.
+    pub(crate) fn expect_replays(&mut self, span: Duration) {
+        if self.task.setup.spec().operators.leads_to_combiner {
+            self.replays_until = Some(Instant::now() + span);
+        }
+    }
+
     /// Passes a probe, which has been counted once, to each task that has had tracked tuples since
-    /// the last probe of its origin.
+    /// the last probe of its origin, and towards every join with a table.
     pub(crate) fn add_probe(&mut self, probe: Probe) {
         let since = self.last_probe.insert(probe.origin, self.tracked_batches);
-        let (setup, mut copies) = (&self.task.setup, 0);
-        for (&(stream, target), &last) in &self.last_batch {
-            if Some(last) > since && setup.takes_probes(target) {
-                let body = Body::Probe(probe);
-                self.outgoing.push(Outgoing {
-                    stream,
-                    target,
-                    body,
-                });
-                copies += 1;
-            }
+        let setup = &self.task.setup;
+        let is_used = |key: &(usize, Target)| {
+            self.last_batch.get(key).copied() > since && setup.takes_probes(key.1)
+        };
+        let mut targets = Vec::from_iter(self.last_batch.keys().copied().filter(is_used));
+        if setup.spec().operators.leads_to_lookup {
+            let lookups = setup
+                .receivers()
+                .filter(|(bolt, ..)| bolt.operators.leads_to_lookup);
+            targets.extend(
+                lookups
+                    .map(|(_, stream, target)| (stream, target))
+                    .filter(|key| !is_used(key)),
+            );
         }
+        let copies = targets.len() as i64;
+        self.outgoing
+            .extend(targets.into_iter().map(|(stream, target)| Outgoing {
+                stream,
+                target,
+                body: Body::Probe(probe),
+            }));
         self.deltas.add_to(Anchor::one(probe.root), copies - 1);
     }
 

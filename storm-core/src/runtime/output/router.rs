@@ -21,7 +21,8 @@ pub(super) struct Router<T> {
 }
 
 enum Rule<T> {
-    First,
+    /// The index of the one target that gets everything.
+    Only(usize),
     All,
     Direct,
     Shuffle(Shuffle),
@@ -45,7 +46,7 @@ impl<T: Tuple> Router<T> {
             return Self {
                 stream,
                 targets: vec![Target::Delegated],
-                rule: Rule::First,
+                rule: Rule::Only(0),
             };
         };
         let setup = &task.setup;
@@ -60,8 +61,11 @@ impl<T: Tuple> Router<T> {
         let rule = match (&subscription.grouping, partitioner) {
             (Grouping::Direct, _) => Rule::Direct,
             (_, Some(Partitioner::Custom(make))) => Rule::Custom(make()),
-            (Grouping::Global, _) => Rule::First,
-            _ if tasks.len() == 1 => Rule::First,
+            (Grouping::Global, _) => Rule::Only(0),
+            _ if tasks.len() == 1 => Rule::Only(0),
+            (Grouping::Forward, _) if tasks.len() == task.context.task_count() => {
+                Rule::Only(setup.task_index)
+            }
             (Grouping::All, _) => Rule::All,
             (grouping, Some(Partitioner::Key(key))) => Rule::Keyed(Keyed {
                 key: key.clone(),
@@ -113,9 +117,8 @@ impl<T: Tuple> Router<T> {
             sends.task.context.report_error(problem);
         }
         let shares = match &mut self.rule {
-            Rule::First | Rule::Direct => {
-                return sends.add_batch(stream, self.targets[0], all);
-            }
+            Rule::Only(index) => return sends.add_batch(stream, self.targets[*index], all),
+            Rule::Direct => return sends.add_batch(stream, self.targets[0], all),
             Rule::All => {
                 count_copies(&all.records, width, sends);
                 let copy = |_| Share::copy(stream, &all.records, &all.stamps, sends);

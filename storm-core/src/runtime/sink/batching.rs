@@ -228,7 +228,7 @@ impl<S: Sink> Operator for Batching<S> {
         match signal {
             Signal::Exhausted | Signal::Replaying | Signal::Finished => self.is_ending = true,
             Signal::Resumed => self.is_ending = false,
-            Signal::Batch(_) | Signal::Progress(_) => {}
+            Signal::Batch(_) | Signal::CaughtUp | Signal::Progress(_) => {}
         }
     }
 

@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures_core::Stream;
 
@@ -22,6 +23,9 @@ use crate::runtime::task::{Task, TaskExit, TaskResult};
 use crate::stats::Activity;
 use crate::task::{Command, TaskEvent};
 use crate::unwind::{catch, catch_async};
+
+/// How long after a failure a spout is taken to be sending replays of its own.
+const OWN_REPLAYS: Duration = Duration::from_secs(1);
 
 impl<S: Spout> Launch<SpoutKind> for S {
     fn launcher(factory: Factory<Self>) -> Launcher {
@@ -202,6 +206,7 @@ impl<S: Spout> SpoutTask<S> {
             }
             // This goes before `fail`, which may take its time to emit again.
             self.announce_end();
+            self.outbox.end_replays(|| true);
             let chunk_size = self.outbox.start_chunk();
             let heard = self.deliver_outcomes(spout, chunk_size).await?;
             let was_commanded = self.apply_command(spout).await?;
@@ -297,6 +302,7 @@ impl<S: Spout> SpoutTask<S> {
             && let Some((id, failure)) = outbox.tracking.failed.pop_front()
         {
             outbox.tracking.heard += 1;
+            outbox.sends.expect_replays(OWN_REPLAYS);
             task.check(
                 outbox
                     .call(async { spout.fail(id, failure, out).await })
@@ -387,7 +393,13 @@ impl<S: Spout> SpoutTask<S> {
                     self.source = Source::Ended;
                     break;
                 }
-                Poll::Pending => break,
+                Poll::Pending => {
+                    // An inlet has no backlog but what is in its queue.
+                    if task.setup.spec().endpoint.is_some() {
+                        task.shared.set_caught_up(true);
+                    }
+                    break;
+                }
             };
             left -= 1;
             let mut call = pin!(spout.next(item, out));

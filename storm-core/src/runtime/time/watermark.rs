@@ -161,7 +161,7 @@ impl Watermark {
             Signal::Resumed if sender.has_ended() => {
                 (sender.activity, sender.heard) = (Activity::Active, Instant::now());
             }
-            Signal::Resumed | Signal::Batch(_) => {}
+            Signal::Resumed | Signal::Batch(_) | Signal::CaughtUp => {}
         }
         self.raise(self.slowest());
         has_moved

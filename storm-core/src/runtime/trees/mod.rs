@@ -5,6 +5,7 @@ mod probes;
 mod replay;
 mod replay_budget;
 mod root_table;
+mod table_wait;
 mod warnings;
 
 pub(super) use pending::Trees;

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::probes::Probes;
 use super::root_table::{BLOCK, RootTable, first_root};
+use super::table_wait::TableWait;
 use super::warnings::Warnings;
 use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, Record, Root};
 use crate::channel::Probe;
@@ -99,6 +100,7 @@ pub(crate) struct Trees<G: TreeTag> {
     /// How many tracked emits have left staging.
     admitted: u64,
     probes: Option<Probes>,
+    table_wait: Option<TableWait>,
     /// The trees that bolts skip, each with the sweep at which it timed out.
     abandoned: Vec<(Root, u8)>,
     pub(crate) warnings: Warnings,
@@ -150,6 +152,7 @@ impl<G: TreeTag> Trees<G> {
             waiting: 0,
             admitted: 0,
             probes: Probes::of(task),
+            table_wait: TableWait::of(task),
             abandoned: Vec::new(),
             warnings: Warnings::default(),
             max_pending: (settings.pending_limit())
@@ -179,6 +182,9 @@ impl<G: TreeTag> Trees<G> {
 
     /// How many more attempts the adaptive limit lets go now.
     pub(crate) fn room_in_queues(&self) -> usize {
+        if self.table_wait.is_some() {
+            return 0;
+        }
         (self
             .probes
             .as_ref()
@@ -290,6 +296,8 @@ impl<G: TreeTag> Trees<G> {
                         if let (Some(_), Some(probes)) = (&probe, &mut self.probes) {
                             probes.end(first, true, self.now);
                         }
+                        self.table_wait
+                            .take_if(|wait| probe.is_some() && wait.probe == Some(first));
                         return probe.is_some().into();
                     };
                     let (attempts, mut done) = (&mut self.attempts[stream], 0);
@@ -335,6 +343,14 @@ impl<G: TreeTag> Trees<G> {
             self.probes
                 .iter_mut()
                 .for_each(|probes| probes.end(root, false, self.now));
+            if let Some(wait) = self
+                .table_wait
+                .as_mut()
+                .filter(|wait| wait.probe == Some(root))
+                && wait.pause(&self.task) > self.task.setup.settings.message_timeout
+            {
+                self.warnings.awaits_table(&failure, &self.task);
+            }
             return;
         };
         self.in_flight -= 1;
@@ -522,13 +538,15 @@ impl<G: TreeTag> AckTracking for Trees<G> {
     }
 
     fn add_probes(&mut self, sends: &mut PendingSends, _: impl FnOnce() -> bool) {
-        let Some(probes) = self
-            .probes
-            .as_mut()
-            .filter(|probes| probes.is_due(self.in_flight))
-        else {
-            return;
+        let is_due = match (&mut self.table_wait, &self.probes) {
+            (Some(wait), _) => wait.is_probe_due(&self.task),
+            (_, probes) => probes
+                .as_ref()
+                .is_some_and(|probes| probes.is_due(self.in_flight)),
         };
+        if !is_due {
+            return;
+        }
         let root = first_root_of(&self.task);
         let tree = Tree {
             count: 1,
@@ -543,7 +561,12 @@ impl<G: TreeTag> AckTracking for Trees<G> {
             },
             vec![Some(tree)],
         );
-        probes.start(root, self.in_flight, self.now);
+        match (&mut self.table_wait, &mut self.probes) {
+            (Some(wait), _) => wait.probe = Some(root),
+            (_, probes) => probes
+                .iter_mut()
+                .for_each(|probes| probes.start(root, self.in_flight, self.now)),
+        }
         sends.add_probe(Probe {
             origin: self.task.setup.task_id(),
             root,
@@ -562,7 +585,9 @@ impl<G: TreeTag> AckTracking for Trees<G> {
             self.heard += (self.acked.drain(..).len() + self.failed.drain(..).len()) as u64;
         }
         let settings = &self.task.setup.settings;
-        if settings.times_out && (self.in_flight > 0 || !self.abandoned.is_empty()) {
+        if settings.times_out
+            && (self.in_flight > 0 || !self.abandoned.is_empty() || self.table_wait.is_some())
+        {
             let period: Duration = settings.message_timeout / SWEEPS_PER_TIMEOUT.into();
             self.next_sweep.set_unless_running(period);
             if self.next_sweep.poll_elapsed(&self.task).is_some() {

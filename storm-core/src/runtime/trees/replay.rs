@@ -35,6 +35,8 @@ struct ReplayCopy<T> {
     failures: u32,
     /// The last failure and the number of attempts, once the retries are used up.
     final_failure: Option<(Failure, u32)>,
+    /// Whether its attempt has gone past every combiner.
+    is_alone: bool,
 }
 
 /// The two ends of a stream whose tuples start trees.
@@ -185,10 +187,14 @@ impl<T: Tuple, G: TreeTag> ReplayingOutput<T, G> {
                     .map(|(failure, _)| failure.into_dead_lettered()),
             );
         };
+        let is_shared = !kept.is_alone && may_be_combined(&failure, task);
         let is_rolled_back = task.rolls_back_failures();
         // Under checkpoints, only a tuple that has been given up starts with failures.
         if is_rolled_back && kept.failures == 0 {
-            if let Some(mut epochs) = task.epochs().filter(|_| kept.final_failure.is_none()) {
+            if let Some(mut epochs) = task
+                .epochs()
+                .filter(|_| kept.final_failure.is_none() && !is_shared)
+            {
                 let stream = self.fresh.dispatch.stream();
                 epochs
                     .suspects
@@ -198,8 +204,8 @@ impl<T: Tuple, G: TreeTag> ReplayingOutput<T, G> {
         }
         let delay = if is_rolled_back {
             None
-        } else if failure.kind() == FailureKind::PackFailed {
-            // The culprit of a pack is not known yet, so its records are not charged.
+        } else if failure.kind() == FailureKind::PackFailed || is_shared {
+            // The culprit of a pack or a combined record is not known yet, so none is charged.
             Some(Duration::ZERO)
         } else {
             kept.failures = kept.failures.saturating_add(1);
@@ -266,10 +272,11 @@ impl<T: Tuple, G: TreeTag> ReplayingOutput<T, G> {
         }
         let (mut tuples, mut letters, mut copies, mut letter_copies) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (kept, id) in self.take_due(
+        for (mut kept, id) in self.take_due(
             self.fresh.capacity().min(trees.room_in_queues()),
             &sends.task,
         ) {
+            kept.is_alone = true;
             match (catch(|| kept.tuple.clone()), kept.final_failure.clone()) {
                 (Ok(tuple), None) => {
                     tuples.push((tuple, G::of(id)));
@@ -293,7 +300,10 @@ impl<T: Tuple, G: TreeTag> ReplayingOutput<T, G> {
             }
         }
         let tuples = self.restart(self.fresh.dispatch.stream(), tuples, copies, trees);
+        let before = sends.replays_until;
+        sends.expect_replays(Duration::ZERO);
         self.fresh.dispatch.send(tuples, sends);
+        sends.replays_until = before;
         if let Some(mut dispatch) = self.letters.take() {
             let mut letters = self.restart(dispatch.stream(), letters, letter_copies, trees);
             letters.targets.clear();
@@ -324,6 +334,17 @@ impl<T: Tuple, G: TreeTag> ReplayingOutput<T, G> {
     }
 }
 
+/// Whether a failure may be that of a record which stood for several.
+fn may_be_combined(failure: &Failure, task: &Task) -> bool {
+    let is_before_combiners = || {
+        let mut components = task.setup.topology.components().iter();
+        components.any(|it| Some(&*it.id) == failure.component() && !it.operators.follows_combiner)
+    };
+    let is_own =
+        || failure.kind() == FailureKind::Failed && !failure.is_final() && is_before_combiners();
+    task.setup.spec().operators.leads_to_combiner && !is_own()
+}
+
 impl<T: Tuple, G: TreeTag> StreamOutput<Trees<G>> for ReplayingOutput<T, G> {
     fn drain(&mut self, trees: &mut Trees<G>, sends: &mut PendingSends) {
         for stream in self.streams() {
@@ -343,6 +364,7 @@ impl<T: Tuple, G: TreeTag> StreamOutput<Trees<G>> for ReplayingOutput<T, G> {
         let has_room =
             sends.discarding || self.fresh.backlog().is_empty || self.budget.has_room(&sends.task);
         if has_room && let Some(mut staged) = self.fresh.take(trees, sends) {
+            let is_alone = sends.task.is_recovering();
             let attempts = self.give_up(&mut staged, &sends.task);
             self.keep(&staged.records, |index| {
                 let tuple = catch(|| staged.records[index].0.clone()).ok()?;
@@ -353,6 +375,7 @@ impl<T: Tuple, G: TreeTag> StreamOutput<Trees<G>> for ReplayingOutput<T, G> {
                     stamp: staged.stamps.get(index).copied().unwrap_or(Stamp::NONE),
                     failures: attempts.get(index).copied().unwrap_or(0),
                     final_failure: None,
+                    is_alone,
                 })
             });
             self.fresh.dispatch.send(staged, sends);

@@ -35,6 +35,16 @@ impl Warnings {
         });
     }
 
+    pub(super) fn awaits_table(&mut self, failure: &Failure, task: &Task) {
+        self.tell(WarningKind::Tables, failure, task, || {
+            format!(
+                "`{}` reads nothing until a table is loaded: each spout of the table must end, or call \
+                 `caught_up`",
+                task.context.component_id()
+            )
+        });
+    }
+
     fn tell(
         &mut self,
         kind: WarningKind,

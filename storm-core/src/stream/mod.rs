@@ -1,0 +1,53 @@
+//! Typed operators over streams: `map`, `filter`, `key_by`, windows, aggregates and joins.
+//!
+//! Start with [`TopologyBuilder::stream`](crate::TopologyBuilder::stream). The operators become ordinary
+//! bolts, so they mix with annotated components and run wherever those do.
+//!
+//! ```
+//! use storm_core::prelude::*;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<()> {
+//! let mut t = TopologyBuilder::new();
+//! let counts = t
+//!     .stream("lines", ["to be or", "not to be"].map(String::from))
+//!     .flat_map_into(|line, words| words.extend(line.split(' ').map(Text::from)))
+//!     .key_by(|word| word.clone())
+//!     .count()
+//!     .collect();
+//! t.build()?.run().await?;
+//! assert!(counts.take().contains(&("be".into(), 2)));
+//! # Ok(())
+//! # }
+//! ```
+
+#![expect(clippy::type_complexity, reason = "users read the types of operators, so no alias hides them")]
+
+mod aggregates;
+mod async_map;
+mod chain;
+mod combiner;
+mod data_stream;
+mod ends;
+mod joins;
+mod keyed;
+mod process;
+mod records;
+mod running;
+pub(crate) mod source;
+mod stage;
+mod subscription;
+mod tail;
+mod top;
+mod window_bolts;
+mod windowed;
+mod wire;
+
+pub use chain::Operators;
+pub use data_stream::DataStream;
+pub use ends::Collected;
+pub use keyed::KeyedStream;
+pub use process::Emits;
+pub use records::{Data, Rejected, Side, WindowResult};
+pub use source::Source;
+pub use windowed::WindowedStream;
