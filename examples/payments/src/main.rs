@@ -1,93 +1,78 @@
 //! Totals and alerts from a stream of payments, exactly once.
 
-mod bolts;
+mod args;
 mod places;
 
-use std::num::{NonZeroU32, NonZeroUsize};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use storm_cluster::CommandLine;
 use storm_core::prelude::*;
 
-use crate::bolts::{Deduplicate, FindTests, Pace, Payment, REPEAT_SPAN, SumMinute, TEST_SPAN};
-use crate::places::{LAG, Place};
+use crate::args::Args;
+use crate::places::Name;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-/// Sums payments by merchant and minute, and finds cards that are tried with a small payment before a large
-/// one. However often it is killed, each result is written once.
-///
-/// A payment is {"id", "card", "merchant", "cents", "ts"}, with `ts` in epoch milliseconds and up to 10 s out
-/// of order. An id that comes again within ten minutes counts once. At the end of a file it finishes its
-/// windows and exits, and run again it adds nothing.
-///
-/// A topic is written kafka://HOST:PORT/TOPIC, and a table postgres://USER@HOST/DATABASE#TABLE.
-#[derive(clap::Args, Serialize, Deserialize)]
-struct Args {
-    /// A file of JSON lines, or a topic.
-    input: Place,
-    /// A file, or a redis:// or postgres:// URL, for the checkpoints.
-    #[arg(long, value_name = "STORE")]
-    state: String,
-    /// A file, topic or table for {"merchant", "minute", "cents", "payments"}.
-    #[arg(long, value_name = "TARGET")]
-    totals: Place,
-    /// A file, topic or table for {"card", "small", "large"}: the ids of a payment under 100 cents, and of one
-    /// over 50,000 at most 60 s later.
-    #[arg(long, value_name = "TARGET")]
-    alerts: Place,
-    /// The most records per second.
-    #[arg(long, value_name = "N")]
-    rate: Option<NonZeroU32>,
-    /// The tasks of each bolt. It may change between runs.
-    #[arg(long, value_name = "N", default_value = "2")]
-    tasks: NonZeroUsize,
-    /// The time between checkpoints.
-    #[arg(long, value_name = "MILLISECONDS", default_value = "250")]
-    interval: NonZeroU32,
+#[derive(Clone, Tuple, Serialize, Deserialize)]
+struct Payment {
+    id: Name,
+    card: Name,
+    merchant: Name,
+    cents: i64,
+    ts: i64,
+}
+
+#[derive(Clone, Tuple, Serialize)]
+struct Total {
+    merchant: Name,
+    minute: i64,
+    cents: i128,
+    payments: u64,
+}
+
+#[derive(Clone, Tuple, Serialize)]
+struct Alert {
+    card: Name,
+    small: Name,
+    large: Name,
 }
 
 fn topology(args: Args) -> Result<Topology> {
-    if [&args.totals, &args.alerts].contains(&&args.input) {
-        return Err("the input is also a target".into());
-    }
-    let (mut t, tasks) = (TopologyBuilder::new(), args.tasks.get());
-    t.store(places::store(&args.state)?);
-    t.checkpoints(Duration::from_millis(args.interval.get().into()));
+    let (mut t, tasks) = (args.builder()?, args.tasks.get());
+    let rate = args.rate.map_or(f64::INFINITY, |rate| rate.get().into());
+    let all = args.input.read(&mut t, tasks)?.rate_limit(rate);
+    let new = all.key_by(|it| it.id.clone()).dedupe(10 * MINUTE);
+    let new = new.named("deduplicate").parallelism(tasks).share();
 
-    let payments = args.input.read(&mut t, Pace::new(args.rate), tasks)?;
-    let payments = t
-        .bolt("deduplicate", Deduplicate)
-        .parallelism(tasks)
-        .expire_after_event_time(REPEAT_SPAN + LAG)
-        .fields(&payments, Payment::ID)
-        .output();
-    let totals = t
-        .bolt("sum", SumMinute)
-        .parallelism(tasks)
-        .tumbling_window(MINUTE)
-        .fields(&payments, Payment::MERCHANT)
-        .output();
-    let alerts = t
-        .bolt("find", FindTests)
-        .parallelism(tasks)
-        .expire_after_event_time(TEST_SPAN + LAG)
-        .fields(&payments, Payment::CARD)
-        .output();
-    args.totals.write(&mut t, "totals", &totals, tasks)?;
-    args.alerts.write(&mut t, "alerts", &alerts, tasks)?;
+    let amounts = new.clone().map(|it| (it.merchant, (it.cents.into(), 1)));
+    let totals = (amounts.keyed().tumbling(MINUTE))
+        .reduce(|sum: &mut (i128, u64), more| *sum = (sum.0 + more.0, sum.1 + more.1))
+        .named("sum")
+        .map(|it| Total {
+            merchant: it.key,
+            minute: it.start,
+            cents: it.value.0,
+            payments: it.value.1,
+        });
+    args.totals.write(&mut t, "totals", totals, tasks)?;
+
+    let by_card = |is_wanted: fn(&Payment) -> bool| {
+        new.clone().filter(is_wanted).key_by(|it| it.card.clone())
+    };
+    let alerts = (by_card(|it| it.cents < 100).connect(by_card(|it| it.cents > 50_000)))
+        .interval_join(Duration::ZERO, MINUTE)
+        .named("find")
+        .filter(|(small, large)| small.ts < large.ts)
+        .map(|(small, large)| Alert {
+            card: small.card,
+            small: small.id,
+            large: large.id,
+        });
+    args.alerts.write(&mut t, "alerts", alerts, tasks)?;
     Ok(t.build()?)
 }
 
-fn main() -> ExitCode {
-    CommandLine::new(topology)
-        .before_submit(|args: &mut Args| match &args.input {
-            Place::File(file) if file.is_relative() => {
-                Err(format!("{file:?} must be an absolute path on the workers' host").into())
-            }
-            _ => Ok(()),
-        })
-        .main()
+fn main() -> std::process::ExitCode {
+    let command = storm_cluster::CommandLine::new(topology);
+    command.before_submit(Args::check_for_storm).main()
 }

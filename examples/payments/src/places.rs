@@ -8,15 +8,25 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use storm_core::file::{self, BadLine, JsonLinesSink};
 use storm_core::prelude::*;
-use storm_kafka::{KafkaBolt, KafkaConfig, KafkaSpout, Message, Record, decode};
+use storm_core::stream::{DataStream, Operators};
+use storm_kafka::{KafkaBolt, KafkaConfig, KafkaSpout, Message, decode};
 use storm_postgres::{Database, PostgresSink};
 
-use crate::bolts::{Pace, Payment};
+use crate::Payment;
 
 /// How far payments may be out of order.
-pub(crate) const LAG: Duration = Duration::from_secs(10);
+const LAG: Duration = Duration::from_secs(10);
 /// A partition that is silent for this long holds no window open.
 const IDLE: Duration = Duration::from_secs(60);
+
+/// An id, a card or a merchant, as the input has it.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected text or a whole number")]
+pub(crate) enum Name {
+    Text(Text),
+    Number(u64),
+    Negative(i64),
+}
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Place {
@@ -75,9 +85,9 @@ impl Place {
     pub(crate) fn read(
         &self,
         t: &mut TopologyBuilder,
-        pace: Pace,
+
         tasks: usize,
-    ) -> Result<StreamRef<Payment>> {
+    ) -> Result<DataStream<Payment>> {
         match self {
             Self::File(path) => {
                 let lines = t
@@ -85,22 +95,21 @@ impl Place {
                     .outputs();
                 t.event_time(&lines.records, |payment| payment.ts).lag(LAG);
                 t.bolt("complain", complain()).global(&lines.bad);
-                Ok(t.bolt("pace", pace).global(&lines.records).output())
+                Ok(t.stream_of(&lines.records).share())
             }
             Self::Topic { brokers, topic } => {
                 // Only the store says what has been read.
                 let spout = KafkaSpout::new(&KafkaConfig::new(brokers), "payments", topic)
                     .ignore_old_commits();
                 let records = t
-                    .spout("input", spout.values(decode::json::<Payment>))
-                    .parallelism(tasks)
-                    .outputs()
-                    .records;
-                t.event_time(&records, |record| record.value.as_ref().map(|it| it.ts))
+                    .stream("input", spout.values(decode::json::<Payment>))
+                    .parallelism(tasks);
+                let records = records.event_time(|record| record.value.as_ref().map(|it| it.ts));
+                Ok(records
                     .lag(LAG)
-                    .idle_timeout(IDLE);
-                let payments = records.map(|record: Record<_, _>| record.value);
-                Ok(t.bolt("pace", pace).global(&payments).output())
+                    .idle_timeout(IDLE)
+                    .filter_map(|record| record.value)
+                    .share())
             }
             Self::Table { .. } => Err("the input must be a file or a topic".into()),
         }
@@ -110,9 +119,10 @@ impl Place {
         &self,
         t: &mut TopologyBuilder,
         id: &str,
-        rows: &StreamRef<T>,
+        rows: DataStream<T, impl Operators<T>>,
         tasks: usize,
     ) -> Result<()> {
+        let rows = &rows.output();
         match self {
             Self::File(path) => _ = t.bolt(id, JsonLinesSink::<T>::new(path)).global(rows),
             Self::Topic { brokers, topic } => {

@@ -4,6 +4,7 @@ mod command_line;
 mod endless;
 mod hosting;
 mod on_storm;
+mod top_errors;
 mod transactional_count;
 mod web_service;
 mod windows;

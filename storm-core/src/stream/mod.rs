@@ -21,7 +21,10 @@
 //! # }
 //! ```
 
-#![expect(clippy::type_complexity, reason = "users read the types of operators, so no alias hides them")]
+#![expect(
+    clippy::type_complexity,
+    reason = "users read the types of operators, so no alias hides them"
+)]
 
 mod aggregates;
 mod async_map;

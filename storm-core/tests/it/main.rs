@@ -22,6 +22,7 @@ mod retries;
 mod shuffle;
 mod sinks;
 mod state;
+mod streams;
 pub mod strict_lints;
 mod support;
 mod test_kit;

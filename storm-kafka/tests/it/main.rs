@@ -10,5 +10,6 @@ mod mock;
 mod operator;
 mod records;
 mod settings;
+mod streams;
 mod support;
 mod writing;

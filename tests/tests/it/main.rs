@@ -10,6 +10,7 @@ mod packs;
 mod parts;
 mod routing;
 mod startup;
+mod streams;
 mod timeouts;
 mod transactions;
 mod values;
@@ -27,6 +28,7 @@ fn main() -> std::process::ExitCode {
         packs::cases,
         routing::cases,
         startup::cases,
+        streams::cases,
         timeouts::cases,
         transactions::cases,
         windows::cases,

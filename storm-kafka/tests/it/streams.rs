@@ -1,0 +1,51 @@
+//! Kafka as the source of a chain of operators.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use storm_core::prelude::*;
+use storm_core::service::Outlet;
+
+use crate::broker::*;
+use crate::support::*;
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-kafka; scripts/test runs it"]
+async fn a_topic_is_a_table_that_is_loaded_first_and_a_replay_is_no_duplicate() {
+    let (table, lookups) = (Topic::new("table", 3).await, Topic::new("lookups", 1).await);
+    table.fill(0..30_000);
+    lookups.fill([0, 1, 0, 2]);
+    let (mut t, mut outlet, has_failed) = (
+        TopologyBuilder::new(),
+        Outlet::new(8),
+        AtomicBool::new(false),
+    );
+    let rows = t
+        .stream("table", numbers(&table))
+        .map(|row| (row.partition as u64, row.value));
+    (t.stream("lookups", numbers(&lookups))
+        .filter_map(|record| record.value))
+    .key_by(|n| *n)
+    .dedupe(Duration::from_secs(600))
+    .key_by(|n| *n)
+    .join_table(rows.keyed())
+    .try_map(move |row| {
+        has_failed
+            .swap(true, Ordering::Relaxed)
+            .then_some(row)
+            .ok_or("not yet".into())
+    })
+    .to_outlet("out", &outlet);
+    let handle = start(t).await;
+    let mut found = Vec::new();
+    while found.len() < 3 {
+        found.extend(tokio::time::timeout(PATIENCE, outlet.recv()).await.unwrap());
+    }
+    drain(handle).await;
+    found.sort_unstable();
+    assert_eq!(
+        found,
+        [(0, Some(29_997)), (1, Some(29_998)), (2, Some(29_999))]
+    );
+    assert_eq!(outlet.recv().await, None);
+}
