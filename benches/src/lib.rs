@@ -4,6 +4,8 @@ pub mod book;
 pub mod harness;
 pub mod overload;
 pub mod recovery;
+#[cfg(feature = "dataflow-peers")]
+pub mod timely_peer;
 pub mod word_count;
 
 use std::num::NonZero;
@@ -21,4 +23,12 @@ pub fn on_tokio<T>(work: impl Future<Output = storm_core::Result<T>>) -> storm_c
         .enable_all()
         .build()?
         .block_on(work)
+}
+
+/// A folder beside the executable, as the temporary folder may be in memory.
+pub fn folder() -> storm_core::Result<tempfile::TempDir> {
+    let executable = std::env::current_exe()?;
+    Ok(tempfile::tempdir_in(
+        executable.parent().ok_or("no folder")?,
+    )?)
 }

@@ -59,3 +59,7 @@ struct CheckpointsManual;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/sinks-and-files.md")]
 struct SinksManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/streams.md")]
+struct Streams;

@@ -6,12 +6,12 @@ use std::rc::Rc;
 use std::sync::mpsc::{Sender, channel};
 
 use storm_benches::harness::{Run, Workload};
+use storm_benches::timely_peer::on_timely;
 use storm_benches::word_count::run_acked;
 use storm_benches::{on_tokio, threads};
 use storm_core::prelude::*;
 
 use crate::mpsc_chain;
-use crate::timely_peer::on_timely;
 
 const TUPLES: u64 = 20_000_000;
 

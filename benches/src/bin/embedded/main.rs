@@ -6,7 +6,7 @@ mod footprint;
 mod mpsc_chain;
 mod shapes;
 mod soak;
-mod timely_peer;
+
 mod word_count;
 
 use std::path::Path;

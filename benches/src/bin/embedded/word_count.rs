@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use storm_benches::harness::Workload;
+use storm_benches::timely_peer::on_timely;
 use storm_benches::word_count::{self, Answer, Book, Counts, all_lines, timed};
 use storm_benches::{book, on_tokio, threads};
 use storm_core::{Result, Text};
@@ -11,7 +12,6 @@ use tokio::sync::mpsc;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::mpsc_chain::CHANNEL;
-use crate::timely_peer::on_timely;
 
 const TASKS: usize = 2;
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use storm_benches::harness::{self, Run, Workload};
 use storm_benches::word_count::{self, Answer, Book, COPIES, Line, Word};
-use storm_benches::{book, on_tokio};
+use storm_benches::{book, folder, on_tokio};
 use storm_core::prelude::*;
 
 const TASKS: usize = 2;
@@ -99,14 +99,6 @@ impl TransactionalBolt for CountOnce {
         *total.or_default() += seen;
         Ok(())
     }
-}
-
-/// A folder beside the executable, as the temporary folder may be in memory.
-fn folder() -> Result<tempfile::TempDir> {
-    let executable = std::env::current_exe()?;
-    Ok(tempfile::tempdir_in(
-        executable.parent().ok_or("no folder")?,
-    )?)
 }
 
 /// The time includes making the file, and reading the answer back from it.

@@ -137,7 +137,8 @@ async fn each_task_feeds_its_own_until_a_repartition() {
     let (seen, task) = (Log::default(), || tokio::task::id().to_string());
     let (log, numbers) = (seen.clone(), t.stream("numbers", 0..600_u64).parallelism(2));
     let even = numbers.filter(|n| n % 2 == 0).map(move |n| (n, task()));
-    even.repartition(3).for_each(move |(n, first)| log.push((n, first, task())));
+    even.repartition(3)
+        .for_each(move |(n, first)| log.push((n, first, task())));
     run(t).await;
     let seen = seen.sorted();
     assert!(seen.iter().map(|it| it.0).eq((0..600).step_by(2)));

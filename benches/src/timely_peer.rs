@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use storm_benches::threads;
 use storm_core::Result;
 use timely::dataflow::operators::Input;
 use timely::dataflow::{InputHandle, StreamVec};
+
+use crate::threads;
 
 /// Items that a worker sends between steps: enough to fill batches, few enough to stay in cache.
 const ITEMS_PER_STEP: usize = 512;
