@@ -62,4 +62,4 @@ struct SinksManual;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/streams.md")]
-struct Streams;
+struct StreamsManual;

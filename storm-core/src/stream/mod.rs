@@ -32,6 +32,8 @@ mod chain;
 mod combiner;
 mod data_stream;
 mod ends;
+#[cfg(feature = "files")]
+mod file_source;
 mod joins;
 mod keyed;
 mod process;

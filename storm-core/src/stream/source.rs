@@ -156,25 +156,6 @@ impl<S: MainStream> Source<MainStreamKind> for S {
     }
 }
 
-#[cfg(feature = "files")]
-pub enum FileKind {}
-
-#[cfg(feature = "files")]
-#[diagnostic::do_not_recommend]
-impl<T: Tuple> Source<FileKind> for crate::file::FileSpout<T> {
-    type Record = T;
-    type Carrier = super::wire::Positioned<T>;
-
-    fn declare(self, builder: &mut TopologyBuilder, id: String) -> StreamRef<Self::Carrier> {
-        let source = position_of(&id);
-        let spout = self.with_places(move |tuple, place| super::wire::Positioned {
-            tuple,
-            position: position_of((source, place)),
-        });
-        builder.spout(id, spout).outputs().records
-    }
-}
-
 /// The origin of a stream that is a spout's own.
 pub enum FromSpout {}
 

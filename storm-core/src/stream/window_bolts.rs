@@ -92,15 +92,17 @@ impl Windows {
         }
         // Beyond this, `build` refuses a span.
         let millis = |span: Duration| millis(span.min(Duration::from_secs(1 << 36)));
-        match self.spans().filter(|_| self.on_late.is_none()) {
-            Some((length, slide)) => Panes::Millis(
+        match (self.spans(), self.shape) {
+            _ if self.on_late.is_some() => Panes::None,
+            (Some((length, slide)), _) => Panes::Millis(
                 gcd(
                     gcd(millis(length), millis(slide)),
                     self.offset.map_or(0, millis),
                 )
                 .max(1),
             ),
-            None => Panes::None,
+            (_, Shape::Session { .. }) => Panes::Millis(1),
+            _ => Panes::None,
         }
     }
 

@@ -19,7 +19,7 @@ pub const SLIDE: Duration = Duration::from_secs(2);
 pub fn workload() -> Workload {
     let events = events::generate();
     let flink = Flink::new(move |out| events::write(events, out));
-    let timed = |run: fn(&str, Events) -> Result<u64>| {
+    let timed = move |run: fn(&str, Events) -> Result<u64>| {
         move |query: &str| {
             let start = Instant::now();
             run(query, events).map(|checksum| (start.elapsed(), checksum))

@@ -122,6 +122,7 @@ struct Combining<B> {
 struct Wait {
     since: Instant,
     until: Instant,
+    last_input: Instant,
     work: Duration,
     /// The event time of the earliest pane. Without panes, all get that of the latest input.
     time: Option<i64>,
@@ -203,11 +204,21 @@ impl<B: CombiningBolt> Combining<B> {
         let wait = self.wait.get_or_insert(Wait {
             since: began,
             until: now,
+            last_input: now,
             work: Duration::ZERO,
             time: pane,
         });
         wait.work += now - began;
-        wait.until = now.min(wait.since + (wait.work * WAIT_PER_WORK).min(LONGEST_WAIT)) + LULL;
+        // In processing time, a long wait would move records to a later window.
+        let in_pane = self
+            .pane_millis
+            .filter(|_| pane.is_none())
+            .map(|millis| Duration::from_millis(millis as u64 / 8));
+        wait.until = wait.since
+            + (wait.work * WAIT_PER_WORK)
+                .min(LONGEST_WAIT)
+                .min(in_pane.unwrap_or(Duration::MAX));
+        wait.last_input = now;
         wait.time = if pane.is_some() {
             wait.time.min(pane)
         } else {
@@ -309,15 +320,16 @@ impl<B: CombiningBolt> Operator for Combining<B> {
         let is_pane_over =
             self.pane_millis.is_some() && wait.time.is_some_and(|end| end < self.watermark);
         // A task with input has no lull, however long other tasks have kept it from running.
-        let until = match task
+        let has_input = task
             .setup
             .mailbox
             .load()
-            .is_some_and(|load| load.received > load.executed)
-        {
-            true => wait.since + (wait.work * WAIT_PER_WORK).min(LONGEST_WAIT) + LULL,
-            false => wait.until,
-        };
+            .is_some_and(|load| load.received > load.executed);
+        let until = if has_input {
+            wait.until
+        } else {
+            wait.until.min(wait.last_input)
+        } + LULL;
         self.timer.set(until);
         is_pane_over
             || self.held.len() >= MOST_INPUTS

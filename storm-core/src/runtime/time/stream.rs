@@ -29,7 +29,7 @@ pub(crate) struct StreamTime {
 struct Timeline {
     /// `None` if a bolt passes on the time of its inputs.
     clock: Option<SourceClock>,
-    /// There if the stream's records are replayed from here, to a window.
+    /// There if the stream's records are replayed from here, to a bolt that waits for them.
     pending: Option<PendingTimes>,
     /// The longest of any later window.
     allowed_lateness: i64,
@@ -63,14 +63,18 @@ impl StreamTime {
             setup.spec().streams.get(stream)?,
             setup.spec().role == Role::Spout,
         );
-        let has_time = |bolt: &ComponentSpec| bolt.windows.is_some() && bolt.timing != Timing::None;
+        let waits_for_replays = |bolt: &ComponentSpec| {
+            (bolt.windows.is_some() || bolt.operators.expires_behind_replays)
+                && bolt.timing != Timing::None
+        };
         let later = Vec::from_iter(
             graph
                 .downstream_of(setup.component)
                 .iter()
                 .map(|&bolt| &graph.components()[bolt]),
         );
-        let leads_to_window = later.iter().copied().any(has_time);
+        // Under checkpoints nothing is replayed but whole epochs.
+let is_awaited = (!task.has_checkpoints() || setup.spec().takes_requests()) && later.iter().copied().any(waits_for_replays);
         let lateness = later
             .iter()
             .filter_map(|bolt| bolt.windows.as_ref()?.allowed_lateness)
@@ -78,7 +82,7 @@ impl StreamTime {
             .map_or(0, millis);
         let carried = (spec.timing != Timing::None).then(|| {
             let clock = (spec.time.as_ref()).map(|time| SourceClock::new(task, time.rules, false));
-            Timeline::new(clock, spec.starts_trees && leads_to_window, lateness)
+            Timeline::new(clock, spec.starts_trees && is_awaited, lateness)
         });
         let window_of = |&route: &Route| {
             let Route::Subscriber { component, input } = route else {

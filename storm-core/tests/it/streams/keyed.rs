@@ -194,7 +194,7 @@ async fn records_come_in_time_order_from_any_tasks() {
     let (mut t, mut random) = (TopologyBuilder::new(), fastrand::Rng::with_seed(1));
     let all = Vec::from_iter(
         (0..500)
-            .map(|n| n * 3 + random.i64(..100))
+            .map(|n| n * 3 + random.i64(0..100))
             .map(|time| (0, time, time)),
     );
     let events = t

@@ -101,10 +101,11 @@ async fn check(seed: u64) {
     }
     t.config_mut().set("rust.restart.limit", 1_000);
     let faults = Faults(Arc::new(Mutex::new(
-        (0..random.u8(..5)).map(|_| random.i64(..97)).collect(),
+        (0..random.u8(..5)).map(|_| random.i64(0..97)).collect(),
     )));
-    let mut model =
-        Vec::from_iter((0..random.i64(1..300)).map(|n| (random.u8(..6), n + random.i64(..LAG), n)));
+    let mut model = Vec::from_iter(
+        (0..random.i64(1..300)).map(|n| (random.u8(..6), n + random.i64(0..LAG), n)),
+    );
     let source = t
         .stream("events", model.clone())
         .parallelism(random.usize(1..3));
