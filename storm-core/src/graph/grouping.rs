@@ -14,7 +14,8 @@ pub enum Grouping {
     LocalOrShuffle,
     /// As the runtime likes.
     None,
-    /// To the task with the sender's own index, or as `Shuffle` if the numbers of tasks differ.
+    /// To the task with the sender's own index. If the numbers of tasks differ, it is a `Shuffle`, unless that
+    /// would reorder the results of an operator with keys.
     Forward,
     /// By the hash of these fields.
     Fields(Vec<String>),

@@ -5,12 +5,14 @@ use super::error::BuildErrorKind::{InvalidId, InvalidSetting};
 use super::spec::{ComponentSpec, Role};
 use super::time_spec::Timing;
 use super::window_spec::{Shape, Span};
-use super::{Graph, Settings};
+use super::{Graph, Grouping, Settings};
 
 /// A component's part in a chain of operators.
 #[derive(Debug, Default)]
 pub(crate) struct OperatorSpec {
-    /// Those that are fused in it, in order.
+    /// Whether it is a bolt that a stream has made.
+    pub(crate) is_stage: bool,
+    /// The operators that are fused in it, in order.
     pub(crate) names: Vec<String>,
     /// Its first operator, if its id was made up.
     pub(crate) unnamed: Option<String>,
@@ -25,6 +27,10 @@ pub(crate) struct OperatorSpec {
     /// `wire` sets the rest. The first includes a combiner itself.
     pub(crate) leads_to_combiner: bool,
     pub(crate) follows_combiner: bool,
+    /// Whether each key's records come from one of its tasks, in an order that a `Forward` must keep.
+    pub(crate) has_key_order: bool,
+    /// Whether some of its records lack the event time of a source.
+    pub(crate) has_untimed: bool,
     pub(crate) leads_to_table: bool,
     /// It includes the join itself.
     pub(crate) leads_to_lookup: bool,
@@ -56,8 +62,24 @@ pub(super) fn wire(components: &mut [ComponentSpec], order: &[usize]) {
             let source = &components[source].operators;
             source.combines || source.follows_combiner
         });
+        let own = &components[index];
+        let is_operator = own.operators.is_stage;
+        let has_key_order = is_operator && (own.is_stateful() || own.windows.is_some())
+            || own.inputs.iter().any(|input| {
+                input.grouping == Grouping::Forward
+                    && components[input.source].operators.has_key_order
+            });
+        // An annotated bolt may emit for only some of its inputs, but an operator passes all on.
+        let has_untimed = own.inputs[own.operators.table_inputs..]
+            .iter()
+            .any(|input| {
+                let source = &components[input.source];
+                !source.streams[input.stream].has_source_time() || source.operators.has_untimed
+            });
         let own = &mut components[index];
         own.operators.follows_combiner = follows;
+        own.operators.has_key_order = has_key_order;
+        own.operators.has_untimed = has_untimed && own.operators.is_stage;
         if let Some(expiry) = own
             .expiry
             .as_mut()
@@ -66,11 +88,7 @@ pub(super) fn wire(components: &mut [ComponentSpec], order: &[usize]) {
             expiry.in_event_time = own.timing == Timing::Source;
         }
         // The tasks of an operator agree on their windows.
-        if let Some(windows) = own
-            .windows
-            .as_mut()
-            .filter(|_| !own.operators.names.is_empty())
-        {
+        if let Some(windows) = own.windows.as_mut().filter(|_| own.operators.is_stage) {
             let slides_by_time = matches!(
                 windows.shape,
                 Some(Shape::Sliding {
@@ -112,7 +130,9 @@ pub(super) fn check(graph: &Graph) -> Result<(), BuildError> {
             );
             return Err(BuildError::at(InvalidId, &spec.id, problem));
         }
-        if own.needs_event_time && !spec.has_source_time() {
+        let goes_by_time = own.expires_behind_replays || spec.windows.is_some();
+        let is_mixed = own.has_untimed && spec.has_source_time() && goes_by_time;
+        if is_mixed || own.needs_event_time && !spec.has_source_time() {
             return refuse("needs event time: declare `event_time` on each source before it");
         }
         if spec.awaits_tables() && (spec.foreign().is_some() || !Settings::of(graph, spec)?.tracks)

@@ -124,10 +124,13 @@ fn check(rules: &WatermarkRules) -> Result<(), String> {
 }
 
 fn timing_of(bolt: &ComponentSpec, components: &[ComponentSpec]) -> Result<Timing, BuildError> {
-    let inputs = bolt.inputs.iter().map(|input| {
-        let source = &components[input.source];
-        (&source.id, source.streams[input.stream].timing)
-    });
+    // The updates of a table give no records, so their time is of no account.
+    let inputs = bolt.inputs[bolt.operators.table_inputs..]
+        .iter()
+        .map(|input| {
+            let source = &components[input.source];
+            (&source.id, source.streams[input.stream].timing)
+        });
     let Some(windows) = &bolt.windows else {
         return Ok(inputs.map(|(_, timing)| timing).max().unwrap_or_default());
     };

@@ -42,6 +42,43 @@ pub trait Chain: Send + Sized + 'static {
 
 pub(super) type Input<C> = <<C as Chain>::Head as Head>::Output;
 
+/// The first error among the records of one input. It fails the input only once the others have gone on,
+/// since nothing may ever replay them.
+#[derive(Default)]
+pub(super) struct FirstError(Option<Error>);
+
+impl FirstError {
+    /// Gives the error back if it must end the task at once.
+    #[cold]
+    pub(super) fn keep(&mut self, error: Error) -> Result<()> {
+        if error.is_fatal() {
+            self.0 = None;
+            return Err(error);
+        }
+        self.0.get_or_insert(error);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn take(&mut self) -> Result<()> {
+        match self.0 {
+            None => Ok(()),
+            Some(_) => self.0.take().map_or(Ok(()), Err),
+        }
+    }
+
+    /// The next record of `chain` that has not failed.
+    #[inline(always)]
+    pub(super) fn next<C: Chain>(&mut self, chain: &mut C) -> Result<Option<C::Output>> {
+        loop {
+            match chain.next() {
+                Ok(record) => return Ok(record),
+                Err(error) => self.keep(error)?,
+            }
+        }
+    }
+}
+
 /// What errors and drawings call an operator.
 #[derive(Clone)]
 pub struct Label(Arc<LabelParts>);
@@ -299,7 +336,11 @@ impl<C: Chain, E: Expansion<C::Output, F>, F: Send + Sync + 'static> Chain
     fn next(&mut self) -> Result<Option<E::Record>> {
         let FlatMap { records, given } = &mut self.kept;
         loop {
-            if let Some(output) = self.label.call(|| Ok(records.pop()))? {
+            if let Some(output) = self
+                .label
+                .call(|| Ok(records.pop()))
+                .inspect_err(|_| records.clear())?
+            {
                 *given += 1;
                 return Ok(Some(output));
             }

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::aggregates::{self, Aggregate};
-use super::chain::{Chain, FilterMap, Input, Label, Start, Then, adapt};
+use super::chain::{Chain, FilterMap, FirstError, Input, Label, Start, Then, adapt};
 use super::records::Data;
 use super::stage::{Head, Inputs, Stage};
 use super::subscription::Subscription;
@@ -211,16 +211,21 @@ where
             spare,
         } = self;
         let values = panes.entry(pane).or_insert_with(|| std::mem::take(spare));
+        let mut first = FirstError::default();
         while let Some(input) = inputs.next() {
             chain.feed(input);
             let mut has_added = false;
-            while let Some((key, record)) = chain.next()? {
+            while let Some((key, record)) = first.next(chain)? {
                 has_added = true;
-                match values.entry(key) {
-                    Entry::Occupied(value) => aggregate.add(value.into_mut(), record, label)?,
-                    Entry::Vacant(place) => _ = place.insert(aggregate.first(record, label)?),
-                }
+                let added = match values.entry(key) {
+                    Entry::Occupied(value) => aggregate.add(value.into_mut(), record, label),
+                    Entry::Vacant(place) => aggregate
+                        .first(record, label)
+                        .map(|value| _ = place.insert(value)),
+                };
+                added.or_else(|error| first.keep(error))?;
             }
+            first.take()?;
             if !has_added {
                 inputs.skip_latest();
             }

@@ -9,7 +9,7 @@ use super::records::{Data, Rejected, Side};
 use super::stage::{Head, Stage};
 use super::subscription::Subscription;
 use super::tail::{One, Tail, Two};
-use super::wire::{Carrier, Item};
+use super::wire::{self, Carrier, Item};
 use crate::builder::{Address, StreamRef};
 use crate::error::Result;
 use crate::tuple::Tuple;
@@ -284,6 +284,12 @@ impl<T: Data, S: Operators<T>> DataStream<T, S> {
         DataStream::of(Subscription::to(streams), stage)
     }
 
+    /// Both sides of a union can stem from one record, and then neither is a replay of the other.
+    fn share_as_side(self, side: u64) -> DataStream<T> {
+        let (stream, stage) = self.declare(wire::item_of_side(side));
+        DataStream::of(Subscription::to(vec![stream]), stage)
+    }
+
     /// Like [`share`](Self::share), but a `repartition` that nothing has followed is left to the next bolt.
     pub(super) fn into_subscription(self) -> DataStream<T> {
         let own = (&self.head as &dyn std::any::Any).downcast_ref::<Subscription<Item<T>>>();
@@ -312,7 +318,11 @@ impl<T: Data, S: Operators<T>> DataStream<T, S> {
     /// The records of both streams.
     #[doc(alias = "merge")]
     pub fn union(self, other: DataStream<T, impl Operators<T>>) -> DataStream<T> {
-        let (mut all, mut other) = (self.share(), other.share());
+        let has_positions = self.stage.has_positions && other.stage.has_positions;
+        let (mut all, mut other) = match has_positions {
+            true => (self.share_as_side(0), other.share_as_side(1)),
+            false => (self.share(), other.share()),
+        };
         // A bolt can subscribe to a stream only once.
         if other.head.streams.iter().any(|new| {
             all.head

@@ -1,6 +1,9 @@
 //! A file as a source, whose lines have positions.
 
-#![expect(missing_debug_implementations, reason = "users cannot name these types")]
+#![expect(
+    missing_debug_implementations,
+    reason = "users cannot name these types"
+)]
 
 use super::source::Source;
 use super::wire::{Carrier, position_of};
@@ -95,4 +98,3 @@ impl<T: Tuple> Carrier for Positioned<T> {
         (tuple.tuple, tuple.position)
     }
 }
-

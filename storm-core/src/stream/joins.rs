@@ -15,7 +15,7 @@ use super::stage::{Head, Inputs, Stage};
 use super::subscription::Subscription;
 use super::tail::{Ports, Tail};
 use super::windowed::WindowedStream;
-use super::wire::{Keyed, Plain};
+use super::wire::{Keyed, Plain, position_within};
 use crate::api::Entry;
 use crate::builder::{Address, StreamRef};
 use crate::error::Result;
@@ -50,12 +50,12 @@ impl<K: StateKey, L: Data, S: Operators<(K, L)>> KeyedStream<K, L, S> {
         self,
         other: KeyedStream<K, R, impl Operators<(K, R)>>,
     ) -> KeyedStream<K, Side<L, R>, Start<Connected<K, Side<L, R>>>> {
-        let (left, mut stage) = self
-            .0
-            .declare(|(key, record), position| Keyed::new((key, Side::Left(record)), position));
-        let (right, other) = other
-            .0
-            .declare(|(key, record), position| Keyed::new((key, Side::Right(record)), position));
+        let (left, mut stage) = self.0.declare(|(key, record), position| {
+            Keyed::new((key, Side::Left(record)), position_within(position, 0))
+        });
+        let (right, other) = other.0.declare(|(key, record), position| {
+            Keyed::new((key, Side::Right(record)), position_within(position, 1))
+        });
         stage.unite(&other);
         KeyedStream(DataStream::of(Connected(vec![left, right]), stage))
     }

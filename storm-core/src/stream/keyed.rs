@@ -199,7 +199,7 @@ impl<K: StateKey, T: Data, S: Operators<(K, T)>> KeyedStream<K, T, S> {
     }
 }
 
-/// The record that has passed. It is stored, so its fields must stay.
+/// A record that has passed. It is stored, so its fields must stay.
 #[derive(serde::Serialize, serde::Deserialize)]
 struct First {
     time: Option<i64>,
@@ -211,29 +211,37 @@ struct Dedupe {
     has_checkpoints: bool,
 }
 
-impl<K: Data, T: Data> Processor<K, Keyed<K, T>, First, T> for Dedupe {
-    fn prepare(&mut self, cx: &TaskContext, _: &State<K, First>) {
+impl<K: Data, T: Data> Processor<K, Keyed<K, T>, Vec<First>, T> for Dedupe {
+    fn prepare(&mut self, cx: &TaskContext, _: &State<K, Vec<First>>) {
         self.has_checkpoints = cx.internals().graph.has_checkpoints();
     }
 
     fn process(
         &mut self,
         input: Keyed<K, T>,
-        entry: &mut Entry<'_, K, First>,
+        entry: &mut Entry<'_, K, Vec<First>>,
         out: &mut Emits<T>,
     ) -> Result<()> {
         let (time, position) = (out.event_time(), input.position);
+        let span = i64::try_from(self.span.as_millis()).unwrap_or(i64::MAX);
         let is_near = |first: &&First| {
             first
                 .time
                 .zip(time)
-                .is_none_or(|(a, b)| u128::from(a.abs_diff(b)) <= self.span.as_millis())
+                .is_none_or(|(a, b)| (a - b).abs() <= span)
         };
-        match entry.get().filter(is_near) {
-            None => _ = entry.insert(First { time, position }),
-            Some(first) if first.position == position && position != 0 && !self.has_checkpoints => {
-            }
-            Some(_) => return Ok(()),
+        let near = || entry.get().into_iter().flatten().filter(is_near);
+        if near().next().is_none() {
+            // Records can come out of order, so several that are far apart may all have duplicates to come.
+            let to_come = entry.watermark();
+            let passed = entry.or_insert_with(|| Vec::with_capacity(1));
+            passed.retain(|first| first.time.map(|time| time.saturating_add(span)) >= to_come);
+            passed.push(First { time, position });
+        } else if self.has_checkpoints
+            || position == 0
+            || near().all(|first| first.position != position)
+        {
+            return Ok(());
         }
         out.emit(input.value);
         Ok(())

@@ -5,7 +5,7 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::chain::{Label, Start};
+use super::chain::{FirstError, Label, Start};
 use super::data_stream::DataStream;
 use super::records::Data;
 use super::stage::{Head, Inputs, Stage};
@@ -228,10 +228,13 @@ impl<K, W, V, U: Send + 'static, P: Ports> ProcessBolt<K, W, V, U, P> {
     async fn pass_on(&mut self, called: Result<()>, out: &mut Collector<P>) -> Result<()> {
         let records = self.emits.records.drain(..);
         called.map_err(|error| self.label.blame(error))?;
+        let mut first = FirstError::default();
         for record in records {
-            self.tail.push(record, out).await?;
+            if let Err(error) = self.tail.push(record, out).await {
+                first.keep(error)?;
+            }
         }
-        Ok(())
+        first.take()
     }
 }
 

@@ -137,6 +137,7 @@ impl Stage {
             let unnamed = first.filter(|_| name.is_none()).map(Label::to_string);
             add(builder, name.unwrap_or(made_up), index);
             let spec = &mut builder.components[index];
+            spec.operators.is_stage = true;
             let names = operators
                 .iter()
                 .map(|label| label.name().unwrap_or(label.kind()).to_owned());

@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 
 use parking_lot::Mutex;
 
-use super::chain::{Chain, Input};
+use super::chain::{Chain, FirstError, Input};
 use super::records::Side;
 use crate::api::{Collector, Component, MakePort, Output, Port, VisitPort, one_stream_component};
 use crate::error::Result;
@@ -102,14 +102,14 @@ pub(super) trait Emit<In, P: Ports>: Send {
 }
 
 /// A chain, and what makes a tuple of each record and its position.
-struct Wrapped<C, W>(C, W);
+struct Wrapped<C, W>(C, W, FirstError);
 
 impl<C: Chain, P: Ports, W> Emit<Input<C>, P> for Wrapped<C, W>
 where
     W: Fn(C::Output, u64) -> P::Record + Copy + Send + 'static,
 {
     fn fresh(&self) -> Box<dyn Emit<Input<C>, P>> {
-        Box::new(Self(self.0.fresh(), self.1))
+        Box::new(Self(self.0.fresh(), self.1, FirstError::default()))
     }
 
     fn run(
@@ -117,16 +117,16 @@ where
         input: Option<Input<C>>,
         out: &mut Collector<P>,
     ) -> Result<Option<P::Record>> {
-        let Self(chain, wrap) = self;
+        let Self(chain, wrap, error) = self;
         if let Some(input) = input {
             chain.feed(input);
         }
-        while let Some(record) = chain.next()? {
+        while let Some(record) = error.next(chain)? {
             if let Some(waiting) = P::try_emit(out, wrap(record, chain.position())) {
                 return Ok(Some(waiting));
             }
         }
-        Ok(None)
+        error.take().map(|()| None)
     }
 }
 
@@ -152,7 +152,7 @@ impl<In: Send + 'static, P: Ports> Tail<In, P> {
         chain: C,
         wrap: impl Fn(C::Output, u64) -> P::Record + Copy + Send + 'static,
     ) -> Self {
-        Self(Box::new(Wrapped(chain, wrap)))
+        Self(Box::new(Wrapped(chain, wrap, FirstError::default())))
     }
 
     pub(super) fn after<Before>(

@@ -11,7 +11,6 @@
 use std::marker::PhantomData;
 
 use super::records::Data;
-
 use crate::tuple::{Tuple, Value};
 
 /// How one kind of tuple carries a record.
@@ -109,6 +108,10 @@ impl<K: Data, A: Data> Partial<K, A> {
             record: None,
         }
     }
+}
+
+pub(super) fn item_of_side<T: Data>(side: u64) -> impl Fn(T, u64) -> Item<T> + Copy {
+    move |value, position| Item::new(value, position_within(position, side))
 }
 
 /// The position of something that has a hash.

@@ -19,6 +19,7 @@ use crate::ack::{AckDeltas, Anchor, Record, Root};
 use crate::api::{Basic, BasicBolt, Component, Output};
 use crate::channel::{NEVER, Progress, Stamp};
 use crate::error::Result;
+use crate::graph::Timing;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
@@ -111,6 +112,8 @@ pub(crate) fn launcher<B: CombiningBolt>(
 struct Combining<B> {
     bolt: AutoAck<B>,
     pane_millis: Option<i64>,
+    /// Whether a record without a time would fit none of its panes.
+    needs_time: bool,
     shared: Arc<TaskShared>,
     held: Vec<Root>,
     /// There while anything is held.
@@ -133,6 +136,7 @@ impl<B: CombiningBolt> Combining<B> {
         Self {
             bolt: AutoAck(bolt),
             pane_millis,
+            needs_time: false,
             shared,
             held: Vec::new(),
             wait: None,
@@ -146,6 +150,10 @@ impl<B: CombiningBolt> Combining<B> {
         let (time, millis) = time.zip(self.pane_millis)?;
         let start = time - time.rem_euclid(millis);
         Some((start, (start + millis - 1).min(Stamp::FARTHEST)))
+    }
+
+    fn goes_alone(&self, stamp: Stamp) -> bool {
+        stamp.is_late() || stamp.is_update() || self.needs_time && stamp.time().is_none()
     }
 
     /// Combines the next inputs that lie in one pane, and gives how many it has taken.
@@ -163,7 +171,7 @@ impl<B: CombiningBolt> Combining<B> {
         let (mut left, mut latest) = (limit, None);
         if !inputs.stamps.is_empty() {
             let fits = |stamp: &&Stamp| {
-                !goes_alone(**stamp)
+                !self.goes_alone(**stamp)
                     && stamp
                         .time()
                         .is_none_or(|time| (start..=end).contains(&time))
@@ -259,10 +267,6 @@ impl<B: CombiningBolt> Combining<B> {
     }
 }
 
-fn goes_alone(stamp: Stamp) -> bool {
-    stamp.is_late() || stamp.is_update()
-}
-
 impl<B: CombiningBolt> Operator for Combining<B> {
     type Input = B::Input;
     type Out = Output<B::Partial>;
@@ -272,6 +276,7 @@ impl<B: CombiningBolt> Operator for Combining<B> {
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
+        self.needs_time = self.pane_millis.is_some() && task.setup.spec().timing != Timing::None;
         self.bolt.prepare(task, out).await
     }
 
@@ -284,13 +289,17 @@ impl<B: CombiningBolt> Operator for Combining<B> {
     ) -> TaskResult {
         let mut left = limit.min(inputs.records.len());
         let has_replays = outbox.sends.replays_until.is_some() || outbox.sends.task.is_recovering();
-        if has_replays || goes_alone(inputs.next_stamp()) {
+        if has_replays || self.goes_alone(inputs.next_stamp()) {
+            // Nothing overtakes the records before it, but for one that is out of order anyway.
+            if !inputs.next_stamp().is_late() {
+                self.flush(out, outbox).await?;
+            }
             return self
                 .bolt
                 .execute(inputs, if has_replays { left } else { 1 }, out, outbox)
                 .await;
         }
-        while left > 0 && !goes_alone(inputs.next_stamp()) {
+        while left > 0 && !self.goes_alone(inputs.next_stamp()) {
             let (taken, next) = self.add_run(inputs, left, outbox);
             next?;
             left -= taken;

@@ -307,9 +307,6 @@ impl<O: Operator> BoltTask<O> {
             // A call that blocks would otherwise keep the probes waiting too.
             self.outbox.pump();
         }
-        if self.task.setup.spec().feeds_table() {
-            self.note_catching_up(operator);
-        }
         let now = self.situation(operator);
         if let Some(phase) = self.ending.setback(now, &self.task) {
             self.announce(phase).await;
@@ -336,10 +333,11 @@ impl<O: Operator> BoltTask<O> {
         if self.task.setup.spec().timing != Timing::None {
             self.pass_on_time(operator);
         }
+        let is_draining = self.task.setup.spec().feeds_table() && self.note_catching_up(operator);
         if is_due && is_dry {
             return Ok(Round::Worked);
         }
-        if !is_dry && operator.has_room() {
+        if !is_dry && operator.has_room() && !is_draining {
             self.execute(operator).await?;
             return Ok(Round::Worked);
         }
@@ -465,17 +463,22 @@ impl<O: Operator> BoltTask<O> {
             })
     }
 
-    /// Has a pump tell the table downstream once all that was loaded has passed this task.
-    fn note_catching_up(&mut self, operator: &O) {
+    /// Has a pump tell the table downstream once all that was loaded has passed this task. Says whether new
+    /// input must wait for that, which might otherwise keep the task busy for ever.
+    fn note_catching_up(&mut self, operator: &O) -> bool {
         let shared = &self.task.shared;
-        if !shared.is_caught_up()
-            && self.upstream.is_caught_up(usize::MAX)
-            && !shared.has_tickets_out()
-            && !operator.holds_emits()
+        // At the end of input, windows still fire. The task's own end then tells the table.
+        if shared.is_caught_up()
+            || !self.upstream.is_caught_up(usize::MAX)
+            || self.upstream.phase() > Phase::Flowing
         {
+            return false;
+        }
+        if !shared.has_tickets_out() && !operator.holds_emits() {
             shared.set_caught_up(true);
             self.outbox.pump_before_parking();
         }
+        operator.is_working()
     }
 
     async fn execute(&mut self, operator: &mut O) -> TaskResult {

@@ -51,8 +51,8 @@ impl Upstream {
         let phases: HashMap<_, _> = senders.map(|sender| (sender, Phase::Flowing)).collect();
         let (spec, components) = (task.setup.spec(), task.setup.topology.components());
         let has_time = |(input, _): &SenderId| {
-            let input = &spec.inputs[*input];
-            components[input.source].streams[input.stream].timing == spec.timing
+            let (is_table, input) = (*input < spec.operators.table_inputs, &spec.inputs[*input]);
+            !is_table && components[input.source].streams[input.stream].timing == spec.timing
         };
         let timed = task.setup.senders(&spec.inputs).filter(has_time);
         Self {

@@ -63,8 +63,11 @@ impl<T: Tuple> Router<T> {
             (_, Some(Partitioner::Custom(make))) => Rule::Custom(make()),
             (Grouping::Global, _) => Rule::Only(0),
             _ if tasks.len() == 1 => Rule::Only(0),
-            (Grouping::Forward, _) if tasks.len() == task.context.task_count() => {
-                Rule::Only(setup.task_index)
+            (Grouping::Forward, _)
+                if tasks.len() == task.context.task_count()
+                    || setup.spec().operators.has_key_order =>
+            {
+                Rule::Only(setup.task_index % tasks.len())
             }
             (Grouping::All, _) => Rule::All,
             (grouping, Some(Partitioner::Key(key))) => Rule::Keyed(Keyed {

@@ -74,7 +74,8 @@ impl StreamTime {
                 .map(|&bolt| &graph.components()[bolt]),
         );
         // Under checkpoints nothing is replayed but whole epochs.
-let is_awaited = (!task.has_checkpoints() || setup.spec().takes_requests()) && later.iter().copied().any(waits_for_replays);
+        let is_awaited = (!task.has_checkpoints() || setup.spec().takes_requests())
+            && later.iter().copied().any(waits_for_replays);
         let lateness = later
             .iter()
             .filter_map(|bolt| bolt.windows.as_ref()?.allowed_lateness)

@@ -213,3 +213,45 @@ async fn a_table_that_never_says_that_it_is_loaded_gives_a_warning() {
     assert_eq!(warnings, [(WarningKind::Tables, "join".to_owned())]);
     assert!(handle.shutdown(secs(5)).await.unwrap().is_drained());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_table_behind_a_window_is_loaded_once_that_has_fired() {
+    let mut t = TopologyBuilder::new();
+    let sums = by_key(events(&mut t, "table", &[(1, 0, 10), (1, 1, 20)]))
+        .tumbling(secs(1))
+        .sum(|n| *n);
+    let updates = sums.map(|it| (it.key, 0, it.value)).share();
+    // The table has event time, and the records need none.
+    let found = by_key(t.stream("lookups", [(1, 0, 1)]).share()).join_table(rows(updates));
+    let found = found.map(|(_, row)| (1, 0, row.unwrap_or(0))).share();
+    let out = by_key(found)
+        .tumbling(secs(1))
+        .sum(|n| *n)
+        .map(|it| it.value)
+        .collect();
+    run(t).await;
+    assert_eq!(out.take(), [30]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_table_is_loaded_although_its_calls_never_pause() {
+    let (mut t, updates) = (TopologyBuilder::new(), Inlet::new(8));
+    let slow = t
+        .inlet("table", &updates)
+        .stream()
+        .map(|N { n }| (1, 0, n as i64))
+        .map_async(50, async |update: Event| {
+            sleep(secs(1)).await;
+            Ok(update)
+        });
+    let out = by_key(events(&mut t, "lookups", &[(1, 0, 1)]))
+        .join_table(rows(slow.share()))
+        .collect();
+    updates.send(N { n: 7 }).await.unwrap();
+    let _running = t.build().unwrap().start().await.unwrap();
+    for _ in 0..30 {
+        sleep(millis(300)).await;
+        updates.send(N { n: 7 }).await.unwrap();
+    }
+    assert_eq!(out.take(), [(1, Some(7))]);
+}

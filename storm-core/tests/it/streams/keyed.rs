@@ -207,3 +207,41 @@ async fn records_come_in_time_order_from_any_tasks() {
     times.sort_unstable();
     assert_eq!(out.take(), times);
 }
+
+#[tokio::test(start_paused = true)]
+async fn dedupe_finds_duplicates_out_of_order_and_across_a_union() {
+    let mut t = TopologyBuilder::new();
+    let all = [(1, 100, 1), (1, 0, 2), (1, 101, 3), (1, 1, 4)];
+    let source = t
+        .stream("events", all)
+        .event_time(|event| event.1)
+        .lag(secs(1))
+        .retry(Retry::forever())
+        .share();
+    let apart = by_key(source.clone()).dedupe(millis(10)).collect();
+    let united = by_key(source.clone().union(source))
+        .dedupe(millis(10))
+        .collect();
+    run(t).await;
+    assert_eq!(sorted(&apart), [1, 2]);
+    assert_eq!(sorted(&united), [1, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_results_of_a_key_keep_their_order_where_tasks_differ() {
+    for (before, after) in [(3, 2), (2, 5)] {
+        let mut t = TopologyBuilder::new();
+        let all = Vec::from_iter((0..600).map(|n| ((n % 3) as u8, n, n)));
+        let results = by_key(events(&mut t, "events", &all))
+            .stateful_map(|n, _: &mut storm_core::state::Entry<'_, u8, u8>| n);
+        let slow = results.parallelism(before).map_async(1, async |n| {
+            tokio::time::sleep(millis((n * n % 7) as u64)).await;
+            Ok(n)
+        });
+        let out = slow.parallelism(after).collect();
+        run(t).await;
+        let out = out.take();
+        assert_eq!(out.len(), 600);
+        assert!((0..3).all(|key| out.iter().filter(|n| *n % 3 == key).is_sorted()));
+    }
+}

@@ -5,7 +5,17 @@ use super::*;
 #[test]
 fn each_mistake_is_named() {
     type Declare = fn(&mut TopologyBuilder);
-    let cases: [(Declare, &str); 9] = [
+    let cases: [(Declare, &str); 10] = [
+        (
+            |t| {
+                let untimed = t.stream("b", [(0, 0, 0)]);
+                by_key(events(t, "a", &[]).union(untimed))
+                    .tumbling(secs(1))
+                    .sum(|n| *n)
+                    .discard()
+            },
+            "declare `event_time` on each source",
+        ),
         (
             |t| drop(events(t, "a", &[]).map(|it| it)),
             "nothing takes the records of `map` at",

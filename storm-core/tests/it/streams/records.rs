@@ -1,6 +1,7 @@
 //! The operators on single records, and the ends of streams.
 
 use std::collections::BTreeSet;
+
 use storm_core::service::{Inlet, Outlet};
 use tokio::time::{Instant, sleep};
 
@@ -207,4 +208,38 @@ async fn a_rate_limit_is_shared_by_the_tasks_and_times_nothing_out() {
         (Vec::from_iter(0..2_000), 199)
     );
     assert_eq!(summary.stats().component("numbers").unwrap().failed(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_record_that_fails_takes_none_of_its_siblings_along() {
+    let mut t = TopologyBuilder::new();
+    let source = t.stream("events", [(1, 0, 0)]).share();
+    let check = |event: Event| {
+        if event.2 == 1 {
+            Err("bad".into())
+        } else {
+            Ok(event)
+        }
+    };
+    let siblings = || {
+        source
+            .clone()
+            .flat_map(|_| (0..4).map(|n| (1, 0, n)))
+            .try_map(check)
+    };
+    let plain = siblings().map(|event| event.2).collect();
+    let combined = siblings()
+        .key_by(|event| event.0)
+        .sum(|event| event.2)
+        .collect();
+    let processed =
+        by_key(source.clone()).process(|_, _: &mut storm_core::state::Entry<'_, u8, u8>, out| {
+            (0..4).for_each(|n| out.emit((1, 0, n)));
+            Ok(())
+        });
+    let processed = processed.try_map(check).map(|event| event.2).collect();
+    run(t).await;
+    assert_eq!(sorted(&plain), [0, 2, 3]);
+    assert_eq!(sorted(&combined), [(1, 5)]);
+    assert_eq!(sorted(&processed), [0, 2, 3]);
 }
