@@ -28,7 +28,7 @@ impl Source {
 /// Implements the common methods and `Debug` for a spout with the fields `options.source`,
 /// `decoders` and `$transient`. A trait would make users import it.
 macro_rules! impl_common_options {
-    ($spout:ident, $transient:ident $(, $other:ident)?) => {
+    ($spout:ident, $transient:ident $(, $other:ident)*) => {
         impl<K, V> $spout<K, V> {
             /// Decodes keys with one of [`decode`](crate::decode), or with your own function. A
             /// record can be read more than once, so it must give the same result each time.
@@ -40,7 +40,7 @@ macro_rules! impl_common_options {
                     options: self.options,
                     decoders: self.decoders.with_key(std::sync::Arc::new(decode)),
                     $transient: None,
-                    $($other: self.$other,)?
+                    $($other: self.$other,)*
                 }
             }
 
@@ -54,7 +54,7 @@ macro_rules! impl_common_options {
                     options: self.options,
                     decoders: self.decoders.with_value(std::sync::Arc::new(decode)),
                     $transient: None,
-                    $($other: self.$other,)?
+                    $($other: self.$other,)*
                 }
             }
 

@@ -119,7 +119,7 @@ impl KafkaSpout {
     }
 }
 
-impl_common_options!(KafkaSpout, reader, task_times);
+impl_common_options!(KafkaSpout, reader, task_times, behind);
 
 impl<K, V> KafkaSpout<K, V> {
     /// Begins at the [first offset](Self::first_offset) even if the group has commits. Only those

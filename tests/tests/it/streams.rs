@@ -73,7 +73,7 @@ fn topology(journal: &Journal) -> Result<Topology> {
     Ok(t.build()?)
 }
 
-#[derive(Clone, Tuple)]
+#[derive(Clone, Tuple, Serialize, Deserialize)]
 struct Shop {
     id: u64,
 }
