@@ -23,6 +23,11 @@ if [ ! -x "$program" ] && ! chmod +x "$program" 2>/dev/null; then
     program=$copy
 fi
 
+if [ ! -x "$program" ]; then
+    echo "$PWD does not let programs run: storm.local.dir must not be on a noexec file system" >&2
+    exit 126
+fi
+
 # It names the process, so that programs which the task starts are not taken for workers.
 export STORM_RUST_WORKER=$$
 exec "$program"

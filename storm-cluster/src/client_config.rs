@@ -55,6 +55,7 @@ impl ClientConfig {
         // Like Storm, let the last of a repeated key win. A snippet could show a password.
         let options = serde_saphyr::options! {
             duplicate_keys: DuplicateKeyPolicy::LastWins,
+            legacy_octal_numbers: true,
             with_snippet: false,
         };
         match serde_saphyr::from_reader_with_options::<_, Option<Config>>(&*file, options) {

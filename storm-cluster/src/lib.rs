@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 mod cli;
 mod client_config;
+mod drpc;
 mod executable;
 mod foreign;
 mod jar;
@@ -11,6 +12,7 @@ mod nimbus;
 mod plan;
 mod process;
 mod program;
+mod rpc;
 mod submitter;
 #[cfg(target_os = "linux")]
 mod worker;
@@ -18,11 +20,12 @@ mod worker;
 #[cfg(feature = "cli")]
 pub use cli::{CommandLine, main};
 pub use client_config::{ClientConfig, ClientConfigError};
+pub use drpc::{DrpcClient, DrpcError, DrpcFunction};
 pub use foreign::{ForeignBolt, ForeignSpout, JavaClass, Shell};
 #[cfg(target_os = "linux")]
 pub use multilang::serve::serve_multilang;
 pub use nimbus::{
-    ClusterInfo, ComponentInfo, ErrorInfo, ExecutorInfo, Nimbus, NimbusError, Rebalance,
+    CheckpointInfo, ClusterInfo, ComponentInfo, LoadInfo, Resources, ErrorInfo, ExecutorInfo, Nimbus, NimbusError, Rebalance,
     TopologyInfo, TopologyStatus, TopologySummary, UploadProgress,
 };
 pub use program::{Program, serve_if_worker};

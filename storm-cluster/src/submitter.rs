@@ -1,5 +1,6 @@
 //! Submitting this program to a cluster.
 
+use std::time::Duration;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use storm_core::Config;
 
-use crate::nimbus::Submission;
+use crate::nimbus::{Replacement, Submission};
 use crate::plan::Plan;
 use crate::{ClientConfig, Nimbus, NimbusError, Program, UploadProgress, executable, jar};
 
@@ -34,6 +35,7 @@ pub struct StormSubmitter<A> {
     config: ClientConfig,
     executable: Option<PathBuf>,
     active: bool,
+ replacement: Option<Replacement>,
     progress: Box<dyn Fn(UploadProgress) + Send + Sync>,
 }
 
@@ -46,6 +48,7 @@ impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
             config,
             executable: None,
             active: true,
+ replacement: None,
             progress: Box::new(drop),
         }
     }
@@ -60,6 +63,14 @@ impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
     #[doc(alias = "SubmitOptions")]
     pub fn inactive(mut self) -> Self {
         self.active = false;
+        self
+    }
+
+    /// Takes the place of a topology with the same name, if there is one. That is paused only once the new one
+    /// is checked and uploaded, and is removed after `wait`, by default its message timeout. State in a durable
+    /// store carries over.
+    pub fn replace(mut self, wait: Option<Duration>) -> Self {
+        self.replacement = Some(Replacement { wait });
         self
     }
 
@@ -104,14 +115,16 @@ impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
     }
 
     pub(crate) async fn send(&self, name: &str, what: &Prepared) -> Result<String, SubmitError> {
+        let nimbus = Nimbus::new(&what.settings)?;
+        let conf = what.plan.conf_for(&nimbus.cluster().await?.version);
         let submission = Submission {
             name,
             definition: &what.plan.definition,
-            conf: &what.plan.conf,
+            conf: &conf.map_err(|reason| SubmitError::Topology { reason })?,
             jar: &what.jar,
             active: self.active,
-        };
-        let nimbus = Nimbus::new(&what.settings)?;
+ replacement: self.replacement,
+};
         Ok(nimbus.submit(submission, &*self.progress).await?)
     }
 }

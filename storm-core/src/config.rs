@@ -56,6 +56,13 @@ impl Config {
     /// See [`set_commit_interval`](Self::set_commit_interval). In milliseconds.
     pub const COMMIT_INTERVAL: &str = "topology.state.checkpoint.interval.ms";
 
+    /// The key of the CPU that Storm sets aside for each executor, where 100 is a core.
+    pub const CPU_PERCENT: &str = "topology.component.cpu.pcore.percent";
+    /// The key of the heap that Storm sets aside for each executor, in megabytes.
+    pub const HEAP_MB: &str = "topology.component.resources.onheap.memory.mb";
+    /// The key of the other memory that Storm sets aside for each executor, in megabytes.
+    pub const OFF_HEAP_MB: &str = "topology.component.resources.offheap.memory.mb";
+
     /// An empty configuration, which leaves every key at its default.
     pub fn new() -> Self {
         Self::default()

@@ -18,5 +18,7 @@ pub use crate::graph::{
 };
 pub use crate::runtime::{ExternalKind, TaskFuture, TaskSetup};
 pub use crate::store::StoreScope;
+pub use crate::service::answers::Caller;
+pub use crate::store::StoredTable;
 pub use crate::stream::source::MainStream;
 pub use crate::task::{Load, Mailbox, Outgoing, Route, Target, TaskEvent, Transport};

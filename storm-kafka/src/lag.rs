@@ -11,7 +11,7 @@ const NAME: &str = "storm_kafka_lag";
 /// counts each partition once.
 pub(crate) struct LagGauges {
     task: TaskContext,
-    gauges: HashMap<(String, i32), Gauge>,
+    gauges: HashMap<(String, i32), (Gauge, u64)>,
 }
 
 impl LagGauges {
@@ -32,22 +32,23 @@ impl LagGauges {
         let mut former = std::mem::take(&mut self.gauges);
         for ((topic, partition), lag) in lags {
             let key = (topic.to_owned(), partition);
-            let gauge = former.remove(&key).unwrap_or_else(|| {
-                metrics::gauge!(
+            let (gauge, last) = former.remove(&key).unwrap_or_else(|| {
+ let gauge = metrics::gauge!(
                     NAME,
                     "topology" => self.task.topology_name().to_owned(),
                     "component" => self.task.component_id().to_owned(),
                     "task" => self.task.task_id().to_string(),
                     "topic" => topic.to_owned(),
                     "partition" => partition.to_string(),
-                )
+                );
+                (gauge, 0)
             });
-            if let Some(lag) = lag {
-                gauge.set(lag.max(0) as f64);
-            }
-            self.gauges.insert(key, gauge);
+            let lag = lag.map_or(last, |lag| lag.max(0) as u64);
+            gauge.set(lag as f64);
+            self.gauges.insert(key, (gauge, lag));
         }
-        former.values().for_each(|gauge| gauge.set(0));
+        former.values().for_each(|(gauge, _)| gauge.set(0));
+        self.task.set_lag(self.gauges.values().map(|(_, lag)| lag).sum());
     }
 }
 

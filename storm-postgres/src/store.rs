@@ -96,6 +96,15 @@ impl PostgresConnection {
         Ok(tokio::task::spawn_blocking(pack).await?)
     }
 
+    async fn try_list(&mut self) -> Result<Vec<String>> {
+        let client = self.store.database.client(&mut self.client).await?;
+        let headers = "SELECT component FROM storm_state WHERE store = $1 AND id = ''";
+        match client.query(headers, &[&self.store.name]).await {
+            Err(error) if is_missing(&error) => Ok(Vec::new()),
+            rows => Ok(rows?.iter().map(|row| row.get(0)).collect()),
+        }
+    }
+
     async fn try_write(&mut self, component: &str, write: &Write) -> Result<Written> {
         let client = self.store.database.client(&mut self.client).await?;
         match apply(client, [&self.store.name, component], write).await {
@@ -168,6 +177,10 @@ async fn apply(
 }
 
 impl Connection for PostgresConnection {
+    fn components(&mut self) -> Reply<'_, Vec<String>> {
+        Box::pin(async move { self.try_list().await.map_err(unavailable) })
+    }
+
     fn read<'a>(&'a mut self, component: &'a str, range: KeyRange) -> Reply<'a, Rows> {
         Box::pin(async move { self.try_read(component, range).await.map_err(unavailable) })
     }

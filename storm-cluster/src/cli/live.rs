@@ -11,7 +11,7 @@ use super::table::{latency, table};
 const SATURATED: f64 = 0.5;
 
 /// It has a line of its own, and no row.
-const COORDINATOR: &str = "~checkpoints";
+pub(super) const COORDINATOR: &str = "~checkpoints";
 
 /// What one component did between two snapshots.
 struct Interval<'a> {
@@ -47,7 +47,7 @@ impl Interval<'_> {
     fn row(&self) -> [String; 9] {
         let is_spout = self.now.inputs.is_empty();
         let unless_spout = |cell| if is_spout { "-".to_owned() } else { cell };
-        let bar = "█".repeat((self.busy() * 5.0).round() as usize);
+        
         [
             self.now.id.clone(),
             self.now.tasks.to_string(),
@@ -57,7 +57,7 @@ impl Interval<'_> {
             unless_spout(HumanCount(self.now.queued).to_string()),
             latency(self.p99()),
             format!("{:.0}%", self.share(|stats| stats.blocked) * 100.0),
-            format!("{bar:░<5} {:3.0}%", self.busy() * 100.0),
+            busy_bar(self.busy()),
         ]
     }
 }
@@ -85,24 +85,28 @@ pub(super) fn render(before: &Stats, now: &Stats) -> String {
         "BUSY",
     ];
     let mut lines = table(header, intervals.iter().map(Interval::row));
-    let busiest = (intervals.iter().zip(&mut lines[1..]))
-        .filter(|(interval, _)| interval.busy() >= SATURATED)
-        .max_by(|(a, _), (b, _)| a.busy().total_cmp(&b.busy()));
-    let verdict = match busiest {
-        Some((interval, line)) => {
-            *line = console::style(format!("{line} ◀"))
-                .for_stderr()
-                .red()
-                .bold()
-                .to_string();
-            let id = super::table::printable(&interval.now.id);
+    mark_bottleneck(&mut lines, intervals.iter().map(|it| (&*it.now.id, it.busy())));
+lines.extend(now.component(COORDINATOR).map(checkpoints));
+    lines.join("\n")
+}
+
+/// Marks the busiest row of a table if it is saturated, and adds the verdict. `rows` has each id and busy share.
+pub(super) fn mark_bottleneck<'a>(table: &mut Vec<String>, rows: impl Iterator<Item = (&'a str, f64)>) {
+    let saturated = rows.zip(&mut table[1..]).filter(|((_, busy), _)| *busy >= SATURATED);
+    let verdict = match saturated.max_by(|((_, a), _), ((_, b), _)| a.total_cmp(b)) {
+        Some(((id, _), line)) => {
+            line.push_str(" ◀");
+            let id = super::table::printable(id);
             format!("Bottleneck: {id}. Give it more tasks or concurrency, or less work.")
         }
         None => "No bottleneck: every component has time to spare.".to_owned(),
     };
-    lines.push(verdict);
-    lines.extend(now.component(COORDINATOR).map(checkpoints));
-    lines.join("\n")
+    table.push(verdict);
+}
+
+pub(super) fn busy_bar(share: f64) -> String {
+    let bar = "█".repeat((share.clamp(0.0, 1.0) * 5.0).round() as usize);
+    format!("{bar:░<5} {:3.0}%", share * 100.0)
 }
 
 fn checkpoints(coordinator: &ComponentStats) -> String {

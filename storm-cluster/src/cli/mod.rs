@@ -5,6 +5,7 @@ mod graph;
 mod live;
 mod manage;
 mod report;
+mod state;
 mod submit;
 mod syntax;
 mod table;
@@ -25,7 +26,7 @@ use crate::{ClientConfig, Nimbus, Program, StormSubmitter, serve_if_worker};
 ///
 /// With no command the topology runs in this process. `submit NAME` runs it on Storm, and `list`,
 /// `status`, `activate`, `deactivate`, `rebalance` and `kill` manage it there. `package` writes its
-/// jar and `graph` draws it. `multilang` runs one component for Storm's `ShellBolt` or `ShellSpout`.
+/// jar, `graph` draws it, and `state` reads its store. `multilang` runs one component for Storm's `ShellBolt` or `ShellSpout`.
 /// The program's own arguments are `A`, or `()` if it has none.
 ///
 /// This starts a tokio runtime, so `main` is not `async`. [`CommandLine`] adds hooks.
@@ -173,16 +174,16 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
             Action::Submit {
                 mut args,
                 executable,
-                name,
-                inactive,
-            } => {
+                name, inactive, replaces, wait } => {
                 (self.before_submit)(&mut args)?;
                 let submitter = match inactive {
                     true => submitter(executable).inactive(),
                     false => submitter(executable),
                 };
+                let submitter = if replaces { submitter.replace(wait) } else { submitter };
                 submit::submit(submitter, &name, &args, terminal).await
             }
+            Action::State { args, query } => Ok(terminal::print(state::run(&build(args)?, query).await?)?),
             Action::Package {
                 args,
                 executable,
@@ -194,7 +195,7 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
             }
             #[cfg(not(target_os = "linux"))]
             Action::Multilang { .. } => Err("Storm's workers run only Linux programs".into()),
-            Action::Manage(command) => manage::run(&Nimbus::new(&config.merged())?, command).await,
+            Action::Manage(command) => manage::run(&Nimbus::new(&config.merged())?, command, terminal).await,
         }
     }
 }
@@ -204,7 +205,7 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
 fn configuration<A>(invocation: &Invocation<A>) -> Result<ClientConfig> {
     let mut config = match (&invocation.config_file, &invocation.action) {
         (Some(file), _) => ClientConfig::from_file(file)?,
-        (None, Action::Run { .. } | Action::Graph { .. } | Action::Multilang { .. }) => {
+        (None, Action::Run { .. } | Action::State { .. } | Action::Graph { .. } | Action::Multilang { .. }) => {
             ClientConfig::new()
         }
         (None, _) => ClientConfig::load()?,

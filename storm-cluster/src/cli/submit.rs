@@ -38,7 +38,7 @@ pub(super) async fn submit<A: Serialize + DeserializeOwned>(
     let id = submitter.send(name, &prepared).await;
     bar.finish_and_clear();
     print([format!("Submitted {name} as {}.", id?)])?;
-    if cluster.used_slots >= cluster.slots && !replaces {
+    if cluster.used_slots >= cluster.slots && predecessor.is_none() {
         terminal.say("The cluster has no free slot, so the topology waits for one.");
     }
     Ok(())

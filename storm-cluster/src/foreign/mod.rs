@@ -38,7 +38,7 @@ impl Foreign {
     }
 }
 
-fn is_java(spec: &ComponentSpec) -> bool {
+pub(crate) fn is_java(spec: &ComponentSpec) -> bool {
     matches!(Foreign::of(spec).as_deref(), Some(Foreign::Java(_)))
 }
 

@@ -43,7 +43,9 @@ pub(crate) fn configure(
         }
         conf.set(Config::TICK, tick.as_secs());
     }
-    conf.set(Config::MAX_SPOUT_PENDING, settings.max_pending);
+    if let Some(most) = settings.max_pending {
+        conf.set(Config::MAX_SPOUT_PENDING, most);
+    }
     let mut foreign_spec = match &*foreign {
         Foreign::Java(class) => {
             json!({"class": class.name, "args": class.args, "integers": class.integer_fields})

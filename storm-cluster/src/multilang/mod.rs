@@ -17,3 +17,10 @@ pub(crate) const JSON_CLASSES: [&str; 3] = [
     "org.apache.storm.shade.net.minidev.json.JSONObject",
     "java.math.BigDecimal",
 ];
+
+/// The same before Storm 2.6.
+pub(crate) const OLD_JSON_CLASSES: [&str; 3] = [
+    "org.apache.storm.shade.org.json.simple.JSONArray",
+    "org.apache.storm.shade.org.json.simple.JSONObject",
+    "java.math.BigDecimal",
+];

@@ -1,58 +1,15 @@
 //! One socket to one Nimbus, and the search for the leader.
 
+use std::io;
 use std::sync::Arc;
-use std::time::Duration;
-use std::{fmt, io};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 
 use super::NimbusError;
-use super::settings::{ConnectionSettings, USE_TLS};
-use super::thrift::{self, DecodeError, Struct, ThriftMessage, ThriftValue};
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct NimbusAddress {
-    pub(super) host: String,
-    pub(super) port: u16,
-}
-
-impl fmt::Display for NimbusAddress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.host.contains(':') {
-            true => write!(f, "[{}]:{}", self.host, self.port),
-            false => write!(f, "{}:{}", self.host, self.port),
-        }
-    }
-}
-
-impl NimbusAddress {
-    async fn within<T>(
-        &self,
-        limit: Duration,
-        work: impl Future<Output = Result<T, NimbusError>>,
-    ) -> Result<T, NimbusError> {
-        tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
-            let address = self.to_string();
-            Err(NimbusError::TimedOut { address, limit })
-        })
-    }
-
-    fn blame(&self, error: impl Into<DecodeError>) -> NimbusError {
-        let address = self.to_string();
-        match error.into() {
-            DecodeError::Io(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
-                let cause = io::Error::new(cause.kind(), "it closed the connection");
-                NimbusError::Unreachable { address, cause }
-            }
-            DecodeError::Io(cause) => NimbusError::Unreachable { address, cause },
-            DecodeError::Malformed(problem) => NimbusError::Protocol { address, problem },
-            DecodeError::TooLarge => NimbusError::ReplyTooLarge { address },
-        }
-    }
-}
+use super::settings::ConnectionSettings;
+use crate::rpc::thrift::{Struct, ThriftValue};
+use crate::rpc::{Address, Connection, Fault, exception_text};
 
 /// An exception that a call declares. Its place in the call's list is its field id, less one.
 #[derive(Clone, Copy)]
@@ -64,26 +21,19 @@ pub(super) enum Throws<'a> {
 }
 
 impl Throws<'_> {
-    fn error(self, reason: String) -> NimbusError {
+    fn error(self, reason: String, rpc: &Connection) -> NimbusError {
         match self {
             Self::AlreadyAlive(name) => NimbusError::NameInUse { name: name.into() },
             Self::NotAlive(name) => NimbusError::NotAlive { name: name.into() },
             Self::InvalidTopology => NimbusError::InvalidTopology { reason },
-            Self::Authorization => NimbusError::Refused { reason },
+            Self::Authorization => NimbusError::Refused { reason: rpc.name_principal(reason) },
         }
     }
 }
 
-trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
-
 pub(super) struct NimbusConnection {
-    socket: BufReader<Box<dyn Socket>>,
-    address: NimbusAddress,
-    settings: Arc<ConnectionSettings>,
-    timeout: Duration,
-    /// The leader's Storm version.
+ pub(super) rpc: Connection,
+/// The leader's Storm version.
     pub(super) version: String,
 }
 
@@ -106,7 +56,7 @@ impl NimbusConnection {
     }
 
     async fn through_seed(
-        seed: &NimbusAddress,
+        seed: &Address,
         settings: &Arc<ConnectionSettings>,
     ) -> Result<Option<Self>, NimbusError> {
         let mut connection = Self::open(seed, settings).await?;
@@ -117,11 +67,11 @@ impl NimbusConnection {
             Ok(None) => return Ok(None),
             Err(error) => return Err(Self::explain_greeting(seed, settings, error).await),
         };
-        let (address, version) = connection.decode(Some(leader), |leader| {
+        let (address, version) = connection.rpc.decode(Some(leader), |leader| {
             let leader = leader.as_struct()?;
             let host = leader.field(1)?.as_text()?;
             let port = leader.field(port_field)?.as_count()?;
-            Ok((NimbusAddress { host, port }, leader.field(5)?.as_text()?))
+            Ok((Address { host, port }, leader.field(5)?.as_text()?))
         })?;
         if address != *seed {
             let opened = Self::open(&address, settings).await;
@@ -135,13 +85,13 @@ impl NimbusConnection {
             })?;
         }
         connection.version = version;
-        connection.timeout = settings.timeout;
+        connection.rpc.timeout = settings.timeout;
         Ok(Some(connection))
     }
 
     /// Finds out why a server that took the connection did not name the leader.
     async fn explain_greeting(
-        seed: &NimbusAddress,
+        seed: &Address,
         settings: &Arc<ConnectionSettings>,
         error: NimbusError,
     ) -> NimbusError {
@@ -155,135 +105,38 @@ impl NimbusConnection {
                 let (address, problem) = (seed.to_string(), problem.to_owned());
                 return NimbusError::Tls { address, problem };
             }
-            NimbusError::Unreachable { .. } if Self::speaks_sasl(seed, settings).await => {
+            NimbusError::Unreachable { .. } if seed.speaks_sasl().await => {
                 let evidence = format!("{seed} speaks SASL");
                 return NimbusError::Sasl { evidence };
             }
             NimbusError::Unreachable { .. } => "it closed the connection without an answer",
             other => return other,
         };
-        seed.blame(DecodeError::Malformed(problem.to_owned()))
+        seed.blame(Fault::Malformed(problem.to_owned())).into()
     }
 
-    /// Whether the server wants SASL. Such a server hangs up on a plain call without a reason, so
-    /// this offers an unknown mechanism, which it refuses with a message.
-    async fn speaks_sasl(address: &NimbusAddress, settings: &Arc<ConnectionSettings>) -> bool {
-        const START: &[u8] = b"\x01\0\0\0\x04NONE";
-        const BAD: u32 = 0x0300_0000;
-        let answer = async {
-            let mut socket = Self::open(address, settings).await.ok()?.socket;
-            socket.write_all(START).await.ok()?;
-            socket.read_u32().await.ok()
+    async fn open(address: &Address, settings: &ConnectionSettings) -> Result<Self, NimbusError> {
+        let (timeout, max_request) = (settings.greeting_timeout(), settings.max_request);
+        let rpc = match &settings.tls {
+            Some(tls) => {
+                let secured = tls.secure(address.connect(timeout).await?, address);
+                let mut rpc = Connection::new(address.within(timeout, secured).await??, address, timeout, max_request);
+                rpc.is_framed = false;
+                rpc
+            }
+            None => Connection::open(address, settings.kerberos.as_ref(), timeout, max_request).await?,
         };
-        tokio::time::timeout(Duration::from_secs(3), answer).await == Ok(Some(BAD))
-    }
-
-    async fn open(
-        address: &NimbusAddress,
-        settings: &Arc<ConnectionSettings>,
-    ) -> Result<Self, NimbusError> {
-        let timeout = settings.greeting_timeout();
-        let connect = async {
-            let socket = TcpStream::connect((&*address.host, address.port))
-                .await
-                .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
-                .map_err(|error| address.blame(error))?;
-            Ok(match &settings.tls {
-                Some(tls) => Box::new(tls.secure(socket, address).await?) as Box<dyn Socket>,
-                None => Box::new(socket),
-            })
-        };
-        Ok(Self {
-            socket: BufReader::new(address.within(timeout, connect).await?),
-            address: address.clone(),
-            settings: settings.clone(),
-            timeout,
-            version: String::new(),
-        })
+        Ok(Self { rpc, version: String::new() })
     }
 
     /// Gives the call's return value, if it has one.
-    pub(super) async fn call(
-        &mut self,
-        method: &str,
-        arguments: Struct,
-        throws: &[Throws<'_>],
-    ) -> Result<Option<ThriftValue>, NimbusError> {
-        let request = ThriftMessage::call(method, arguments).encode();
-        let (size, limit) = (request.len(), self.settings.max_request);
-        if size > limit {
-            return Err(NimbusError::RequestTooLarge { size, limit });
-        }
-        let address = self.address.clone();
-        let reply = address.within(self.timeout, self.exchange(request)).await?;
-        let message = |exception: &Struct| {
-            let text = exception.field(1).and_then(ThriftValue::as_text);
-            text.unwrap_or_else(|_| format!("no reason given for {method}"))
-        };
-        if reply.kind == thrift::EXCEPTION {
-            return Err(NimbusError::Internal {
-                address: address.to_string(),
-                message: message(&reply.body),
-            });
-        }
-        if reply.kind != thrift::REPLY || reply.method != method {
-            let problem = format!("its message is no reply to {method}");
-            return Err(address.blame(DecodeError::Malformed(problem)));
-        }
+    pub(super) async fn call(&mut self, method: &str, arguments: Struct, throws: &[Throws<'_>]) -> Result<Option<ThriftValue>, NimbusError> {
+        let reply = self.rpc.call(method, arguments).await?;
         for (id, kind) in (1..).zip(throws) {
-            if let Some(ThriftValue::Struct(exception)) = reply.body.optional(id) {
-                return Err(kind.error(message(exception)));
+            if let Some(ThriftValue::Struct(exception)) = reply.optional(id) {
+                return Err(kind.error(exception_text(exception, method), &self.rpc));
             }
         }
-        Ok(reply.body.into_field(0))
-    }
-
-    /// Interprets a return value.
-    pub(super) fn decode<T>(
-        &self,
-        returned: Option<ThriftValue>,
-        decode: impl FnOnce(&ThriftValue) -> Result<T, DecodeError>,
-    ) -> Result<T, NimbusError> {
-        returned
-            .ok_or_else(|| DecodeError::Malformed("the reply is empty".to_owned()))
-            .and_then(|value| decode(&value))
-            .map_err(|error| self.address.blame(error))
-    }
-
-    /// Sends a request and reads its reply. Only the plain port puts a length before each message.
-    async fn exchange(&mut self, request: Vec<u8>) -> Result<ThriftMessage, NimbusError> {
-        let framed = self.settings.tls.is_none();
-        let mut bytes = Vec::new();
-        if framed {
-            thrift::encode_length(request.len(), &mut bytes);
-        }
-        bytes.extend(request);
-        let sent = async {
-            self.socket.write_all(&bytes).await?;
-            self.socket.flush().await
-        };
-        sent.await.map_err(|error| self.address.blame(error))?;
-        let length = match framed {
-            true => self.frame_length().await?,
-            false => u64::MAX,
-        };
-        let reply = ThriftMessage::decode((&mut self.socket).take(length)).await;
-        reply.map_err(|error| self.address.blame(error))
-    }
-
-    /// Reads a reply's length. A server of another protocol is recognised by these four bytes.
-    async fn frame_length(&mut self) -> Result<u64, NimbusError> {
-        let length = self.socket.read_u32().await;
-        let length = length.map_err(|error| self.address.blame(error))?;
-        let error = match length.to_be_bytes() {
-            // These bytes start a TLS alert.
-            [0x15, 3, ..] => DecodeError::Malformed(format!("it speaks TLS; set `{USE_TLS}`")),
-            text if text.iter().all(|byte| (b' '..=b'~').contains(byte)) => {
-                DecodeError::Malformed(format!("its reply starts with `{}`", text.escape_ascii()))
-            }
-            _ if u64::from(length) > thrift::MAX_REPLY => DecodeError::TooLarge,
-            _ => return Ok(length.into()),
-        };
-        Err(self.address.blame(error))
+        Ok(reply.into_field(0))
     }
 }

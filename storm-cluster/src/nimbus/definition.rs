@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::thrift::{Struct, ThriftValue, tag};
+use crate::rpc::thrift::{Struct, ThriftValue, tag};
 
 /// The one spout that Storm sees for all Rust spouts, which are bolts to it: see `IdleSpout.java`.
 /// Its id sorts last, so the user's tasks are numbered and placed as if it were not there.

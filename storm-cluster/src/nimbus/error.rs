@@ -4,6 +4,9 @@ use std::io;
 use std::time::Duration;
 
 use super::TopologyStatus;
+use super::settings::USE_TLS;
+use crate::rpc::settings::SettingError;
+use crate::rpc::{Fault, RpcError};
 
 /// A call to Nimbus failed. The message includes the cause.
 #[derive(Debug, thiserror::Error)]
@@ -120,15 +123,24 @@ pub enum NimbusError {
         /// The version that Nimbus reports.
         version: String,
     },
-    /// The cluster wants SASL or Kerberos, which this client does not speak.
+    /// The cluster wants SASL, and this client is not set up for Kerberos.
     #[error(
-        "the cluster wants SASL or Kerberos ({evidence}), which this client does not support; \
-         use Nimbus's TLS port with a client certificate"
+        "the cluster wants SASL or Kerberos ({evidence}); for Kerberos, turn on the feature `kerberos` \
+         of storm-cluster and set `storm.thrift.transport` as the cluster does; no other mechanism is supported"
     )]
     #[non_exhaustive]
     Sasl {
         /// The setting or answer that shows it.
         evidence: String,
+    },
+    /// Kerberos did not get this client in.
+    #[error("Kerberos with Nimbus at {address} failed: {problem}")]
+    #[non_exhaustive]
+    Authentication {
+        /// The host and port that were tried.
+        address: String,
+        /// Why, such as a ticket that has expired.
+        problem: String,
     },
     /// The TLS handshake failed.
     #[error("TLS with Nimbus at {address} failed: {problem}")]
@@ -159,6 +171,30 @@ impl NimbusError {
         Self::Setting {
             key: key.to_owned(),
             problem: problem.to_string(),
+        }
+    }
+}
+
+impl From<SettingError> for NimbusError {
+    fn from(error: SettingError) -> Self {
+        match error {
+            SettingError::Unusable { key, problem } => Self::Setting { key, problem },
+            SettingError::OtherSasl(evidence) => Self::Sasl { evidence },
+        }
+    }
+}
+
+impl From<RpcError> for NimbusError {
+    fn from(RpcError { address, fault }: RpcError) -> Self {
+        match fault {
+            Fault::Io(cause) => Self::Unreachable { address, cause },
+            Fault::TimedOut(limit) => Self::TimedOut { address, limit },
+            Fault::Malformed(problem) => Self::Protocol { address, problem },
+            Fault::SpeaksTls => Self::Protocol { address, problem: format!("it speaks TLS; set `{USE_TLS}`") },
+            Fault::ReplyTooLarge => Self::ReplyTooLarge { address },
+            Fault::RequestTooLarge { size, limit } => Self::RequestTooLarge { size, limit },
+            Fault::Internal(message) => Self::Internal { address, message },
+            Fault::Authentication(problem) => Self::Authentication { address, problem },
         }
     }
 }

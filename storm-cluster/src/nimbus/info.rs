@@ -1,5 +1,6 @@
 //! What Nimbus reports about the cluster and its topologies.
 
+use super::task_report::{self, CheckpointInfo, LoadInfo, TaskReport, add_counts};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -7,7 +8,7 @@ use std::ops::RangeInclusive;
 use serde::Serialize;
 
 use super::definition::{CONTROL_STREAM, IDLE_SPOUT, NOTICE_STREAM, OUTCOME_STREAM, RELAY};
-use super::thrift::{DecodeError, Struct, ThriftValue};
+use crate::rpc::thrift::{DecodeError, Struct, ThriftValue};
 
 type Result<T> = std::result::Result<T, DecodeError>;
 
@@ -77,14 +78,30 @@ pub struct TopologyInfo {
     pub uptime_secs: u32,
     /// The scheduler's remark, such as why it found no room.
     pub scheduler_status: Option<String>,
+    /// What the scheduler has set aside for it.
+    pub assigned: Option<Resources>,
+    /// Its last checkpoint, if it has taken one.
+    pub checkpoint: Option<CheckpointInfo>,
     /// Its components by id. The ids of Storm's own start with `__`.
     pub components: BTreeMap<String, ComponentInfo>,
 }
 
-/// One spout or bolt, summed over its executors since each of them started.
+/// Memory and CPU, for all the workers of a topology.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Resources {
+    /// For the JVMs' heaps.
+    pub heap_mb: f64,
+    /// For all else, which includes the Rust processes.
+    pub off_heap_mb: f64,
+    /// 100 is one core.
+    pub cpu_percent: f64,
+}
+
+/// One spout or bolt, summed over its tasks since each of them started.
 ///
-/// These are Storm's counts, without its own streams. They are sampled, late by up to a minute,
-/// and take a pack of records for one tuple, which has failed if any of its records has.
+/// A Rust component counts its records exactly. One that has no [`load`](Self::load) has Storm's counts, which
+/// are sampled. Both are late by up to the cluster's `executor.metrics.frequency.secs`.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct ComponentInfo {
@@ -98,8 +115,12 @@ pub struct ComponentInfo {
     pub acked: u64,
     /// A spout's trees that failed or timed out, or the inputs that a bolt failed.
     pub failed: u64,
-    /// The mean time to an ack: a spout's complete latency, or a bolt's process latency.
+    /// The mean of a spout's complete latency, or of a bolt's time for an input.
     pub latency_ms: Option<f64>,
+    /// What Storm has sampled of [`acked`](Self::acked), where a pack of records is one tuple.
+    pub acked_storm_tuples: u64,
+    /// There once a Rust task has reported.
+    pub load: Option<LoadInfo>,
     /// Its last ten errors, newest first.
     pub errors: Vec<ErrorInfo>,
 }
@@ -192,12 +213,15 @@ impl TopologyInfo {
     pub(super) fn decode(value: &ThriftValue) -> Result<Self> {
         let info = value.as_struct()?;
         let mut components = BTreeMap::<String, ComponentInfo>::new();
-        for executor in info.field(4)?.as_list()? {
+        let mut reports = BTreeMap::<String, BTreeMap<u32, TaskReport>>::new();
+for executor in info.field(4)?.as_list()? {
             let executor = executor.as_struct()?;
-            let component = components.entry(executor.field(2)?.as_text()?).or_default();
+            let id = executor.field(2)?.as_text()?;
+let component = components.entry(id.clone()).or_default();
             component.executors.push(ExecutorInfo::decode(executor)?);
             if let Some(stats) = executor.optional(7) {
                 component.add(stats.as_struct()?)?;
+reports.entry(id).or_default().extend(reports_in(stats.as_struct()?)?.map(|it| (it.task, it)));
             }
         }
         for (id, errors) in info.field(6)?.as_map()? {
@@ -205,10 +229,15 @@ impl TopologyInfo {
             component.errors = each(errors, ErrorInfo::decode)?;
         }
         components.retain(|id, _| id != IDLE_SPOUT && id != RELAY);
-        for component in components.values_mut() {
+        for (id, component) in &mut components {
+            component.count_records(reports.get(id).into_iter().flat_map(BTreeMap::values));
             component.executors.sort_by_key(|each| *each.tasks.start());
         }
+        let assigned = |id| info.optional(id)?.as_double().ok();
+        let resources = || Some(Resources { heap_mb: assigned(524)?, off_heap_mb: assigned(525)?, cpu_percent: assigned(526)? });
         Ok(Self {
+            assigned: resources(),
+            checkpoint: (reports.into_values().flat_map(BTreeMap::into_values)).find_map(|report| report.checkpoint),
             id: info.field(1)?.as_text()?,
             name: info.field(2)?.as_text()?,
             uptime_secs: info.field(3)?.as_count()?,
@@ -220,6 +249,39 @@ impl TopologyInfo {
 }
 
 impl ComponentInfo {
+    /// The number of its tasks.
+    pub fn tasks(&self) -> usize {
+        self.executors.iter().map(|executor| executor.tasks.size_hint().0).sum()
+    }
+
+    /// Puts the tasks' own counts, if there are any, in place of Storm's.
+    fn count_records<'a>(&mut self, reports: impl Iterator<Item = &'a TaskReport>) {
+        self.acked_storm_tuples = self.acked;
+        for report in reports {
+            match &mut self.load {
+                Some(load) => load.add(&report.load),
+                None => {
+                    (self.emitted, self.executed, self.acked) = Default::default();
+                    (self.load, self.latency_ms) = (Some(report.load.clone()), None);
+                }
+            }
+            add_counts(&mut self.emitted, &report.emitted);
+            self.executed = self.executed.saturating_add(report.executed);
+            self.add_acked(report.acked, report.latency_ms);
+        }
+        if let Some(load) = &self.load {
+            self.failed = load.failures.values().copied().fold(0, u64::saturating_add);
+        }
+    }
+
+    fn add_acked(&mut self, acked: u64, latency_ms: Option<f64>) {
+        self.acked = self.acked.saturating_add(acked);
+        if let Some(latency) = latency_ms.filter(|_| acked > 0) {
+            let mean = self.latency_ms.get_or_insert(0.0);
+            *mean += (latency - *mean) * acked as f64 / self.acked as f64;
+        }
+    }
+
     /// Adds one executor's statistics.
     fn add(&mut self, stats: &Struct) -> Result<()> {
         for (_, stream, count) in all_time(stats.field(1)?)? {
@@ -231,13 +293,8 @@ impl ComponentInfo {
         let stats = union.field(1).or_else(|_| union.field(2))?.as_struct()?;
         let latencies = all_time(stats.field(3)?)?;
         for (key, _, acked) in all_time(stats.field(1)?)? {
-            let acked: u64 = acked.as_count()?;
-            self.acked = self.acked.saturating_add(acked);
             let latency = latencies.iter().find(|(other, ..)| *other == key);
-            if let Some((.., latency)) = latency.filter(|_| acked > 0) {
-                let mean = self.latency_ms.get_or_insert(0.0);
-                *mean += (latency.as_double()? - *mean) * acked as f64 / self.acked as f64;
-            }
+            self.add_acked(acked.as_count()?, latency.map(|(.., latency)| latency.as_double()).transpose()?);
         }
         for (id, sum) in [(2, &mut self.failed), (4, &mut self.executed)] {
             for (.., count) in stats.optional(id).map_or(Ok(Vec::new()), all_time)? {
@@ -248,14 +305,24 @@ impl ComponentInfo {
     }
 }
 
+fn all_time_entries(windows: &ThriftValue) -> Result<&[(ThriftValue, ThriftValue)]> {
+    let wanted = ThriftValue::from(":all-time");
+    let found = windows.as_map()?.iter().find(|(name, _)| *name == wanted);
+    found.map_or(Ok(&[]), |(_, window)| window.as_map())
+}
+
+/// The reports of an executor's tasks.
+fn reports_in(stats: &Struct) -> Result<impl Iterator<Item = TaskReport>> {
+    let transferred = stats.optional(2).map_or(Ok(&[][..]), all_time_entries)?;
+    Ok(transferred.iter().filter_map(|(stream, _)| {
+        serde_json::from_str(stream.as_text().ok()?.strip_prefix(task_report::PREFIX)?).ok()
+    }))
+}
+
 /// The key, stream and figure of each entry in a statistic's all-time window.
 fn all_time(windows: &ThriftValue) -> Result<Vec<(&ThriftValue, String, &ThriftValue)>> {
-    let wanted = ThriftValue::from(":all-time");
-    let Some((_, window)) = windows.as_map()?.iter().find(|(name, _)| *name == wanted) else {
-        return Ok(Vec::new());
-    };
     let mut entries = Vec::new();
-    for (key, figure) in window.as_map()? {
+    for (key, figure) in all_time_entries(windows)? {
         let stream = match key {
             ThriftValue::Struct(global_id) => global_id.field(2)?.as_text()?,
             name => name.as_text()?,

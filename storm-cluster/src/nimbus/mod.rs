@@ -4,11 +4,13 @@ mod connection;
 pub(crate) mod definition;
 mod error;
 mod info;
+#[cfg(feature = "cli")]
+mod room;
 mod settings;
+pub(crate) mod task_report;
 mod submit;
 #[cfg(test)]
 mod tests;
-mod thrift;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 mod tls;
 
@@ -22,13 +24,14 @@ use self::connection::{NimbusConnection, Throws};
 use self::definition::saturate;
 pub use self::error::NimbusError;
 pub use self::info::{
-    ClusterInfo, ComponentInfo, ErrorInfo, ExecutorInfo, TopologyInfo, TopologyStatus,
+    ClusterInfo, ComponentInfo, ErrorInfo, ExecutorInfo, Resources, TopologyInfo, TopologyStatus,
     TopologySummary,
 };
 use self::settings::ConnectionSettings;
-pub(crate) use self::submit::Submission;
+pub(crate) use self::submit::{Replacement, Submission};
 pub use self::submit::UploadProgress;
-use self::thrift::{Struct, ThriftValue};
+pub use self::task_report::{CheckpointInfo, LoadInfo};
+use crate::rpc::thrift::{Struct, ThriftValue};
 
 /// Lists, inspects and controls the topologies of a cluster.
 ///
@@ -59,7 +62,7 @@ impl Nimbus {
     /// accept the connection and as long to name the leader.
     ///
     /// # Errors
-    /// If a key that the client reads cannot be used, or asks for SASL.
+    /// If a key that the client reads cannot be used, or asks for a SASL mechanism that this program lacks.
     pub fn new(config: &Config) -> Result<Self, NimbusError> {
         let settings = Arc::new(ConnectionSettings::new(config)?);
         Ok(Self { settings })
@@ -86,7 +89,7 @@ impl Nimbus {
         let throws = [Throws::NotAlive(name), Throws::Authorization];
         let arguments = Struct::new().with(1, &*id);
         let info = leader.call("getTopologyInfo", arguments, &throws).await?;
-        leader.decode(info, TopologyInfo::decode)
+        Ok(leader.rpc.decode(info, TopologyInfo::decode)?)
     }
 
     /// Lets a topology's spouts emit.
@@ -163,7 +166,7 @@ impl NimbusConnection {
         let cluster = self.call("getClusterInfo", Struct::new(), &throws).await?;
         Ok(ClusterInfo {
             version: self.version.clone(),
-            ..self.decode(cluster, ClusterInfo::decode)?
+            ..self.rpc.decode(cluster, ClusterInfo::decode)?
         })
     }
 

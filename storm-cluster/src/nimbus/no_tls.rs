@@ -4,7 +4,7 @@ use storm_core::Config;
 use tokio::net::TcpStream;
 
 use super::NimbusError;
-use super::connection::NimbusAddress;
+use crate::rpc::Address;
 use super::settings::USE_TLS;
 
 #[derive(Debug)]
@@ -19,7 +19,7 @@ impl Tls {
     pub(super) async fn secure(
         &self,
         _: TcpStream,
-        _: &NimbusAddress,
+        _: &Address,
     ) -> Result<TcpStream, NimbusError> {
         match *self {}
     }

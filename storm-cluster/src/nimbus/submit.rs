@@ -1,11 +1,13 @@
 //! Uploading a jar and submitting a topology.
 
+use std::time::Duration;
+
 use storm_core::Config;
 
 use super::connection::{NimbusConnection, Throws};
 use super::definition::Definition;
-use super::thrift::{Struct, ThriftValue};
-use super::{Nimbus, NimbusError};
+use crate::rpc::thrift::{Struct, ThriftValue};
+use super::{Nimbus, NimbusError, TopologyStatus};
 
 /// The size of the Java client's chunks.
 const CHUNK: usize = 307_200;
@@ -18,6 +20,14 @@ pub(crate) struct Submission<'a> {
     pub(crate) jar: &'a [u8],
     /// Whether its spouts start at once.
     pub(crate) active: bool,
+    pub(crate) replacement: Option<Replacement>,
+}
+
+/// How a topology with the same name makes way.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Replacement {
+    /// How long its tuples get to finish, if not its message timeout.
+    pub(crate) wait: Option<Duration>,
 }
 
 /// How far the upload of a jar has come.
@@ -49,13 +59,25 @@ impl Nimbus {
             let version = leader.version;
             return Err(NimbusError::UnsupportedVersion { version });
         }
-        match leader.summary(name).await {
-            Ok(_) => return Err(NimbusError::NameInUse { name: name.into() }),
-            Err(NimbusError::NotAlive { .. }) => {}
-            Err(error) => return Err(error),
-        }
+        let replacement = match (leader.summary(name).await, submission.replacement) {
+            (Ok(_), None) => return Err(NimbusError::NameInUse { name: name.into() }),
+            (Ok(old), Some(replacement)) => Some((old.status, replacement)),
+            (Err(NimbusError::NotAlive { .. }), _) => None,
+            (Err(error), _) => return Err(error),
+        };
         let chunk = CHUNK.min(limit.div_ceil(2));
-        let location = leader.upload(submission.jar, chunk, progress).await?;
+        let mut location = leader.upload(submission.jar, chunk, progress).await?;
+        if let Some((status, Replacement { wait })) = replacement {
+            if status != TopologyStatus::Killed {
+                self.kill(name, wait).await?;
+            }
+            tracing::info!("the new version is uploaded; waiting for the old one to drain");
+            self.removed(name).await?;
+            let uploaded_to = std::mem::replace(&mut leader, self.leader().await?).rpc.address;
+            if uploaded_to != leader.rpc.address {
+                location = leader.upload(submission.jar, chunk, progress).await?;
+            }
+        }
         let throws = [
             Throws::AlreadyAlive(name),
             Throws::InvalidTopology,
@@ -63,14 +85,20 @@ impl Nimbus {
         ];
         let arguments = arguments.with(2, &*location);
         let method = "submitTopologyWithOpts";
-        leader.call(method, arguments, &throws).await?;
+        let submitted = leader.call(method, arguments, &throws).await;
+        if submitted.is_err() && replacement.is_some() {
+            tracing::error!("the old `{name}` has been removed, and no version of it is running");
+        }
+        submitted?;
         Ok(leader.summary(name).await?.id)
     }
 }
 
 fn check_name(name: &str) -> Result<(), NimbusError> {
-    if name.trim().is_empty() || name.contains(['/', '.', ':', '\\']) {
-        let reason = format!("its name `{name}` must not be blank or hold any of / . : \\");
+    // The name becomes part of the keys of its files, whose rule is stricter than Storm's for names.
+    let is_allowed = |c: char| c.is_alphanumeric() || "_- \t".contains(c);
+    if name.trim().is_empty() || !name.chars().all(is_allowed) {
+        let reason = format!("its name `{name}` must not be blank or hold anything but letters, digits, spaces, _ and -");
         return Err(NimbusError::InvalidTopology { reason });
     }
     Ok(())
@@ -105,7 +133,7 @@ impl NimbusConnection {
     ) -> Result<String, NimbusError> {
         let throws = [Throws::Authorization];
         let location = self.call("beginFileUpload", Struct::new(), &throws).await?;
-        let location = self.decode(location, ThriftValue::as_text)?;
+        let location = self.rpc.decode(location, ThriftValue::as_text)?;
         let file = || Struct::new().with(1, &*location);
         let (mut sent, total) = (0, jar.len() as u64);
         progress(UploadProgress { sent, total });

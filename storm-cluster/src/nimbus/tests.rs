@@ -6,7 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::definition::Definition;
-use super::thrift::{EXCEPTION, REPLY, ThriftMessage, tag};
+use crate::rpc::thrift::{EXCEPTION, REPLY, ThriftMessage, tag};
 use super::*;
 
 /// Answers each call with the bytes that `answer` makes of it and of the server's own port.
@@ -80,6 +80,7 @@ async fn submit(nimbus: &Nimbus, name: &str, conf: &Config) -> Result<Vec<u64>, 
         conf,
         jar: &[7; 700_000],
         active: true,
+ replacement: None,
     };
     let steps = Mutex::new(Vec::new());
     let progress = |step: UploadProgress| steps.lock().unwrap().push(step.sent);
@@ -228,6 +229,7 @@ async fn a_hopeless_submission_uploads_nothing() {
     for (version, name, conf, expected) in [
         ("2.8.3", "used", &small, "already on the cluster"),
         ("2.8.3", "a.b", &small, "must not be blank or hold"),
+("2.8.3", "top(1)", &small, "must not be blank or hold"),
         ("2.8.3", "new", &large, "nimbus.thrift.max_buffer_size"),
         ("1.2.3", "new", &small, "runs Storm 1.2.3"),
     ] {
@@ -239,13 +241,13 @@ async fn a_hopeless_submission_uploads_nothing() {
 
 #[test]
 fn unusable_settings_name_their_key() {
-    let kerberos = "org.apache.storm.security.auth.kerberos.KerberosSaslTransportPlugin";
+    let digest = "org.apache.storm.security.auth.digest.DigestSaslTransportPlugin";
     for (key, value) in [
         ("nimbus.thrift.port", serde_json::json!(70_000)),
         ("nimbus.thrift.port", "high".into()),
         ("nimbus.seeds", serde_json::json!([])),
         ("nimbus.seeds", ["nimbus:6627"].into()),
-        ("storm.thrift.transport", kerberos.into()),
+        ("storm.thrift.transport", digest.into()),
     ] {
         let error = Nimbus::new(Config::new().set(key, value)).unwrap_err();
         assert!(error.to_string().contains(key), "{error}");

@@ -11,8 +11,8 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName}
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
 use super::NimbusError;
-use super::connection::NimbusAddress;
-use super::settings::read;
+use crate::rpc::Address;
+use crate::rpc::settings::read;
 
 const AUTHORITIES: &str = "rust.nimbus.tls.ca.path";
 const SERVER_NAME: &str = "rust.nimbus.tls.server.name";
@@ -57,7 +57,7 @@ impl Tls {
     pub(super) async fn secure(
         &self,
         socket: TcpStream,
-        address: &NimbusAddress,
+        address: &Address,
     ) -> Result<TlsStream<TcpStream>, NimbusError> {
         let failed = |problem: String| NimbusError::Tls {
             address: address.to_string(),

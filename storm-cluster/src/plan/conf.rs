@@ -8,9 +8,15 @@ use super::PlanError;
 use crate::foreign;
 use crate::process::{BATCH_SIZES, Tuning, TuningError};
 
-/// Tasks count records and keep their own timers, so Storm must not act on these keys. Tasks get
-/// them from the manifest.
+/// Tasks get these keys from the manifest. They keep their own timers, so Storm is told of no ticks.
 pub(super) const TASKS_OWN_KEYS: [&str; 2] = [Config::MAX_SPOUT_PENDING, Config::TICK];
+
+/// Storm drops most of its own keys from a component's configuration, so `ComponentConf.java` takes them from here.
+const COMPONENT_KEYS: &str = "rust.component.keys";
+/// The executable, its threads and a pack in each direction.
+const PROCESS_MEGABYTES: usize = 32;
+/// What a source reads ahead or a writer has yet to send, and a start for state and windows.
+const BUFFER_MEGABYTES: usize = 64;
 
 const PARK: &str = "org.apache.storm.policy.WaitStrategyPark";
 
@@ -75,10 +81,24 @@ pub(super) fn of_component(topology: &Topology, spec: &ComponentSpec) -> Result<
     let mut conf = spec.config.clone();
     conf.remove(Config::MESSAGE_TIMEOUT);
     conf.set(Config::TASKS, settings.tasks);
-    for key in TASKS_OWN_KEYS {
-        conf.set(key, Json::Null);
+    conf.set(Config::TICK, Json::Null);
+    if !foreign::runs_in_the_jvm(spec) && settings.config.get::<f64>(Config::OFF_HEAP_MB)?.is_none() {
+        conf.set(Config::OFF_HEAP_MB, process_megabytes(spec, &settings) * settings.tasks.div_ceil(spec.parallelism.max(1)));
+    }
+    let is_dropped = |key: &str| key.starts_with("topology.") && !TASKS_OWN_KEYS.contains(&key) && key != Config::MESSAGE_TIMEOUT;
+    let dropped = serde_json::Map::from_iter((spec.config.iter()).filter(|(key, _)| is_dropped(key)).map(|(key, value)| (key.to_owned(), value.clone())));
+    if !dropped.is_empty() {
+        conf.set(COMPONENT_KEYS, dropped);
     }
     foreign::configure(topology, spec, &settings, &mut conf)
         .map_err(|problem| PlanError::at(spec, problem))?;
     serde_json::to_string(&conf).map_err(|error| PlanError::at(spec, error))
+}
+
+/// What a task's process takes with its budgets used up. Nothing here can know its state.
+fn process_megabytes(spec: &ComponentSpec, settings: &Settings) -> usize {
+    let queue = settings.queue_bytes.div_ceil(1 << 20);
+    let copies = 4 * spec.streams.iter().filter(|stream| stream.is_retried()).count();
+    let has_buffers = spec.role == Role::Spout || spec.has_tickets || spec.store.is_some() || spec.keeps_state || spec.keeps_tuples_in_windows();
+    PROCESS_MEGABYTES + queue * (2 + copies) + usize::from(has_buffers) * BUFFER_MEGABYTES
 }

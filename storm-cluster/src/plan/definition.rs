@@ -19,7 +19,7 @@ use crate::nimbus::definition::{
 pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definition, PlanError> {
     let mut definition = Definition::default();
     for (index, (spec, deliveries)) in topology.components().iter().zip(deliveries).enumerate() {
-        if let Some(kind) = spec.embedded_only() {
+        if let Some(kind) = spec.embedded_only().filter(|_| !spec.serves_remote_callers()) {
             let problem = format!("is {kind}, which works only inside the process that made it");
             return Err(PlanError::at(spec, problem));
         }
@@ -120,8 +120,9 @@ fn helper(class: &'static str, id: &str, stream: StormStream) -> StormComponent 
     // The resource-aware scheduler would set aside as much as for a component that works.
     let conf = json!({
         Config::TASKS: 1,
-        "topology.component.resources.onheap.memory.mb": 1,
-        "topology.component.cpu.pcore.percent": 1,
+        Config::HEAP_MB: 1,
+        Config::OFF_HEAP_MB: 0,
+        Config::CPU_PERCENT: 1,
     });
     StormComponent {
         class,

@@ -11,6 +11,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod time;
+mod versions;
 
 use storm_core::internal::Layout;
 use storm_core::{Config, Topology, Value};
@@ -30,7 +31,8 @@ pub(crate) struct Plan {
     pub(crate) conf: Config,
     /// Risks that are not refused, because a correct topology may have them too.
     pub(crate) warnings: Vec<String>,
-    manifest: Vec<u8>,
+    direct_command: Option<String>,
+ manifest: Vec<u8>,
     files: Files,
 }
 
@@ -44,7 +46,8 @@ impl Plan {
             (files.add(spec)).map_err(|problem| PlanError::at(spec, problem))?;
         }
         Ok(Self {
-            files,
+ files,
+ direct_command: versions::direct_command(&topology),
             warnings: [
                 state::warnings(&topology),
                 time::check(&topology, &deliveries)?,

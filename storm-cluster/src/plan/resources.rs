@@ -20,6 +20,7 @@ const CLASSES: &[(&str, &[u8])] = bridge_classes![
     "ChildListener",
     "ChildLog",
     "ChildSupervisor",
+    "ComponentConf",
     "Constructors",
     "CrashLoopGuard",
     "Emit",
@@ -36,6 +37,8 @@ const CLASSES: &[(&str, &[u8])] = bridge_classes![
     "RustBolt",
     "RustSpout",
     "SpoutSender",
+    "StormInternals",
+    "TaskReport",
     "ValueCodec"
 ];
 

@@ -2,8 +2,8 @@
 //! tuples; the definition and the workers both follow its result.
 
 use serde::{Deserialize, Serialize};
-use storm_core::Topology;
-use storm_core::internal::{ComponentSpec, Grouping, Settings};
+use storm_core::{Config, Topology};
+use storm_core::internal::{ComponentSpec, Grouping, Role, Settings};
 
 use super::PlanError;
 use crate::process::Tuning;
@@ -52,6 +52,7 @@ pub(super) fn choose(topology: &Topology) -> Result<Deliveries, PlanError> {
         .map(|bolt| for_bolt(topology, bolt))
         .collect::<Result<Deliveries, _>>()?;
     refuse_mixed_emits(components, &deliveries)?;
+refuse_lost_answers(topology, &deliveries)?;
     Ok(deliveries)
 }
 
@@ -76,6 +77,26 @@ fn for_bolt(topology: &Topology, index: usize) -> Result<Vec<Delivery>, PlanErro
             _ => Delivery::ByStorm,
         });
     Ok(deliveries.collect())
+}
+
+/// An answer finds its request by the origins of its records, which only tracked packs have.
+fn refuse_lost_answers(topology: &Topology, deliveries: &Deliveries) -> Result<(), PlanError> {
+    let components = topology.components();
+    for (index, spout) in components.iter().enumerate().filter(|(_, it)| it.role == Role::Spout && it.serves_remote_callers()) {
+        if topology.config().get::<u64>(Config::ACKERS)? == Some(0) {
+            return Err(PlanError::at(spout, "serves DRPC, which needs ackers"));
+        }
+        let has_requests = |source: usize| source == index || downstream_of(topology, index).any(|it| it.id == components[source].id);
+        for (index, bolt) in components.iter().enumerate() {
+            let mut inputs = bolt.inputs.iter().zip(&deliveries[index]);
+            let is_plain = inputs.any(|(input, how)| has_requests(input.source) && !matches!(how, Delivery::Routed(WireFormat::Packs { .. })));
+            if is_plain && downstream_of(topology, index).chain([bolt]).any(ComponentSpec::serves_remote_callers) {
+                let problem = format!("takes the requests of `{}` as plain tuples, so its answers could not find their callers: use a Rust bolt, or a `hosted` command", spout.id);
+                return Err(PlanError::at(bolt, problem));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Storm lets a stream's subscribers be all direct or none, and throws at the first emit otherwise.

@@ -132,7 +132,7 @@ fn keys_that_tasks_enforce_are_kept_from_storm() {
     );
 
     let conf = plan.definition.bolts["pass"].json_conf.as_ref().unwrap();
-    let expected = json!({Config::TASKS: 3, Config::TICK: null, Config::MAX_SPOUT_PENDING: null});
+    let expected = json!({Config::TASKS: 3, Config::TICK: null, Config::OFF_HEAP_MB: 192, "rust.component.keys": {Config::TASKS: 3}});
     assert_eq!(serde_json::from_str::<Json>(conf).unwrap(), expected);
     let manifest = Manifest::from_bytes(&plan.manifest).unwrap();
     let own = json!({Config::TICK: 0.5, Config::MAX_SPOUT_PENDING: 10});

@@ -6,6 +6,7 @@ mod metrics;
 mod monitor;
 mod packer;
 mod pipes;
+mod reporter;
 mod task;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! A thread that looks after the task, and goes on even when user code blocks the runtime.
 
+use super::reporter::Reporter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -20,6 +21,7 @@ const LONGEST_SHARED_HOLD: Duration = Duration::from_millis(500);
 struct Monitor {
     task: Arc<MonitoredTask>,
     counters: PublishedCounts,
+ reporter: Reporter,
     /// The sum of the task's counts when it last changed, and the time spent busy by then.
     progress: (u64, Duration),
     /// The time spent busy by the last report.
@@ -30,6 +32,7 @@ struct Monitor {
 /// `give_up` is told when a task outlasts its worker. The monitor ends with its receiver.
 pub(super) fn start(task: Arc<MonitoredTask>, give_up: oneshot::Sender<()>) -> io::Result<()> {
     let monitor = Monitor {
+        reporter: Reporter::new(task.assignment.task.into()),
         task,
         counters: PublishedCounts::default(),
         progress: (0, Duration::ZERO),
@@ -61,6 +64,9 @@ impl Monitor {
                 if beats % BEATS_PER_REPORT == 0 {
                     let stats = self.task.stats();
                     self.counters.publish(&stats, &transport);
+                    if let Ok(json) = serde_json::to_string(&self.reporter.report(&stats)) {
+                        transport.send_frame(Outbound::Report(&json));
+                    }
                     if !stats.inputs.is_empty() {
                         self.look_for_a_stuck_call(&stats);
                     }

@@ -337,6 +337,16 @@ impl Transport for BridgeTransport {
             .proxy(parents)
     }
 
+    fn answer(&self, root: Root, answer: Vec<u8>) -> storm_core::Result<()> {
+        let limit = self.assignment.tuning.max_record_bytes;
+        if answer.len() > limit {
+            return Err(format!("it has more than {limit} bytes").into());
+        }
+        let mut is_sent = false;
+        self.with_open_tuples(|inputs, out| is_sent = inputs.answer(root, &answer, out));
+        is_sent.then_some(()).ok_or("it descends from a plain tuple, which names no request".into())
+    }
+
     fn renew(&self, roots: &[Root]) {
         // The caller may be blocking the runtime, so this cannot be left to a timer.
         let mut state = self.state.lock();

@@ -95,6 +95,11 @@ impl TaskContext {
         (self.report_error)(&error.into());
     }
 
+    /// Says how many records of this spout task's source are not yet done, for statistics and `status`.
+    pub fn set_lag(&self, records: u64) {
+        self.shared().meter().lag = Some(records);
+    }
+
     pub(crate) fn as_owner(&self) -> Owner {
         Owner {
             store: self.placement.store.clone(),

@@ -57,6 +57,24 @@ macro_rules! settings_of_every_component {
             self.change(|spec| spec.blocking = true)
         }
 
+        /// The CPU that Storm's resource-aware scheduler sets aside for each executor. 100 is a core.
+        #[doc(alias = "setCPULoad")]
+        pub fn cpu_percent(self, percent: u32) -> Self {
+            self.config(Config::CPU_PERCENT, percent)
+        }
+
+        /// The memory that Storm sets aside for the Rust processes of each executor, in place of our estimate.
+        /// Set it for a component with much state.
+        #[doc(alias = "setMemoryLoad")]
+        pub fn off_heap_mb(self, megabytes: u32) -> Self {
+            self.config(Config::OFF_HEAP_MB, megabytes)
+        }
+
+        /// The heap that Storm sets aside in the worker's JVM for each executor.
+        pub fn heap_mb(self, megabytes: u32) -> Self {
+            self.config(Config::HEAP_MB, megabytes)
+        }
+
         /// Sets a key for this component alone.
         #[doc(alias = "addConfiguration")]
         pub fn config(self, key: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {

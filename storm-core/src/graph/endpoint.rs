@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use super::Graph;
 use super::error::{BuildError, BuildErrorKind};
-use super::spec::Role;
+use super::spec::{ComponentSpec, Role};
+use crate::ack::Root;
 
 /// The queue between a component and the program, with its type erased.
 pub(crate) trait EndpointQueue: Send + Sync {
@@ -22,6 +23,9 @@ pub(crate) trait EndpointQueue: Send + Sync {
     fn clear(&self);
 }
 
+/// Gives an encoded answer to the request with a root.
+pub(crate) type TakeAnswer = dyn Fn(Root, &[u8]) -> crate::Result<()> + Send + Sync;
+
 /// Belongs to a component that is an inlet, an outlet or an end of request and reply.
 pub(crate) struct Endpoint {
     /// What users call it, with its article.
@@ -30,6 +34,8 @@ pub(crate) struct Endpoint {
     pub(crate) role: Role,
     /// Whether it is an end of request and reply.
     pub(crate) has_replies: bool,
+    /// There if it also serves callers outside the program.
+    pub(crate) remote: Option<Box<TakeAnswer>>,
     pub(crate) queue: Arc<dyn EndpointQueue>,
 }
 
@@ -56,6 +62,23 @@ impl Drop for Endpoint {
         if self.queue.run().get().is_none() {
             self.end();
         }
+    }
+}
+
+impl ComponentSpec {
+    /// Whether it is an end of request and reply that works across processes too.
+    pub fn serves_remote_callers(&self) -> bool {
+        self.endpoint.as_ref().is_some_and(|it| it.remote.is_some())
+    }
+
+    /// Passes on what [`Transport::answer`](crate::internal::Transport::answer) was given, if this is a source of
+    /// such requests. It must come before the end of the tree.
+    ///
+    /// # Errors
+    /// If the answer cannot be decoded.
+    pub fn take_answer(&self, root: Root, answer: &[u8]) -> crate::Result<()> {
+        let take = self.endpoint.as_ref().and_then(|it| it.remote.as_ref());
+        take.map_or(Ok(()), |take| take(root, answer))
     }
 }
 

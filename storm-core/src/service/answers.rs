@@ -8,7 +8,8 @@ use tokio::sync::oneshot;
 
 use crate::ack::{Failure, Root};
 
-pub(super) type Caller<A> = oneshot::Sender<Result<Vec<A>, Failure>>;
+/// Takes the answers of one request, or why there are none.
+pub type Caller<A> = oneshot::Sender<Result<Vec<A>, Failure>>;
 
 /// The answers so far of each request in flight.
 pub(super) struct Answers<A>(Mutex<HashMap<Root, Vec<A>>>);
@@ -18,6 +19,13 @@ impl<A> Answers<A> {
         Arc::new(Self(Mutex::default()))
     }
 
+    /// Does nothing unless `root` is a request in flight.
+    pub(super) fn push(&self, root: Root, answer: A) {
+        if let Some(answers) = self.0.lock().get_mut(&root) {
+            answers.push(answer);
+        }
+    }
+
     /// Gives `answer` to each of `roots` that is a request in flight.
     pub(super) fn add(&self, roots: &[Root], answer: A)
     where
@@ -25,9 +33,7 @@ impl<A> Answers<A> {
     {
         let copies = std::iter::repeat_n(answer, roots.len());
         for (root, answer) in roots.iter().zip(copies) {
-            if let Some(answers) = self.0.lock().get_mut(root) {
-                answers.push(answer);
-            }
+            self.push(*root, answer);
         }
     }
 }

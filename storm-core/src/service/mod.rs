@@ -2,7 +2,8 @@
 //! [`Requester`].
 //!
 //! Each is made first and then given to the builder. It serves one run in this process, so a
-//! topology that has one cannot be submitted to Storm.
+//! topology that has one cannot be submitted to Storm. The exception is the requester of
+//! a `DrpcFunction`, in `storm-cluster`.
 //!
 //! ```
 //! use storm_core::prelude::*;
@@ -34,11 +35,12 @@
 //! # }
 //! ```
 
-mod answers;
+pub(crate) mod answers;
 mod error;
 mod inlet;
 mod outlet;
 mod queue;
+mod remote;
 mod request;
 
 pub use error::{RequestError, SendError, TrySendError};

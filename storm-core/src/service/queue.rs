@@ -121,6 +121,7 @@ impl<T> Queue<T> {
             kind,
             role,
             has_replies: false,
+ remote: None,
             queue: self.clone(),
         })
     }

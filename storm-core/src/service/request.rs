@@ -1,5 +1,10 @@
 //! Asking a topology a question.
 
+use serde::de::DeserializeOwned;
+use serde::Serialize;
+use futures_util::future::Either;
+use futures_core::stream::BoxStream;
+use super::remote::{Remote, is_distributed};
 use std::fmt;
 use std::sync::Arc;
 
@@ -16,7 +21,7 @@ use crate::api::{
 use crate::builder::{BoltDeclarer, SpoutDeclarer, TopologyBuilder};
 use crate::config::Config;
 use crate::error::Result;
-use crate::graph::Role;
+use crate::graph::{Endpoint, Role};
 use crate::runtime::RichKind;
 use crate::task::Ticket;
 use crate::tuple::{NoOutput, Tuple};
@@ -33,13 +38,12 @@ impl TopologyBuilder {
         requester: &Requester<Q, A>,
     ) -> SpoutDeclarer<'_, RequestSpout<Q, A>> {
         let (queue, answers) = (requester.writer.queue.clone(), requester.answers.clone());
-        let mut endpoint = queue.endpoint("a source of requests", Role::Spout);
-        endpoint
-            .iter_mut()
-            .for_each(|endpoint| endpoint.has_replies = true);
+        let remote = requester.remote.clone();
+        let mut endpoint = requester.endpoint("a source of requests", Role::Spout);
+        endpoint.iter_mut().for_each(|endpoint| endpoint.has_replies = true);
         self.spout_with(id, move |_| {
-            let (queue, answers) = (queue.clone(), answers.clone());
-            std::future::ready(Ok(RequestSpout { queue, answers }))
+            let (queue, answers, remote) = (queue.clone(), answers.clone(), remote.clone());
+            std::future::ready(Ok(RequestSpout { queue, answers, remote }))
         })
         .config(Config::ACKERS, 1)
         .change(|spec| spec.endpoint = endpoint)
@@ -53,10 +57,12 @@ impl TopologyBuilder {
         id: impl Into<String>,
         requester: &Requester<Q, A>,
     ) -> BoltDeclarer<'_, ReplyBolt<A>, RichKind> {
-        let endpoint = (requester.writer.queue).endpoint("a sink of replies", Role::Bolt);
-        let answers = requester.answers.clone();
-        self.bolt_with(id, move |_| {
-            std::future::ready(Ok(ReplyBolt(answers.clone())))
+        let endpoint = requester.endpoint("a sink of replies", Role::Bolt);
+        let (answers, remote) = (requester.answers.clone(), requester.remote.clone());
+        self.bolt_with(id, move |cx| {
+            let remote = remote.clone().filter(|_| is_distributed(&cx));
+            let encode = remote.map(|remote| Box::new(move |answer: &A| remote.encode(answer)) as _);
+            std::future::ready(Ok(ReplyBolt { answers: answers.clone(), encode }))
         })
         .change(|spec| spec.endpoint = endpoint)
     }
@@ -105,6 +111,30 @@ impl TopologyBuilder {
 pub struct Requester<Q, A> {
     writer: QueueWriter<Request<Q, A>>,
     answers: Arc<Answers<A>>,
+    remote: Option<Arc<Remote<Q, A>>>,
+}
+
+impl<Q: Tuple, A: Send + 'static> Requester<Q, A> {
+    /// One whose spout reads what `open` gives instead, where tasks are in several processes. Part of the
+    /// unstable [`internal`](crate::internal).
+    #[doc(hidden)]
+    pub fn with_remote(capacity: usize, name: &str, open: impl Fn(&TaskContext) -> Result<BoxStream<'static, (Q, Caller<A>)>> + Send + Sync + 'static) -> Self
+    where
+        A: Serialize + DeserializeOwned,
+    {
+        Self { remote: Some(Arc::new(Remote::new(name, Box::new(open)))), ..Self::new(capacity) }
+    }
+
+    fn endpoint(&self, kind: &'static str, role: Role) -> Option<Endpoint> {
+        let (mut endpoint, answers) = (self.writer.queue.endpoint(kind, role)?, self.answers.clone());
+        endpoint.remote = self.remote.clone().map(|remote| {
+            Box::new(move |root, bytes: &[u8]| {
+                remote.decode(bytes)?.into_iter().for_each(|answer| answers.push(root, answer));
+                Ok(())
+            }) as _
+        });
+        Some(endpoint)
+    }
 }
 
 impl<Q: Tuple, A> Requester<Q, A> {
@@ -113,6 +143,7 @@ impl<Q: Tuple, A> Requester<Q, A> {
         Self {
             writer: QueueWriter::of(Queue::new(capacity)),
             answers: Answers::new(),
+ remote: None,
         }
     }
 
@@ -159,6 +190,7 @@ impl<Q, A> Clone for Requester<Q, A> {
         Self {
             writer: self.writer.clone(),
             answers: self.answers.clone(),
+ remote: self.remote.clone(),
         }
     }
 }
@@ -173,6 +205,7 @@ impl<Q, A> fmt::Debug for Requester<Q, A> {
 pub struct RequestSpout<Q, A> {
     queue: Arc<Queue<Request<Q, A>>>,
     answers: Arc<Answers<A>>,
+    remote: Option<Arc<Remote<Q, A>>>,
 }
 
 one_stream_component!(RequestSpout<Q: Tuple, A: Send>, "default": Q);
@@ -183,8 +216,11 @@ impl<Q: Tuple, A: Send + 'static> Spout for RequestSpout<Q, A> {
     type Id = Call<A>;
     const ON_ATTEMPT: Option<fn(&mut Call<A>, Root)> = Some(Call::attempt);
 
-    async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = Self::Item> + 'static> {
-        Ok(self.queue.clone().stream())
+    async fn open(&mut self, cx: &TaskContext) -> Result<impl Stream<Item = Self::Item> + 'static> {
+        Ok(match self.remote.as_ref().filter(|_| is_distributed(cx)) {
+            Some(remote) => Either::Left((remote.open)(cx)?),
+            None => Either::Right(self.queue.clone().stream()),
+        })
     }
 
     async fn next(&mut self, entry: Self::Item, out: &mut SpoutCollector<Self>) -> Result<()> {
@@ -211,7 +247,13 @@ impl<Q: Tuple, A: Send + 'static> Spout for RequestSpout<Q, A> {
 }
 
 /// The bolt of [`TopologyBuilder::replies`].
-pub struct ReplyBolt<A>(Arc<Answers<A>>);
+pub struct ReplyBolt<A> {
+    answers: Arc<Answers<A>>,
+    /// There if the spout is in another process.
+    encode: Option<Box<Encode<A>>>,
+}
+
+type Encode<A> = dyn Fn(&A) -> Result<Vec<u8>> + Send + Sync;
 
 one_stream_component!(ReplyBolt<A: Send>, "default": NoOutput);
 
@@ -224,8 +266,17 @@ impl<A: Clone + Send + 'static> RichBolt for ReplyBolt<A> {
         ticket: Ticket,
         _: &mut RichCollector<Self>,
     ) -> Result<()> {
-        self.0.add(&ticket.trees(), answer);
-        ticket.ack();
+        let sent = match &self.encode {
+            Some(encode) => encode(&answer).and_then(|bytes| ticket.answer(bytes)),
+            None => {
+                self.answers.add(&ticket.trees(), answer);
+                Ok(())
+            }
+        };
+        match sent {
+            Ok(()) => ticket.ack(),
+            Err(error) => ticket.fail_with(format_args!("an answer cannot be sent: {error}")),
+        }
         Ok(())
     }
 }

@@ -71,6 +71,9 @@ pub struct ComponentStats {
     pub held_bytes: u64,
     /// Inputs that came too late for their windows.
     pub late: u64,
+    /// How many records a spout's source has that are not yet done, if it [says so](crate::TaskContext::set_lag),
+    /// as Kafka's do.
+    pub lag: Option<u64>,
     /// The watermark of each task, by its index, in milliseconds since the Unix epoch. `None` for a
     /// task that has none yet, or no event time.
     pub watermarks: Vec<Option<i64>>,
@@ -119,6 +122,7 @@ impl ComponentStats {
             held: meter.held,
             held_bytes: meter.held_bytes,
             late: meter.late,
+lag: meter.lag,
             watermarks: Vec::new(),
             busy: meter.busy,
             blocked: meter.blocked,

@@ -54,6 +54,12 @@ pub trait Connection: Send + Sync {
     /// write may come between that test and the changes.
     fn write<'a>(&'a mut self, component: &'a str, write: Write) -> Reply<'a, Written>;
 
+    /// The components that have tables, for the command `state`. Without this, that shows only those that the
+    /// topology has now.
+    fn components(&mut self) -> Reply<'_, Vec<String>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
     /// The content of the row with the empty key, which is empty if there is none.
     #[doc(hidden)]
     fn header<'a>(&'a mut self, component: &'a str) -> Reply<'a, Vec<u8>> {

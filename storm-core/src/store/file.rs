@@ -8,7 +8,7 @@ use std::{fmt, fs, io};
 
 use parking_lot::Mutex;
 use redb::{
-    Builder, Database, DatabaseError, ReadOnlyDatabase, ReadableDatabase, ReadableTable,
+    Builder, Database, DatabaseError, ReadOnlyDatabase, ReadTransaction, ReadableDatabase, ReadableTable,
     TableDefinition, TableError, TableHandle,
 };
 
@@ -49,12 +49,8 @@ impl File {
         }
     }
 
-    fn read(
-        &self,
-        open: &mut Access,
-        table: Table<'_>,
-        keys: Range<Vec<u8>>,
-    ) -> Result<Rows, redb::Error> {
+    /// `None` if there is no file yet.
+    fn snapshot(&self, open: &mut Access) -> Result<Option<ReadTransaction>, redb::Error> {
         if matches!(open, Access::Closed) && !is_blank(&self.path)? {
             *open = match builder().open_read_only(&self.path) {
                 // Its writer was killed, and only a writer can recover it.
@@ -63,7 +59,7 @@ impl File {
             };
         }
         let snapshot = match open {
-            Access::Closed => return Ok(Rows::default()),
+            Access::Closed => return Ok(None),
             Access::Reading(database) => database.begin_read()?,
             Access::Writing(database) => database.begin_read()?,
         };
@@ -72,6 +68,12 @@ impl File {
             let problem = format!("it is another program's, with a table `{}`", other.name());
             return Err(redb::Error::Corrupted(problem));
         }
+        drop(tables);
+        Ok(Some(snapshot))
+    }
+
+    fn read(&self, open: &mut Access, table: Table<'_>, keys: Range<Vec<u8>>) -> Result<Rows, redb::Error> {
+        let Some(snapshot) = self.snapshot(open)? else { return Ok(Rows::default()) };
         let table = match snapshot.open_table(table) {
             Err(TableError::TableDoesNotExist(_)) => return Ok(Rows::default()),
             opened => opened?,
@@ -207,6 +209,13 @@ impl FileConnection {
 }
 
 impl Connection for FileConnection {
+    fn components(&mut self) -> Reply<'_, Vec<String>> {
+        self.with_table("", |file, open, _| {
+            let Some(snapshot) = file.snapshot(open)? else { return Ok(Vec::new()) };
+            Ok(snapshot.list_tables()?.map(|table| table.name()[TABLE_PREFIX.len()..].to_owned()).collect())
+        })
+    }
+
     fn read<'a>(&'a mut self, component: &'a str, range: KeyRange) -> Reply<'a, Rows> {
         self.with_table(component, move |file, open, table| {
             file.read(open, table, range.bounds())

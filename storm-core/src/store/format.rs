@@ -41,7 +41,7 @@ pub(crate) enum Contents {
 }
 
 impl Contents {
-    fn in_words(self) -> &'static str {
+    pub(super) fn in_words(self) -> &'static str {
         match self {
             Self::Keyed => "keyed state",
             Self::Windows => "open windows",
@@ -60,7 +60,7 @@ pub(super) struct Header {
     format: u64,
     pub(super) contents: Contents,
     /// The names of the types that last wrote, such as `String -> u64`.
-    types: String,
+    pub(super) types: String,
     /// For each task of the component, the token of the one instance that may commit.
     owners: Vec<Option<u64>>,
     /// Counts the versions of this header, so that none comes twice.

@@ -8,6 +8,7 @@ mod error;
 #[cfg(feature = "redb")]
 mod file;
 pub(crate) mod format;
+mod inspect;
 mod layout;
 mod memory;
 #[cfg(feature = "redis")]
@@ -30,6 +31,7 @@ pub(crate) use equal_keys::{Kept, keep_newer, keep_second};
 pub use error::{StoreError, StoreErrorKind};
 use format::Header;
 pub(crate) use format::{Contents, Versioned, canonical};
+pub use inspect::StoredTable;
 use layout::Section;
 pub(crate) use layout::{RowKind, hashes_of, rest_of};
 pub use rows::Rows;

@@ -187,6 +187,23 @@ fn explain(error: RedisError) -> StoreError {
 }
 
 impl Connection for RedisConnection {
+    fn components(&mut self) -> Reply<'_, Vec<String>> {
+        Box::pin(async {
+            let (start, mut cursor, mut ids) = (self.server.key(""), 0_u64, Vec::new());
+            // The store's name is text, not a pattern.
+            let pattern = String::from_iter(start.chars().flat_map(|c| ['\\', c]).chain(['*']));
+            loop {
+                let keys: Vec<String>;
+                (cursor, keys) = self.ask(redis::cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(1000)).await?;
+                let own = keys.iter().filter_map(|key| key.strip_prefix(&start));
+                ids.extend(own.filter(|id| !id.starts_with("__")).map(String::from));
+                if cursor == 0 {
+                    return Ok(ids);
+                }
+            }
+        })
+    }
+
     fn header<'a>(&'a mut self, component: &'a str) -> Reply<'a, Vec<u8>> {
         Box::pin(async {
             let mut get = redis::cmd("HGET");

@@ -122,6 +122,14 @@ impl Ticket {
         }
     }
 
+    /// Sends an encoded answer to the requests that the input descends from.
+    pub(crate) fn answer(&self, answer: Vec<u8>) -> crate::Result<()> {
+        match (self.anchor.root(), self.shared().transport()) {
+            (Some(root), Some(transport)) => transport.answer(root, answer),
+            _ => Ok(()),
+        }
+    }
+
     /// Acks, counting children that were emitted without this ticket's knowledge.
     #[inline]
     pub(crate) fn ack_with_children(mut self, children: i64) {

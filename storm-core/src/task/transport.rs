@@ -28,6 +28,15 @@ pub trait Transport: Send + Sync + 'static {
         vec![root]
     }
 
+    /// Takes an answer to the spout tasks that `root` descends from, ahead of the end of their trees. Only a
+    /// transport that encodes tuples is asked.
+    ///
+    /// # Errors
+    /// If it cannot.
+    fn answer(&self, _root: Root, _answer: Vec<u8>) -> crate::Result<()> {
+        Err("this runtime carries no answers".into())
+    }
+
     /// Starts the timeouts of a bolt's roots again. It is called from any thread.
     fn renew(&self, roots: &[Root]);
 

@@ -6,7 +6,7 @@ use storm_core::{Config, Fields, Result, Value};
 
 use super::binding::ComponentBinding;
 use crate::multilang::message::DIRECT_TASK_OFFSET;
-use crate::multilang::{JSON_CLASSES, KRYO_REGISTER, frames, values};
+use crate::multilang::{JSON_CLASSES, KRYO_REGISTER, OLD_JSON_CLASSES, frames, values};
 
 /// Storm reads a longer literal as a `BigDecimal`.
 const LONGEST_DOUBLE: usize = 18;
@@ -122,8 +122,6 @@ fn unregistered(conf: &Config) -> Result<Vec<&'static str>> {
         .get::<Json>(KRYO_REGISTER)?
         .unwrap_or_default()
         .to_string();
-    Ok((JSON_CLASSES
-        .into_iter()
-        .filter(|class| !registered.contains(class)))
-    .collect())
+    let lacking = JSON_CLASSES.into_iter().zip(OLD_JSON_CLASSES).filter(|(new, old)| !registered.contains(new) && !registered.contains(old));
+    Ok(lacking.map(|(class, _)| class).collect())
 }

@@ -338,6 +338,16 @@ impl OpenTuples {
         ended.into_iter().for_each(|id| self.release(id, out));
     }
 
+    /// Says whether it is known which records `root` descends from.
+    pub(in crate::worker) fn answer(&mut self, root: Root, answer: &[u8], out: &mut Vec<u8>) -> bool {
+        let (lineage, mut origins) = (self.lineage(Some(root)), OriginSetBuilder::default());
+        let are_known = origins.add(&lineage.origins);
+        for (task, origins) in origins.finish_by_task() {
+            self.notify(task, &Notice::Answered(answer.to_vec(), origins), lineage.anchors(), out);
+        }
+        are_known
+    }
+
     fn notify(&mut self, task: u32, notice: &Notice, anchors: &[u64], out: &mut Vec<u8>) {
         anchors.iter().for_each(|&id| self.retain(id));
         self.notices.add(task, notice, anchors);

@@ -30,6 +30,7 @@ const ACK_FAILED: u8 = 13;
 const OPEN: u8 = 14;
 const ADOPT: u8 = 15;
 const ENDED: u8 = 16;
+const REPORT: u8 = 18;
 
 /// The line before the first frame. Whatever precedes it goes to the worker's log.
 pub(in crate::worker) fn greeting() -> String {
@@ -198,6 +199,8 @@ pub(in crate::worker) enum Outbound<'a> {
     Error(&'a str),
     /// Adds to a counter among Storm's metrics.
     Count(&'a str, u64),
+    /// A [`TaskReport`](crate::nimbus::task_report::TaskReport) in JSON.
+    Report(&'a str),
     Heartbeat,
 }
 
@@ -259,6 +262,10 @@ impl Outbound<'_> {
                 out.put_u8(COUNT);
                 put_bytes(out, name.as_bytes());
                 out.put_u64(added);
+            }
+            Self::Report(json) => {
+                out.put_u8(REPORT);
+                put_bytes(out, json.as_bytes());
             }
             Self::Heartbeat => out.put_u8(HEARTBEAT),
         }

@@ -18,6 +18,8 @@ pub(in crate::worker) enum Notice {
     /// Plain tuples that descend from all of these records are in a new tree, whose failure is
     /// then that of each.
     Branched { tree: u64, origins: OriginSet },
+    /// These records, if they are requests, have this encoded answer.
+    Answered(Vec<u8>, OriginSet),
 }
 
 impl Notice {

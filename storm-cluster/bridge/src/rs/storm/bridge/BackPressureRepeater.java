@@ -23,7 +23,7 @@ final class BackPressureRepeater implements Runnable {
     private BackPressureRepeater(Executor executor) {
         queue = executor.getReceiveQueue();
         worker = executor.getWorkerData();
-        tracker = Overflow.field(worker, BackPressureTracker.class);
+        tracker = StormInternals.field(worker, BackPressureTracker.class);
     }
 
     static void repeatFor(Executor executor) {

@@ -11,6 +11,7 @@ import java.util.concurrent.ScheduledFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.LongConsumer;
+import org.apache.storm.executor.Executor;
 import org.apache.storm.task.TopologyContext;
 import org.apache.storm.utils.ObjectReader;
 import org.apache.storm.utils.Utils;
@@ -39,6 +40,7 @@ final class ChildSupervisor {
     private final ChildListener listener;
     private final String name;
     private final Frame start;
+    private final TaskReport report;
     private final int silenceSecs;
     private final Map<String, LongConsumer> counters = new HashMap<>();
     /** Counted down by the watchdog, so that a pause of the whole JVM does not count. */
@@ -49,9 +51,10 @@ final class ChildSupervisor {
     private Child ready;
     private boolean hasAcked;
 
-    ChildSupervisor(Map<String, Object> conf, TopologyContext context, ChildListener listener) {
+    ChildSupervisor(Map<String, Object> conf, TopologyContext context, Executor executor, ChildListener listener) {
         this.context = context;
         this.listener = listener;
+        report = new TaskReport(executor);
         name = "`" + context.getThisComponentId() + "` (task " + context.getThisTaskId() + ")";
         start = startFrame(conf, context);
         silenceSecs = ObjectReader.getInt(conf.get("topology.subprocess.timeout.secs"),
@@ -161,7 +164,7 @@ final class ChildSupervisor {
             serve(child);
         } catch (EOFException exited) {
             // Its exit status tells the rest.
-        } catch (IOException | RuntimeException cause) {
+        } catch (IOException | RuntimeException | LinkageError cause) {
             problem = "was stopped: " + cause;
         } finally {
             watch.cancel(false);
@@ -222,6 +225,8 @@ final class ChildSupervisor {
                 }
             } else if (kind == Frame.ERROR) {
                 listener.reportError(new ChildError(Frame.getText(frame)));
+            } else if (kind == Frame.REPORT) {
+                report.set(Frame.getText(frame));
             } else if (kind == Frame.COUNT) {
                 counters.computeIfAbsent(Frame.getText(frame), key -> context.registerCounter(key)::inc)
                     .accept(frame.getLong());

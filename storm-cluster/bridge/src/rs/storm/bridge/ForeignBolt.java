@@ -1,7 +1,6 @@
 package rs.storm.bridge;
 
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.apache.storm.task.IBolt;
@@ -39,7 +38,7 @@ public final class ForeignBolt implements IBolt {
         Object made = spec.isShell() ? new ShellBolt(spec.command()).setEnv(spec.environment()) : spec.construct();
         bolt = asBolt(made);
         // Java's submitter would have added these, which include the lengths of a window.
-        Map<String, Object> merged = new HashMap<>(conf);
+        Map<String, Object> merged = ComponentConf.of(conf);
         Map<String, Object> own = made instanceof IComponent ? ((IComponent) made).getComponentConfiguration() : null;
         if (own != null) {
             merged.putAll(own);

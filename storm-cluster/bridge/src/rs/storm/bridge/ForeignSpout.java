@@ -23,7 +23,7 @@ public final class ForeignSpout implements ISpout {
             throw new IllegalArgumentException(made.getClass().getName() + " is no ISpout");
         }
         spout = (ISpout) made;
-        spout.open(conf, context, new ForeignSpoutCollector(output, spec));
+        spout.open(ComponentConf.of(conf), context, new ForeignSpoutCollector(output, spec));
     }
 
     @Override

@@ -32,6 +32,7 @@ final class Frame {
     static final byte OPEN = 14;
     static final byte ADOPT = 15;
     static final byte ENDED = 16;
+    static final byte REPORT = 18;
 
     private ByteBuffer buffer = ByteBuffer.allocate(256);
 

@@ -1,10 +1,8 @@
 package rs.storm.bridge;
 
-import java.lang.reflect.Field;
 import java.util.Queue;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.storm.executor.Executor;
-import org.apache.storm.task.IOutputCollector;
 import org.apache.storm.task.OutputCollector;
 import org.apache.storm.task.TopologyContext;
 import org.apache.storm.tuple.AddressedTuple;
@@ -29,28 +27,11 @@ final class Overflow {
     static Overflow of(TopologyContext context, OutputCollector collector) {
         String key = Overflow.class.getName();
         if (context.getExecutorData(key) == null) {
-            Executor executor = field(field(collector, IOutputCollector.class), Executor.class);
+            Executor executor = StormInternals.executorOf(collector);
             context.setExecutorData(key, new Overflow(executor));
             BackPressureRepeater.repeatFor(executor);
         }
         return (Overflow) context.getExecutorData(key);
-    }
-
-    /** No public call shows back-pressure. Fields are found by type, as their names have changed. */
-    static <T> T field(Object owner, Class<T> type) {
-        String problem = "this version of Storm does not let the Rust bridge reach the "
-            + type.getSimpleName() + " of " + owner.getClass().getName();
-        for (Field field : owner.getClass().getDeclaredFields()) {
-            if (type.isAssignableFrom(field.getType())) {
-                try {
-                    field.setAccessible(true);
-                    return type.cast(field.get(owner));
-                } catch (IllegalAccessException refused) {
-                    throw new IllegalStateException(problem, refused);
-                }
-            }
-        }
-        throw new IllegalStateException(problem);
     }
 
     /** The executor thread lends before it may block, and takes the job back before it returns. */

@@ -39,11 +39,12 @@ public final class RustBolt implements IBolt, ChildListener {
 
     @Override
     public void prepare(Map<String, Object> conf, TopologyContext task, OutputCollector output) {
+        StormInternals.check();
         context = task;
         collector = output;
         overflow = Overflow.of(task, output);
         budget = new LocalQueueBudget(task);
-        supervisor = new ChildSupervisor(conf, task, this);
+        supervisor = new ChildSupervisor(ComponentConf.of(conf), task, StormInternals.executorOf(output), this);
         supervisor.start();
     }
 

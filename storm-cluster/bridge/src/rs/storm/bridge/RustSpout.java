@@ -46,10 +46,11 @@ public final class RustSpout implements IBolt, ChildListener {
 
     @Override
     public void prepare(Map<String, Object> conf, TopologyContext task, OutputCollector output) {
+        StormInternals.check();
         context = task;
         collector = output;
         budget = new LocalQueueBudget(task);
-        supervisor = new ChildSupervisor(conf, task, this);
+        supervisor = new ChildSupervisor(ComponentConf.of(conf), task, StormInternals.executorOf(output), this);
         sender = new SpoutSender(conf, task, output, supervisor::stopping);
         background = Executors.newSingleThreadScheduledExecutor(Child.daemons("rust-spout-" + task.getThisTaskId()));
         background.scheduleWithFixedDelay(this::followStatus, 0, STATUS_PERIOD_MILLIS, TimeUnit.MILLISECONDS);

@@ -37,11 +37,11 @@ final class SpoutSender {
     private final BooleanSupplier stopping;
 
     SpoutSender(Map<String, Object> conf, TopologyContext context, OutputCollector collector, BooleanSupplier stopping) {
-        IOutputCollector inner = Overflow.field(collector, IOutputCollector.class);
+        IOutputCollector inner = StormInternals.field(collector, IOutputCollector.class);
         this.context = context;
         this.stopping = stopping;
-        executor = Overflow.field(inner, Executor.class);
-        task = Overflow.field(inner, Task.class);
+        executor = StormInternals.field(inner, Executor.class);
+        task = StormInternals.field(inner, Task.class);
         idleSpoutTask = context.getComponentTasks(IdleSpout.ID).get(0);
         logsEvents = StormCommon.hasEventLoggers(conf);
     }

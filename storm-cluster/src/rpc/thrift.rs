@@ -8,7 +8,7 @@ use std::io;
 use tokio::io::{AsyncRead, AsyncReadExt, Take};
 
 /// The most bytes in one reply.
-pub(super) const MAX_REPLY: u64 = 64 << 20;
+pub(crate) const MAX_REPLY: u64 = 64 << 20;
 /// The most values in one reply. Bytes alone are no bound, since one on the wire can take 32 in
 /// memory.
 const MAX_VALUES: u32 = 8 << 20;
@@ -16,11 +16,11 @@ const MAX_DEPTH: u32 = 32;
 
 const VERSION: u16 = 0x8001;
 const CALL: u16 = 1;
-pub(super) const REPLY: u16 = 2;
-pub(super) const EXCEPTION: u16 = 3;
+pub(crate) const REPLY: u16 = 2;
+pub(crate) const EXCEPTION: u16 = 3;
 
 /// The tags of types on the wire.
-pub(super) mod tag {
+pub(crate) mod tag {
     pub(super) const STOP: u8 = 0;
     pub(super) const BOOL: u8 = 2;
     pub(super) const I8: u8 = 3;
@@ -28,8 +28,8 @@ pub(super) mod tag {
     pub(super) const I16: u8 = 6;
     pub(super) const I32: u8 = 8;
     pub(super) const I64: u8 = 10;
-    pub(in crate::nimbus) const BYTES: u8 = 11;
-    pub(in crate::nimbus) const STRUCT: u8 = 12;
+    pub(crate) const BYTES: u8 = 11;
+    pub(crate) const STRUCT: u8 = 12;
     pub(super) const MAP: u8 = 13;
     pub(super) const SET: u8 = 14;
     pub(super) const LIST: u8 = 15;
@@ -38,7 +38,7 @@ pub(super) mod tag {
 /// Any Thrift value. A collection keeps the tags of its items, because an empty one is sent with
 /// them too.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum ThriftValue {
+pub(crate) enum ThriftValue {
     Bool(bool),
     I32(i32),
     I64(i64),
@@ -51,18 +51,18 @@ pub(super) enum ThriftValue {
 
 /// A struct, union or exception: values by field id.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Struct(Vec<(i16, ThriftValue)>);
+pub(crate) struct Struct(Vec<(i16, ThriftValue)>);
 
 /// A call or its answer.
 #[derive(Debug, PartialEq)]
-pub(super) struct ThriftMessage {
-    pub(super) kind: u16,
-    pub(super) method: String,
-    pub(super) body: Struct,
+pub(crate) struct ThriftMessage {
+    pub(crate) kind: u16,
+    pub(crate) method: String,
+    pub(crate) body: Struct,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum DecodeError {
+pub(crate) enum DecodeError {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("{0}")]
@@ -76,38 +76,38 @@ fn malformed<T>(problem: impl Into<String>) -> Result<T, DecodeError> {
 }
 
 impl Struct {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self::default()
     }
 
-    pub(super) fn with(mut self, id: i16, value: impl Into<ThriftValue>) -> Self {
+    pub(crate) fn with(mut self, id: i16, value: impl Into<ThriftValue>) -> Self {
         self.0.push((id, value.into()));
         self
     }
 
-    pub(super) fn with_some(self, id: i16, value: Option<impl Into<ThriftValue>>) -> Self {
+    pub(crate) fn with_some(self, id: i16, value: Option<impl Into<ThriftValue>>) -> Self {
         match value {
             Some(value) => self.with(id, value),
             None => self,
         }
     }
 
-    pub(super) fn optional(&self, id: i16) -> Option<&ThriftValue> {
+    pub(crate) fn optional(&self, id: i16) -> Option<&ThriftValue> {
         let (_, value) = self.0.iter().find(|(field, _)| *field == id)?;
         Some(value)
     }
 
-    pub(super) fn into_field(self, id: i16) -> Option<ThriftValue> {
+    pub(crate) fn into_field(self, id: i16) -> Option<ThriftValue> {
         let (_, value) = self.0.into_iter().find(|(field, _)| *field == id)?;
         Some(value)
     }
 
-    pub(super) fn field(&self, id: i16) -> Result<&ThriftValue, DecodeError> {
+    pub(crate) fn field(&self, id: i16) -> Result<&ThriftValue, DecodeError> {
         self.optional(id)
             .map_or_else(|| malformed(format!("field {id} is missing")), Ok)
     }
 
-    pub(super) fn encoded_len(&self) -> usize {
+    pub(crate) fn encoded_len(&self) -> usize {
         let mut out = Vec::new();
         self.encode(&mut out);
         out.len()
@@ -124,11 +124,11 @@ impl Struct {
 }
 
 impl ThriftValue {
-    pub(super) fn list(tag: u8, items: impl IntoIterator<Item: Into<ThriftValue>>) -> Self {
+    pub(crate) fn list(tag: u8, items: impl IntoIterator<Item: Into<ThriftValue>>) -> Self {
         Self::List(tag, items.into_iter().map(Into::into).collect())
     }
 
-    pub(super) fn map<K: Into<ThriftValue>, V: Into<ThriftValue>>(
+    pub(crate) fn map<K: Into<ThriftValue>, V: Into<ThriftValue>>(
         (key_tag, value_tag): (u8, u8),
         entries: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
@@ -137,12 +137,12 @@ impl ThriftValue {
     }
 
     /// A map from names to counts.
-    pub(super) fn counts<'a>(entries: impl IntoIterator<Item = (&'a str, i32)>) -> Self {
+    pub(crate) fn counts<'a>(entries: impl IntoIterator<Item = (&'a str, i32)>) -> Self {
         Self::map((tag::BYTES, tag::I32), entries)
     }
 
     /// Reads an integer that must not be negative, as all counts, ports and ids are.
-    pub(super) fn as_count<T: TryFrom<i64>>(&self) -> Result<T, DecodeError> {
+    pub(crate) fn as_count<T: TryFrom<i64>>(&self) -> Result<T, DecodeError> {
         let number = match *self {
             Self::I32(number) => number.into(),
             Self::I64(number) => number,
@@ -151,35 +151,35 @@ impl ThriftValue {
         T::try_from(number.max(0)).or_else(|_| malformed(format!("{number} is out of range")))
     }
 
-    pub(super) fn as_double(&self) -> Result<f64, DecodeError> {
+    pub(crate) fn as_double(&self) -> Result<f64, DecodeError> {
         match *self {
             Self::Double(number) => Ok(number),
             _ => malformed("expected a double"),
         }
     }
 
-    pub(super) fn as_text(&self) -> Result<String, DecodeError> {
+    pub(crate) fn as_text(&self) -> Result<String, DecodeError> {
         match self {
             Self::Bytes(bytes) => Ok(String::from_utf8_lossy(bytes).into_owned()),
             _ => malformed("expected a string"),
         }
     }
 
-    pub(super) fn as_struct(&self) -> Result<&Struct, DecodeError> {
+    pub(crate) fn as_struct(&self) -> Result<&Struct, DecodeError> {
         match self {
             Self::Struct(fields) => Ok(fields),
             _ => malformed("expected a struct"),
         }
     }
 
-    pub(super) fn as_list(&self) -> Result<&[ThriftValue], DecodeError> {
+    pub(crate) fn as_list(&self) -> Result<&[ThriftValue], DecodeError> {
         match self {
             Self::List(_, items) => Ok(items),
             _ => malformed("expected a list"),
         }
     }
 
-    pub(super) fn as_map(&self) -> Result<&[(ThriftValue, ThriftValue)], DecodeError> {
+    pub(crate) fn as_map(&self) -> Result<&[(ThriftValue, ThriftValue)], DecodeError> {
         match self {
             Self::Map(_, _, entries) => Ok(entries),
             _ => malformed("expected a map"),
@@ -226,7 +226,7 @@ impl ThriftValue {
 
 /// Appends a length. It cannot overflow on the wire, since so long a request is refused before it
 /// is sent.
-pub(super) fn encode_length(length: usize, out: &mut Vec<u8>) {
+pub(crate) fn encode_length(length: usize, out: &mut Vec<u8>) {
     out.extend((length as u32).to_be_bytes());
 }
 
@@ -249,7 +249,7 @@ value_from!(bool => Bool, i32 => I32, i64 => I64, Struct => Struct);
 value_from!(&str => Bytes, &[u8] => Bytes);
 
 impl ThriftMessage {
-    pub(super) fn call(method: &str, arguments: Struct) -> Self {
+    pub(crate) fn call(method: &str, arguments: Struct) -> Self {
         Self {
             kind: CALL,
             method: method.to_owned(),
@@ -257,7 +257,7 @@ impl ThriftMessage {
         }
     }
 
-    pub(super) fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
         let mut out = [VERSION.to_be_bytes(), self.kind.to_be_bytes()].concat();
         encode_bytes(self.method.as_bytes(), &mut out);
         // A connection has one call in flight, so sequence numbers have no use.
@@ -267,7 +267,7 @@ impl ThriftMessage {
     }
 
     /// Reads one message. Memory grows with the bytes that arrive, never with a claimed length.
-    pub(super) async fn decode(input: impl AsyncRead + Unpin + Send) -> Result<Self, DecodeError> {
+    pub(crate) async fn decode(input: impl AsyncRead + Unpin + Send) -> Result<Self, DecodeError> {
         let mut decoder = ThriftDecoder {
             input: input.take(MAX_REPLY),
             values: 0,
