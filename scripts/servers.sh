@@ -24,7 +24,7 @@ require() {
     { apt-get update -qq && apt-get install -y -qq "${packages[@]}"; } >&2
 }
 
-# Takes NAME POM FOLDER, and puts the dependencies of POM into FOLDER/lib unless they are there.
+# Takes NAME POM FOLDER [MAVEN_OPTION], and puts the dependencies of POM into FOLDER/lib unless they are there.
 fetch_jars() (
     name=$1 pom=$2 folder=$3
     mkdir -p "$folder"
@@ -34,7 +34,7 @@ fetch_jars() (
     require mvn:maven
     echo "${0##*/}: fetching $name into $folder" >&2
     rm -rf "$folder/partial"
-    if ! mvn --batch-mode --file "$pom" dependency:copy-dependencies \
+    if ! mvn --batch-mode --file "$pom" "${@:4}" dependency:copy-dependencies \
         -DoutputDirectory="$folder/partial" >"$folder/maven.log" 2>&1; then
         tail -n 20 "$folder/maven.log" >&2
         die "Maven could not fetch $name"

@@ -41,6 +41,10 @@ const PATIENCE: Duration = Duration::from_secs(180);
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Split,
+    /// The same with stream operators.
+    Operators,
+    /// A function that is called from outside.
+    Drpc,
     /// Each line is one word, and this many bolts pass it on in the splitter's place.
     Forward(usize),
     /// At a fixed rate.

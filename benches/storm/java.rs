@@ -6,7 +6,9 @@ use storm_core::{Error, Result};
 
 use crate::cluster::{Job, Kind, folder};
 
-const SOURCES: [&str; 7] = [
+const SOURCES: [&str; 9] = [
+    "Combined",
+    "Exclaim",
     "WordCount",
     "Book",
     "Single",
@@ -16,7 +18,7 @@ const SOURCES: [&str; 7] = [
     "Numbered",
 ];
 
-/// `style` is `single`, `packed`, `paced`, `numbered`, or `shells` and the command that each component is.
+/// `style` is `single`, `packed`, `combined`, `paced`, `drpc`, `numbered`, or `shells` and the command that each component is.
 pub fn submit(style: &[&str], job: &Job) -> Result<()> {
     let (classes, jar) = (job.folder.join("classes"), job.folder.join("job.jar"));
     let storm = format!("{}/lib/*", folder("STORM_HOME")?.display());

@@ -2,6 +2,7 @@
 //! the worker of our own contender, and the child of `ours-multilang`.
 
 mod cluster;
+mod drpc;
 mod java;
 mod multilang;
 mod numbered;
@@ -50,6 +51,8 @@ fn main() -> ExitCode {
             ("ours", Kind::Split, ours.clone()),
             ("java", Kind::Split, java("single")),
             ("java-packed", Kind::Split, java("packed")),
+            ("ours-streams", Kind::Operators, ours.clone()),
+            ("java-combined", Kind::Split, java("combined")),
             ("ours-multilang", Kind::Split, shells.clone()),
             ("pystorm", Kind::Split, Rc::new(multilang::submit_pystorm)),
         ];
@@ -71,6 +74,10 @@ fn main() -> ExitCode {
             ("ours", Kind::Window, ours.clone()),
             ("java", Kind::Window, java("numbered")),
         ];
+        let functions = vec![
+            ("ours", Kind::Drpc, ours.clone()),
+            ("java", Kind::Drpc, java("drpc")),
+        ];
         let paced = vec![
             ("ours", Kind::Paced, ours),
             ("java", Kind::Paced, java("paced")),
@@ -79,6 +86,7 @@ fn main() -> ExitCode {
             "storm-word-count" => ("words per second", 1, word_counters),
             "storm-word-count-2" => ("words per second", 2, word_counters),
             "storm-checkpoint" => ("words per second", 1, stateful.into()),
+            "storm-drpc" => ("calls per second", 1, functions),
             "storm-forward" => ("words per second", 1, forwarders),
             "storm-latency" => ("µs from emit to ack, p99", 1, paced),
             "storm-failures" => ("acked records per second", 2, failing),
@@ -89,6 +97,7 @@ fn main() -> ExitCode {
         for (name, kind, submit) in contenders {
             workload = workload.contender(name, move || match kind {
                 Kind::Failures(_) | Kind::Window => numbered::run(workers, kind, &*submit),
+                Kind::Drpc => drpc::run(&*submit),
                 _ => word_count(workers, kind, &*submit),
             });
         }

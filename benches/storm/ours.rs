@@ -175,6 +175,40 @@ impl BasicBolt for Count {
     }
 }
 
+#[derive(Clone, Tuple)]
+struct Total {
+    word: Text,
+    count: u64,
+}
+
+/// Operators hear of no end, so this writes what they have counted.
+#[bolt]
+struct Latest {
+    job: Job,
+    #[transient]
+    task: usize,
+    #[transient]
+    counts: foldhash::HashMap<Text, u64>,
+}
+
+impl BasicBolt for Latest {
+    type Input = Total;
+
+    async fn prepare(&mut self, cx: &TaskContext, _: &mut Collector<Self>) -> Result<()> {
+        self.task = cx.task_index();
+        Ok(())
+    }
+
+    async fn execute(&mut self, total: Total, _: &mut Collector<Self>) -> Result<()> {
+        self.counts.insert(total.word, total.count);
+        Ok(())
+    }
+
+    async fn cleanup(&mut self, _: &mut Collector<Self>) -> Result<()> {
+        publish_counts(&self.job, self.task, self.counts.iter())
+    }
+}
+
 #[bolt]
 struct StatefulCount {
     job: Job,
@@ -218,6 +252,7 @@ pub fn topology(job: Job) -> Result<Topology> {
     (t.config_mut().set_workers(job.workers)).set("topology.stats.sample.rate", 0.05);
     let mut lines = match job.kind {
         Kind::Failures(_) | Kind::Window => return numbered::topology(t, job),
+        Kind::Drpc => return crate::drpc::topology(t),
         Kind::Overload => return overload::topology(t, &job.folder),
         Kind::Recovery => return recovery::topology(t, job.store()?, &job.folder),
         Kind::Paced => t.spout("lines", Paced::new(&job)).output(),
@@ -235,6 +270,32 @@ pub fn topology(job: Job) -> Result<Topology> {
             lines = bolt.parallelism(TASKS).shuffle(&lines).output();
         }
         (t.bolt("count", count(job)).parallelism(TASKS)).fields(&lines, Line::TEXT);
+        return Ok(t.build()?);
+    }
+    if let Kind::Operators = job.kind {
+        let words = t.stream_of(&lines).flat_map_into(|line, words| {
+            words.extend(
+                line.text
+                    .split_ascii_whitespace()
+                    .map(|word| (Text::from(word), ())),
+            )
+        });
+        let totals = words
+            .parallelism(TASKS)
+            .keyed()
+            .count()
+            .map(|(word, count)| Total { word, count })
+            .output();
+        (t.bolt(
+            "latest",
+            Latest {
+                job,
+                task: 0,
+                counts: foldhash::HashMap::default(),
+            },
+        )
+        .parallelism(TASKS))
+        .fields(&totals, Total::WORD);
         return Ok(t.build()?);
     }
     let split = t.bolt("split", split()).parallelism(TASKS);

@@ -8,7 +8,7 @@
     <dependency>
       <groupId>org.apache.storm</groupId>
       <artifactId>storm-server</artifactId>
-      <version>2.8.3</version>
+      <version>${storm.version}</version>
     </dependency>
   </dependencies>
   <!-- Storm's pom names these two. Everything needed is in Central, so do not ask them. -->

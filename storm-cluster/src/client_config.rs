@@ -7,6 +7,8 @@ use serde_json::Value as Json;
 use serde_saphyr::DuplicateKeyPolicy;
 use storm_core::Config;
 
+use crate::rpc::settings::JAAS_FILE;
+
 /// The settings of the machine that submits.
 ///
 /// Later wins: Storm's defaults, `storm.yaml`, the program's [`Config`], then the overrides.
@@ -112,7 +114,7 @@ impl ClientConfig {
         let file = (self.file.iter()).filter(|(key, _)| is_under(key, ["topology.", "rust."]));
         let mut config = Config::new();
         for (key, value) in file.chain(program.iter()).chain(self.overrides.iter()) {
-            if !is_under(key, ["nimbus.", "rust.nimbus."]) {
+            if !is_under(key, ["nimbus.", "rust.nimbus."]) && key != JAAS_FILE {
                 config.set(key, value.clone());
             }
         }

@@ -25,8 +25,9 @@ pub use foreign::{ForeignBolt, ForeignSpout, JavaClass, Shell};
 #[cfg(target_os = "linux")]
 pub use multilang::serve::serve_multilang;
 pub use nimbus::{
-    CheckpointInfo, ClusterInfo, ComponentInfo, LoadInfo, Resources, ErrorInfo, ExecutorInfo, Nimbus, NimbusError, Rebalance,
-    TopologyInfo, TopologyStatus, TopologySummary, UploadProgress,
+    CheckpointInfo, ClusterInfo, ComponentInfo, ErrorInfo, ExecutorInfo, LoadInfo, Nimbus,
+    NimbusError, Rebalance, Resources, TopologyInfo, TopologyStatus, TopologySummary,
+    UploadProgress,
 };
 pub use program::{Program, serve_if_worker};
 pub use submitter::{StormSubmitter, SubmitError};

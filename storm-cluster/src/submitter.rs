@@ -1,9 +1,9 @@
 //! Submitting this program to a cluster.
 
-use std::time::Duration;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -35,7 +35,7 @@ pub struct StormSubmitter<A> {
     config: ClientConfig,
     executable: Option<PathBuf>,
     active: bool,
- replacement: Option<Replacement>,
+    replacement: Option<Replacement>,
     progress: Box<dyn Fn(UploadProgress) + Send + Sync>,
 }
 
@@ -48,7 +48,7 @@ impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
             config,
             executable: None,
             active: true,
- replacement: None,
+            replacement: None,
             progress: Box::new(drop),
         }
     }
@@ -123,8 +123,8 @@ impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
             conf: &conf.map_err(|reason| SubmitError::Topology { reason })?,
             jar: &what.jar,
             active: self.active,
- replacement: self.replacement,
-};
+            replacement: self.replacement,
+        };
         Ok(nimbus.submit(submission, &*self.progress).await?)
     }
 }

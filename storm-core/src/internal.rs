@@ -17,8 +17,7 @@ pub use crate::graph::{
     BatchSpec, ComponentSpec, Graph, Grouping, InputSpec, Layout, Role, Settings, StreamSpec,
 };
 pub use crate::runtime::{ExternalKind, TaskFuture, TaskSetup};
-pub use crate::store::StoreScope;
 pub use crate::service::answers::Caller;
-pub use crate::store::StoredTable;
+pub use crate::store::{StoreScope, StoredTable};
 pub use crate::stream::source::MainStream;
 pub use crate::task::{Load, Mailbox, Outgoing, Route, Target, TaskEvent, Transport};

@@ -33,7 +33,7 @@ impl LagGauges {
         for ((topic, partition), lag) in lags {
             let key = (topic.to_owned(), partition);
             let (gauge, last) = former.remove(&key).unwrap_or_else(|| {
- let gauge = metrics::gauge!(
+                let gauge = metrics::gauge!(
                     NAME,
                     "topology" => self.task.topology_name().to_owned(),
                     "component" => self.task.component_id().to_owned(),
@@ -48,7 +48,8 @@ impl LagGauges {
             self.gauges.insert(key, (gauge, lag));
         }
         former.values().for_each(|(gauge, _)| gauge.set(0));
-        self.task.set_lag(self.gauges.values().map(|(_, lag)| lag).sum());
+        self.task
+            .set_lag(self.gauges.values().map(|(_, lag)| lag).sum());
     }
 }
 

@@ -32,7 +32,7 @@ use storm_core::{Result, Topology};
 pub use self::journal::Journal;
 pub use self::process::Process;
 pub use self::run::{Run, until};
-pub use self::storm::Storm;
+pub use self::storm::{Storm, client_config, folder};
 
 /// A topology, and what must hold when it runs.
 #[derive(Clone, Copy, Debug)]

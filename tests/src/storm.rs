@@ -21,12 +21,13 @@ pub struct Storm {
     logs: PathBuf,
 }
 
-fn folder(variable: &str) -> PathBuf {
+/// One that `scripts/with-storm` names.
+pub fn folder(variable: &str) -> PathBuf {
     PathBuf::from(env::var_os(variable).expect("this test runs under scripts/with-storm"))
 }
 
 /// Never `ClientConfig::load`, which would prefer the developer's own cluster.
-fn client_config() -> ClientConfig {
+pub fn client_config() -> ClientConfig {
     ClientConfig::from_file(folder("STORM_CONF_DIR").join("storm.yaml")).unwrap()
 }
 

@@ -30,18 +30,18 @@ final class Packed {
         builder.setBolt("count", new Count(job), WordCount.TASKS).directGrouping("split");
     }
 
-    private static void put(ByteBuffer pack, String text) {
+    static void put(ByteBuffer pack, String text) {
         byte[] bytes = text.getBytes(StandardCharsets.UTF_8);
         pack.putShort((short) bytes.length).put(bytes);
     }
 
-    private static byte[] seal(ByteBuffer pack) {
+    static byte[] seal(ByteBuffer pack) {
         byte[] bytes = Arrays.copyOf(pack.array(), pack.position());
         pack.clear();
         return bytes;
     }
 
-    private static void forEachString(byte[] pack, Consumer<String> take) {
+    static void forEachString(byte[] pack, Consumer<String> take) {
         for (int at = 0; at < pack.length; ) {
             int length = (pack[at] & 0xff) << 8 | pack[at + 1] & 0xff;
             take.accept(new String(pack, at + 2, length, StandardCharsets.UTF_8));

@@ -43,6 +43,8 @@ public final class WordCount {
         switch (args[6]) {
             case "paced" -> Paced.wire(builder, job);
             case "numbered" -> Numbered.wire(builder, conf, job, args.length > 7 ? Long.valueOf(args[7]) : null);
+            case "drpc" -> Exclaim.wire(builder);
+            case "combined" -> Combined.wire(builder, conf, job);
             case "packed" -> Packed.wire(builder, conf, job);
             case "shells" -> Shells.wire(builder, conf, job, Arrays.copyOfRange(args, 7, args.length));
             default -> Single.wire(builder, conf, job);
@@ -102,11 +104,15 @@ public final class WordCount {
         abstract void countWordsOf(Tuple input);
 
         final void count(String word) {
+            add(word, 1);
+        }
+
+        final void add(String word, long times) {
             long[] count = counts.get(word);
             if (count == null) {
-                counts.put(word, new long[] {1});
+                counts.put(word, new long[] {times});
             } else {
-                count[0]++;
+                count[0] += times;
             }
         }
 

@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 
 pub(crate) const CLASSIFY: &str = env!("CARGO_BIN_EXE_classify");
+pub(crate) const DRPC_EXCLAIM: &str = env!("CARGO_BIN_EXE_drpc-exclaim");
 pub(crate) const EXCLAMATION: &str = env!("CARGO_BIN_EXE_exclamation");
 pub(crate) const WORD_COUNT: &str = env!("CARGO_BIN_EXE_word-count");
 
@@ -173,4 +174,12 @@ fn mistakes_are_named_before_nimbus_is_called() {
         fails(&mut command, expected);
     }
     assert!(nimbus.accept().is_err());
+}
+
+#[test]
+fn a_drpc_function_answers_embedded_too() {
+    assert_eq!(
+        succeeds(&mut command(DRPC_EXCLAIM, &["calm", "é"])),
+        "calm!\né!\n"
+    );
 }

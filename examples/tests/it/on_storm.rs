@@ -71,6 +71,14 @@ fn the_king_james_bible_is_counted_exactly_on_two_workers() {
         assert_eq!(component["errors"], Json::Array(Vec::new()), "{id}");
     }
     assert!(saved_counts(&out) == expected);
+    let count = |line: &String| {
+        line.split_whitespace()
+            .find_map(|it| it.parse::<u64>().ok())
+    };
+    let words: u64 = expected.iter().filter_map(count).sum();
+    await_that("bible", || {
+        status("bible")["components"]["count"]["executed"] == words
+    });
     run("kill bible --wait 0");
 }
 
@@ -113,7 +121,12 @@ fn a_topology_is_managed_from_submission_to_removal() {
     let is_row = |line: &str| line.split_whitespace().take(2).eq(["shout", "inactive"]);
     assert!(list.lines().any(is_row), "{list}");
 
-    run("rebalance shout --wait 0 --workers 1 --executors word=2");
+    let line = "rebalance shout --wait 0 --workers 1 --executors word=2 --executors exclaim1=9";
+    let warned = storm(EXCLAMATION, line).output().unwrap();
+    assert!(
+        String::from_utf8_lossy(&warned.stderr).contains("`exclaim1` gets 3 executors, not 9"),
+        "{warned:?}"
+    );
     await_that("shout", || {
         let executors = &status("shout")["components"]["word"]["executors"];
         listed("shout")["workers"] == 1 && executors.as_array().map(Vec::len) == Some(2)

@@ -118,3 +118,45 @@ fn what_cannot_be_used_is_named_and_kept() {
     fs::remove_file(&files.text).unwrap();
     fails(&mut files.count(), files.text.to_str().unwrap());
 }
+
+#[test]
+fn the_store_can_be_read_from_the_command_line() {
+    let files = Files::with("b 7 b\n");
+    let state = |options: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_transactional-count"));
+        command
+            .arg("state")
+            .args(files.count().get_args())
+            .args(options);
+        command
+    };
+    assert_eq!(succeeds(&mut state(&[])), "The store is empty.\n");
+    assert!(!files.state.exists());
+    succeeds(&mut files.count());
+    let stored = fs::read(&files.state).unwrap();
+
+    let list: serde_json::Value = serde_json::from_str(&succeeds(&mut state(&["--json"]))).unwrap();
+    assert_eq!(list["count"]["keys"], 2, "{list}");
+    let table = succeeds(&mut state(&[]));
+    assert!(
+        table.contains("transactional state") && table.contains("\"committed\":"),
+        "{table}"
+    );
+    let all = succeeds(&mut state(&["--component", "count"]));
+    assert_eq!(
+        all,
+        "{\"key\":\"7\",\"value\":1}\n{\"key\":\"b\",\"value\":2}\n"
+    );
+    for (key, count) in [("b", "2\n"), ("\"b\"", "2\n"), ("7", "1\n")] {
+        assert_eq!(
+            succeeds(&mut state(&["--component", "count", "--key", key])),
+            count
+        );
+    }
+    fails(
+        &mut state(&["--component", "count", "--key", "c"]),
+        "no key c",
+    );
+    fails(&mut state(&["--component", "other"]), "stored nothing");
+    assert!(fs::read(&files.state).unwrap() == stored);
+}

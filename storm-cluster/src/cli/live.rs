@@ -47,7 +47,7 @@ impl Interval<'_> {
     fn row(&self) -> [String; 9] {
         let is_spout = self.now.inputs.is_empty();
         let unless_spout = |cell| if is_spout { "-".to_owned() } else { cell };
-        
+
         [
             self.now.id.clone(),
             self.now.tasks.to_string(),
@@ -85,14 +85,22 @@ pub(super) fn render(before: &Stats, now: &Stats) -> String {
         "BUSY",
     ];
     let mut lines = table(header, intervals.iter().map(Interval::row));
-    mark_bottleneck(&mut lines, intervals.iter().map(|it| (&*it.now.id, it.busy())));
-lines.extend(now.component(COORDINATOR).map(checkpoints));
+    mark_bottleneck(
+        &mut lines,
+        intervals.iter().map(|it| (&*it.now.id, it.busy())),
+    );
+    lines.extend(now.component(COORDINATOR).map(checkpoints));
     lines.join("\n")
 }
 
 /// Marks the busiest row of a table if it is saturated, and adds the verdict. `rows` has each id and busy share.
-pub(super) fn mark_bottleneck<'a>(table: &mut Vec<String>, rows: impl Iterator<Item = (&'a str, f64)>) {
-    let saturated = rows.zip(&mut table[1..]).filter(|((_, busy), _)| *busy >= SATURATED);
+pub(super) fn mark_bottleneck<'a>(
+    table: &mut Vec<String>,
+    rows: impl Iterator<Item = (&'a str, f64)>,
+) {
+    let saturated = rows
+        .zip(&mut table[1..])
+        .filter(|((_, busy), _)| *busy >= SATURATED);
     let verdict = match saturated.max_by(|((_, a), _), ((_, b), _)| a.total_cmp(b)) {
         Some(((id, _), line)) => {
             line.push_str(" ◀");

@@ -1,11 +1,12 @@
 //! The commands that inspect and control running topologies.
 
 use std::time::Duration;
-use super::terminal::Terminal;
+
 use serde_json::to_string_pretty;
 use storm_core::Result;
 
 use super::syntax::Manage;
+use super::terminal::Terminal;
 use super::{report, terminal};
 use crate::Nimbus;
 
@@ -15,8 +16,12 @@ pub(super) async fn run(nimbus: &Nimbus, command: Manage, terminal: &Terminal) -
             topologies if json => vec![to_string_pretty(&topologies)?],
             topologies => report::list(&topologies),
         },
-        Manage::Status { name, json, live: true } => return follow(nimbus, &name, json).await,
- Manage::Status { name, json, .. } => match nimbus.info(&name).await? {
+        Manage::Status {
+            name,
+            json,
+            live: true,
+        } => return follow(nimbus, &name, json).await,
+        Manage::Status { name, json, .. } => match nimbus.info(&name).await? {
             topology if json => vec![to_string_pretty(&topology)?],
             topology => report::status(&topology),
         },
@@ -31,7 +36,9 @@ pub(super) async fn run(nimbus: &Nimbus, command: Manage, terminal: &Terminal) -
         Manage::Rebalance { name, how } => {
             let warnings = nimbus.rebalance_warnings(&name, &how).await?;
             nimbus.rebalance(&name, &how).await?;
-            warnings.iter().for_each(|warning| terminal.say(format_args!("warning: {warning}")));
+            warnings
+                .iter()
+                .for_each(|warning| terminal.say(format_args!("warning: {warning}")));
             vec![format!("Rebalancing {name}.")]
         }
         Manage::Kill { name, wait } => {
@@ -58,7 +65,11 @@ async fn follow(nimbus: &Nimbus, name: &str, json: bool) -> Result<()> {
             screen.clear_screen()?;
         }
         // A reader that has had enough, such as `head`, ends it.
-        if lines.iter().try_for_each(|line| screen.write_line(line)).is_err() {
+        if lines
+            .iter()
+            .try_for_each(|line| screen.write_line(line))
+            .is_err()
+        {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_secs(1)).await;

@@ -174,16 +174,26 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
             Action::Submit {
                 mut args,
                 executable,
-                name, inactive, replaces, wait } => {
+                name,
+                inactive,
+                replaces,
+                wait,
+            } => {
                 (self.before_submit)(&mut args)?;
                 let submitter = match inactive {
                     true => submitter(executable).inactive(),
                     false => submitter(executable),
                 };
-                let submitter = if replaces { submitter.replace(wait) } else { submitter };
+                let submitter = if replaces {
+                    submitter.replace(wait)
+                } else {
+                    submitter
+                };
                 submit::submit(submitter, &name, &args, terminal).await
             }
-            Action::State { args, query } => Ok(terminal::print(state::run(&build(args)?, query).await?)?),
+            Action::State { args, query } => {
+                Ok(terminal::print(state::run(&build(args)?, query).await?)?)
+            }
             Action::Package {
                 args,
                 executable,
@@ -195,7 +205,9 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
             }
             #[cfg(not(target_os = "linux"))]
             Action::Multilang { .. } => Err("Storm's workers run only Linux programs".into()),
-            Action::Manage(command) => manage::run(&Nimbus::new(&config.merged())?, command, terminal).await,
+            Action::Manage(command) => {
+                manage::run(&Nimbus::new(&config.merged())?, command, terminal).await
+            }
         }
     }
 }
@@ -205,9 +217,13 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
 fn configuration<A>(invocation: &Invocation<A>) -> Result<ClientConfig> {
     let mut config = match (&invocation.config_file, &invocation.action) {
         (Some(file), _) => ClientConfig::from_file(file)?,
-        (None, Action::Run { .. } | Action::State { .. } | Action::Graph { .. } | Action::Multilang { .. }) => {
-            ClientConfig::new()
-        }
+        (
+            None,
+            Action::Run { .. }
+            | Action::State { .. }
+            | Action::Graph { .. }
+            | Action::Multilang { .. },
+        ) => ClientConfig::new(),
         (None, _) => ClientConfig::load()?,
     };
     for option in &invocation.options {

@@ -1,6 +1,5 @@
 //! The grammar of the command line: ours, around the program's own arguments.
 
-use super::state::Query;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,6 +8,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, value_parser};
 
 use super::graph::GraphFormat;
+use super::state::Query;
 use crate::Rebalance;
 
 /// What the user asked for.
@@ -40,7 +40,10 @@ pub(super) enum Action<A> {
         replaces: bool,
         wait: Option<Duration>,
     },
-    State { args: A, query: Query },
+    State {
+        args: A,
+        query: Query,
+    },
     Package {
         args: A,
         executable: Option<PathBuf>,
@@ -61,8 +64,8 @@ pub(super) enum Manage {
     },
     Status {
         name: String,
- json: bool,
- live: bool,
+        json: bool,
+        live: bool,
     },
     Activate {
         name: String,
@@ -163,10 +166,25 @@ fn with_program<A: Args>(command: Command) -> Command {
 fn subcommands<A: Args>(program: &str) -> [Command; 11] {
     let executable = || path("executable", "Ship this Linux build of the program instead");
     let inactive = flag("inactive", "Keep the spouts paused until `activate`");
-    let replace = flag("replace", "Upload it, then drain the topology with this name and take its place");
-    let stored = option("component", "ID", "Print the keys and values of this component, as JSON lines");
-    let key = option("key", "KEY", "Print only the value of this key, which is JSON or text").requires(id("component"));
-    let live = flag("live", "Redraw it until Ctrl-C; with --json, print a line each second");
+    let replace = flag(
+        "replace",
+        "Upload it, then drain the topology with this name and take its place",
+    );
+    let stored = option(
+        "component",
+        "ID",
+        "Print the keys and values of this component, as JSON lines",
+    );
+    let key = option(
+        "key",
+        "KEY",
+        "Print only the value of this key, which is JSON or text",
+    )
+    .requires(id("component"));
+    let live = flag(
+        "live",
+        "Redraw it until Ctrl-C; with --json, print a line each second",
+    );
     let jar = path("jar", "Where to write it").default_value(format!("{program}.jar"));
     let format = option("format", "FORMAT", "The language of the drawing")
         .value_parser(value_parser!(GraphFormat))
@@ -193,11 +211,24 @@ fn subcommands<A: Args>(program: &str) -> [Command; 11] {
     .action(ArgAction::Append)
     .value_parser(executors);
     [
-        with_options(with_program::<A>(named("submit")), [executable(), inactive, replace, wait().requires(id("replace"))])
-            .about("Run the topology on a Storm cluster"),
+        with_options(
+            with_program::<A>(named("submit")),
+            [
+                executable(),
+                inactive,
+                replace,
+                wait().requires(id("replace")),
+            ],
+        )
+        .about("Run the topology on a Storm cluster"),
         with_options(Command::new("list"), [json()]).about("List the cluster's topologies"),
-        with_options(named("status"), [json(), live]).about("Show a topology's rates, failures, lag and bottleneck"),
- with_options(with_program::<A>(Command::new("state")), [json(), stored, key]).about("Read what the topology has in its store"),
+        with_options(named("status"), [json(), live])
+            .about("Show a topology's rates, failures, lag and bottleneck"),
+        with_options(
+            with_program::<A>(Command::new("state")),
+            [json(), stored, key],
+        )
+        .about("Read what the topology has in its store"),
         with_options(named("activate"), []).about("Let a topology's spouts emit"),
         with_options(named("deactivate"), []).about("Pause a topology's spouts"),
         with_options(named("rebalance"), [wait(), workers, executors])
@@ -230,7 +261,9 @@ fn command<A: Args>(program: &str) -> Command {
     // clap's own second line would put the program's arguments before the command.
     let bare = root.clone().bin_name(program).render_usage().to_string();
     let bare = bare.trim_start_matches("Usage: ");
-    let ours = subcommands::<A>(program).into_iter().filter(|it| root.find_subcommand(it.get_name()).is_none());
+    let ours = subcommands::<A>(program)
+        .into_iter()
+        .filter(|it| root.find_subcommand(it.get_name()).is_none());
     let ours = Vec::from_iter(ours);
     let root = root
         .override_usage(format!("{bare}\n       {program} <COMMAND> ..."))
@@ -262,7 +295,9 @@ pub(super) fn parse<A: Args>(
     let mut command = command::<A>(&program.unwrap_or_default().to_string_lossy());
     let root = command.try_get_matches_from_mut(words)?;
     let own = A::augment_args(Command::new("own"));
-    let ours = root.subcommand().filter(|(name, _)| own.find_subcommand(name).is_none());
+    let ours = root
+        .subcommand()
+        .filter(|(name, _)| own.find_subcommand(name).is_none());
     let chosen = ours.and_then(|(name, matches)| {
         let action = subcommand(name, matches).transpose()?;
         Some((name, matches, action))
@@ -322,7 +357,10 @@ fn subcommand<A: Args>(word: &str, matches: &ArgMatches) -> Result<Option<Action
         "state" => Action::State {
             args: A::from_arg_matches(matches)?,
             query: match one(matches, "component") {
-                Some(component) => Query::Entries { component, key: one(matches, "key") },
+                Some(component) => Query::Entries {
+                    component,
+                    key: one(matches, "key"),
+                },
                 None => Query::List { json: flag("json") },
             },
         },
@@ -342,8 +380,8 @@ fn subcommand<A: Args>(word: &str, matches: &ArgMatches) -> Result<Option<Action
         "list" => Action::Manage(Manage::List { json: flag("json") }),
         "status" => Action::Manage(Manage::Status {
             name: name(),
- json: flag("json"),
- live: flag("live"),
+            json: flag("json"),
+            live: flag("live"),
         }),
         "activate" => Action::Manage(Manage::Activate { name: name() }),
         "deactivate" => Action::Manage(Manage::Deactivate { name: name() }),
@@ -430,7 +468,10 @@ mod tests {
         enum Mode {
             State,
         }
-        assert!(matches!(parse_line::<WithState>("state").unwrap().action, Action::Run { .. }));
+        assert!(matches!(
+            parse_line::<WithState>("state").unwrap().action,
+            Action::Run { .. }
+        ));
     }
 
     #[test]

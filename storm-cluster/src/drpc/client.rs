@@ -68,11 +68,19 @@ impl DrpcClient {
     pub async fn execute(&self, function: &str, arguments: &str) -> Result<String, DrpcError> {
         let mut connection = self.connection().await?;
         let arguments = Struct::new().with(1, function).with(2, arguments);
-        let reply = self.0.servers.call(&mut connection, "execute", arguments, 2).await?;
+        let reply = self
+            .0
+            .servers
+            .call(&mut connection, "execute", arguments, 2)
+            .await?;
         let result = match reply.optional(1) {
             Some(ThriftValue::Struct(failure)) => Err(match failure.optional(2) {
-                Some(ThriftValue::I32(SERVER_TIMEOUT)) => DrpcError::TimedOut { address: connection.address.to_string() },
-                _ => DrpcError::Failed { reason: exception_text(failure, function) },
+                Some(ThriftValue::I32(SERVER_TIMEOUT)) => DrpcError::TimedOut {
+                    address: connection.address.to_string(),
+                },
+                _ => DrpcError::Failed {
+                    reason: exception_text(failure, function),
+                },
             }),
             _ => Ok(connection.decode(reply.into_field(0), ThriftValue::as_text)?),
         };
@@ -87,22 +95,39 @@ impl DrpcClient {
     ///
     /// # Errors
     /// As [`execute`](Self::execute), or if the result is no `A`.
-    pub async fn call<A: DeserializeOwned>(&self, function: &str, request: &(impl Serialize + ?Sized)) -> Result<A, DrpcError> {
-        let unfit = |what, error| DrpcError::Json { problem: format!("the {what} of `{function}`: {error}") };
-        let arguments = serde_json::to_string(request).map_err(|error| unfit("arguments", error))?;
-        serde_json::from_str(&self.execute(function, &arguments).await?).map_err(|error| unfit("result", error))
+    pub async fn call<A: DeserializeOwned>(
+        &self,
+        function: &str,
+        request: &(impl Serialize + ?Sized),
+    ) -> Result<A, DrpcError> {
+        let unfit = |what, error| DrpcError::Json {
+            problem: format!("the {what} of `{function}`: {error}"),
+        };
+        let arguments =
+            serde_json::to_string(request).map_err(|error| unfit("arguments", error))?;
+        serde_json::from_str(&self.execute(function, &arguments).await?)
+            .map_err(|error| unfit("result", error))
     }
 
     /// One that is idle, or a new one to the next server that takes it.
     async fn connection(&self) -> Result<Connection, DrpcError> {
-        let Pool { servers, idle, opened, timeout } = &*self.0;
+        let Pool {
+            servers,
+            idle,
+            opened,
+            timeout,
+        } = &*self.0;
         while let Some(mut connection) = { idle.lock().pop() } {
             if !connection.is_closed() {
                 return Ok(connection);
             }
         }
-        let (first, count) = (opened.fetch_add(1, Ordering::Relaxed), servers.addresses.len());
-        let connect = |tried: usize| servers.connect(&servers.addresses[(first % count + tried) % count]);
+        let (first, count) = (
+            opened.fetch_add(1, Ordering::Relaxed),
+            servers.addresses.len(),
+        );
+        let connect =
+            |tried: usize| servers.connect(&servers.addresses[(first % count + tried) % count]);
         let mut connection = connect(0).await;
         for tried in 1..count {
             if connection.is_err() {
@@ -117,6 +142,8 @@ impl DrpcClient {
 
 impl fmt::Debug for DrpcClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("DrpcClient").field(&self.0.servers.addresses).finish()
+        f.debug_tuple("DrpcClient")
+            .field(&self.0.servers.addresses)
+            .finish()
     }
 }

@@ -92,7 +92,9 @@ impl From<SettingError> for DrpcError {
             SettingError::Unusable { key, problem } => Self::Setting { key, problem },
             SettingError::OtherSasl(evidence) => Self::Setting {
                 key: "storm.thrift.transport".to_owned(),
-                problem: format!("{evidence}, but the only SASL here is Kerberos, with the feature `kerberos` of storm-cluster"),
+                problem: format!(
+                    "{evidence}, but the only SASL here is Kerberos, with the feature `kerberos` of storm-cluster"
+                ),
             },
         }
     }

@@ -15,7 +15,10 @@ use tokio::sync::oneshot;
 
 use super::invocations::{self, Invocation};
 use super::servers::Servers;
+use crate::rpc::settings::JAAS_FILE;
 
+/// A worker's own JAAS file is its JVM's, and names the cluster's principal.
+const OWN_JAAS_FILE: &str = "rust.drpc.login.config";
 /// How many requests can wait for an embedded topology.
 const CAPACITY: usize = 1024;
 
@@ -58,7 +61,11 @@ const CAPACITY: usize = 1024;
 /// assert_eq!(count.execute("calm before the storm").await?, "4");
 /// # Ok(()) }
 /// ```
-#[doc(alias = "DRPCSpout", alias = "LinearDRPCTopologyBuilder", alias = "LocalDRPC")]
+#[doc(
+    alias = "DRPCSpout",
+    alias = "LinearDRPCTopologyBuilder",
+    alias = "LocalDRPC"
+)]
 pub struct DrpcFunction<Q, A> {
     requester: Requester<Q, A>,
     text: Arc<TextForms<Q, A>>,
@@ -81,9 +88,18 @@ impl<Q: Tuple, A: Serialize + DeserializeOwned + Send + 'static> DrpcFunction<Q,
         parse: impl Fn(&str) -> Result<Q> + Send + Sync + 'static,
         gather: impl Fn(Vec<A>) -> Result<String> + Send + Sync + 'static,
     ) -> Self {
-        let text = Arc::new(TextForms { name: name.into(), parse: Box::new(parse), gather: Box::new(gather) });
+        let text = Arc::new(TextForms {
+            name: name.into(),
+            parse: Box::new(parse),
+            gather: Box::new(gather),
+        });
         let served = text.clone();
-        Self { requester: Requester::with_remote(CAPACITY, &text.name, move |cx| served.clone().requests(cx)), text }
+        Self {
+            requester: Requester::with_remote(CAPACITY, &text.name, move |cx| {
+                served.clone().requests(cx)
+            }),
+            text,
+        }
     }
 
     /// A function whose arguments are a `Q` in JSON, and whose result is its first answer in JSON.
@@ -94,7 +110,11 @@ impl<Q: Tuple, A: Serialize + DeserializeOwned + Send + 'static> DrpcFunction<Q,
         Self::new(
             name,
             |arguments| Ok(serde_json::from_str(arguments)?),
-            |answers| Ok(serde_json::to_string(answers.first().ok_or(RequestError::NoAnswer)?)?),
+            |answers| {
+                Ok(serde_json::to_string(
+                    answers.first().ok_or(RequestError::NoAnswer)?,
+                )?)
+            },
         )
     }
 
@@ -108,14 +128,18 @@ impl<Q: Tuple, A: Serialize + DeserializeOwned + Send + 'static> DrpcFunction<Q,
     /// # Errors
     /// Those of `parse`, [`Requester::request_all`] and `gather`.
     pub async fn execute(&self, arguments: &str) -> Result<String> {
-        let answers = self.requester.request_all(self.text.parse(arguments)?).await?;
+        let answers = self
+            .requester
+            .request_all(self.text.parse(arguments)?)
+            .await?;
         self.text.gather(answers)
     }
 }
 
 impl<Q: Send + 'static, A: Send + 'static> TextForms<Q, A> {
     fn parse(&self, arguments: &str) -> Result<Q> {
-        guarded(|| (self.parse)(arguments)).map_err(|error| error.context(format_args!("the arguments of `{}`", self.name)))
+        guarded(|| (self.parse)(arguments))
+            .map_err(|error| error.context(format_args!("the arguments of `{}`", self.name)))
     }
 
     fn gather(&self, answers: Vec<A>) -> Result<String> {
@@ -124,12 +148,20 @@ impl<Q: Send + 'static, A: Send + 'static> TextForms<Q, A> {
 
     /// Each task asks every server.
     fn requests(self: Arc<Self>, cx: &TaskContext) -> Result<BoxStream<'static, (Q, Caller<A>)>> {
-        let servers = Arc::new(Servers::new(cx.config(), "drpc.invocations", 3773)?);
+        let mut config = cx.config().clone();
+        if let Some(path) = config.get::<String>(OWN_JAAS_FILE)? {
+            config.set(JAAS_FILE, path);
+        }
+        let servers = Arc::new(Servers::new(&config, "drpc.invocations", 3773)?);
         let each = servers.addresses.iter().map(|address| {
             let cx = cx.clone();
-            invocations::fetch(servers.clone(), address.clone(), &self.name, move |error| cx.report_error(error))
+            invocations::fetch(servers.clone(), address.clone(), &self.name, move |error| {
+                cx.report_error(error)
+            })
         });
-        Ok(select_all(each).filter_map(move |invocation| std::future::ready(self.accept(invocation))).boxed())
+        Ok(select_all(each)
+            .filter_map(move |invocation| std::future::ready(self.accept(invocation)))
+            .boxed())
     }
 
     fn accept(self: &Arc<Self>, invocation: Invocation) -> Option<(Q, Caller<A>)> {
@@ -155,17 +187,23 @@ impl<Q: Send + 'static, A: Send + 'static> TextForms<Q, A> {
 
 /// A panic must cost only its own caller, and that one must hear of it.
 fn guarded<T>(user_code: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(user_code)).unwrap_or_else(|_| Err(Error::from("the function has panicked")))
+    catch_unwind(AssertUnwindSafe(user_code))
+        .unwrap_or_else(|_| Err(Error::from("the function has panicked")))
 }
 
 impl<Q, A> Clone for DrpcFunction<Q, A> {
     fn clone(&self) -> Self {
-        Self { requester: self.requester.clone(), text: self.text.clone() }
+        Self {
+            requester: self.requester.clone(),
+            text: self.text.clone(),
+        }
     }
 }
 
 impl<Q, A> fmt::Debug for DrpcFunction<Q, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("DrpcFunction").field(&self.text.name).finish()
+        f.debug_tuple("DrpcFunction")
+            .field(&self.text.name)
+            .finish()
     }
 }

@@ -53,10 +53,29 @@ pub(super) struct Invocation {
 }
 
 /// Fetches only while the stream is polled, so a spout that is paused leaves the requests to others.
-pub(super) fn fetch(servers: Arc<Servers>, address: Address, function: &str, report: impl Fn(DrpcError) + Send + Sync + 'static) -> BoxStream<'static, Invocation> {
-    let server = Arc::new(Server { servers, address, function: function.to_owned(), report: Box::new(report), concluded: Notify::new() });
-    let poller = Poller { server, session: None, last_result: Instant::now(), has_reported: false };
-    stream::unfold(poller, |mut poller| async { Some((poller.next().await, poller)) }).boxed()
+pub(super) fn fetch(
+    servers: Arc<Servers>,
+    address: Address,
+    function: &str,
+    report: impl Fn(DrpcError) + Send + Sync + 'static,
+) -> BoxStream<'static, Invocation> {
+    let server = Arc::new(Server {
+        servers,
+        address,
+        function: function.to_owned(),
+        report: Box::new(report),
+        concluded: Notify::new(),
+    });
+    let poller = Poller {
+        server,
+        session: None,
+        last_result: Instant::now(),
+        has_reported: false,
+    };
+    stream::unfold(poller, |mut poller| async {
+        Some((poller.next().await, poller))
+    })
+    .boxed()
 }
 
 struct Poller {
@@ -87,12 +106,19 @@ impl Poller {
     }
 
     async fn pause(&mut self) {
-        let pause = match self.last_result.elapsed() {
-            ..EAGER_FOR => return,
-            ..IDLE_AFTER => POLL_PAUSE,
-            _ => IDLE_POLL_PAUSE,
+        let quiet = self.last_result.elapsed();
+        if quiet < EAGER_FOR {
+            return;
+        }
+        let pause = if quiet < IDLE_AFTER {
+            POLL_PAUSE
+        } else {
+            IDLE_POLL_PAUSE
         };
-        if timeout(pause, self.server.concluded.notified()).await.is_ok() {
+        if timeout(pause, self.server.concluded.notified())
+            .await
+            .is_ok()
+        {
             self.last_result = Instant::now();
         }
     }
@@ -102,14 +128,24 @@ impl Poller {
             Some(session) => session.clone(),
             None => {
                 let fetching = Some(self.server.connect().await?).into();
-                self.session.insert(Arc::new(Session { server: self.server.clone(), fetching, returning: Mutex::default() })).clone()
+                self.session
+                    .insert(Arc::new(Session {
+                        server: self.server.clone(),
+                        fetching,
+                        returning: Mutex::default(),
+                    }))
+                    .clone()
             }
         };
         // The stream may not be polled again for long, so a task of its own sees the call through.
         let (offer, offered) = oneshot::channel();
         tokio::spawn(async move {
             let fetched = session.fetch().await;
-            let waiting = fetched.as_ref().ok().and_then(Option::as_ref).map(|it| it.id.clone());
+            let waiting = fetched
+                .as_ref()
+                .ok()
+                .and_then(Option::as_ref)
+                .map(|it| it.id.clone());
             let (take, taken) = oneshot::channel();
             let _ = offer.send((fetched, take));
             if let Some(id) = waiting
@@ -119,7 +155,9 @@ impl Poller {
             }
         });
         match offered.await {
-            Ok((fetched, take)) => fetched.map(|invocation| invocation.filter(|_| take.send(()).is_ok())),
+            Ok((fetched, take)) => {
+                fetched.map(|invocation| invocation.filter(|_| take.send(()).is_ok()))
+            }
             Err(_) => Ok(None),
         }
     }
@@ -131,10 +169,21 @@ impl Server {
     }
 
     /// A connection that has failed is taken out of its place.
-    async fn call(&self, place: &mut Option<Connection>, method: &str, arguments: Struct) -> Result<Struct, DrpcError> {
-        let lost = || self.address.blame(std::io::Error::from(std::io::ErrorKind::ConnectionAborted));
+    async fn call(
+        &self,
+        place: &mut Option<Connection>,
+        method: &str,
+        arguments: Struct,
+    ) -> Result<Struct, DrpcError> {
+        let lost = || {
+            self.address
+                .blame(std::io::Error::from(std::io::ErrorKind::ConnectionAborted))
+        };
         let mut connection = place.take().ok_or_else(lost)?;
-        let reply = self.servers.call(&mut connection, method, arguments, 1).await;
+        let reply = self
+            .servers
+            .call(&mut connection, method, arguments, 1)
+            .await;
         if matches!(reply, Ok(_) | Err(DrpcError::TooLarge { .. })) {
             *place = Some(connection);
         }
@@ -145,21 +194,35 @@ impl Server {
 impl Session {
     async fn fetch(self: &Arc<Self>) -> Result<Option<Invocation>, DrpcError> {
         let arguments = Struct::new().with(1, &*self.server.function);
-        let reply = self.server.call(&mut *self.fetching.lock().await, "fetchRequest", arguments).await?;
+        let reply = self
+            .server
+            .call(&mut *self.fetching.lock().await, "fetchRequest", arguments)
+            .await?;
         let text = |id| reply.field(0)?.as_struct()?.field(id)?.as_text();
-        let (arguments, id) = text(1).and_then(|arguments| Ok((arguments, text(2)?))).map_err(|error| self.server.address.blame(error))?;
-        Ok((!id.is_empty()).then(|| Invocation { arguments, id, session: self.clone() }))
+        let (arguments, id) = text(1)
+            .and_then(|arguments| Ok((arguments, text(2)?)))
+            .map_err(|error| self.server.address.blame(error))?;
+        Ok((!id.is_empty()).then(|| Invocation {
+            arguments,
+            id,
+            session: self.clone(),
+        }))
     }
 
     async fn conclude(&self, id: &str, result: Result<String>) {
         let request = || Struct::new().with(1, id);
         let fail = |reason: String| {
             let reason = &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)];
-            self.send("failRequestV2", request().with(2, Struct::new().with(1, reason).with(2, FAILED_REQUEST)))
+            self.send(
+                "failRequestV2",
+                request().with(2, Struct::new().with(1, reason).with(2, FAILED_REQUEST)),
+            )
         };
         let sent = match result {
             Ok(result) => match self.send("result", request().with(2, &*result)).await {
-                Err(error @ DrpcError::TooLarge { .. }) => fail(format!("the result cannot be returned: {error}")).await,
+                Err(error @ DrpcError::TooLarge { .. }) => {
+                    fail(format!("the result cannot be returned: {error}")).await
+                }
                 sent => sent,
             },
             Err(error) => fail(error.to_string()).await,
@@ -174,16 +237,29 @@ impl Session {
         let mut returning = self.returning.lock().await;
         // A server or a firewall may have closed it for being idle.
         if returning.is_some() {
-            match self.server.call(&mut returning, method, arguments.clone()).await {
+            match self
+                .server
+                .call(&mut returning, method, arguments.clone())
+                .await
+            {
                 Err(DrpcError::Unreachable { .. } | DrpcError::TimedOut { .. }) => {}
                 sent => return sent.map(drop),
             }
         }
         let connection = self.server.connect().await?;
         // If the older connection still works, the new one is to the same run. No request has an empty id.
-        self.server.call(&mut *self.fetching.lock().await, "failRequest", Struct::new().with(1, "")).await?;
+        self.server
+            .call(
+                &mut *self.fetching.lock().await,
+                "failRequest",
+                Struct::new().with(1, ""),
+            )
+            .await?;
         *returning = Some(connection);
-        self.server.call(&mut returning, method, arguments).await.map(drop)
+        self.server
+            .call(&mut returning, method, arguments)
+            .await
+            .map(drop)
     }
 }
 

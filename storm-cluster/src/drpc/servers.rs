@@ -23,13 +23,18 @@ pub(super) struct Servers {
 
 impl Servers {
     /// `service` starts the keys of the port.
-    pub(super) fn new(config: &Config, service: &str, default_port: u16) -> Result<Self, DrpcError> {
+    pub(super) fn new(
+        config: &Config,
+        service: &str,
+        default_port: u16,
+    ) -> Result<Self, DrpcError> {
         let port_key = format!("{service}.port");
         let port = read(config, &port_key)?.map_or(default_port, NonZeroU16::get);
         Ok(Self {
             addresses: addresses(config, ("drpc.servers", &[]), (&port_key, port))?,
             kerberos: kerberos(config, service)?,
-            max_request: read(config, "drpc.max_buffer_size")?.map_or(1 << 20, NonZeroU32::get) as usize,
+            max_request: read(config, "drpc.max_buffer_size")?.map_or(1 << 20, NonZeroU32::get)
+                as usize,
         })
     }
 
@@ -44,10 +49,20 @@ impl Servers {
     }
 
     /// Makes a call whose exception `refusal` is that of authorization, and gives the rest of its reply.
-    pub(super) async fn call(&self, connection: &mut Connection, method: &str, arguments: Struct, refusal: i16) -> Result<Struct, DrpcError> {
+    pub(super) async fn call(
+        &self,
+        connection: &mut Connection,
+        method: &str,
+        arguments: Struct,
+        refusal: i16,
+    ) -> Result<Struct, DrpcError> {
         let reply = match connection.call(method, arguments).await {
-            Err(RpcError { address, fault: Fault::Io(_) }) if self.kerberos.is_none() && connection.address.speaks_sasl().await => {
-                let problem = "it wants SASL, so set `storm.thrift.transport` as the cluster does".to_owned();
+            Err(RpcError {
+                address,
+                fault: Fault::Io(_),
+            }) if self.kerberos.is_none() && connection.address.speaks_sasl().await => {
+                let problem =
+                    "it wants SASL, so set `storm.thrift.transport` as the cluster does".to_owned();
                 return Err(DrpcError::Authentication { address, problem });
             }
             reply => reply?,

@@ -14,19 +14,35 @@ use super::*;
 use crate::rpc::thrift::{REPLY, Struct, ThriftMessage};
 
 /// A change of `restarts` closes all connections.
-async fn serve(restarts: watch::Receiver<()>, answer: impl Fn(&ThriftMessage) -> Struct + Clone + Send + 'static) -> Config {
+async fn serve(
+    restarts: watch::Receiver<()>,
+    answer: impl Fn(&ThriftMessage) -> Struct + Clone + Send + 'static,
+) -> Config {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (mut config, port) = (Config::new(), listener.local_addr().unwrap().port());
-    config.set("drpc.servers", ["127.0.0.1"]).set("drpc.port", port);
+    config
+        .set("drpc.servers", ["127.0.0.1"])
+        .set("drpc.port", port);
     tokio::spawn(async move {
         while let Ok((mut socket, _)) = listener.accept().await {
             let (answer, mut restarts) = (answer.clone(), restarts.clone());
             restarts.mark_unchanged();
             tokio::spawn(async move {
-                while tokio::select! { biased; _ = restarts.changed() => false, length = socket.read_u32() => length.is_ok() } {
-                    let Ok(call) = ThriftMessage::decode(&mut socket).await else { return };
-                    let reply = ThriftMessage { kind: REPLY, body: answer(&call), method: call.method }.encode();
-                    socket.write_all(&[&(reply.len() as u32).to_be_bytes()[..], &reply].concat()).await.unwrap();
+                while tokio::select! { biased; _ = restarts.changed() => false, length = socket.read_u32() => length.is_ok() }
+                {
+                    let Ok(call) = ThriftMessage::decode(&mut socket).await else {
+                        return;
+                    };
+                    let reply = ThriftMessage {
+                        kind: REPLY,
+                        body: answer(&call),
+                        method: call.method,
+                    }
+                    .encode();
+                    socket
+                        .write_all(&[&(reply.len() as u32).to_be_bytes()[..], &reply].concat())
+                        .await
+                        .unwrap();
                 }
             });
         }
@@ -49,19 +65,40 @@ async fn each_reply_becomes_its_own_error() {
         _ => Struct::new().with(0, 7),
     });
     let client = DrpcClient::new(&config.await).unwrap();
-    assert_eq!(client.call::<(u8, String)>("echo", &(1, "é")).await.unwrap(), (1, "é".into()));
+    assert_eq!(
+        client
+            .call::<(u8, String)>("echo", &(1, "é"))
+            .await
+            .unwrap(),
+        (1, "é".into())
+    );
     for (function, arguments, expected) in [
         ("slow", "", "has timed out"),
         ("bad", "", "it is bad"),
         ("secret", "", "refused: not you"),
-        ("other", "", "does not answer like a DRPC server: expected a string"),
-        ("echo", &"x".repeat(1 << 20), "`drpc.max_buffer_size` allows"),
+        (
+            "other",
+            "",
+            "does not answer like a DRPC server: expected a string",
+        ),
+        (
+            "echo",
+            &"x".repeat(1 << 20),
+            "`drpc.max_buffer_size` allows",
+        ),
     ] {
-        let error = client.execute(function, arguments).await.unwrap_err().to_string();
+        let error = client
+            .execute(function, arguments)
+            .await
+            .unwrap_err()
+            .to_string();
         assert!(error.contains(expected), "{error}");
     }
     let error = DrpcClient::new(&Config::new()).unwrap_err().to_string();
-    assert!(error.contains("`drpc.servers`: it names no host"), "{error}");
+    assert!(
+        error.contains("`drpc.servers`: it names no host"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
@@ -69,15 +106,26 @@ async fn a_result_never_reaches_a_later_run_of_its_server() {
     let ((restart, restarts), results) = (watch::channel(()), Arc::new(Mutex::new(Vec::new())));
     let seen = results.clone();
     let config = serve(restarts, move |call| {
-        seen.lock().extend((call.method == "result").then(|| text(call, 2)));
+        seen.lock()
+            .extend((call.method == "result").then(|| text(call, 2)));
         Struct::new().with(0, Struct::new().with(1, "arguments").with(2, "1"))
     });
     let servers = Arc::new(Servers::new(&config.await, "drpc", 0).unwrap());
     let mut requests = invocations::fetch(servers.clone(), servers.addresses[0].clone(), "f", drop);
-    requests.next().await.unwrap().conclude(Ok("first".into())).await;
+    requests
+        .next()
+        .await
+        .unwrap()
+        .conclude(Ok("first".into()))
+        .await;
     let stale = requests.next().await.unwrap();
     restart.send(()).unwrap();
     stale.conclude(Ok("stale".into())).await;
-    requests.next().await.unwrap().conclude(Ok("fresh".into())).await;
+    requests
+        .next()
+        .await
+        .unwrap()
+        .conclude(Ok("fresh".into()))
+        .await;
     assert_eq!(*results.lock(), ["first", "fresh"]);
 }

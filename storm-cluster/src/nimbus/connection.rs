@@ -26,14 +26,16 @@ impl Throws<'_> {
             Self::AlreadyAlive(name) => NimbusError::NameInUse { name: name.into() },
             Self::NotAlive(name) => NimbusError::NotAlive { name: name.into() },
             Self::InvalidTopology => NimbusError::InvalidTopology { reason },
-            Self::Authorization => NimbusError::Refused { reason: rpc.name_principal(reason) },
+            Self::Authorization => NimbusError::Refused {
+                reason: rpc.name_principal(reason),
+            },
         }
     }
 }
 
 pub(super) struct NimbusConnection {
- pub(super) rpc: Connection,
-/// The leader's Storm version.
+    pub(super) rpc: Connection,
+    /// The leader's Storm version.
     pub(super) version: String,
 }
 
@@ -120,17 +122,32 @@ impl NimbusConnection {
         let rpc = match &settings.tls {
             Some(tls) => {
                 let secured = tls.secure(address.connect(timeout).await?, address);
-                let mut rpc = Connection::new(address.within(timeout, secured).await??, address, timeout, max_request);
+                let mut rpc = Connection::new(
+                    address.within(timeout, secured).await??,
+                    address,
+                    timeout,
+                    max_request,
+                );
                 rpc.is_framed = false;
                 rpc
             }
-            None => Connection::open(address, settings.kerberos.as_ref(), timeout, max_request).await?,
+            None => {
+                Connection::open(address, settings.kerberos.as_ref(), timeout, max_request).await?
+            }
         };
-        Ok(Self { rpc, version: String::new() })
+        Ok(Self {
+            rpc,
+            version: String::new(),
+        })
     }
 
     /// Gives the call's return value, if it has one.
-    pub(super) async fn call(&mut self, method: &str, arguments: Struct, throws: &[Throws<'_>]) -> Result<Option<ThriftValue>, NimbusError> {
+    pub(super) async fn call(
+        &mut self,
+        method: &str,
+        arguments: Struct,
+        throws: &[Throws<'_>],
+    ) -> Result<Option<ThriftValue>, NimbusError> {
         let reply = self.rpc.call(method, arguments).await?;
         for (id, kind) in (1..).zip(throws) {
             if let Some(ThriftValue::Struct(exception)) = reply.optional(id) {

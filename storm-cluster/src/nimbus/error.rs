@@ -190,7 +190,10 @@ impl From<RpcError> for NimbusError {
             Fault::Io(cause) => Self::Unreachable { address, cause },
             Fault::TimedOut(limit) => Self::TimedOut { address, limit },
             Fault::Malformed(problem) => Self::Protocol { address, problem },
-            Fault::SpeaksTls => Self::Protocol { address, problem: format!("it speaks TLS; set `{USE_TLS}`") },
+            Fault::SpeaksTls => Self::Protocol {
+                address,
+                problem: format!("it speaks TLS; set `{USE_TLS}`"),
+            },
             Fault::ReplyTooLarge => Self::ReplyTooLarge { address },
             Fault::RequestTooLarge { size, limit } => Self::RequestTooLarge { size, limit },
             Fault::Internal(message) => Self::Internal { address, message },

@@ -1,6 +1,5 @@
 //! What Nimbus reports about the cluster and its topologies.
 
-use super::task_report::{self, CheckpointInfo, LoadInfo, TaskReport, add_counts};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -8,6 +7,7 @@ use std::ops::RangeInclusive;
 use serde::Serialize;
 
 use super::definition::{CONTROL_STREAM, IDLE_SPOUT, NOTICE_STREAM, OUTCOME_STREAM, RELAY};
+use super::task_report::{self, CheckpointInfo, LoadInfo, TaskReport, add_counts};
 use crate::rpc::thrift::{DecodeError, Struct, ThriftValue};
 
 type Result<T> = std::result::Result<T, DecodeError>;
@@ -178,7 +178,7 @@ fn each<T>(list: &ThriftValue, decode: impl Fn(&Struct) -> Result<T>) -> Result<
 }
 
 impl ClusterInfo {
-    pub(super) fn decode(value: &ThriftValue) -> Result<Self> {
+    pub(crate) fn decode(value: &ThriftValue) -> Result<Self> {
         let cluster = value.as_struct()?;
         let slots = |id| {
             let counts = each(cluster.field(1)?, |host| host.field(id)?.as_count())?;
@@ -210,18 +210,21 @@ impl TopologySummary {
 }
 
 impl TopologyInfo {
-    pub(super) fn decode(value: &ThriftValue) -> Result<Self> {
+    pub(crate) fn decode(value: &ThriftValue) -> Result<Self> {
         let info = value.as_struct()?;
         let mut components = BTreeMap::<String, ComponentInfo>::new();
         let mut reports = BTreeMap::<String, BTreeMap<u32, TaskReport>>::new();
-for executor in info.field(4)?.as_list()? {
+        for executor in info.field(4)?.as_list()? {
             let executor = executor.as_struct()?;
             let id = executor.field(2)?.as_text()?;
-let component = components.entry(id.clone()).or_default();
+            let component = components.entry(id.clone()).or_default();
             component.executors.push(ExecutorInfo::decode(executor)?);
             if let Some(stats) = executor.optional(7) {
                 component.add(stats.as_struct()?)?;
-reports.entry(id).or_default().extend(reports_in(stats.as_struct()?)?.map(|it| (it.task, it)));
+                reports
+                    .entry(id)
+                    .or_default()
+                    .extend(reports_in(stats.as_struct()?)?.map(|it| (it.task, it)));
             }
         }
         for (id, errors) in info.field(6)?.as_map()? {
@@ -234,10 +237,17 @@ reports.entry(id).or_default().extend(reports_in(stats.as_struct()?)?.map(|it| (
             component.executors.sort_by_key(|each| *each.tasks.start());
         }
         let assigned = |id| info.optional(id)?.as_double().ok();
-        let resources = || Some(Resources { heap_mb: assigned(524)?, off_heap_mb: assigned(525)?, cpu_percent: assigned(526)? });
+        let resources = || {
+            Some(Resources {
+                heap_mb: assigned(524)?,
+                off_heap_mb: assigned(525)?,
+                cpu_percent: assigned(526)?,
+            })
+        };
         Ok(Self {
             assigned: resources(),
-            checkpoint: (reports.into_values().flat_map(BTreeMap::into_values)).find_map(|report| report.checkpoint),
+            checkpoint: (reports.into_values().flat_map(BTreeMap::into_values))
+                .find_map(|report| report.checkpoint),
             id: info.field(1)?.as_text()?,
             name: info.field(2)?.as_text()?,
             uptime_secs: info.field(3)?.as_count()?,
@@ -251,7 +261,10 @@ reports.entry(id).or_default().extend(reports_in(stats.as_struct()?)?.map(|it| (
 impl ComponentInfo {
     /// The number of its tasks.
     pub fn tasks(&self) -> usize {
-        self.executors.iter().map(|executor| executor.tasks.size_hint().0).sum()
+        self.executors
+            .iter()
+            .map(|executor| executor.tasks.size_hint().0)
+            .sum()
     }
 
     /// Puts the tasks' own counts, if there are any, in place of Storm's.
@@ -294,7 +307,12 @@ impl ComponentInfo {
         let latencies = all_time(stats.field(3)?)?;
         for (key, _, acked) in all_time(stats.field(1)?)? {
             let latency = latencies.iter().find(|(other, ..)| *other == key);
-            self.add_acked(acked.as_count()?, latency.map(|(.., latency)| latency.as_double()).transpose()?);
+            self.add_acked(
+                acked.as_count()?,
+                latency
+                    .map(|(.., latency)| latency.as_double())
+                    .transpose()?,
+            );
         }
         for (id, sum) in [(2, &mut self.failed), (4, &mut self.executed)] {
             for (.., count) in stats.optional(id).map_or(Ok(Vec::new()), all_time)? {

@@ -7,8 +7,8 @@ mod info;
 #[cfg(feature = "cli")]
 mod room;
 mod settings;
-pub(crate) mod task_report;
 mod submit;
+pub(crate) mod task_report;
 #[cfg(test)]
 mod tests;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
@@ -28,8 +28,8 @@ pub use self::info::{
     TopologySummary,
 };
 use self::settings::ConnectionSettings;
-pub(crate) use self::submit::{Replacement, Submission};
 pub use self::submit::UploadProgress;
+pub(crate) use self::submit::{Replacement, Submission};
 pub use self::task_report::{CheckpointInfo, LoadInfo};
 use crate::rpc::thrift::{Struct, ThriftValue};
 

@@ -4,8 +4,8 @@ use storm_core::Config;
 use tokio::net::TcpStream;
 
 use super::NimbusError;
-use crate::rpc::Address;
 use super::settings::USE_TLS;
+use crate::rpc::Address;
 
 #[derive(Debug)]
 pub(super) enum Tls {}
@@ -16,11 +16,7 @@ impl Tls {
         Err(NimbusError::setting(USE_TLS, problem))
     }
 
-    pub(super) async fn secure(
-        &self,
-        _: TcpStream,
-        _: &Address,
-    ) -> Result<TcpStream, NimbusError> {
+    pub(super) async fn secure(&self, _: TcpStream, _: &Address) -> Result<TcpStream, NimbusError> {
         match *self {}
     }
 }

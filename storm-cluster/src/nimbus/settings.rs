@@ -22,7 +22,7 @@ pub(super) struct ConnectionSettings {
     pub(super) timeout: Duration,
     pub(super) max_request: usize,
     pub(super) tls: Option<Tls>,
- pub(super) kerberos: Option<Kerberos>,
+    pub(super) kerberos: Option<Kerberos>,
 }
 
 impl ConnectionSettings {
@@ -34,16 +34,19 @@ impl ConnectionSettings {
             let timeout_key = "storm.thrift.tls.socket.timeout.ms";
             (port.get(), timeout_key, "nimbus.thrift.tls.max_buffer_size")
         } else {
-            
             let port = read(config, PORT)?.map_or(6627, NonZeroU16::get);
             let timeout_key = "storm.thrift.socket.timeout.ms";
             (port, timeout_key, "nimbus.thrift.max_buffer_size")
         };
         let timeout = read(config, timeout_key)?.map_or(600_000, NonZeroU32::get);
-        
+
         Ok(Self {
             seeds: addresses(config, (SEEDS, &["localhost"]), (PORT, port))?,
- kerberos: if use_tls { None } else { kerberos(config, "nimbus")? },
+            kerberos: if use_tls {
+                None
+            } else {
+                kerberos(config, "nimbus")?
+            },
             timeout: Duration::from_millis(timeout.into()),
             max_request: read(config, size_key)?.map_or(1 << 20, NonZeroU32::get) as usize,
             tls: use_tls.then(|| Tls::new(config)).transpose()?,
@@ -56,4 +59,3 @@ impl ConnectionSettings {
         self.timeout.min(Duration::from_secs(10))
     }
 }
-

@@ -6,8 +6,8 @@ use storm_core::Config;
 
 use super::connection::{NimbusConnection, Throws};
 use super::definition::Definition;
-use crate::rpc::thrift::{Struct, ThriftValue};
 use super::{Nimbus, NimbusError, TopologyStatus};
+use crate::rpc::thrift::{Struct, ThriftValue};
 
 /// The size of the Java client's chunks.
 const CHUNK: usize = 307_200;
@@ -73,7 +73,9 @@ impl Nimbus {
             }
             tracing::info!("the new version is uploaded; waiting for the old one to drain");
             self.removed(name).await?;
-            let uploaded_to = std::mem::replace(&mut leader, self.leader().await?).rpc.address;
+            let uploaded_to = std::mem::replace(&mut leader, self.leader().await?)
+                .rpc
+                .address;
             if uploaded_to != leader.rpc.address {
                 location = leader.upload(submission.jar, chunk, progress).await?;
             }
@@ -98,7 +100,9 @@ fn check_name(name: &str) -> Result<(), NimbusError> {
     // The name becomes part of the keys of its files, whose rule is stricter than Storm's for names.
     let is_allowed = |c: char| c.is_alphanumeric() || "_- \t".contains(c);
     if name.trim().is_empty() || !name.chars().all(is_allowed) {
-        let reason = format!("its name `{name}` must not be blank or hold anything but letters, digits, spaces, _ and -");
+        let reason = format!(
+            "its name `{name}` must not be blank or hold anything but letters, digits, spaces, _ and -"
+        );
         return Err(NimbusError::InvalidTopology { reason });
     }
     Ok(())

@@ -75,7 +75,11 @@ impl LoadInfo {
         add_counts(&mut self.failures, &other.failures);
         self.errors = self.errors.saturating_add(other.errors);
         self.late = self.late.saturating_add(other.late);
-        self.lag = self.lag.into_iter().chain(other.lag).reduce(u64::saturating_add);
+        self.lag = self
+            .lag
+            .into_iter()
+            .chain(other.lag)
+            .reduce(u64::saturating_add);
         self.watermark = self.watermark.into_iter().chain(other.watermark).min();
     }
 }

@@ -6,8 +6,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::definition::Definition;
-use crate::rpc::thrift::{EXCEPTION, REPLY, ThriftMessage, tag};
 use super::*;
+use crate::rpc::thrift::{EXCEPTION, REPLY, ThriftMessage, tag};
 
 /// Answers each call with the bytes that `answer` makes of it and of the server's own port.
 async fn serve(answer: impl Fn(ThriftMessage, u16) -> Vec<u8> + Clone + Send + 'static) -> u16 {
@@ -80,7 +80,7 @@ async fn submit(nimbus: &Nimbus, name: &str, conf: &Config) -> Result<Vec<u64>, 
         conf,
         jar: &[7; 700_000],
         active: true,
- replacement: None,
+        replacement: None,
     };
     let steps = Mutex::new(Vec::new());
     let progress = |step: UploadProgress| steps.lock().unwrap().push(step.sent);
@@ -229,7 +229,7 @@ async fn a_hopeless_submission_uploads_nothing() {
     for (version, name, conf, expected) in [
         ("2.8.3", "used", &small, "already on the cluster"),
         ("2.8.3", "a.b", &small, "must not be blank or hold"),
-("2.8.3", "top(1)", &small, "must not be blank or hold"),
+        ("2.8.3", "top(1)", &small, "must not be blank or hold"),
         ("2.8.3", "new", &large, "nimbus.thrift.max_buffer_size"),
         ("1.2.3", "new", &small, "runs Storm 1.2.3"),
     ] {

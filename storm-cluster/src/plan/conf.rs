@@ -82,11 +82,23 @@ pub(super) fn of_component(topology: &Topology, spec: &ComponentSpec) -> Result<
     conf.remove(Config::MESSAGE_TIMEOUT);
     conf.set(Config::TASKS, settings.tasks);
     conf.set(Config::TICK, Json::Null);
-    if !foreign::runs_in_the_jvm(spec) && settings.config.get::<f64>(Config::OFF_HEAP_MB)?.is_none() {
-        conf.set(Config::OFF_HEAP_MB, process_megabytes(spec, &settings) * settings.tasks.div_ceil(spec.parallelism.max(1)));
+    if !foreign::runs_in_the_jvm(spec) && settings.config.get::<f64>(Config::OFF_HEAP_MB)?.is_none()
+    {
+        conf.set(
+            Config::OFF_HEAP_MB,
+            process_megabytes(spec, &settings) * settings.tasks.div_ceil(spec.parallelism.max(1)),
+        );
     }
-    let is_dropped = |key: &str| key.starts_with("topology.") && !TASKS_OWN_KEYS.contains(&key) && key != Config::MESSAGE_TIMEOUT;
-    let dropped = serde_json::Map::from_iter((spec.config.iter()).filter(|(key, _)| is_dropped(key)).map(|(key, value)| (key.to_owned(), value.clone())));
+    let is_dropped = |key: &str| {
+        key.starts_with("topology.")
+            && !TASKS_OWN_KEYS.contains(&key)
+            && key != Config::MESSAGE_TIMEOUT
+    };
+    let dropped = serde_json::Map::from_iter(
+        (spec.config.iter())
+            .filter(|(key, _)| is_dropped(key))
+            .map(|(key, value)| (key.to_owned(), value.clone())),
+    );
     if !dropped.is_empty() {
         conf.set(COMPONENT_KEYS, dropped);
     }
@@ -98,7 +110,15 @@ pub(super) fn of_component(topology: &Topology, spec: &ComponentSpec) -> Result<
 /// What a task's process takes with its budgets used up. Nothing here can know its state.
 fn process_megabytes(spec: &ComponentSpec, settings: &Settings) -> usize {
     let queue = settings.queue_bytes.div_ceil(1 << 20);
-    let copies = 4 * spec.streams.iter().filter(|stream| stream.is_retried()).count();
-    let has_buffers = spec.role == Role::Spout || spec.has_tickets || spec.store.is_some() || spec.keeps_state || spec.keeps_tuples_in_windows();
+    let copies = 4 * spec
+        .streams
+        .iter()
+        .filter(|stream| stream.is_retried())
+        .count();
+    let has_buffers = spec.role == Role::Spout
+        || spec.has_tickets
+        || spec.store.is_some()
+        || spec.keeps_state
+        || spec.keeps_tuples_in_windows();
     PROCESS_MEGABYTES + queue * (2 + copies) + usize::from(has_buffers) * BUFFER_MEGABYTES
 }

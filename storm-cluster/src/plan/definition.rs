@@ -19,7 +19,10 @@ use crate::nimbus::definition::{
 pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definition, PlanError> {
     let mut definition = Definition::default();
     for (index, (spec, deliveries)) in topology.components().iter().zip(deliveries).enumerate() {
-        if let Some(kind) = spec.embedded_only().filter(|_| !spec.serves_remote_callers()) {
+        if let Some(kind) = spec
+            .embedded_only()
+            .filter(|_| !spec.serves_remote_callers())
+        {
             let problem = format!("is {kind}, which works only inside the process that made it");
             return Err(PlanError::at(spec, problem));
         }

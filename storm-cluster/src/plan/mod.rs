@@ -32,7 +32,7 @@ pub(crate) struct Plan {
     /// Risks that are not refused, because a correct topology may have them too.
     pub(crate) warnings: Vec<String>,
     direct_command: Option<String>,
- manifest: Vec<u8>,
+    manifest: Vec<u8>,
     files: Files,
 }
 
@@ -46,8 +46,8 @@ impl Plan {
             (files.add(spec)).map_err(|problem| PlanError::at(spec, problem))?;
         }
         Ok(Self {
- files,
- direct_command: versions::direct_command(&topology),
+            files,
+            direct_command: versions::direct_command(&topology),
             warnings: [
                 state::warnings(&topology),
                 time::check(&topology, &deliveries)?,

@@ -2,8 +2,8 @@
 //! tuples; the definition and the workers both follow its result.
 
 use serde::{Deserialize, Serialize};
-use storm_core::{Config, Topology};
 use storm_core::internal::{ComponentSpec, Grouping, Role, Settings};
+use storm_core::{Config, Topology};
 
 use super::PlanError;
 use crate::process::Tuning;
@@ -52,7 +52,7 @@ pub(super) fn choose(topology: &Topology) -> Result<Deliveries, PlanError> {
         .map(|bolt| for_bolt(topology, bolt))
         .collect::<Result<Deliveries, _>>()?;
     refuse_mixed_emits(components, &deliveries)?;
-refuse_lost_answers(topology, &deliveries)?;
+    refuse_lost_answers(topology, &deliveries)?;
     Ok(deliveries)
 }
 
@@ -82,16 +82,33 @@ fn for_bolt(topology: &Topology, index: usize) -> Result<Vec<Delivery>, PlanErro
 /// An answer finds its request by the origins of its records, which only tracked packs have.
 fn refuse_lost_answers(topology: &Topology, deliveries: &Deliveries) -> Result<(), PlanError> {
     let components = topology.components();
-    for (index, spout) in components.iter().enumerate().filter(|(_, it)| it.role == Role::Spout && it.serves_remote_callers()) {
+    for (index, spout) in components
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| it.role == Role::Spout && it.serves_remote_callers())
+    {
         if topology.config().get::<u64>(Config::ACKERS)? == Some(0) {
             return Err(PlanError::at(spout, "serves DRPC, which needs ackers"));
         }
-        let has_requests = |source: usize| source == index || downstream_of(topology, index).any(|it| it.id == components[source].id);
+        let has_requests = |source: usize| {
+            source == index
+                || downstream_of(topology, index).any(|it| it.id == components[source].id)
+        };
         for (index, bolt) in components.iter().enumerate() {
             let mut inputs = bolt.inputs.iter().zip(&deliveries[index]);
-            let is_plain = inputs.any(|(input, how)| has_requests(input.source) && !matches!(how, Delivery::Routed(WireFormat::Packs { .. })));
-            if is_plain && downstream_of(topology, index).chain([bolt]).any(ComponentSpec::serves_remote_callers) {
-                let problem = format!("takes the requests of `{}` as plain tuples, so its answers could not find their callers: use a Rust bolt, or a `hosted` command", spout.id);
+            let is_plain = inputs.any(|(input, how)| {
+                has_requests(input.source)
+                    && !matches!(how, Delivery::Routed(WireFormat::Packs { .. }))
+            });
+            if is_plain
+                && downstream_of(topology, index)
+                    .chain([bolt])
+                    .any(ComponentSpec::serves_remote_callers)
+            {
+                let problem = format!(
+                    "takes the requests of `{}` as plain tuples, so its answers could not find their callers: use a Rust bolt, or a `hosted` command",
+                    spout.id
+                );
                 return Err(PlanError::at(bolt, problem));
             }
         }

@@ -240,3 +240,32 @@ fn the_jar_has_every_class_of_the_bridge() {
         );
     }
 }
+
+#[test]
+fn only_what_cannot_work_on_a_version_is_refused() {
+    let mut t = TopologyBuilder::new();
+    t.config_mut().set_workers(2).set(
+        crate::multilang::KRYO_REGISTER,
+        crate::multilang::JSON_CLASSES,
+    );
+    t.stream("numbers", [1]).discard();
+    let mut plan = Plan::of(t.build().unwrap(), Value::Null).unwrap();
+    let registered = |version| json!(plan.conf_for(version).unwrap()).to_string();
+    assert!(
+        registered("2.5.0").contains("json.simple.JSONArray")
+            && !registered("2.5.0").contains("minidev")
+    );
+    assert!(registered("2.6.0").contains("minidev") && registered("unknown").contains("minidev"));
+    assert!(
+        plan.conf_for("2.1.1")
+            .unwrap_err()
+            .contains("between workers")
+    );
+    plan.direct_command = Some("split".into());
+    assert!(
+        plan.conf_for("2.10.0")
+            .unwrap_err()
+            .contains("`split` emits directly")
+    );
+    assert!(plan.conf_for("2.5.0").is_ok());
+}

@@ -39,7 +39,10 @@ pub(crate) enum Fault {
     Malformed(String),
     SpeaksTls,
     ReplyTooLarge,
-    RequestTooLarge { size: usize, limit: usize },
+    RequestTooLarge {
+        size: usize,
+        limit: usize,
+    },
     /// An exception that the call does not declare.
     Internal(String),
     #[cfg_attr(not(any(feature = "kerberos", test)), expect(dead_code))]
@@ -67,16 +70,26 @@ impl From<DecodeError> for Fault {
 
 impl Address {
     pub(crate) fn blame(&self, fault: impl Into<Fault>) -> RpcError {
-        RpcError { address: self.to_string(), fault: fault.into() }
+        RpcError {
+            address: self.to_string(),
+            fault: fault.into(),
+        }
     }
 
-    pub(crate) async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, RpcError> {
+    pub(crate) async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = T>,
+    ) -> Result<T, RpcError> {
         (tokio::time::timeout(limit, work).await).map_err(|_| self.blame(Fault::TimedOut(limit)))
     }
 
     pub(crate) async fn connect(&self, limit: Duration) -> Result<TcpStream, RpcError> {
-        let socket = self.within(limit, TcpStream::connect((&*self.host, self.port))).await?;
-        (socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket))).map_err(|error| self.blame(error))
+        let socket = self
+            .within(limit, TcpStream::connect((&*self.host, self.port)))
+            .await?;
+        (socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket)))
+            .map_err(|error| self.blame(error))
     }
 
     /// Whether the server wants SASL. Such a server hangs up on a plain call without a reason, so
@@ -112,7 +125,12 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(socket: impl Socket + 'static, address: &Address, timeout: Duration, max_request: usize) -> Self {
+    pub(crate) fn new(
+        socket: impl Socket + 'static,
+        address: &Address,
+        timeout: Duration,
+        max_request: usize,
+    ) -> Self {
         Self {
             socket: BufReader::new(Box::new(socket)),
             address: address.clone(),
@@ -124,10 +142,23 @@ impl Connection {
     }
 
     /// Opens a plain port. `timeout` is also the time for connecting, and for authenticating.
-    pub(crate) async fn open(address: &Address, kerberos: Option<&Kerberos>, timeout: Duration, max_request: usize) -> Result<Self, RpcError> {
-        let mut own = Self::new(address.connect(timeout).await?, address, timeout, max_request);
+    pub(crate) async fn open(
+        address: &Address,
+        kerberos: Option<&Kerberos>,
+        timeout: Duration,
+        max_request: usize,
+    ) -> Result<Self, RpcError> {
+        let mut own = Self::new(
+            address.connect(timeout).await?,
+            address,
+            timeout,
+            max_request,
+        );
         if let Some(kerberos) = kerberos {
-            let principal = address.within(timeout, kerberos.authenticate(&mut own.socket, &address.host));
+            let principal = address.within(
+                timeout,
+                kerberos.authenticate(&mut own.socket, &address.host),
+            );
             own.principal = Some(principal.await?.map_err(|fault| address.blame(fault))?);
         }
         Ok(own)
@@ -147,23 +178,34 @@ impl Connection {
     }
 
     /// Gives the reply: the return value as field 0, or a declared exception as another.
-    pub(crate) async fn call(&mut self, method: &str, arguments: Struct) -> Result<Struct, RpcError> {
+    pub(crate) async fn call(
+        &mut self,
+        method: &str,
+        arguments: Struct,
+    ) -> Result<Struct, RpcError> {
         let request = ThriftMessage::call(method, arguments).encode();
         let (size, limit) = (request.len(), self.max_request);
         let reply = match size > limit {
             true => Err(Fault::RequestTooLarge { size, limit }),
-            false => (tokio::time::timeout(self.timeout, self.exchange(request)).await).unwrap_or(Err(Fault::TimedOut(self.timeout))),
+            false => (tokio::time::timeout(self.timeout, self.exchange(request)).await)
+                .unwrap_or(Err(Fault::TimedOut(self.timeout))),
         };
         let body = reply.and_then(|reply| match reply.kind {
             thrift::EXCEPTION => Err(Fault::Internal(exception_text(&reply.body, method))),
             thrift::REPLY if reply.method == method => Ok(reply.body),
-            _ => Err(Fault::Malformed(format!("its message is no reply to {method}"))),
+            _ => Err(Fault::Malformed(format!(
+                "its message is no reply to {method}"
+            ))),
         });
         body.map_err(|fault| self.address.blame(fault))
     }
 
     /// Interprets a return value.
-    pub(crate) fn decode<T>(&self, returned: Option<ThriftValue>, decode: impl FnOnce(&ThriftValue) -> Result<T, DecodeError>) -> Result<T, RpcError> {
+    pub(crate) fn decode<T>(
+        &self,
+        returned: Option<ThriftValue>,
+        decode: impl FnOnce(&ThriftValue) -> Result<T, DecodeError>,
+    ) -> Result<T, RpcError> {
         returned
             .ok_or_else(|| DecodeError::Malformed("the reply is empty".to_owned()))
             .and_then(|value| decode(&value))
@@ -191,9 +233,9 @@ impl Connection {
         match length.to_be_bytes() {
             // These bytes start a TLS alert.
             [0x15, 3, ..] => Err(Fault::SpeaksTls),
-            text if text.iter().all(|byte| (b' '..=b'~').contains(byte)) => {
-                Err(Fault::Malformed(format!("its reply starts with `{}`", text.escape_ascii())))
-            }
+            text if text.iter().all(|byte| (b' '..=b'~').contains(byte)) => Err(Fault::Malformed(
+                format!("its reply starts with `{}`", text.escape_ascii()),
+            )),
             _ if u64::from(length) > thrift::MAX_REPLY => Err(Fault::ReplyTooLarge),
             _ => Ok(length.into()),
         }

@@ -8,7 +8,11 @@ pub(super) fn options(file: &str, section: &str) -> Option<HashMap<String, Strin
     let start = words.windows(2).position(|pair| pair == [section, "{"])?;
     let own = words[start..].split(|word| word == "}").next()?;
     let pairs = own.windows(3).filter(|words| words[1] == "=");
-    Some(pairs.map(|words| (words[0].clone(), words[2].clone())).collect())
+    Some(
+        pairs
+            .map(|words| (words[0].clone(), words[2].clone()))
+            .collect(),
+    )
 }
 
 /// Words, texts without their quotes, and punctuation. Comments are left out.
@@ -17,7 +21,11 @@ fn words(file: &str) -> Vec<String> {
     let is_blank = |c: char| c.is_whitespace() || c == '\u{feff}';
     loop {
         rest = rest.trim_start_matches(is_blank);
-        let until = |start: usize, end| rest[start..].split_once(end).unwrap_or((&rest[start..], ""));
+        let until = |start: usize, end| {
+            rest[start..]
+                .split_once(end)
+                .unwrap_or((&rest[start..], ""))
+        };
         let word;
         (word, rest) = match rest.as_bytes() {
             [] => return words,
@@ -43,9 +51,13 @@ mod tests {
     fn a_section_is_found_among_others_and_comments() {
         let file = "\u{feff}StormServer { Module required principal=\"no\"; };\r\n// StormClient { a=b }\r\n\
                     StormClient{ Module required /* keyTab=\"old\" */\r\n useKeyTab = true keyTab=\"/a b//c\";};";
-        let expected = [("useKeyTab", "true"), ("keyTab", "/a b//c")].map(|(key, value)| (key.into(), value.into()));
+        let expected = [("useKeyTab", "true"), ("keyTab", "/a b//c")]
+            .map(|(key, value)| (key.into(), value.into()));
         assert_eq!(options(file, "StormClient"), Some(expected.into()));
         assert_eq!(options(file, "Client"), None);
-        assert_eq!(options("StormClient { a=\"b", "StormClient").unwrap()["a"], "b");
+        assert_eq!(
+            options("StormClient { a=\"b", "StormClient").unwrap()["a"],
+            "b"
+        );
     }
 }

@@ -15,7 +15,11 @@ pub(super) enum Status {
     Complete = 5,
 }
 
-pub(super) async fn send(socket: &mut (impl AsyncWrite + Unpin), status: Status, payload: &[u8]) -> Result<(), Fault> {
+pub(super) async fn send(
+    socket: &mut (impl AsyncWrite + Unpin),
+    status: Status,
+    payload: &[u8],
+) -> Result<(), Fault> {
     let mut message = vec![status as u8];
     encode_length(payload.len(), &mut message);
     message.extend(payload);
@@ -23,21 +27,32 @@ pub(super) async fn send(socket: &mut (impl AsyncWrite + Unpin), status: Status,
 }
 
 /// Gives the payload of the next message, which must have the status `expected`.
-pub(super) async fn receive(socket: &mut (impl AsyncRead + Unpin), expected: Status) -> Result<Vec<u8>, Fault> {
+pub(super) async fn receive(
+    socket: &mut (impl AsyncRead + Unpin),
+    expected: Status,
+) -> Result<Vec<u8>, Fault> {
     const BAD: u8 = 3;
     const ERROR: u8 = 4;
     let status = socket.read_u8().await?;
     if ![expected as u8, BAD, ERROR].contains(&status) {
-        return Err(Fault::Malformed(format!("it has sent the SASL status {status}, not {}", expected as u8)));
+        return Err(Fault::Malformed(format!(
+            "it has sent the SASL status {status}, not {}",
+            expected as u8
+        )));
     }
     let length = socket.read_u32().await?;
     if length > MAX_PAYLOAD {
-        return Err(Fault::Malformed(format!("its SASL message has {length} bytes")));
+        return Err(Fault::Malformed(format!(
+            "its SASL message has {length} bytes"
+        )));
     }
     let mut payload = vec![0; length as usize];
     socket.read_exact(&mut payload).await?;
     match status {
-        BAD | ERROR => Err(Fault::Authentication(format!("the server says `{}`", String::from_utf8_lossy(&payload).escape_debug()))),
+        BAD | ERROR => Err(Fault::Authentication(format!(
+            "the server says `{}`",
+            String::from_utf8_lossy(&payload).escape_debug()
+        ))),
         _ => Ok(payload),
     }
 }

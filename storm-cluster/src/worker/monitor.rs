@@ -1,6 +1,5 @@
 //! A thread that looks after the task, and goes on even when user code blocks the runtime.
 
-use super::reporter::Reporter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -9,6 +8,7 @@ use storm_core::stats::ComponentStats;
 use tokio::sync::oneshot;
 
 use super::metrics::PublishedCounts;
+use super::reporter::Reporter;
 use super::task::MonitoredTask;
 use super::wire::frame::Outbound;
 use crate::process::CLEANUP_LIMIT;
@@ -21,7 +21,7 @@ const LONGEST_SHARED_HOLD: Duration = Duration::from_millis(500);
 struct Monitor {
     task: Arc<MonitoredTask>,
     counters: PublishedCounts,
- reporter: Reporter,
+    reporter: Reporter,
     /// The sum of the task's counts when it last changed, and the time spent busy by then.
     progress: (u64, Duration),
     /// The time spent busy by the last report.

@@ -187,7 +187,8 @@ impl TaskDriver {
             Inbound::Reset(id) => transport.with_sent_tuples(|trees, _| trees.reset_timeout(id)),
             Inbound::Notices(bytes) => {
                 let notices = Notice::take_all(bytes)?;
-                transport.with_sent_tuples(|trees, out| trees.hear(notices, assignment.spec(), out));
+                transport
+                    .with_sent_tuples(|trees, out| trees.hear(notices, assignment.spec(), out));
             }
             Inbound::Relayed(frames) => {
                 frames.into_iter().try_for_each(|frame| self.take(frame))?

@@ -344,7 +344,9 @@ impl Transport for BridgeTransport {
         }
         let mut is_sent = false;
         self.with_open_tuples(|inputs, out| is_sent = inputs.answer(root, &answer, out));
-        is_sent.then_some(()).ok_or("it descends from a plain tuple, which names no request".into())
+        is_sent
+            .then_some(())
+            .ok_or("it descends from a plain tuple, which names no request".into())
     }
 
     fn renew(&self, roots: &[Root]) {

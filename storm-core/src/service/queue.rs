@@ -121,7 +121,7 @@ impl<T> Queue<T> {
             kind,
             role,
             has_replies: false,
- remote: None,
+            remote: None,
             queue: self.clone(),
         })
     }

@@ -44,7 +44,9 @@ impl<Q, A> Remote<Q, A> {
     /// `None` for the answer of another function.
     pub(super) fn decode(&self, mut bytes: &[u8]) -> Result<Option<A>> {
         let is_own = Value::decode(&mut bytes)? == self.name;
-        is_own.then(|| (self.from_value)(Value::decode(&mut bytes)?)).transpose()
+        is_own
+            .then(|| (self.from_value)(Value::decode(&mut bytes)?))
+            .transpose()
     }
 }
 

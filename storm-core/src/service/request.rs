@@ -1,19 +1,19 @@
 //! Asking a topology a question.
 
-use serde::de::DeserializeOwned;
-use serde::Serialize;
-use futures_util::future::Either;
-use futures_core::stream::BoxStream;
-use super::remote::{Remote, is_distributed};
 use std::fmt;
 use std::sync::Arc;
 
 use futures_core::Stream;
+use futures_core::stream::BoxStream;
+use futures_util::future::Either;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
 use super::RequestError;
 use super::answers::{Answers, Call, Caller};
 use super::queue::{Places, Queue, QueueWriter};
+use super::remote::{Remote, is_distributed};
 use crate::ack::{Failure, FailureKind, Root};
 use crate::api::{
     RichBolt, RichCollector, Spout, SpoutCollector, TaskContext, one_stream_component,
@@ -40,10 +40,16 @@ impl TopologyBuilder {
         let (queue, answers) = (requester.writer.queue.clone(), requester.answers.clone());
         let remote = requester.remote.clone();
         let mut endpoint = requester.endpoint("a source of requests", Role::Spout);
-        endpoint.iter_mut().for_each(|endpoint| endpoint.has_replies = true);
+        endpoint
+            .iter_mut()
+            .for_each(|endpoint| endpoint.has_replies = true);
         self.spout_with(id, move |_| {
             let (queue, answers, remote) = (queue.clone(), answers.clone(), remote.clone());
-            std::future::ready(Ok(RequestSpout { queue, answers, remote }))
+            std::future::ready(Ok(RequestSpout {
+                queue,
+                answers,
+                remote,
+            }))
         })
         .config(Config::ACKERS, 1)
         .change(|spec| spec.endpoint = endpoint)
@@ -61,8 +67,12 @@ impl TopologyBuilder {
         let (answers, remote) = (requester.answers.clone(), requester.remote.clone());
         self.bolt_with(id, move |cx| {
             let remote = remote.clone().filter(|_| is_distributed(&cx));
-            let encode = remote.map(|remote| Box::new(move |answer: &A| remote.encode(answer)) as _);
-            std::future::ready(Ok(ReplyBolt { answers: answers.clone(), encode }))
+            let encode =
+                remote.map(|remote| Box::new(move |answer: &A| remote.encode(answer)) as _);
+            std::future::ready(Ok(ReplyBolt {
+                answers: answers.clone(),
+                encode,
+            }))
         })
         .change(|spec| spec.endpoint = endpoint)
     }
@@ -118,18 +128,34 @@ impl<Q: Tuple, A: Send + 'static> Requester<Q, A> {
     /// One whose spout reads what `open` gives instead, where tasks are in several processes. Part of the
     /// unstable [`internal`](crate::internal).
     #[doc(hidden)]
-    pub fn with_remote(capacity: usize, name: &str, open: impl Fn(&TaskContext) -> Result<BoxStream<'static, (Q, Caller<A>)>> + Send + Sync + 'static) -> Self
+    pub fn with_remote(
+        capacity: usize,
+        name: &str,
+        open: impl Fn(&TaskContext) -> Result<BoxStream<'static, (Q, Caller<A>)>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self
     where
         A: Serialize + DeserializeOwned,
     {
-        Self { remote: Some(Arc::new(Remote::new(name, Box::new(open)))), ..Self::new(capacity) }
+        Self {
+            remote: Some(Arc::new(Remote::new(name, Box::new(open)))),
+            ..Self::new(capacity)
+        }
     }
 
     fn endpoint(&self, kind: &'static str, role: Role) -> Option<Endpoint> {
-        let (mut endpoint, answers) = (self.writer.queue.endpoint(kind, role)?, self.answers.clone());
+        let (mut endpoint, answers) = (
+            self.writer.queue.endpoint(kind, role)?,
+            self.answers.clone(),
+        );
         endpoint.remote = self.remote.clone().map(|remote| {
             Box::new(move |root, bytes: &[u8]| {
-                remote.decode(bytes)?.into_iter().for_each(|answer| answers.push(root, answer));
+                remote
+                    .decode(bytes)?
+                    .into_iter()
+                    .for_each(|answer| answers.push(root, answer));
                 Ok(())
             }) as _
         });
@@ -143,7 +169,7 @@ impl<Q: Tuple, A> Requester<Q, A> {
         Self {
             writer: QueueWriter::of(Queue::new(capacity)),
             answers: Answers::new(),
- remote: None,
+            remote: None,
         }
     }
 
@@ -190,7 +216,7 @@ impl<Q, A> Clone for Requester<Q, A> {
         Self {
             writer: self.writer.clone(),
             answers: self.answers.clone(),
- remote: self.remote.clone(),
+            remote: self.remote.clone(),
         }
     }
 }

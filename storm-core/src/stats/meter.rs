@@ -30,7 +30,7 @@ pub(crate) struct Meter {
     pub(crate) held: u64,
     pub(crate) held_bytes: u64,
     pub(crate) late: u64,
- pub(crate) lag: Option<u64>,
+    pub(crate) lag: Option<u64>,
     pub(crate) errors: u64,
     pub(crate) restarts: u64,
     pub(crate) checkpoint: Option<Completion>,
@@ -53,7 +53,7 @@ impl Meter {
             held: 0,
             held_bytes: 0,
             late: 0,
- lag: None,
+            lag: None,
             errors: 0,
             restarts: 0,
             checkpoint: None,
@@ -116,7 +116,11 @@ impl Meter {
         self.held += other.held;
         self.held_bytes += other.held_bytes;
         self.late += other.late;
-self.lag = self.lag.into_iter().chain(other.lag).reduce(u64::saturating_add);
+        self.lag = self
+            .lag
+            .into_iter()
+            .chain(other.lag)
+            .reduce(u64::saturating_add);
         self.errors += other.errors;
         self.restarts += other.restarts;
         self.checkpoint = self.checkpoint.or(other.checkpoint);

@@ -122,7 +122,7 @@ impl ComponentStats {
             held: meter.held,
             held_bytes: meter.held_bytes,
             late: meter.late,
-lag: meter.lag,
+            lag: meter.lag,
             watermarks: Vec::new(),
             busy: meter.busy,
             blocked: meter.blocked,

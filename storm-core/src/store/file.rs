@@ -8,8 +8,8 @@ use std::{fmt, fs, io};
 
 use parking_lot::Mutex;
 use redb::{
-    Builder, Database, DatabaseError, ReadOnlyDatabase, ReadTransaction, ReadableDatabase, ReadableTable,
-    TableDefinition, TableError, TableHandle,
+    Builder, Database, DatabaseError, ReadOnlyDatabase, ReadTransaction, ReadableDatabase,
+    ReadableTable, TableDefinition, TableError, TableHandle,
 };
 
 use super::error::StoreError;
@@ -72,8 +72,15 @@ impl File {
         Ok(Some(snapshot))
     }
 
-    fn read(&self, open: &mut Access, table: Table<'_>, keys: Range<Vec<u8>>) -> Result<Rows, redb::Error> {
-        let Some(snapshot) = self.snapshot(open)? else { return Ok(Rows::default()) };
+    fn read(
+        &self,
+        open: &mut Access,
+        table: Table<'_>,
+        keys: Range<Vec<u8>>,
+    ) -> Result<Rows, redb::Error> {
+        let Some(snapshot) = self.snapshot(open)? else {
+            return Ok(Rows::default());
+        };
         let table = match snapshot.open_table(table) {
             Err(TableError::TableDoesNotExist(_)) => return Ok(Rows::default()),
             opened => opened?,
@@ -211,8 +218,13 @@ impl FileConnection {
 impl Connection for FileConnection {
     fn components(&mut self) -> Reply<'_, Vec<String>> {
         self.with_table("", |file, open, _| {
-            let Some(snapshot) = file.snapshot(open)? else { return Ok(Vec::new()) };
-            Ok(snapshot.list_tables()?.map(|table| table.name()[TABLE_PREFIX.len()..].to_owned()).collect())
+            let Some(snapshot) = file.snapshot(open)? else {
+                return Ok(Vec::new());
+            };
+            Ok(snapshot
+                .list_tables()?
+                .map(|table| table.name()[TABLE_PREFIX.len()..].to_owned())
+                .collect())
         })
     }
 

@@ -17,6 +17,8 @@ use crate::tuple::key::{is_reordered_set, write_bytes_of};
 use crate::tuple::{Value, ValueError};
 
 const VERSION: u64 = 2;
+/// Growing a buffer takes a lock of the allocator, where making a small one does not.
+const USUAL_BYTES: usize = 256;
 
 /// What a component keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -193,7 +195,7 @@ pub(super) fn push_row(
     key: &impl Serialize,
     value: Option<&impl Serialize>,
 ) -> Result<(), ValueError> {
-    let mut content = Vec::new();
+    let mut content = Vec::with_capacity(USUAL_BYTES);
     if let Some(value) = value {
         Value::from_serde(key)?.encode(&mut content)?;
         Value::from_serde_unsorted(value)?.encode(&mut content)?;
@@ -221,7 +223,7 @@ pub(super) fn key_of(key: &impl Serialize) -> Result<Vec<u8>, ValueError> {
 }
 
 pub(crate) fn canonical(value: &impl Serialize) -> Result<Vec<u8>, ValueError> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
     write_bytes_of(value, &mut bytes)?;
     Ok(bytes)
 }

@@ -40,22 +40,42 @@ impl Store {
             let Some(header) = table.read_header(Section::all_entries()).await? else {
                 return Ok(None);
             };
-            let (root, entries) = (table.read(Section::Root).await?, table.read(Section::all_entries()).await?);
+            let (root, entries) = (
+                table.read(Section::Root).await?,
+                table.read(Section::all_entries()).await?,
+            );
             let mut bytes = root.bytes() + entries.bytes();
-            let others = [RowKind::Input, RowKind::Buffer, RowKind::Output].map(|kind| Section::Hashed { kind: kind as u8, hashes: 0..=u64::MAX });
-            for section in others.into_iter().chain([Section::timers_of(0, 1), Section::staged()]) {
+            let others =
+                [RowKind::Input, RowKind::Buffer, RowKind::Output].map(|kind| Section::Hashed {
+                    kind: kind as u8,
+                    hashes: 0..=u64::MAX,
+                });
+            for section in others
+                .into_iter()
+                .chain([Section::timers_of(0, 1), Section::staged()])
+            {
                 bytes += table.read(section).await?.bytes();
             }
             off_thread(move || {
                 drop(table);
-                let rows = (root.iter().filter(|(key, _)| is_entry_of_format_1(key))).chain(entries.iter());
-                let mut entries: Vec<_> = rows.map(|(_, row)| split(row)).collect::<Result<_, _>>().map_err(StoreError::damaged)?;
+                let rows = (root.iter().filter(|(key, _)| is_entry_of_format_1(key)))
+                    .chain(entries.iter());
+                let mut entries: Vec<_> = rows
+                    .map(|(_, row)| split(row))
+                    .collect::<Result<_, _>>()
+                    .map_err(StoreError::damaged)?;
                 if header.contents == Contents::Transactional {
-                    entries = entries.into_iter().filter_map(|(key, row)| Some((key, item(item(row, 1)?, 0)?))).collect();
+                    entries = entries
+                        .into_iter()
+                        .filter_map(|(key, row)| Some((key, item(item(row, 1)?, 0)?)))
+                        .collect();
                 }
                 Ok(Some(StoredTable {
                     contents: header.contents.in_words(),
-                    is_position: matches!(header.contents, Contents::Position | Contents::Source | Contents::Checkpoints),
+                    is_position: matches!(
+                        header.contents,
+                        Contents::Position | Contents::Source | Contents::Checkpoints
+                    ),
                     types: header.types,
                     bytes,
                     entries,

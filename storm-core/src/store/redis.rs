@@ -194,7 +194,16 @@ impl Connection for RedisConnection {
             let pattern = String::from_iter(start.chars().flat_map(|c| ['\\', c]).chain(['*']));
             loop {
                 let keys: Vec<String>;
-                (cursor, keys) = self.ask(redis::cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(1000)).await?;
+                (cursor, keys) = self
+                    .ask(
+                        redis::cmd("SCAN")
+                            .arg(cursor)
+                            .arg("MATCH")
+                            .arg(&pattern)
+                            .arg("COUNT")
+                            .arg(1000),
+                    )
+                    .await?;
                 let own = keys.iter().filter_map(|key| key.strip_prefix(&start));
                 ids.extend(own.filter(|id| !id.starts_with("__")).map(String::from));
                 if cursor == 0 {

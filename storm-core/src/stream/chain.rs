@@ -1,7 +1,7 @@
 //! Operators that are fused into one loop.
 //!
-//! A chain is fed one input, and then gives its records one by one. So the loop can stop at a full queue,
-//! however many records an input has.
+//! Each operator calls the next with its records, so none is copied through a return value. The last can stop
+//! the loop at a full queue, however many records an input has, and the chain goes on from there.
 
 #![expect(
     missing_debug_implementations,
@@ -10,13 +10,14 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::panic::Location;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 use std::sync::{Arc, OnceLock};
 
 use super::stage::Head;
-use super::wire::position_within;
+use super::steps::{Closure, Step};
+use crate::api::TaskContext;
 use crate::error::{Error, Result};
-use crate::unwind::catch;
+use crate::unwind::{Panic, catch};
 
 /// The operators of a stream of `T` that will run in one bolt. Name it to take or give any stream, as in
 /// `DataStream<T, impl Operators<T>>`. It is sealed.
@@ -31,14 +32,29 @@ pub trait Chain: Send + Sized + 'static {
     /// A copy that has had no input.
     fn fresh(&self) -> Self;
 
-    /// Forgets what is left of the last input.
-    fn feed(&mut self, input: Input<Self>);
+    /// Tells the first operator after a fold where it runs.
+    fn prepare(&mut self, _cx: &TaskContext) {}
 
-    fn next(&mut self) -> Result<Option<Self::Output>>;
+    /// Gives `take` the records of `input` with their positions, or without one those that are left of the last.
+    fn run(
+        &mut self,
+        input: Option<Input<Self>>,
+        take: &mut impl FnMut(Self::Output, u64) -> Flow,
+    ) -> Flow;
 
-    /// That of the latest record.
-    fn position(&self) -> u64;
+    /// The operator whose closure has panicked, which is then ready to go on.
+    fn take_panicked(&mut self) -> Option<&Label> {
+        None
+    }
 }
+
+/// Why a chain has stopped before the end of its input's records.
+pub enum Stop {
+    Full,
+    Failed(Error),
+}
+
+pub(super) type Flow = Result<(), Stop>;
 
 pub(super) type Input<C> = <<C as Chain>::Head as Head>::Output;
 
@@ -67,14 +83,26 @@ impl FirstError {
         }
     }
 
-    /// The next record of `chain` that has not failed.
+    /// Runs `chain` to the end of an input, unless it stops at a full queue. A panic of its closures is an error
+    /// of their record, and any other goes on unwinding.
     #[inline(always)]
-    pub(super) fn next<C: Chain>(&mut self, chain: &mut C) -> Result<Option<C::Output>> {
+    pub(super) fn run<C: Chain>(
+        &mut self,
+        chain: &mut C,
+        mut input: Option<Input<C>>,
+        take: &mut impl FnMut(C::Output, u64) -> Flow,
+    ) -> Result<()> {
         loop {
-            match chain.next() {
-                Ok(record) => return Ok(record),
-                Err(error) => self.keep(error)?,
-            }
+            let error = match catch_unwind(AssertUnwindSafe(|| chain.run(input.take(), take))) {
+                Ok(Ok(())) => return self.take(),
+                Ok(Err(Stop::Full)) => return Ok(()),
+                Ok(Err(Stop::Failed(error))) => error,
+                Err(panic) => match chain.take_panicked() {
+                    Some(label) => label.blame_panic(&Panic::from(panic).0),
+                    None => resume_unwind(panic),
+                },
+            };
+            self.keep(error)?;
         }
     }
 }
@@ -141,19 +169,11 @@ impl fmt::Display for Label {
 }
 
 /// What its head gives.
-pub struct Start<H: Head> {
-    record: Option<H::Record>,
-    position: u64,
-    head: PhantomData<fn() -> H>,
-}
+pub struct Start<H: Head>(PhantomData<fn() -> H>);
 
 impl<H: Head> Start<H> {
     pub(super) fn new() -> Self {
-        Self {
-            record: None,
-            position: 0,
-            head: PhantomData,
-        }
+        Self(PhantomData)
     }
 }
 
@@ -166,283 +186,80 @@ impl<H: Head> Chain for Start<H> {
     }
 
     #[inline(always)]
-    fn feed(&mut self, input: H::Output) {
+    fn run(
+        &mut self,
+        input: Option<H::Output>,
+        take: &mut impl FnMut(H::Record, u64) -> Flow,
+    ) -> Flow {
+        let Some(input) = input else { return Ok(()) };
         let (record, position) = H::open(input);
-        (self.record, self.position) = (Some(record), position);
-    }
-
-    #[inline(always)]
-    fn next(&mut self) -> Result<Option<H::Record>> {
-        Ok(self.record.take())
-    }
-
-    #[inline(always)]
-    fn position(&self) -> u64 {
-        self.position
+        take(record, position)
     }
 }
 
-/// An operator after the chain `C`, with what it keeps between two records.
-pub(super) struct Then<C, F, Kept> {
+/// An operator after the chain `C`: the user's closure, and the [`Step`] that calls it.
+pub(super) struct Then<C, F, S> {
     before: C,
-    call: Arc<F>,
-    label: Label,
-    kept: Kept,
+    closure: Closure<F>,
+    step: S,
 }
 
-impl<C: Chain, F, Kept: Default> Then<C, F, Kept> {
+impl<C: Chain, F, S: Default> Then<C, F, S> {
     pub(super) fn new(before: C, call: F, label: Label) -> Self {
         Self {
             before,
-            call: Arc::new(call),
-            label,
-            kept: Kept::default(),
+            closure: Closure {
+                call: Arc::new(call),
+                label,
+                is_running: false,
+            },
+            step: S::default(),
         }
     }
+}
 
-    fn copy(&self) -> Self {
+impl<C: Chain, F: Send + Sync + 'static, S: Step<C::Output, F>> Chain for Then<C, F, S> {
+    type Head = C::Head;
+    type Output = S::Output;
+
+    fn fresh(&self) -> Self {
+        let Closure { call, label, .. } = &self.closure;
         Self {
             before: self.before.fresh(),
-            call: self.call.clone(),
-            label: self.label.clone(),
-            kept: Kept::default(),
-        }
-    }
-}
-
-/// Gives at most one record for each.
-#[derive(Default)]
-pub(super) struct FilterMap;
-
-impl<C: Chain, U, F> Chain for Then<C, F, FilterMap>
-where
-    F: Fn(C::Output) -> Result<Option<U>> + Send + Sync + 'static,
-{
-    type Head = C::Head;
-    type Output = U;
-
-    fn fresh(&self) -> Self {
-        self.copy()
-    }
-
-    #[inline(always)]
-    fn feed(&mut self, input: Input<Self>) {
-        self.before.feed(input);
-    }
-
-    #[inline(always)]
-    fn next(&mut self) -> Result<Option<U>> {
-        while let Some(record) = self.before.next()? {
-            if let Some(output) = self.label.call(|| (self.call)(record))? {
-                return Ok(Some(output));
-            }
-        }
-        Ok(None)
-    }
-
-    #[inline(always)]
-    fn position(&self) -> u64 {
-        self.before.position()
-    }
-}
-
-/// The records that one record has become.
-pub(super) trait Expansion<T, F>: Default + Send + 'static {
-    type Record;
-
-    fn refill(&mut self, record: T, call: &F) -> Result<()>;
-    fn pop(&mut self) -> Option<Self::Record>;
-    fn clear(&mut self);
-}
-
-impl<T, I, F, Items: Iterator + Send + 'static> Expansion<T, F> for Option<Items>
-where
-    F: Fn(T) -> Result<I>,
-    I: IntoIterator<IntoIter = Items>,
-{
-    type Record = Items::Item;
-
-    #[inline(always)]
-    fn refill(&mut self, record: T, call: &F) -> Result<()> {
-        *self = Some(call(record)?.into_iter());
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn pop(&mut self) -> Option<Items::Item> {
-        self.as_mut()?.next()
-    }
-
-    #[inline(always)]
-    fn clear(&mut self) {
-        *self = None;
-    }
-}
-
-/// A buffer that is used again keeps no more room than this.
-const KEPT_RECORDS: usize = 4096;
-
-impl<T, U: Send + 'static, F: Fn(T, &mut Vec<U>)> Expansion<T, F>
-    for std::collections::VecDeque<U>
-{
-    type Record = U;
-
-    #[inline(always)]
-    fn refill(&mut self, record: T, call: &F) -> Result<()> {
-        // Clearing puts the start at the front, so neither conversion moves anything.
-        self.clear();
-        let mut records = Vec::from(std::mem::take(self));
-        records.shrink_to(KEPT_RECORDS);
-        call(record, &mut records);
-        *self = records.into();
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn pop(&mut self) -> Option<U> {
-        self.pop_front()
-    }
-
-    #[inline(always)]
-    fn clear(&mut self) {
-        self.clear();
-    }
-}
-
-/// Gives any number of records for each.
-#[derive(Default)]
-pub(super) struct FlatMap<E> {
-    records: E,
-    given: u64,
-}
-
-impl<C: Chain, E: Expansion<C::Output, F>, F: Send + Sync + 'static> Chain
-    for Then<C, F, FlatMap<E>>
-{
-    type Head = C::Head;
-    type Output = E::Record;
-
-    fn fresh(&self) -> Self {
-        self.copy()
-    }
-
-    #[inline(always)]
-    fn feed(&mut self, input: Input<Self>) {
-        self.kept.records.clear();
-        self.before.feed(input);
-    }
-
-    #[inline(always)]
-    fn next(&mut self) -> Result<Option<E::Record>> {
-        let FlatMap { records, given } = &mut self.kept;
-        loop {
-            if let Some(output) = self
-                .label
-                .call(|| Ok(records.pop()))
-                .inspect_err(|_| records.clear())?
-            {
-                *given += 1;
-                return Ok(Some(output));
-            }
-            let Some(record) = self.before.next()? else {
-                return Ok(None);
-            };
-            *given = 0;
-            self.label.call(|| records.refill(record, &self.call))?;
+            closure: Closure {
+                call: call.clone(),
+                label: label.clone(),
+                is_running: false,
+            },
+            step: S::default(),
         }
     }
 
     #[inline(always)]
-    fn position(&self) -> u64 {
-        position_within(self.before.position(), self.kept.given)
-    }
-}
-
-/// Gives each record a new position.
-#[derive(Default)]
-pub(super) struct SetPosition(u64);
-
-impl<C: Chain, F: Fn(&C::Output) -> u64 + Send + Sync + 'static> Chain for Then<C, F, SetPosition> {
-    type Head = C::Head;
-    type Output = C::Output;
-
-    fn fresh(&self) -> Self {
-        self.copy()
-    }
-
-    #[inline(always)]
-    fn feed(&mut self, input: Input<Self>) {
-        self.before.feed(input);
-    }
-
-    #[inline(always)]
-    fn next(&mut self) -> Result<Option<C::Output>> {
-        let record = self.before.next()?;
-        if let Some(record) = &record {
-            self.kept.0 = self.label.call(|| Ok((self.call)(record)))?;
+    fn run(
+        &mut self,
+        input: Option<Input<Self>>,
+        take: &mut impl FnMut(S::Output, u64) -> Flow,
+    ) -> Flow {
+        let Self {
+            before,
+            closure,
+            step,
+        } = self;
+        match input {
+            Some(_) => step.clear(),
+            None => step.resume(closure, take)?,
         }
-        Ok(record)
+        before.run(input, &mut |record, position| {
+            step.apply(closure, record, position, take)
+        })
     }
 
-    #[inline(always)]
-    fn position(&self) -> u64 {
-        self.kept.0
-    }
-}
-
-/// Adapters of the user's closures. A closure that a stream's own method made would have the whole chain in
-/// its type, which would then double with each operator.
-pub(super) mod adapt {
-    use crate::error::Result;
-
-    pub(in crate::stream) fn map<T, U>(map: impl Fn(T) -> U) -> impl Fn(T) -> Result<Option<U>> {
-        move |record| Ok(Some(map(record)))
-    }
-
-    pub(in crate::stream) fn try_map<T, U>(
-        map: impl Fn(T) -> Result<U>,
-    ) -> impl Fn(T) -> Result<Option<U>> {
-        move |record| map(record).map(Some)
-    }
-
-    pub(in crate::stream) fn infallible<T, U>(call: impl Fn(T) -> U) -> impl Fn(T) -> Result<U> {
-        move |record| Ok(call(record))
-    }
-
-    pub(in crate::stream) fn filter<T>(
-        keep: impl Fn(&T) -> bool,
-    ) -> impl Fn(T) -> Result<Option<T>> {
-        move |record| Ok(keep(&record).then_some(record))
-    }
-
-    pub(in crate::stream) fn try_filter<T>(
-        keep: impl Fn(&T) -> Result<bool>,
-    ) -> impl Fn(T) -> Result<Option<T>> {
-        move |record| Ok(keep(&record)?.then_some(record))
-    }
-
-    pub(in crate::stream) fn inspect<T>(look: impl Fn(&T)) -> impl Fn(T) -> Result<Option<T>> {
-        move |record| {
-            look(&record);
-            Ok(Some(record))
+    fn take_panicked(&mut self) -> Option<&Label> {
+        if !std::mem::take(&mut self.closure.is_running) {
+            return self.before.take_panicked();
         }
-    }
-
-    pub(in crate::stream) fn key_by<T, K>(
-        key: impl Fn(&T) -> K,
-    ) -> impl Fn(T) -> Result<Option<(K, T)>> {
-        move |record| Ok(Some((key(&record), record)))
-    }
-
-    pub(in crate::stream) fn values<K, T, U>(
-        map: impl Fn(T) -> U,
-    ) -> impl Fn((K, T)) -> Result<Option<(K, U)>> {
-        move |(key, record)| Ok(Some((key, map(record))))
-    }
-
-    pub(in crate::stream) fn position<T, P: std::hash::Hash>(
-        place: impl Fn(&T) -> P,
-    ) -> impl Fn(&T) -> u64 {
-        move |record| crate::stream::wire::position_of(place(record))
+        self.step.clear();
+        Some(&self.closure.label)
     }
 }

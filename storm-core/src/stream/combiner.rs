@@ -6,7 +6,6 @@
 )]
 
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
 use std::future::ready;
 use std::sync::Arc;
 
@@ -14,9 +13,11 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::aggregates::{self, Aggregate};
-use super::chain::{Chain, FilterMap, FirstError, Input, Label, Start, Then, adapt};
+use super::chain::{Chain, FirstError, Input, Label, Start, Stop, Then};
+use super::pane_values::{PaneValue, Spanning, Whole};
 use super::records::Data;
 use super::stage::{Head, Inputs, Stage};
+use super::steps::{FilterMap, Map};
 use super::subscription::Subscription;
 use super::tail::{One, Tail};
 use super::wire::{Partial, Plain};
@@ -34,6 +35,8 @@ pub(super) enum Panes {
     Any,
     /// Those within one stretch of this many milliseconds, if they have event time.
     Millis(i64),
+    /// Likewise for sessions with this gap, which also need the times of the first and the last record.
+    Session(i64),
     None,
 }
 
@@ -119,9 +122,8 @@ fn merge_partials<K: StateKey, A: Data>(
     label: Label,
     panes: Panes,
 ) -> StreamRef<Partial<K, A>> {
-    let open = adapt::map(|partial: Partial<K, A>| (partial.key, partial.value));
-    let chain =
-        Then::<_, _, FilterMap>::new(Start::<Subscription<Plain<_>>>::new(), open, label.clone());
+    let open = |partial: Partial<K, A>| (partial.key, partial.value);
+    let chain = Then::<_, _, Map>::new(Start::<Subscription<Plain<_>>>::new(), open, label.clone());
     let aggregate = Arc::new(aggregates::reduce(
         std::convert::identity,
         move |value, later| merge(value, later),
@@ -153,19 +155,17 @@ where
     G: Aggregate<T>,
 {
     let pane_millis = match combining.panes {
-        Panes::Millis(millis) => Some(millis),
+        Panes::Millis(millis) | Panes::Session(millis) => Some(millis),
         Panes::Any | Panes::None => None,
     };
+    let keeps_times = matches!(combining.panes, Panes::Session(_));
     let original = Mutex::new(combining);
     let factory = Factory::new(move |_| {
         let original = original.lock();
-        let partials = Box::new(Partials {
-            chain: original.chain.fresh(),
-            aggregate: original.aggregate.clone(),
-            label: original.label.clone(),
-            panes: BTreeMap::new(),
-            spare: HashMap::default(),
-        });
+        let partials: Box<dyn Accumulate<_, _>> = match keeps_times {
+            false => Box::new(Partials::<_, _, _, Whole<_>>::of(&original)),
+            true => Box::new(Partials::<_, _, _, Spanning<_>>::of(&original)),
+        };
         ready(Ok(Combiner {
             one_by_one: original.one_by_one(),
             partials,
@@ -173,7 +173,7 @@ where
     });
     stage.add_operator("combine");
     StreamRef::new(stage.declare(Box::new(move |builder, id, index| {
-        let launcher = combining_launcher(factory, pane_millis);
+        let launcher = combining_launcher(factory, pane_millis, keeps_times);
         builder.add::<One<Partial<K, G::Value>>>(id, Role::Bolt, launcher, None);
         builder.components[index].operators.combines = true;
         inputs.subscribe(builder, index);
@@ -196,7 +196,20 @@ struct Partials<C, G, K, A> {
     spare: HashMap<K, A>,
 }
 
-impl<C, K, T, G> Accumulate<Input<C>, Partial<K, G::Value>> for Partials<C, G, K, G::Value>
+impl<C: Chain, G, K, P> Partials<C, G, K, P> {
+    fn of(combining: &Combining<C, G>) -> Self {
+        Self {
+            chain: combining.chain.fresh(),
+            aggregate: combining.aggregate.clone(),
+            label: combining.label.clone(),
+            panes: BTreeMap::new(),
+            spare: HashMap::default(),
+        }
+    }
+}
+
+impl<C, K, T, G, P: PaneValue<G::Value>> Accumulate<Input<C>, Partial<K, G::Value>>
+    for Partials<C, G, K, P>
 where
     C: Chain<Output = (K, T)>,
     K: StateKey,
@@ -213,19 +226,17 @@ where
         let values = panes.entry(pane).or_insert_with(|| std::mem::take(spare));
         let mut first = FirstError::default();
         while let Some(input) = inputs.next() {
-            chain.feed(input);
             let mut has_added = false;
-            while let Some((key, record)) = first.next(chain)? {
+            first.run(chain, Some(input), &mut |(key, record), _| {
                 has_added = true;
-                let added = match values.entry(key) {
-                    Entry::Occupied(value) => aggregate.add(value.into_mut(), record, label),
-                    Entry::Vacant(place) => aggregate
+                let added = match values.get_mut(&key) {
+                    Some(value) => value.add(record, || inputs.time(), &**aggregate, label),
+                    None => aggregate
                         .first(record, label)
-                        .map(|value| _ = place.insert(value)),
+                        .map(|value| _ = values.insert(key, P::new(value, inputs.time()))),
                 };
-                added.or_else(|error| first.keep(error))?;
-            }
-            first.take()?;
+                added.map_err(Stop::Failed)
+            })?;
             if !has_added {
                 inputs.skip_latest();
             }
@@ -246,7 +257,7 @@ where
             let keys = values.len();
             values
                 .drain()
-                .for_each(|(key, value)| take(Partial::new(key, value), pane));
+                .for_each(|(key, value)| value.give(key, pane, take));
             values.shrink_to(keys * 4);
             self.spare = values;
         }

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::hash::Hash;
 
-use super::chain::{Chain, FilterMap, FlatMap, Label, Operators, SetPosition, Start, Then, adapt};
+use super::chain::{Label, Operators, Start, Then};
 use super::records::{Data, Rejected, Side};
 use super::stage::{Head, Stage};
+use super::steps::{Filter, FilterMap, FlatMap, Map, SetPosition, Step, adapt};
 use super::subscription::Subscription;
 use super::tail::{One, Tail, Two};
 use super::wire::{self, Carrier, Item};
@@ -47,26 +48,21 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
     }
 
     /// Fuses an operator that the stage does not list.
-    pub(super) fn fuse<F, Kept: Default>(
+    pub(super) fn fuse<F: Send + Sync + 'static, Kind: Step<T, F, Output: 'static>>(
         self,
         label: Label,
         call: F,
-    ) -> DataStream<<Then<S, F, Kept> as Chain>::Output, Then<S, F, Kept>>
-    where
-        Then<S, F, Kept>: Chain<Head = S::Head, Output: 'static>,
-    {
+    ) -> DataStream<Kind::Output, Then<S, F, Kind>> {
         DataStream::new(self.head, Then::new(self.chain, call, label), self.stage)
     }
 
     #[track_caller]
-    pub(super) fn then<U: 'static, F>(
+    pub(super) fn then<F: Send + Sync + 'static, Kind: Step<T, F, Output: 'static>>(
         mut self,
         kind: &'static str,
+        _: Kind,
         call: F,
-    ) -> DataStream<U, Then<S, F, FilterMap>>
-    where
-        F: Fn(T) -> Result<Option<U>> + Send + Sync + 'static,
-    {
+    ) -> DataStream<Kind::Output, Then<S, F, Kind>> {
         let label = self.stage.add_operator(kind);
         self.fuse(label, call)
     }
@@ -142,7 +138,7 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
         self,
         map: impl Fn(T) -> U + Send + Sync + 'static,
     ) -> DataStream<U, impl Operators<U>> {
-        self.then("map", adapt::map(map))
+        self.then("map", Map, map)
     }
 
     /// Like [`map`](Self::map), but an error fails the record.
@@ -151,7 +147,7 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
         self,
         map: impl Fn(T) -> Result<U> + Send + Sync + 'static,
     ) -> DataStream<U, impl Operators<U>> {
-        self.then("try_map", adapt::try_map(map))
+        self.then("try_map", FilterMap, adapt::try_map(map))
     }
 
     /// Like [`map`](Self::map), but a record that gives an error goes to the second stream.
@@ -173,7 +169,7 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
                 }),
             }))
         };
-        self.then("try_map_or_reject", sort).split()
+        self.then("try_map_or_reject", FilterMap, sort).split()
     }
 
     /// Keeps the records that `keep` accepts.
@@ -182,7 +178,7 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
         self,
         keep: impl Fn(&T) -> bool + Send + Sync + 'static,
     ) -> DataStream<T, impl Operators<T>> {
-        self.then("filter", adapt::filter(keep))
+        self.then("filter", Filter, adapt::filter(keep))
     }
 
     /// Like [`filter`](Self::filter), but an error fails the record.
@@ -191,7 +187,7 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
         self,
         keep: impl Fn(&T) -> Result<bool> + Send + Sync + 'static,
     ) -> DataStream<T, impl Operators<T>> {
-        self.then("try_filter", adapt::try_filter(keep))
+        self.then("try_filter", Filter, keep)
     }
 
     /// Makes one record of each, or none.
@@ -200,7 +196,7 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
         self,
         map: impl Fn(T) -> Option<U> + Send + Sync + 'static,
     ) -> DataStream<U, impl Operators<U>> {
-        self.then("filter_map", adapt::infallible(map))
+        self.then("filter_map", FilterMap, adapt::infallible(map))
     }
 
     /// Makes any number of records of each. They are taken from the iterator as there is room for them.
@@ -259,7 +255,7 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
         self,
         look: impl Fn(&T) + Send + Sync + 'static,
     ) -> DataStream<T, impl Operators<T>> {
-        self.then("inspect", adapt::inspect(look))
+        self.then("inspect", Filter, adapt::inspect(look))
     }
 
     /// Says what tells a record from all others of its source and is the same in a replay, such as an offset.
@@ -306,13 +302,13 @@ impl<T: Data, S: Operators<T>> DataStream<T, S> {
         is_first: impl Fn(&T) -> bool + Send + Sync + 'static,
     ) -> (DataStream<T>, DataStream<T>) {
         let sort = move |record| {
-            Ok(Some(if is_first(&record) {
+            if is_first(&record) {
                 Side::Left(record)
             } else {
                 Side::Right(record)
-            }))
+            }
         };
-        self.then("branch", sort).split()
+        self.then("branch", Map, sort).split()
     }
 
     /// The records of both streams.
@@ -385,10 +381,9 @@ impl<T: Data, E: Data, S: Operators<Result<T, E>>> DataStream<Result<T, E>, S> {
     /// The values, and the errors. It serves any operator whose errors should go to a stream.
     #[track_caller]
     pub fn split_results(self) -> (DataStream<T>, DataStream<E>) {
-        self.then(
-            "split_results",
-            adapt::map(|result: Result<T, E>| result.map_or_else(Side::Right, Side::Left)),
-        )
+        self.then("split_results", Map, |result: Result<T, E>| {
+            result.map_or_else(Side::Right, Side::Left)
+        })
         .split()
     }
 }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::chain::{Operators, adapt};
+use super::chain::Operators;
 use super::data_stream::DataStream;
 use super::records::Data;
 use super::stage::Subscriber;
+use super::steps::{FilterMap, adapt};
 use super::wire::Item;
 use crate::api::{Prototype, Sink, SinkBatch, one_stream_component};
 use crate::builder::{BoltDeclarer, StreamRef};
@@ -95,8 +96,10 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
 
     #[track_caller]
     fn end(self, kind: &'static str, take: impl Fn(T) -> Result<()> + Send + Sync + 'static) {
-        self.then(kind, move |record| take(record).map(|()| None::<NoOutput>))
-            .declare(|record, _| record);
+        self.then(kind, FilterMap, move |record| {
+            take(record).map(|()| None::<NoOutput>)
+        })
+        .declare(|record, _| record);
     }
 
     /// Keeps all records in memory, for a test to look at. Under checkpoints it has each once.

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::chain::{FilterMap, FlatMap, Operators, Start, adapt};
+use super::chain::{Operators, Start};
 use super::data_stream::DataStream;
 use super::keyed::KeyedStream;
 use super::process::{Emits, Process};
 use super::records::{Data, Side, WindowResult};
 use super::stage::{Head, Inputs, Stage};
+use super::steps::{FlatMap, Map};
 use super::subscription::Subscription;
 use super::tail::{Ports, Tail};
 use super::windowed::WindowedStream;
@@ -240,7 +241,7 @@ impl<K: StateKey, L: Data, R: Data, S: Operators<(K, Side<L, R>)>>
     #[track_caller]
     pub fn co_group(self) -> DataStream<Groups<K, L, R>, impl Operators<Groups<K, L, R>>> {
         let (windows, label) = self.group_as("co_group");
-        windows.fuse::<_, FilterMap>(label, adapt::map(by_side))
+        windows.fuse::<_, Map>(label, by_side)
     }
 
     /// Each left record with each right one.

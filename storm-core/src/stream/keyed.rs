@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::aggregates::{Aggregate, aggregate_methods};
-use super::chain::{Label, Operators, Start, adapt};
+use super::chain::{Label, Operators, Start};
 use super::combiner::{Combining, KeepRecord, Panes};
 use super::data_stream::{DataStream, Headed};
 use super::process::{Emits, Process, Processor};
 use super::records::Data;
 use super::running::{Running, RunningStream};
 use super::stage::{Head, Inputs, Stage};
+use super::steps::{Map, adapt};
 use super::window_bolts::{TupleWindows, Windows};
 use super::wire::{Keyed, Partial};
 use crate::api::{Entry, State, TaskContext};
@@ -40,7 +41,7 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
         self,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> KeyedStream<K, T, impl Operators<(K, T)>> {
-        KeyedStream(self.then("key_by", adapt::key_by(key)))
+        KeyedStream(self.then("key_by", Map, adapt::key_by(key)))
     }
 }
 
@@ -58,7 +59,7 @@ impl<K: StateKey, T: 'static, S: Operators<(K, T)>> KeyedStream<K, T, S> {
         self,
         map: impl Fn(T) -> U + Send + Sync + 'static,
     ) -> KeyedStream<K, U, impl Operators<(K, U)>> {
-        KeyedStream(self.0.then("map_values", adapt::values(map)))
+        KeyedStream(self.0.then("map_values", Map, adapt::values(map)))
     }
 
     aggregate_methods!(RunningStream);

@@ -12,6 +12,7 @@ use super::chain::{Operators, Start};
 use super::data_stream::{DataStream, Headed};
 use super::records::Data;
 use super::stage::Stage;
+use super::steps::Map;
 use super::subscription::Subscription;
 use super::wire::{Carrier, Item, Plain, position_of};
 use crate::api::{Component, Prototype, Spout};
@@ -296,18 +297,20 @@ impl<C: Carrier> DataStream<C::Record, Start<Subscription<C, FromSpout>>> {
         policy: Retry,
     ) -> DataStream<DeadLetter<C::Record>, impl Operators<DeadLetter<C::Record>> + use<C>> {
         let letters = builder.retry(&self.head.streams[0], policy);
-        builder.stream_of(&letters).then("dead_letters", |letter| {
-            let DeadLetter {
-                tuple,
-                failure,
-                attempts,
-            } = letter;
-            Ok(Some(DeadLetter {
-                tuple: C::open(tuple).0,
-                failure,
-                attempts,
-            }))
-        })
+        builder
+            .stream_of(&letters)
+            .then("dead_letters", Map, |letter: DeadLetter<C::Tuple>| {
+                let DeadLetter {
+                    tuple,
+                    failure,
+                    attempts,
+                } = letter;
+                DeadLetter {
+                    tuple: C::open(tuple).0,
+                    failure,
+                    attempts,
+                }
+            })
     }
 
     fn change_time(

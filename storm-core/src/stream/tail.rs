@@ -11,9 +11,11 @@ use std::marker::PhantomData;
 
 use parking_lot::Mutex;
 
-use super::chain::{Chain, FirstError, Input};
+use super::chain::{Chain, FirstError, Input, Stop};
 use super::records::Side;
-use crate::api::{Collector, Component, MakePort, Output, Port, VisitPort, one_stream_component};
+use crate::api::{
+    Collector, Component, MakePort, Output, Port, TaskContext, VisitPort, one_stream_component,
+};
 use crate::error::Result;
 use crate::tuple::Tuple;
 
@@ -97,6 +99,8 @@ impl<L: Tuple, R: Tuple> Ports for Two<L, R> {
 pub(super) trait Emit<In, P: Ports>: Send {
     fn fresh(&self) -> Box<dyn Emit<In, P>>;
 
+    fn prepare(&mut self, _cx: &TaskContext) {}
+
     /// Emits the records of `input`, or goes on with the last. Gives the first that has found no room.
     fn run(&mut self, input: Option<In>, out: &mut Collector<P>) -> Result<Option<P::Record>>;
 }
@@ -112,21 +116,28 @@ where
         Box::new(Self(self.0.fresh(), self.1, FirstError::default()))
     }
 
+    fn prepare(&mut self, cx: &TaskContext) {
+        self.0.prepare(cx);
+    }
+
     fn run(
         &mut self,
         input: Option<Input<C>>,
         out: &mut Collector<P>,
     ) -> Result<Option<P::Record>> {
         let Self(chain, wrap, error) = self;
-        if let Some(input) = input {
-            chain.feed(input);
-        }
-        while let Some(record) = error.next(chain)? {
-            if let Some(waiting) = P::try_emit(out, wrap(record, chain.position())) {
-                return Ok(Some(waiting));
+        let mut waiting = None;
+        error.run(chain, input, &mut |record, position| match P::try_emit(
+            out,
+            wrap(record, position),
+        ) {
+            None => Ok(()),
+            refused => {
+                waiting = refused;
+                Err(Stop::Full)
             }
-        }
-        error.take().map(|()| None)
+        })?;
+        Ok(waiting)
     }
 }
 
@@ -160,6 +171,11 @@ impl<In: Send + 'static, P: Ports> Tail<In, P> {
         convert: impl Fn(Before) -> In + Copy + Send + 'static,
     ) -> Tail<Before, P> {
         Tail(Box::new(Converted(convert, self)))
+    }
+
+    pub(super) fn prepared(mut self, cx: &TaskContext) -> Self {
+        self.0.prepare(cx);
+        self
     }
 
     /// What makes a copy for each task.

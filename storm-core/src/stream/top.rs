@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use super::aggregates::compare;
 use super::chain::{Operators, Start};
 use super::combiner::Merge;
+use super::contenders::Contenders;
 use super::data_stream::DataStream;
 use super::process::{Emits, Process, Processor};
 use super::records::{Data, WindowResult};
@@ -62,7 +63,7 @@ impl<K: StateKey + Ord, A: Data + PartialOrd> DataStream<(K, A), Start<Running<K
     }
 }
 
-struct Ranked<K, A>((K, A));
+pub(super) struct Ranked<K, A>(pub(super) (K, A));
 
 impl<K: Ord, A: PartialOrd> Ord for Ranked<K, A> {
     fn cmp(&self, other: &Self) -> Ordering {
@@ -183,10 +184,11 @@ impl<K: StateKey + Ord, A: Data + PartialOrd> WindowTop<K, A> {
         let by_bounds = |it: WindowResult<K, A>, _| {
             Keyed::new(((it.start, it.end), (it.key, it.value, it.is_update)), 0)
         };
-        let results = StreamRef::new(self.fold.declare(
-            stage,
-            Tail::<_, One<_>>::new(Start::<Folding<K, A>>::new(), by_bounds),
-        ));
+        let contenders = Contenders::new(self.most, self.fold.windows.allowed_lateness.is_none());
+        let results = StreamRef::new(
+            self.fold
+                .declare(stage, Tail::<_, One<_>>::new(contenders, by_bounds)),
+        );
         later
             .into_iter()
             .for_each(|label| _ = stage.add_label(label));

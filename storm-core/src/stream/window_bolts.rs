@@ -101,7 +101,7 @@ impl Windows {
                 )
                 .max(1),
             ),
-            (_, Shape::Session { .. }) => Panes::Millis(1),
+            (_, Shape::Session { gap }) => Panes::Session(millis(gap).max(1)),
             _ => Panes::None,
         }
     }
@@ -209,7 +209,7 @@ pub(super) fn declare_fold<K: StateKey, A: Data, P: Ports>(
     let tails = tail.into_factory();
     windows.declare(stage, inputs, late, P::count(), move |cx| Fold {
         merge: merge.clone(),
-        tail: tails(),
+        tail: tails().prepared(cx),
         task: cx.shared().clone(),
     })
 }

@@ -10,6 +10,7 @@ use super::combiner::KeepRecord;
 use super::data_stream::{DataStream, Headed};
 use super::keyed::KeyedStream;
 use super::records::{Data, WindowResult};
+use super::steps::FilterMap;
 use super::subscription::Subscription;
 use super::window_bolts::{Folding, Late, TupleWindows, Windows, result_of};
 use super::wire::{Item, Keyed};
@@ -123,11 +124,7 @@ impl<K: StateKey, T: 'static, S: Operators<(K, T)>> WindowedStream<K, T, S> {
                         .into_serde()?,
                 ))
             };
-            take(
-                records
-                    .fuse::<_, super::chain::FilterMap>(label, decode)
-                    .share(),
-            );
+            take(records.fuse::<_, FilterMap>(label, decode).share());
         }));
         self
     }

@@ -1,6 +1,7 @@
 //! Each module lists its cases. See the library of this package for how to write one.
 
 mod crashes;
+mod drpc;
 mod event_time;
 mod failures;
 mod flood;
@@ -20,6 +21,7 @@ fn main() -> std::process::ExitCode {
     languages::serve_if_asked();
     let modules = [
         crashes::cases,
+        drpc::cases,
         event_time::cases,
         failures::cases,
         flood::cases,

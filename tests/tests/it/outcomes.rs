@@ -228,11 +228,11 @@ fn check(run: &Run) {
     );
 
     if let Some(storm) = run.storm() {
-        let executed = || storm.info().components["index"].acked;
+        let executed = || storm.info().components["index"].acked_storm_tuples;
         run.until("Storm has counted the packs", || executed() > WINDOWS);
         let info = storm.info();
         assert!(
-            info.components["timed"].acked < WINDOW * WINDOWS / 3,
+            info.components["timed"].acked_storm_tuples < WINDOW * WINDOWS / 3,
             "{info:?}"
         );
         let is_ours = |id: &String| id.starts_with(['~', '#']);

@@ -122,6 +122,9 @@ fn unregistered(conf: &Config) -> Result<Vec<&'static str>> {
         .get::<Json>(KRYO_REGISTER)?
         .unwrap_or_default()
         .to_string();
-    let lacking = JSON_CLASSES.into_iter().zip(OLD_JSON_CLASSES).filter(|(new, old)| !registered.contains(new) && !registered.contains(old));
+    let lacking = JSON_CLASSES
+        .into_iter()
+        .zip(OLD_JSON_CLASSES)
+        .filter(|(new, old)| !registered.contains(new) && !registered.contains(old));
     Ok(lacking.map(|(class, _)| class).collect())
 }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::nimbus::info::{ClusterInfo, TopologyInfo};
+use crate::nimbus::{ClusterInfo, TopologyInfo};
 
 fn decode(bytes: &[u8]) -> Result<ThriftMessage, DecodeError> {
     let decoded = ThriftMessage::decode(bytes).now_or_never();

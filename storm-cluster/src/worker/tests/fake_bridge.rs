@@ -42,7 +42,7 @@ mod kind {
     pub(super) const DEACTIVATE: u8 = 9;
     pub(super) const ERROR: u8 = 10;
     pub(super) const COUNT: u8 = 11;
- pub(super) const REPORT: u8 = 18;
+    pub(super) const REPORT: u8 = 18;
     pub(super) const HEARTBEAT: u8 = 12;
     pub(super) const ACK_FAILED: u8 = 13;
     pub(super) const OPEN: u8 = 14;
@@ -76,7 +76,7 @@ pub(super) enum Frame {
     Ended(bool),
     Error(String),
     Count(String, u64),
- Report(String),
+    Report(String),
     Heartbeat,
 }
 
@@ -213,7 +213,7 @@ impl Frame {
             kind::ERROR => Self::Error(take_text(body)),
             kind::COUNT => Self::Count(take_text(body), body.get_u64()),
             kind::REPORT => Self::Report(take_text(body)),
-kind::HEARTBEAT => Self::Heartbeat,
+            kind::HEARTBEAT => Self::Heartbeat,
             other => panic!("the task sent a frame of kind {other}"),
         }
     }
@@ -492,8 +492,12 @@ impl FakeBridge {
 
     /// The next frame, leaving out heartbeats and statistics.
     pub(super) async fn next(&mut self) -> Frame {
-        let is_periodic =
-            |frame: &Frame| matches!(frame, Frame::Heartbeat | Frame::Count(..) | Frame::Report(_) | Frame::Ended(_));
+        let is_periodic = |frame: &Frame| {
+            matches!(
+                frame,
+                Frame::Heartbeat | Frame::Count(..) | Frame::Report(_) | Frame::Ended(_)
+            )
+        };
         self.find(|frame| (!is_periodic(&frame)).then_some(frame))
             .await
     }

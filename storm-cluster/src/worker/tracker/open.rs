@@ -339,11 +339,21 @@ impl OpenTuples {
     }
 
     /// Says whether it is known which records `root` descends from.
-    pub(in crate::worker) fn answer(&mut self, root: Root, answer: &[u8], out: &mut Vec<u8>) -> bool {
+    pub(in crate::worker) fn answer(
+        &mut self,
+        root: Root,
+        answer: &[u8],
+        out: &mut Vec<u8>,
+    ) -> bool {
         let (lineage, mut origins) = (self.lineage(Some(root)), OriginSetBuilder::default());
         let are_known = origins.add(&lineage.origins);
         for (task, origins) in origins.finish_by_task() {
-            self.notify(task, &Notice::Answered(answer.to_vec(), origins), lineage.anchors(), out);
+            self.notify(
+                task,
+                &Notice::Answered(answer.to_vec(), origins),
+                lineage.anchors(),
+                out,
+            );
         }
         are_known
     }

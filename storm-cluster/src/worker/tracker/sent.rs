@@ -137,7 +137,12 @@ impl SentTuples {
     }
 
     /// A record that is no longer in flight has failed already, and is passed over.
-    pub(in crate::worker) fn hear(&mut self, notices: Vec<Notice>, owner: &ComponentSpec, out: &mut Vec<u8>) {
+    pub(in crate::worker) fn hear(
+        &mut self,
+        notices: Vec<Notice>,
+        owner: &ComponentSpec,
+        out: &mut Vec<u8>,
+    ) {
         let mut deltas = AckDeltas::default();
         for notice in notices {
             let is_alone = matches!(notice, Notice::Branched { .. });
@@ -147,12 +152,20 @@ impl SentTuples {
                     |pack| pack.has_failure = true,
                     |record| deltas.failures.push((record.root, failure.clone())),
                 ),
-                Notice::Answered(answer, origins) => self.packs.visit(&origins, |_| {}, |record| {
-                    if let Err(error) = owner.take_answer(record.root, &answer) {
-                        let failure = Failure::new(FailureKind::Failed).with_component(owner.id.clone());
-                        deltas.failures.push((record.root, failure.with_message(error.context("an answer"))));
-                    }
-                }),
+                Notice::Answered(answer, origins) => self.packs.visit(
+                    &origins,
+                    |_| {},
+                    |record| {
+                        if let Err(error) = owner.take_answer(record.root, &answer) {
+                            let failure =
+                                Failure::new(FailureKind::Failed).with_component(owner.id.clone());
+                            deltas.failures.push((
+                                record.root,
+                                failure.with_message(error.context("an answer")),
+                            ));
+                        }
+                    },
+                ),
                 Notice::Moved { tree: id, origins } | Notice::Branched { tree: id, origins } => {
                     let count = |record: SentRecord| deltas.add(record.root, 1);
                     self.packs.visit(&origins, |pack| pack.trees += 1, count);

@@ -46,13 +46,15 @@ pub(crate) trait CombiningBolt:
 
     fn partials(&self) -> usize;
 
-    /// Hands over each partial aggregate, with its pane.
+    /// Hands over each partial aggregate, with its pane or a time within that.
     fn drain(&mut self, take: &mut dyn FnMut(Self::Partial, i64));
 }
 
 /// Inputs with one pane. Each is kept open, unless it is [skipped](Self::skip_latest).
 pub(crate) struct CombinedInputs<'a, T> {
     records: &'a mut vec::IntoIter<Record<T>>,
+    /// Those of the whole batch, so the last ones are of `records`.
+    stamps: &'a [Stamp],
     left: usize,
     latest: Anchor,
     /// Whether the latest input has added its tree to `held`.
@@ -78,6 +80,12 @@ impl<T> CombinedInputs<'_, T> {
         Some(tuple)
     }
 
+    /// The event time of the latest input.
+    #[inline(always)]
+    pub(crate) fn time(&self) -> Option<i64> {
+        self.stamps.iter().nth_back(self.records.len())?.time()
+    }
+
     /// Acks the latest input, which has added nothing.
     #[inline(always)]
     pub(crate) fn skip_latest(&mut self) {
@@ -88,10 +96,12 @@ impl<T> CombinedInputs<'_, T> {
     }
 }
 
-/// Records are combined within stretches of `pane_millis` of event time, if that is given.
+/// Records are combined within stretches of `pane_millis` of event time, if that is given. A bolt that
+/// `keeps_times` gives its partial aggregates the times of their records.
 pub(crate) fn launcher<B: CombiningBolt>(
     factory: Factory<B>,
     pane_millis: Option<i64>,
+    keeps_times: bool,
 ) -> Launcher {
     Launcher::new(move |task| {
         let (factory, shared) = (factory.clone(), task.shared.clone());
@@ -101,6 +111,7 @@ pub(crate) fn launcher<B: CombiningBolt>(
                 Ok(Combining::new(
                     factory.make(&cx).await?,
                     pane_millis,
+                    keeps_times,
                     shared,
                 ))
             }
@@ -112,6 +123,7 @@ pub(crate) fn launcher<B: CombiningBolt>(
 struct Combining<B> {
     bolt: AutoAck<B>,
     pane_millis: Option<i64>,
+    keeps_times: bool,
     /// Whether a record without a time would fit none of its panes.
     needs_time: bool,
     shared: Arc<TaskShared>,
@@ -129,13 +141,16 @@ struct Wait {
     work: Duration,
     /// The event time of the earliest pane. Without panes, all get that of the latest input.
     time: Option<i64>,
+    /// The least time that a partial aggregate can get.
+    earliest: Option<i64>,
 }
 
 impl<B: CombiningBolt> Combining<B> {
-    fn new(bolt: B, pane_millis: Option<i64>, shared: Arc<TaskShared>) -> Self {
+    fn new(bolt: B, pane_millis: Option<i64>, keeps_times: bool, shared: Arc<TaskShared>) -> Self {
         Self {
             bolt: AutoAck(bolt),
             pane_millis,
+            keeps_times,
             needs_time: false,
             shared,
             held: Vec::new(),
@@ -184,6 +199,7 @@ impl<B: CombiningBolt> Combining<B> {
         let (waiting, began) = (inputs.records.len(), Instant::now());
         let mut run = CombinedInputs {
             records: &mut inputs.records,
+            stamps: &inputs.stamps,
             left,
             latest: Anchor::NONE,
             is_held: false,
@@ -193,6 +209,20 @@ impl<B: CombiningBolt> Combining<B> {
         let called = catch(|| self.bolt.0.add(&mut run, end));
         let (anchor, taken) = (run.latest, waiting - inputs.records.len());
         self.note_work(began, pane.map(|(_, end)| end), latest);
+        if let Some(wait) = self
+            .wait
+            .as_mut()
+            .filter(|_| self.keeps_times && pane.is_some())
+        {
+            let times = inputs
+                .stamps
+                .iter()
+                .rev()
+                .skip(inputs.records.len())
+                .take(taken)
+                .filter_map(|it| it.time());
+            wait.earliest = times.chain(wait.earliest).min();
+        }
         let succeeded = taken - usize::from(!matches!(called, Ok(Ok(()))));
         self.shared
             .count_acked(first, inputs.input, succeeded as u64);
@@ -215,6 +245,7 @@ impl<B: CombiningBolt> Combining<B> {
             last_input: now,
             work: Duration::ZERO,
             time: pane,
+            earliest: None,
         });
         wait.work += now - began;
         // In processing time, a long wait would move records to a later window.
@@ -320,7 +351,10 @@ impl<B: CombiningBolt> Operator for Combining<B> {
     }
 
     fn progress(&mut self, inputs: Option<Progress>) -> Option<Progress> {
-        let held = self.wait.as_ref().and_then(|wait| wait.time);
+        let held = self
+            .wait
+            .as_ref()
+            .and_then(|wait| wait.earliest.or(wait.time));
         inputs.map(|progress| held.map_or(progress, |time| progress.held_at(time)))
     }
 

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::probes::Probes;
@@ -92,7 +93,12 @@ pub(crate) struct Trees<G: TreeTag> {
     task: Task,
     table: RootTable<Departure, Tree<G::Id>>,
 
-    /// The trees in the table.
+    /// Whether the tuples of one pump share a tree, where no `Retry` must know which of them has failed. The
+    /// failure of any is then mended by the rollback of all.
+    shares_trees: bool,
+    /// The ids of such a tree's tuples after the first.
+    sharers: HashMap<Root, Vec<G::Id>>,
+    /// The tuples whose trees are in the table.
     in_flight: usize,
     /// The tuples that are between two attempts.
     waiting: usize,
@@ -148,6 +154,12 @@ impl<G: TreeTag> Trees<G> {
             task: task.clone(),
             table: RootTable::new(),
 
+            // A transport that encodes tuples finds one that kills its process by its own tree.
+            shares_trees: task.rolls_back_failures()
+                && task.setup.spec().role == Role::Spout
+                && task.setup.max_record_bytes.is_none()
+                && !settings.debug,
+            sharers: HashMap::default(),
             in_flight: 0,
             waiting: 0,
             admitted: 0,
@@ -300,15 +312,22 @@ impl<G: TreeTag> Trees<G> {
                             .take_if(|wait| probe.is_some() && wait.probe == Some(first));
                         return probe.is_some().into();
                     };
-                    let (attempts, mut done) = (&mut self.attempts[stream], 0);
+                    let (attempts, mut ended, mut done) = (&mut self.attempts[stream], 0, 0);
                     for (steps, slot) in (0..).zip(trees) {
                         let Some(tree) = slot else { continue };
                         tree.count = tree.count.wrapping_add(sum.delta);
                         if tree.count == 0
                             && let Some(id) = slot.take().and_then(|tree| tree.id)
                         {
-                            done += 1;
+                            (ended, done) = (ended + 1, done + 1);
                             match attempts {
+                                None if self.shares_trees => {
+                                    let others =
+                                        self.sharers.remove(&first.plus(steps)).unwrap_or_default();
+                                    done += others.len();
+                                    self.acked.push_back(id);
+                                    self.acked.extend(others);
+                                }
                                 None => self.acked.push_back(id),
                                 Some(ended) => ended.push((first.plus(steps), id, None)),
                             }
@@ -326,7 +345,7 @@ impl<G: TreeTag> Trees<G> {
                         _ if done == 0 => {}
                         _ => self.completed.push(((stream, departure.at), done as u64)),
                     }
-                    done
+                    ended
                 });
         }
     }
@@ -353,7 +372,8 @@ impl<G: TreeTag> Trees<G> {
             }
             return;
         };
-        self.in_flight -= 1;
+        let others = self.sharers.remove(&root).map_or(0, |others| others.len());
+        (self.in_flight, self.heard) = (self.in_flight - 1 - others, self.heard + others as u64);
         if failure.kind() == FailureKind::TimedOut {
             self.warnings.timed_out(&failure, &self.task);
         }
@@ -414,6 +434,31 @@ impl<G: TreeTag> Trees<G> {
             counts.acked += trees;
             counts.time(self.now - sent, trees);
         }
+    }
+
+    /// Makes one tree of the `count` tuples that have ids.
+    fn anchor_together<T>(
+        &mut self,
+        departure: Departure,
+        tagged: Vec<(T, G)>,
+        count: usize,
+    ) -> Vec<Record<T>> {
+        let (root, mut ids) = (first_root_of(&self.task), Vec::with_capacity(count));
+        let records = Vec::from_iter(tagged.into_iter().map(|(tuple, tag)| match tag.into_id() {
+            Some(id) => {
+                ids.push(id);
+                (tuple, Anchor::one(root))
+            }
+            None => (tuple, Anchor::NONE),
+        }));
+        let tree = Tree {
+            count: count as i64,
+            sweep: self.sweep,
+            id: Some(ids.remove(0)),
+        };
+        self.table.insert(root, departure, vec![Some(tree)]);
+        self.sharers.insert(root, ids);
+        records
     }
 
     #[cold]
@@ -499,6 +544,9 @@ impl<G: TreeTag> AckTracking for Trees<G> {
         self.probes
             .iter_mut()
             .for_each(|probes| probes.note_sent(left));
+        if self.shares_trees && self.attempts[stream].is_none() && left > 0 {
+            return self.anchor_together(departure, tagged, left);
+        }
         let (mut first, mut trees) = (Root::new(0), Vec::new());
         let anchored = tagged.into_iter().map(|(tuple, id)| {
             let Some(mut id) = id.into_id() else {

@@ -6,7 +6,7 @@
 use std::hash::Hash;
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -96,6 +96,8 @@ pub(super) struct Journal<K> {
     contents: Vec<u8>,
     /// The keys whose places have changed, with the serials of their stored tuples that are gone.
     changed: HashMap<K, Vec<u64>>,
+    /// The keys that have a place in the store. Many others come and go between two checkpoints.
+    pub(super) placed: HashSet<K>,
     /// The deletions of rows that other tasks have left.
     stale: Rows,
     stored_time: Option<TaskTime>,
@@ -122,6 +124,7 @@ impl<K: InputKey + Clone + Eq + Hash> Journal<K> {
             first_new,
             contents: Vec::new(),
             changed: HashMap::default(),
+            placed: HashSet::default(),
             stale,
             stored_time: time,
         }
@@ -192,8 +195,16 @@ impl<K: InputKey + Clone + Eq + Hash> Journal<K> {
             format::yield_while_encoding(before, &changes).await;
         }
         for (key, gone) in std::mem::take(&mut self.changed) {
-            let (hash, name) = self.filed_under(&key)?;
             let place = place_of(&key, self.is_whole_task).map(|place| serde_json::to_vec(&place));
+            let was_placed = match place {
+                Some(_) => !self.placed.insert(key.clone()),
+                None => self.placed.remove(&key),
+            };
+            if place.is_none() && !was_placed && gone.is_empty() {
+                tokio::task::coop::consume_budget().await;
+                continue;
+            }
+            let (hash, name) = self.filed_under(&key)?;
             let place = place.transpose().map_err(ValueError::new)?;
             changes.push_of(RowKind::Buffer, hash, &name, &place.unwrap_or_default());
             for serial in gone {

@@ -176,6 +176,9 @@ impl<V: WindowHandler> Tuples<V> {
                     is_replacement: false,
                 });
             if let Some(place) = place {
+                self.journal
+                    .iter_mut()
+                    .for_each(|journal| _ = journal.placed.insert(key.clone()));
                 let slot = self.table.find_or_add(key.clone());
                 let buffer = &mut self.table.slots[slot].value;
                 buffer.entries.extend(entries.by_ref().take(seen));

@@ -185,3 +185,47 @@ async fn open_windows_outlive_a_change_of_parallelism_and_of_the_chain() {
         [(0, (), vec![(1, 325)]), (50, (), vec![(3, 975)])]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn combined_sessions_keep_their_bounds_and_a_top_its_keys() {
+    for has_checkpoints in [false, true] {
+        let (mut t, mut random) = (TopologyBuilder::new(), fastrand::Rng::with_seed(1));
+        if has_checkpoints {
+            t.checkpoints(millis(20));
+        }
+        let all = Vec::from_iter(
+            (0..3_000).map(|n| (random.u8(..40), n + random.i64(0..30), random.i64(-9..10))),
+        );
+        let source = t
+            .stream("events", all)
+            .event_time(|event| event.1)
+            .lag(millis(30))
+            .share();
+        // With `on_late`, nothing is combined.
+        let sessions = || by_key(source.clone()).session(millis(50));
+        let combined = sessions()
+            .sum(|n| *n)
+            .map(|it| (it.start, it.end, it.key, it.value))
+            .collect();
+        let alone = sessions()
+            .on_late(DataStream::discard)
+            .sum(|n| *n)
+            .map(|it| (it.start, it.end, it.key, it.value))
+            .collect();
+        let sums = || by_key(source.clone()).tumbling(millis(500)).sum(|n| *n);
+        let (best, each) = (sums().top(3).parallelism(2).collect(), sums().collect());
+        run(t).await;
+        let alone = sorted(&alone);
+        assert!(alone.len() > 100 && sorted(&combined) == alone);
+        let each = windows(&each);
+        for (start, (), best) in windows(&best) {
+            let mut expected = Vec::from_iter(
+                each.iter()
+                    .filter(|it| it.0 == start)
+                    .map(|it| (it.1, it.2)),
+            );
+            expected.sort_by_key(|&(key, sum)| (-sum, key));
+            assert_eq!(best, expected[..3]);
+        }
+    }
+}

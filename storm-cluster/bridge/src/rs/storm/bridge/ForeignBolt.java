@@ -1,6 +1,7 @@
 package rs.storm.bridge;
 
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.apache.storm.task.IBolt;
