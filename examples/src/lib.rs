@@ -63,3 +63,7 @@ struct SinksManual;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/streams.md")]
 struct StreamsManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/drpc.md")]
+struct DrpcManual;

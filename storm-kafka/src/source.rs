@@ -22,7 +22,7 @@ pub(crate) enum Selection {
 impl Topics {
     /// Every topic whose whole name matches a POSIX extended regular expression, such as
     /// `orders-[0-9]+`. Topics that are created later are picked up. Kafka's own topics, whose
-    /// names begin with `__`, never match.
+    /// names begin with `__`, never match, unless `group.protocol=consumer` has the broker do the matching.
     #[doc(alias = "PatternTopicFilter")]
     pub fn matching(pattern: impl Into<String>) -> Self {
         Self(Selection::Pattern(pattern.into()))
