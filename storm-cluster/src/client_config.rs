@@ -112,9 +112,12 @@ impl ClientConfig {
     pub(crate) fn for_topology(&self, program: &Config) -> Config {
         let is_under = |key: &str, prefixes: [&str; 2]| prefixes.iter().any(|p| key.starts_with(p));
         let file = (self.file.iter()).filter(|(key, _)| is_under(key, ["topology.", "rust."]));
+        let transport = self.around(program).get::<String>("storm.thrift.transport");
+        let uses_kerberos =
+            transport.is_ok_and(|plugin| plugin.is_some_and(|it| it.contains("Kerberos")));
         let mut config = Config::new();
         for (key, value) in file.chain(program.iter()).chain(self.overrides.iter()) {
-            if !is_under(key, ["nimbus.", "rust.nimbus."]) && key != JAAS_FILE {
+            if !(is_under(key, ["nimbus.", "rust.nimbus."]) || key == JAAS_FILE && uses_kerberos) {
                 config.set(key, value.clone());
             }
         }

@@ -116,10 +116,12 @@ impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
 
     pub(crate) async fn send(&self, name: &str, what: &Prepared) -> Result<String, SubmitError> {
         let nimbus = Nimbus::new(&what.settings)?;
-        let conf = what.plan.conf_for(&nimbus.cluster().await?.version);
+        let (version, is_plain) = nimbus.version_and_plain_scheduler().await?;
+        let (conf, definition) = (what.plan.conf_for(&version), &what.plan.definition);
+        let forwarded = (!is_plain).then(|| definition.with_forwarded_reports());
         let submission = Submission {
             name,
-            definition: &what.plan.definition,
+            definition: forwarded.as_ref().unwrap_or(definition),
             conf: &conf.map_err(|reason| SubmitError::Topology { reason })?,
             jar: &what.jar,
             active: self.active,

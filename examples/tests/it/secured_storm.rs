@@ -105,7 +105,7 @@ async fn a_function_is_served_and_replaced_within_its_resources() {
     let mut config = ClientConfig::from_file(folder("STORM_CONF_DIR").join("storm.yaml")).unwrap();
     config
         .set("java.security.auth.login.config", jaas.to_str())
-        .set("drpc.request.timeout.secs", 180);
+        .set("drpc.request.timeout.secs", 120);
     let caller = DrpcClient::new(&config.merged()).unwrap();
     run(&submit);
     assert_eq!(caller.execute("exclaim", "calm").await.unwrap(), "calm!");

@@ -5,3 +5,4 @@ nimbus.authorizer: org.apache.storm.security.auth.authorizer.SimpleACLAuthorizer
 nimbus.admins: [storm]
 nimbus.supervisor.users: [storm]
 nimbus.users: [allowed]
+supervisor.authorizer: org.apache.storm.security.auth.authorizer.SupervisorSimpleACLAuthorizer

@@ -11,6 +11,9 @@ use super::graph::GraphFormat;
 use super::state::Query;
 use crate::Rebalance;
 
+/// The spelling of `state` that no argument of a program can be taken for.
+const STATE: &str = "storm-state";
+
 /// What the user asked for.
 #[derive(Debug)]
 pub(super) struct Invocation<A> {
@@ -225,7 +228,7 @@ fn subcommands<A: Args>(program: &str) -> [Command; 11] {
         with_options(named("status"), [json(), live])
             .about("Show a topology's rates, failures, lag and bottleneck"),
         with_options(
-            with_program::<A>(Command::new("state")),
+            with_program::<A>(Command::new(STATE)),
             [json(), stored, key],
         )
         .about("Read what the topology has in its store"),
@@ -245,7 +248,8 @@ fn subcommands<A: Args>(program: &str) -> [Command; 11] {
     ]
 }
 
-fn command<A: Args>(program: &str) -> Command {
+/// `state` came after the first release, so it is the name of a command only if the words need it to be.
+fn command<A: Args>(program: &str, has_state: bool) -> Command {
     let drain = seconds(
         "drain",
         "How long tuples in flight get to finish after Ctrl-C or SIGTERM",
@@ -261,10 +265,11 @@ fn command<A: Args>(program: &str) -> Command {
     // clap's own second line would put the program's arguments before the command.
     let bare = root.clone().bin_name(program).render_usage().to_string();
     let bare = bare.trim_start_matches("Usage: ");
-    let ours = subcommands::<A>(program)
-        .into_iter()
-        .filter(|it| root.find_subcommand(it.get_name()).is_none());
-    let ours = Vec::from_iter(ours);
+    let is_free = has_state && root.find_subcommand("state").is_none();
+    let ours = subcommands::<A>(program).map(|it| match it.get_name() == STATE && is_free {
+        true => it.name("state").alias(STATE),
+        false => it,
+    });
     let root = root
         .override_usage(format!("{bare}\n       {program} <COMMAND> ..."))
         .subcommand_negates_reqs(true)
@@ -292,8 +297,12 @@ pub(super) fn parse<A: Args>(
     let program = words
         .first()
         .and_then(|w| std::path::Path::new(w).file_stem());
-    let mut command = command::<A>(&program.unwrap_or_default().to_string_lossy());
-    let root = command.try_get_matches_from_mut(words)?;
+    let program = program.unwrap_or_default().to_string_lossy();
+    let has_state = command::<A>(&program, false)
+        .try_get_matches_from(&words)
+        .is_err();
+    let mut command = command::<A>(&program, has_state);
+    let root = command.try_get_matches_from_mut(&words)?;
     let own = A::augment_args(Command::new("own"));
     let ours = root
         .subcommand()
@@ -354,7 +363,7 @@ fn subcommand<A: Args>(word: &str, matches: &ArgMatches) -> Result<Option<Action
             replaces: flag("replace"),
             wait: one(matches, "wait"),
         },
-        "state" => Action::State {
+        "state" | STATE => Action::State {
             args: A::from_arg_matches(matches)?,
             query: match one(matches, "component") {
                 Some(component) => Query::Entries {
@@ -472,6 +481,16 @@ mod tests {
             parse_line::<WithState>("state").unwrap().action,
             Action::Run { .. }
         ));
+        let is_ours = |line| {
+            matches!(
+                parse_line::<Words>(line).unwrap().action,
+                Action::State { .. }
+            )
+        };
+        assert_eq!(
+            ["state a", "storm-state a", "state a --json"].map(is_ours),
+            [false, true, true]
+        );
     }
 
     #[test]

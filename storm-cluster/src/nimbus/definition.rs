@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
+use storm_core::Config;
+
 use crate::rpc::thrift::{Struct, ThriftValue, tag};
 
 /// The one spout that Storm sees for all Rust spouts, which are bolts to it: see `IdleSpout.java`.
@@ -15,6 +18,10 @@ pub(crate) const CONTROL_STREAM: &str = "#control#packs";
 pub(crate) const OUTCOME_STREAM: &str = "#outcomes";
 /// The stream from Rust bolts back to Rust spouts. `RustSpout.java` knows it too.
 pub(crate) const NOTICE_STREAM: &str = "#notices";
+
+/// The stream of that spout, which has no tuples.
+pub(crate) const IDLE_STREAM: &str = "trees";
+pub(crate) const ACKER: &str = "__acker";
 
 /// Components by id.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -70,6 +77,46 @@ fn names(names: &[String]) -> ThriftValue {
 }
 
 impl Definition {
+    /// The same, for a scheduler that cannot place a bolt which subscribes to the ackers. They then report to the
+    /// idle spout, which has a task for each task of those bolts.
+    pub(crate) fn with_forwarded_reports(&self) -> Self {
+        let (mut own, mut tasks) = (self.clone(), 0);
+        let conf_of = |it: &StormComponent| {
+            serde_json::from_str::<Config>(it.json_conf.as_deref().unwrap_or_default())
+                .unwrap_or_default()
+        };
+        for bolt in own.bolts.values_mut() {
+            if bolt
+                .inputs
+                .extract_if(.., |source, _| source.component == ACKER)
+                .count()
+                > 0
+            {
+                let idle = StreamId {
+                    component: IDLE_SPOUT.into(),
+                    stream: IDLE_STREAM.into(),
+                };
+                bolt.inputs.insert(idle, StormGrouping::None);
+                tasks += conf_of(bolt)
+                    .get::<u64>(Config::TASKS)
+                    .ok()
+                    .flatten()
+                    .unwrap_or(1);
+            }
+        }
+        if let Some(idle) = own.spouts.get_mut(IDLE_SPOUT) {
+            let mut conf = conf_of(idle);
+            idle.json_conf = Some(
+                json!(
+                    conf.set(Config::TASKS, tasks)
+                        .set(Config::MAX_TASK_PARALLELISM, tasks)
+                )
+                .to_string(),
+            );
+        }
+        own
+    }
+
     pub(super) fn encode(&self) -> Struct {
         let encode = |components: &BTreeMap<String, StormComponent>| {
             let entries = components.iter().map(|(id, each)| (&**id, each.encode()));

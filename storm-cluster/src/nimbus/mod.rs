@@ -33,6 +33,8 @@ pub(crate) use self::submit::{Replacement, Submission};
 pub use self::task_report::{CheckpointInfo, LoadInfo};
 use crate::rpc::thrift::{Struct, ThriftValue};
 
+const DEFAULT_SCHEDULER: &str = "org.apache.storm.scheduler.DefaultScheduler";
+
 /// Lists, inspects and controls the topologies of a cluster.
 ///
 /// Each method finds the leader anew and has a connection of its own. A client thus outlives a
@@ -135,6 +137,16 @@ impl Nimbus {
         Ok(())
     }
 
+    /// The cluster's version, and whether its scheduler is known to ignore what components subscribe to.
+    pub(crate) async fn version_and_plain_scheduler(&self) -> Result<(String, bool), NimbusError> {
+        let mut leader = self.leader().await?;
+        let is_plain = leader
+            .scheduler()
+            .await
+            .is_some_and(|class| class == DEFAULT_SCHEDULER);
+        Ok((leader.version, is_plain))
+    }
+
     async fn leader(&self) -> Result<NimbusConnection, NimbusError> {
         NimbusConnection::to_leader(&self.settings).await
     }
@@ -168,6 +180,20 @@ impl NimbusConnection {
             version: self.version.clone(),
             ..self.rpc.decode(cluster, ClusterInfo::decode)?
         })
+    }
+
+    /// The class of the cluster's scheduler. `None` if Nimbus does not say.
+    async fn scheduler(&mut self) -> Option<String> {
+        let conf = self
+            .call("getNimbusConf", Struct::new(), &[Throws::Authorization])
+            .await
+            .ok()??;
+        let conf: Config = serde_json::from_str(&conf.as_text().ok()?).ok()?;
+        Some(
+            conf.get("storm.scheduler")
+                .ok()?
+                .unwrap_or_else(|| DEFAULT_SCHEDULER.to_owned()),
+        )
     }
 
     async fn summary(&mut self, name: &str) -> Result<TopologySummary, NimbusError> {

@@ -1,10 +1,6 @@
 //! What a rebalance asks for, and Storm will silently not give.
 
-use serde_json::Value as Json;
-
-use super::connection::Throws;
-use super::{Nimbus, NimbusError, Rebalance};
-use crate::rpc::thrift::{Struct, ThriftValue};
+use super::{ComponentInfo, Nimbus, NimbusError, Rebalance};
 
 impl Nimbus {
     pub(crate) async fn rebalance_warnings(
@@ -31,18 +27,17 @@ impl Nimbus {
             .slots
             .saturating_sub(cluster.used_slots)
             .saturating_add(own.workers);
-        // A user who may rebalance need not be allowed to read this.
-        let conf = leader
-            .call("getNimbusConf", Struct::new(), &[Throws::Authorization])
-            .await;
-        let conf = conf
-            .ok()
-            .and_then(|conf| leader.rpc.decode(conf, ThriftValue::as_text).ok());
-        let conf: Json = conf
-            .and_then(|text| serde_json::from_str(&text).ok())
-            .unwrap_or_default();
-        if conf["storm.scheduler"]
-            .as_str()
+        let after = |(id, it): (&String, &ComponentInfo)| {
+            how.executors
+                .get(id)
+                .map_or(it.executors.len(), |&asked| it.tasks().min(asked as usize))
+        };
+        let shown: usize = info.components.values().map(|it| it.executors.len()).sum();
+        let executors = (own.executors as usize).saturating_sub(shown)
+            + info.components.iter().map(after).sum::<usize>();
+        if leader
+            .scheduler()
+            .await
             .is_some_and(|class| class.ends_with("ResourceAwareScheduler"))
         {
             warnings.push(
@@ -52,10 +47,19 @@ impl Nimbus {
             warnings.push(format!(
                 "The cluster has room for {room} workers of {name}, not {asked}."
             ));
-        } else if asked > own.tasks {
+        } else if asked as usize > executors {
             warnings.push(format!(
-                "{name} has {} tasks, too few for {asked} workers.",
-                own.tasks
+                "{name} has {executors} executors, too few for {asked} workers."
+            ));
+        }
+        if asked > 1
+            && ["2.0.", "2.1."]
+                .iter()
+                .any(|old| cluster.version.starts_with(old))
+        {
+            warnings.push(format!(
+                "Storm {} can damage tuples between workers.",
+                cluster.version
             ));
         }
         Ok(warnings)

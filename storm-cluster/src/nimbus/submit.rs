@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use storm_core::Config;
+use tokio::time::Instant;
 
 use super::connection::{NimbusConnection, Throws};
 use super::definition::Definition;
@@ -11,6 +12,9 @@ use crate::rpc::thrift::{Struct, ThriftValue};
 
 /// The size of the Java client's chunks.
 const CHUNK: usize = 307_200;
+/// Nimbus deletes an upload that is not used, by default after an hour.
+const UPLOAD_LIFETIME: Duration = Duration::from_secs(300);
+const RETRIES_AFTER_KILL: u32 = 60;
 
 /// All that Nimbus is given.
 pub(crate) struct Submission<'a> {
@@ -66,33 +70,50 @@ impl Nimbus {
             (Err(error), _) => return Err(error),
         };
         let chunk = CHUNK.min(limit.div_ceil(2));
-        let mut location = leader.upload(submission.jar, chunk, progress).await?;
-        if let Some((status, Replacement { wait })) = replacement {
-            if status != TopologyStatus::Killed {
-                self.kill(name, wait).await?;
+        let location = leader.upload(submission.jar, chunk, progress).await?;
+        let Some((status, Replacement { wait })) = replacement else {
+            return leader.start(name, arguments, &location).await;
+        };
+        if status != TopologyStatus::Killed {
+            self.kill(name, wait).await?;
+        }
+        tracing::info!("the new version is uploaded; waiting for the old one to drain");
+        let (uploaded_at, uploaded_to) = (Instant::now(), leader.rpc.address);
+        let take_over = async {
+            let mut leader = self.leader_after_removal(name).await?;
+            match leader.rpc.address == uploaded_to && uploaded_at.elapsed() < UPLOAD_LIFETIME {
+                true => leader.start(name, arguments, &location).await,
+                false => {
+                    let location = leader.upload(submission.jar, chunk, progress).await?;
+                    leader.start(name, arguments, &location).await
+                }
             }
-            tracing::info!("the new version is uploaded; waiting for the old one to drain");
-            self.removed(name).await?;
-            let uploaded_to = std::mem::replace(&mut leader, self.leader().await?)
-                .rpc
-                .address;
-            if uploaded_to != leader.rpc.address {
-                location = leader.upload(submission.jar, chunk, progress).await?;
+        };
+        take_over.await.inspect_err(|_| {
+            tracing::error!("the old `{name}` has been killed, and the new one is not running")
+        })
+    }
+
+    /// The old version is past saving by now, so this outlasts a restart or an election.
+    async fn leader_after_removal(&self, name: &str) -> Result<NimbusConnection, NimbusError> {
+        let mut retries = 0..RETRIES_AFTER_KILL;
+        loop {
+            match async {
+                self.removed(name).await?;
+                self.leader().await
+            }
+            .await
+            {
+                Err(
+                    NimbusError::Unreachable { .. }
+                    | NimbusError::NoLeader { .. }
+                    | NimbusError::TimedOut { .. },
+                ) if retries.next().is_some() => {
+                    tokio::time::sleep(Duration::from_secs(2)).await;
+                }
+                found => return found,
             }
         }
-        let throws = [
-            Throws::AlreadyAlive(name),
-            Throws::InvalidTopology,
-            Throws::Authorization,
-        ];
-        let arguments = arguments.with(2, &*location);
-        let method = "submitTopologyWithOpts";
-        let submitted = leader.call(method, arguments, &throws).await;
-        if submitted.is_err() && replacement.is_some() {
-            tracing::error!("the old `{name}` has been removed, and no version of it is running");
-        }
-        submitted?;
-        Ok(leader.summary(name).await?.id)
     }
 }
 
@@ -128,6 +149,27 @@ impl Submission<'_> {
 }
 
 impl NimbusConnection {
+    /// Submits with the jar at `location`, and gives the topology's id.
+    async fn start(
+        &mut self,
+        name: &str,
+        arguments: Struct,
+        location: &str,
+    ) -> Result<String, NimbusError> {
+        let throws = [
+            Throws::AlreadyAlive(name),
+            Throws::InvalidTopology,
+            Throws::Authorization,
+        ];
+        self.call(
+            "submitTopologyWithOpts",
+            arguments.with(2, location),
+            &throws,
+        )
+        .await?;
+        Ok(self.summary(name).await?.id)
+    }
+
     /// Gives the jar's location on Nimbus's host.
     async fn upload(
         &mut self,

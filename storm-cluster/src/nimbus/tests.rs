@@ -216,6 +216,50 @@ async fn a_jar_goes_up_in_chunks() {
 }
 
 #[tokio::test]
+async fn a_replacement_is_uploaded_before_the_old_version_is_killed() {
+    let calls = Arc::new(Mutex::new(Vec::<String>::new()));
+    let seen = calls.clone();
+    let port = leader(move |call| {
+        let mut seen = seen.lock().unwrap();
+        let is_removed = seen
+            .last()
+            .is_some_and(|last| last == "killTopologyWithOpts");
+        match &*call.method {
+            "getClusterInfo" => {
+                return (
+                    REPLY,
+                    cluster_of((!is_removed).then_some(("words", "ACTIVE"))),
+                );
+            }
+            method => seen.push(method.to_owned()),
+        }
+        (REPLY, Struct::new().with(0, "/inbox/a.jar"))
+    });
+    let (definition, conf, replacement) = (
+        &Definition::default(),
+        &Config::new(),
+        Some(Replacement { wait: None }),
+    );
+    let submission = Submission {
+        name: "words",
+        definition,
+        conf,
+        jar: &[7],
+        active: true,
+        replacement,
+    };
+    client(port.await).submit(submission, &drop).await.unwrap();
+    let expected = [
+        "beginFileUpload",
+        "uploadChunk",
+        "finishFileUpload",
+        "killTopologyWithOpts",
+        "submitTopologyWithOpts",
+    ];
+    assert_eq!(*calls.lock().unwrap(), expected);
+}
+
+#[tokio::test]
 async fn a_hopeless_submission_uploads_nothing() {
     let server = |version: &'static str| {
         serve(move |call, port| match &*call.method {

@@ -36,6 +36,15 @@ pub(super) fn of_topology(topology: &Topology) -> Result<Config, PlanError> {
         }
         conf.set(key, 1);
     }
+    // A cluster's own default may be to have none.
+    if topology
+        .components()
+        .iter()
+        .any(ComponentSpec::serves_remote_callers)
+        && own.get::<u64>(Config::ACKERS)?.is_none()
+    {
+        conf.set(Config::ACKERS, own.get(Config::WORKERS)?.unwrap_or(1_u64));
+    }
     foreign::register_json_classes(topology, &mut conf)?;
     if let Some(seconds) = message_timeout(topology)? {
         conf.set(Config::MESSAGE_TIMEOUT, seconds);

@@ -12,8 +12,8 @@ use super::routing::{Deliveries, PACK_STREAM_SUFFIX};
 use super::{Delivery, PlanError, WireFormat, conf, downstream_of};
 use crate::foreign;
 use crate::nimbus::definition::{
-    CONTROL_STREAM, Definition, IDLE_SPOUT, NOTICE_STREAM, OUTCOME_STREAM, RELAY, StormComponent,
-    StormGrouping, StormStream, StreamId,
+    ACKER, CONTROL_STREAM, Definition, IDLE_SPOUT, IDLE_STREAM, NOTICE_STREAM, OUTCOME_STREAM,
+    RELAY, StormComponent, StormGrouping, StormStream, StreamId,
 };
 
 pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definition, PlanError> {
@@ -83,8 +83,7 @@ pub(super) fn of(topology: &Topology, deliveries: &Deliveries) -> Result<Definit
 fn outcomes_from<'a>(
     bolts: impl Iterator<Item = &'a ComponentSpec>,
 ) -> impl Iterator<Item = (StreamId, StormGrouping)> {
-    let reports =
-        ["__ack_ack", "__ack_fail", "__ack_reset_timeout"].map(|id| direct("__acker", id));
+    let reports = ["__ack_ack", "__ack_fail", "__ack_reset_timeout"].map(|id| direct(ACKER, id));
     let bolts = bolts.filter(|bolt| !foreign::runs_in_the_jvm(bolt));
     bolts
         .map(|bolt| direct(&bolt.id, NOTICE_STREAM))
@@ -99,7 +98,7 @@ fn direct(component: &str, stream: &str) -> (StreamId, StormGrouping) {
 fn idle_spout() -> StormComponent {
     helper(
         "rs.storm.bridge.IdleSpout",
-        "trees",
+        IDLE_STREAM,
         StormStream {
             fields: Vec::new(),
             direct: false,

@@ -34,6 +34,7 @@ const CLASSES: &[(&str, &[u8])] = bridge_classes![
     "LocalQueueBudget",
     "OutcomeRelay",
     "Overflow",
+    "ReportForwarder",
     "RustBolt",
     "RustSpout",
     "SpoutSender",

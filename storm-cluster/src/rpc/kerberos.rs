@@ -13,6 +13,7 @@ use super::sasl::{self, Status};
 use super::settings::{JAAS_FILE, SettingError, read};
 use super::{Fault, jaas};
 
+const KINIT: &str = "run `kinit`, or name a keytab in KRB5_CLIENT_KTNAME";
 /// The bit of a connection that is authenticated, but neither signed nor encrypted. Storm has no other.
 const NO_SECURITY_LAYER: u8 = 1;
 
@@ -84,6 +85,12 @@ impl Kerberos {
 
     /// Gives the context, its first token and our principal. An error has its text only on this thread.
     fn begin(&self, service: &str) -> Result<(ClientCtx, Vec<u8>, String), String> {
+        // Whoever has the default cache would be taken for the owner of that file.
+        if self.principal.is_none()
+            && let Some(advice) = self.advice()
+        {
+            return Err(advice);
+        }
         let acquire = || {
             let name = (self.principal.as_ref())
                 .map(|name| Name::new(name.as_bytes(), Some(GSS_NT_KRB5_PRINCIPAL)));
@@ -97,8 +104,12 @@ impl Kerberos {
             let principal = credential.name()?.to_string();
             Ok::<_, libgssapi::error::Error>((credential, principal))
         };
-        let (credential, principal) = acquire()
-            .map_err(|error| format!("there is no valid ticket: {error}; {}", self.advice()))?;
+        let (credential, principal) = acquire().map_err(|error| {
+            format!(
+                "there is no valid ticket: {error}; {}",
+                self.advice().unwrap_or(KINIT.into())
+            )
+        })?;
         let ask = || {
             let service = Name::new(service.as_bytes(), Some(GSS_NT_HOSTBASED_SERVICE))?;
             let flags = CtxFlags::GSS_C_MUTUAL_FLAG | CtxFlags::GSS_C_INTEG_FLAG;
@@ -119,17 +130,17 @@ impl Kerberos {
         Ok((context, token, principal))
     }
 
-    fn advice(&self) -> String {
-        match self
+    /// What to set, if the library has not been told of a file that JAAS names.
+    fn advice(&self) -> Option<String> {
+        let is_told =
+            |variable, path: &str| env::var(variable).is_ok_and(|own| own.ends_with(path));
+        let (variable, path) = self
             .files
             .iter()
-            .find(|(variable, _)| env::var_os(variable).is_none())
-        {
-            Some((variable, path)) => {
-                format!("to use the file that JAAS names, set {variable}={path}")
-            }
-            None => "run `kinit`, or name a keytab in KRB5_CLIENT_KTNAME".to_owned(),
-        }
+            .find(|(variable, path)| !is_told(variable, path))?;
+        Some(format!(
+            "to use the file that JAAS names, set {variable}={path}"
+        ))
     }
 }
 

@@ -14,13 +14,13 @@ use crate::api::{Component, Defaults, MakePort, Port, Prototype, Spout, TaskCont
 use crate::config::Config;
 use crate::error::Result;
 use crate::graph::{
-    BuildError, BuildErrorKind, COORDINATOR, ComponentSpec, DeadLetter, ErasedPrototype, Graph,
-    OperatorSpec, Retry, Role, StreamRetry, StreamSpec, Timing,
+    BuildError, BuildErrorKind, ComponentSpec, DeadLetter, ErasedPrototype, Graph, OperatorSpec,
+    Retry, Role, StreamRetry, StreamSpec, Timing,
 };
 use crate::runtime::{
     Bolt, Factory, Launch, Launcher, SpoutKind, Topology, checkpoint_coordinator,
 };
-use crate::store::Store;
+use crate::store::{COORDINATOR, Store};
 use crate::tuple::key::KeySample;
 use crate::tuple::{DynTuple, Fields, NoOutput, Tuple, ValueError};
 

@@ -7,9 +7,6 @@ use super::error::BuildErrorKind::{InvalidSetting, NotCheckpointable};
 use super::spec::{ComponentSpec, Role};
 use super::{Graph, Settings};
 
-/// The id of the component that coordinates checkpoints.
-pub(crate) const COORDINATOR: &str = "~checkpoints";
-
 impl Graph {
     /// Whether the topology is exactly once.
     pub fn has_checkpoints(&self) -> bool {

@@ -30,7 +30,6 @@ pub(crate) use batch_spec::MAX_BATCHES;
 pub(crate) use calendar::Calendar;
 #[cfg(feature = "time-zones")]
 pub use calendar::CalendarUnit;
-pub(crate) use checkpoints::COORDINATOR;
 pub(crate) use conversion::Conversion;
 pub(crate) use endpoint::{Endpoint, EndpointQueue};
 pub use error::{BuildError, BuildErrorKind};

@@ -12,6 +12,7 @@ use super::layout::Layout;
 use super::spec::{ComponentSpec, Role};
 use super::window_check::check_span;
 use super::{Graph, keys};
+use crate::store::COORDINATOR;
 
 const NEEDS_EVENT_TIME: &str = "which no spout before it has: see `TopologyBuilder::event_time`";
 
@@ -22,7 +23,7 @@ pub(super) fn check_wiring(components: &[ComponentSpec]) -> Result<Vec<usize>, B
     }
     if components
         .iter()
-        .all(|component| component.role != Role::Spout || *component.id == *super::COORDINATOR)
+        .all(|component| component.role != Role::Spout || *component.id == *COORDINATOR)
     {
         return Err(BuildError::new(NoSpout, "the topology has no spout"));
     }

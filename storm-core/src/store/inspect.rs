@@ -1,10 +1,14 @@
 //! Reading a store without the types that wrote it.
 
+use std::collections::BTreeMap;
+
 use super::error::StoreError;
 use super::format::{Contents, split};
-use super::layout::{RowKind, Section, is_entry_of_format_1};
+use super::layout::{RowKind, Section, is_entry, is_entry_of_format_1};
+use super::rows::Rows;
+use super::staging::writes_of;
 use super::table::Table;
-use super::{Store, off_thread};
+use super::{COORDINATOR, Store, off_thread};
 use crate::tuple::Value;
 
 /// What one component has stored.
@@ -50,18 +54,32 @@ impl Store {
                     kind: kind as u8,
                     hashes: 0..=u64::MAX,
                 });
-            for section in others
-                .into_iter()
-                .chain([Section::timers_of(0, 1), Section::staged()])
-            {
+            for section in others.into_iter().chain([Section::timers_of(0, 1)]) {
                 bytes += table.read(section).await?.bytes();
             }
+            let staged = table.read(Section::staged()).await?;
+            let complete = if staged.is_empty() {
+                0
+            } else {
+                self.last_complete().await?
+            };
             off_thread(move || {
                 drop(table);
                 let rows = (root.iter().filter(|(key, _)| is_entry_of_format_1(key)))
                     .chain(entries.iter());
+                // A crash can leave the changes of a complete checkpoint staged, and the next start applies them.
+                let (mut rows, unapplied) =
+                    (BTreeMap::from_iter(rows), writes_of(&staged, complete));
+                rows.extend(
+                    unapplied
+                        .iter()
+                        .flat_map(Rows::iter)
+                        .filter(|(key, _)| is_entry(key)),
+                );
                 let mut entries: Vec<_> = rows
-                    .map(|(_, row)| split(row))
+                    .into_values()
+                    .filter(|row| !row.is_empty())
+                    .map(split)
                     .collect::<Result<_, _>>()
                     .map_err(StoreError::damaged)?;
                 if header.contents == Contents::Transactional {
@@ -84,6 +102,21 @@ impl Store {
             .await
         };
         read.await.map_err(|error| self.blame(component, error))
+    }
+
+    async fn last_complete(&self) -> Result<u64, StoreError> {
+        #[derive(serde::Deserialize)]
+        struct Record {
+            complete: u64,
+        }
+        let rows = Table::new(self, COORDINATOR)
+            .read(Section::all_entries())
+            .await?;
+        let Some((_, row)) = rows.iter().next() else {
+            return Ok(0);
+        };
+        let record = split(row).and_then(|(_, record)| record.into_serde::<Record>());
+        Ok(record.map_err(StoreError::damaged)?.complete)
     }
 }
 

@@ -134,6 +134,10 @@ pub(super) fn written_in(key: &[u8]) -> &[u8] {
     }
 }
 
+pub(super) fn is_entry(key: &[u8]) -> bool {
+    key.first() == Some(&ENTRY)
+}
+
 pub(super) fn is_count(key: &[u8]) -> bool {
     key.first() == Some(&COUNT)
 }

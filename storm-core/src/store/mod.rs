@@ -44,6 +44,9 @@ pub(crate) use time::{StoredTimers, TaskTime, push_timers};
 
 use crate::unwind::Panic;
 
+/// The id of the coordinator of checkpoints, whose table says which is complete.
+pub(crate) const COORDINATOR: &str = "~checkpoints";
+
 /// Where a topology keeps its state. Give it to
 /// [`TopologyBuilder::store`](crate::TopologyBuilder::store).
 ///

@@ -104,7 +104,7 @@ async fn try_recover(table: &mut Table, attempt: Attempt) -> Result<bool, StoreE
 }
 
 /// The writes that apply the pages of the epoch `complete`, and drop all pages.
-fn writes_of(pages: &Rows, complete: u64) -> Vec<Rows> {
+pub(super) fn writes_of(pages: &Rows, complete: u64) -> Vec<Rows> {
     let (mut writes, mut changes) = (Vec::new(), Rows::default());
     for (key, page) in pages.iter() {
         if changes.bytes() >= BYTES_PER_MOVE {

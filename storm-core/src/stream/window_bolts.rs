@@ -86,7 +86,7 @@ impl Windows {
     }
 
     /// The longest stretches that no bound of a window cuts through.
-    pub(super) fn panes(&self) -> Panes {
+    pub(super) fn panes(&self, has_time: bool) -> Panes {
         fn gcd(a: i64, b: i64) -> i64 {
             if b == 0 { a } else { gcd(b, a % b) }
         }
@@ -101,7 +101,10 @@ impl Windows {
                 )
                 .max(1),
             ),
-            (_, Shape::Session { gap }) => Panes::Session(millis(gap).max(1)),
+            // By the clock, a wait in a combiner could be taken for a gap.
+            (_, Shape::Session { gap }) if has_time && !self.in_processing_time => {
+                Panes::Session(millis(gap).max(1))
+            }
             _ => Panes::None,
         }
     }

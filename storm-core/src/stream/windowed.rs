@@ -138,9 +138,10 @@ impl<K: StateKey, T: 'static, S: Operators<(K, T)>> WindowedStream<K, T, S> {
         aggregate: G,
     ) -> FoldStream<K, G::Value> {
         let (aggregate, windows) = (Arc::new(aggregate), self.windows);
-        let (partials, _, stage) =
-            self.keyed
-                .combine(kind, aggregate.clone(), windows.panes(), self.keep);
+        let panes = windows.panes(self.keyed.0.stage.has_time);
+        let (partials, _, stage) = self
+            .keyed
+            .combine(kind, aggregate.clone(), panes, self.keep);
         let merge = Arc::new(move |value: &mut _, later| aggregate.merge(value, later));
         DataStream::of(
             Folding {

@@ -1,6 +1,8 @@
 //! Chains of operators.
 
 mod combining;
+#[cfg(feature = "redb")]
+mod fixtures;
 mod joins;
 mod keyed;
 mod mistakes;

@@ -33,6 +33,7 @@ final class SpoutSender {
     private final Executor executor;
     private final Task task;
     private final int idleSpoutTask;
+    private final int reportsTo;
     private final boolean logsEvents;
     private final BooleanSupplier stopping;
 
@@ -43,6 +44,7 @@ final class SpoutSender {
         executor = StormInternals.field(inner, Executor.class);
         task = StormInternals.field(inner, Task.class);
         idleSpoutTask = context.getComponentTasks(IdleSpout.ID).get(0);
+        reportsTo = ReportForwarder.addressOf(context);
         logsEvents = StormCommon.hasEventLoggers(conf);
     }
 
@@ -80,7 +82,7 @@ final class SpoutSender {
 
     /** Has the tree's acker report to this task once {@code edges} have been acked. */
     void startTree(long tree, long edges) {
-        Values values = new Values(tree, edges, context.getThisTaskId());
+        Values values = new Values(tree, edges, reportsTo);
         send(ackerOf(tree), new TupleImpl(context, values, IdleSpout.ID, idleSpoutTask, Acker.ACKER_INIT_STREAM_ID));
     }
 

@@ -18,7 +18,7 @@ final class StormInternals {
         "executor.ExecutorTransfer tryTransfer",
         "messaging.IConnection sendBackPressureStatus",
         "tuple.TupleImpl getAckVal updateAckVal getProcessSampleStartTime setProcessSampleStartTime",
-        "utils.JCQueue getOverflowCount",
+        "utils.JCQueue consume getOverflowCount",
     };
 
     private StormInternals() {}
