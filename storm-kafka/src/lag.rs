@@ -55,6 +55,6 @@ impl LagGauges {
 
 impl Drop for LagGauges {
     fn drop(&mut self) {
-        self.set([]);
+        self.gauges.values().for_each(|(gauge, _)| gauge.set(0));
     }
 }

@@ -20,6 +20,9 @@ pub(super) struct AdaptiveLimit {
     longest_delay: Duration,
     /// The time of a record that had no other before it.
     service_time: Duration,
+    /// The time of a round trip through short queues. It is there if tasks are in other processes, where the
+    /// hops alone can take longer than the usual delay.
+    transit_time: Option<Duration>,
 }
 
 impl AdaptiveLimit {
@@ -28,6 +31,7 @@ impl AdaptiveLimit {
         most: usize,
         [width, tasks]: [usize; 2],
         message_timeout: Duration,
+        has_hops: bool,
     ) -> Self {
         Self {
             size: first.min(most),
@@ -38,6 +42,7 @@ impl AdaptiveLimit {
             usual_delay: USUAL_DELAY.min(message_timeout / 8),
             longest_delay: message_timeout / 3,
             service_time: Duration::ZERO,
+            transit_time: has_hops.then_some(Duration::ZERO),
         }
     }
 
@@ -54,6 +59,7 @@ impl AdaptiveLimit {
         } else {
             self.service_time.min(took)
         };
+        let transit_time = self.measure_transit(queued, took);
         let rate = queued as f64 / took.as_secs_f64().max(1e-9);
         let within = |delay: Duration| rate * delay.as_secs_f64();
         let in_time = within(self.longest_delay) as usize;
@@ -72,7 +78,7 @@ impl AdaptiveLimit {
             self.width
         };
         let for_long_calls = ((within(self.service_time) * 1.5).ceil() as usize).min(side_by_side);
-        let wanted = (within(self.usual_delay) as usize)
+        let wanted = (within(self.usual_delay + transit_time.mul_f64(1.25)) as usize)
             .max(for_slow_tasks)
             .max(for_long_calls);
         // A few quick records say little, so the limit at most doubles while as many pass.
@@ -81,8 +87,59 @@ impl AdaptiveLimit {
             .min(self.most);
     }
 
+    /// It rises only while few records are queued, or it would follow the queue that it has allowed.
+    fn measure_transit(&mut self, queued: usize, took: Duration) -> Duration {
+        let Some(transit) = &mut self.transit_time else {
+            return Duration::ZERO;
+        };
+        if queued <= RECORDS_PER_SLOW_TASK * self.width {
+            // Anything longer is a slow bolt.
+            *transit = if took < self.message_timeout / 8 {
+                took
+            } else {
+                Duration::ZERO
+            };
+        } else if took < *transit {
+            *transit -= (*transit - took) / 4;
+        }
+        *transit
+    }
+
     /// Hears that records have timed out, so that their time is not known.
     pub(super) fn shrink(&mut self) {
         self.size = (self.size / 4).clamp(1, RECORDS_PER_SLOW_TASK * self.width);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The records per second and the delay, behind hops and a bolt that take so many milliseconds.
+    fn settle(limit: &mut AdaptiveLimit, hops: f64, each: f64) -> (f64, f64) {
+        let took = |queued: usize| (hops + each).max(queued as f64 * each) / 1e3;
+        for _ in 0..200 {
+            let queued = limit.size();
+            limit.adjust(queued, queued, Duration::from_secs_f64(took(queued)));
+        }
+        (limit.size() as f64 / took(limit.size()), took(limit.size()))
+    }
+
+    #[test]
+    fn slow_hops_cost_no_throughput_and_slow_bolts_get_no_long_queue() {
+        let mut limit = AdaptiveLimit::new(4, 1 << 16, [1, 8], Duration::from_secs(30), true);
+        for (hops, each, longest) in [
+            (5.0, 1.0, 0.3),
+            (800.0, 1.0, 1.3),
+            (5.0, 20.0, 1.3),
+            (5.0, 1e3, 15.0),
+            (5.0, 0.1, 0.3),
+        ] {
+            let (rate, delay) = settle(&mut limit, hops, each);
+            assert!(
+                rate > 950.0 / each && delay <= longest,
+                "{hops} {each}: {rate} {delay}"
+            );
+        }
     }
 }

@@ -51,12 +51,7 @@ fn killed_and_frozen_processes_change_nothing() {
     places.assert_unfinished();
     drop((first, successor));
 
-    // On a busy machine each hop is slow, and the adaptive limit would take that for a queue.
-    let last = submit(
-        "last",
-        &places,
-        "--tasks 3 -c topology.max.spout.pending=5000",
-    );
+    let last = submit("last", &places, "--tasks 3");
     places.await_all();
     drop(last);
     places.assert_exact();

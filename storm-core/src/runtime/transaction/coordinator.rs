@@ -117,6 +117,7 @@ impl<S: BatchSpout> Coordinator<S> {
                 DEFAULT_MAX_BATCHES,
                 [1, DEFAULT_MAX_BATCHES],
                 message_timeout,
+                false,
             ),
             has_ended: false,
             not_before: Instant::now(),

@@ -55,6 +55,7 @@ impl Probes {
                 most,
                 [widest, tasks().sum()].map(share),
                 settings.message_timeout,
+                setup.max_record_bytes.is_some(),
             ),
             sent: 0,
             probed: 0,
