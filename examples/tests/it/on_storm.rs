@@ -134,7 +134,10 @@ fn a_topology_is_managed_from_submission_to_removal() {
 
     run("kill shout --wait 5");
     run("submit shout --inactive -c topology.workers=1");
-    assert_ne!(listed("shout")["id"], id);
+    let next = listed("shout")["id"].as_str().unwrap().to_owned();
+    assert_ne!(next, id);
+    // A supervisor halts if a topology is killed while it is being unpacked.
+    await_that("shout", || fs::exists(logs.replace(&id, &next)).unwrap());
     run("kill shout --wait 0");
     await_that("shout", || listed("shout").is_null());
     for verb in ["status", "activate", "deactivate", "rebalance", "kill"] {

@@ -51,7 +51,12 @@ fn killed_and_frozen_processes_change_nothing() {
     places.assert_unfinished();
     drop((first, successor));
 
-    let last = submit("last", &places, "--tasks 3");
+    // Each checkpoint empties the queues, which takes unoptimised tasks on a busy machine a second.
+    let last = submit(
+        "last",
+        &places,
+        "--tasks 3 --interval 3000 -c topology.max.spout.pending=5000",
+    );
     places.await_all();
     drop(last);
     places.assert_exact();

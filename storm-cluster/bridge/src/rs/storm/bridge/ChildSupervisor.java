@@ -33,7 +33,11 @@ final class ChildSupervisor {
 
     static {
         // Storm closes its executors one by one. Meanwhile no child may be started again.
-        Runtime.getRuntime().addShutdownHook(new Thread(() -> workerStopping = true));
+        try {
+            Runtime.getRuntime().addShutdownHook(new Thread(() -> workerStopping = true));
+        } catch (IllegalStateException stoppingAlready) {
+            workerStopping = true;
+        }
     }
 
     private final TopologyContext context;
