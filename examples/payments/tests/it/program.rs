@@ -17,6 +17,15 @@ pub(crate) struct Running(Child);
 impl Running {
     pub(crate) fn start(arguments: &[String], tasks: usize, rate: u32) -> Self {
         let more = format!("--interval 40 --tasks {tasks} --rate {rate}");
+        Self::with(arguments, &more)
+    }
+
+    /// At full speed, with time between checkpoints even on a busy machine.
+    pub(crate) fn finish(arguments: &[String]) -> Self {
+        Self::with(arguments, "--interval 2000 --tasks 4")
+    }
+
+    fn with(arguments: &[String], more: &str) -> Self {
         Self(command(arguments).args(more.split(' ')).spawn().unwrap())
     }
 

@@ -192,7 +192,7 @@ fn twenty_kills_and_a_crash_of_each_server_change_nothing() {
     drop(running);
     places.assert_unfinished();
 
-    let running = Running::start(&places.arguments(), 4, u32::MAX);
+    let running = Running::finish(&places.arguments());
     places.await_all();
     drop(running);
     places.assert_exact();
