@@ -155,9 +155,15 @@ impl Places {
     }
 
     pub(crate) fn await_all(&self) {
-        until("all totals are written", || {
-            self.totals().len() >= self.expected.totals.len()
-        });
+        // Only a stall fails, however slow the machine is.
+        let mut written = 0;
+        while written < self.expected.totals.len() {
+            let before = written;
+            until(&format!("more than {before} totals are written"), || {
+                written = self.totals().len();
+                written > before
+            });
+        }
         until("all alerts are written", || {
             self.alerts().len() >= self.expected.alerts.len()
         });

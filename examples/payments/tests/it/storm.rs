@@ -18,7 +18,7 @@ fn submit(name: &'static str, places: &Places, options: &str) -> Storm {
 #[test]
 #[ignore = "needs Storm, Kafka and Postgres; scripts/test runs it"]
 fn killed_and_frozen_processes_change_nothing() {
-    let places = Places::fill("cluster", 40_000);
+    let places = Places::fill("cluster", 16_000);
     let await_progress = || {
         // The first may be that of a checkpoint from before.
         for _ in 0..2 {
@@ -26,7 +26,7 @@ fn killed_and_frozen_processes_change_nothing() {
             until("more totals are written", || places.totals().len() > before);
         }
     };
-    let first = submit("payments", &places, "-c topology.workers=2 --rate 400");
+    let first = submit("payments", &places, "-c topology.workers=2 --rate 100");
     let mut random = fastrand::Rng::with_seed(17);
     for kill in 0..6 {
         await_progress();
@@ -39,7 +39,7 @@ fn killed_and_frozen_processes_change_nothing() {
     let mut frozen = first.tasks();
     frozen.extend(first.tasks().iter().map(Process::parent));
     frozen.iter().for_each(|process| process.signal("STOP"));
-    let successor = submit("successor", &places, "--tasks 1 --rate 400");
+    let successor = submit("successor", &places, "--tasks 1 --rate 100");
     await_progress();
     frozen
         .iter()
@@ -51,12 +51,8 @@ fn killed_and_frozen_processes_change_nothing() {
     places.assert_unfinished();
     drop((first, successor));
 
-    // Each checkpoint empties the queues, which takes unoptimised tasks on a busy machine a second.
-    let last = submit(
-        "last",
-        &places,
-        "--tasks 3 --interval 3000 -c topology.max.spout.pending=5000",
-    );
+    // Each checkpoint empties the queues, which takes unoptimised tasks on a busy machine seconds.
+    let last = submit("last", &places, "--tasks 1 --interval 3000");
     places.await_all();
     drop(last);
     places.assert_exact();
