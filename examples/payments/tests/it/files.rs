@@ -40,7 +40,7 @@ fn twenty_kills_change_nothing_and_neither_does_another_run() {
         Vec::from_iter(payments.iter().map(Payment::line)).join("\n"),
     )
     .unwrap();
-    kill_20_times(&arguments(folder), 1_000, || {
+    kill_20_times(&arguments(folder), "--interval 40 --rate 1000", || {
         lines(&folder.join("totals")).len()
     });
     assert!(lines(&folder.join("totals")).len() < expected.totals.len());

@@ -15,17 +15,9 @@ pub(crate) fn command(arguments: &[String]) -> Command {
 pub(crate) struct Running(Child);
 
 impl Running {
-    pub(crate) fn start(arguments: &[String], tasks: usize, rate: u32) -> Self {
-        let more = format!("--interval 40 --tasks {tasks} --rate {rate}");
-        Self::with(arguments, &more)
-    }
-
-    /// At full speed, with time between checkpoints even on a busy machine.
-    pub(crate) fn finish(arguments: &[String]) -> Self {
-        Self::with(arguments, "--interval 2000 --tasks 4")
-    }
-
-    fn with(arguments: &[String], more: &str) -> Self {
+    /// `pace` has the options `--interval` and `--rate`.
+    pub(crate) fn start(arguments: &[String], tasks: usize, pace: &str) -> Self {
+        let more = format!("--tasks {tasks} {pace}");
         Self(command(arguments).args(more.split(' ')).spawn().unwrap())
     }
 
@@ -48,10 +40,10 @@ impl Drop for Running {
 }
 
 /// Every fourth kill comes during the start, and the others after some output.
-pub(crate) fn kill_20_times(arguments: &[String], rate: u32, mut count: impl FnMut() -> usize) {
+pub(crate) fn kill_20_times(arguments: &[String], pace: &str, mut count: impl FnMut() -> usize) {
     let mut random = Rng::with_seed(20);
     for kill in 0..20 {
-        let mut running = Running::start(arguments, random.usize(1..=3), rate);
+        let mut running = Running::start(arguments, random.usize(1..=3), pace);
         if kill % 4 != 1 {
             running.await_progress(&mut count);
         }

@@ -184,9 +184,11 @@ fn script(name: &str, argument: &str) {
 fn twenty_kills_and_a_crash_of_each_server_change_nothing() {
     let places = Places::fill("killed", 40_000);
     let count = || places.totals().len();
-    kill_20_times(&places.arguments(), 500, count);
+    // A checkpoint in Postgres and Kafka can take this long on a busy machine.
+    let pace = "--interval 300 --rate 500";
+    kill_20_times(&places.arguments(), pace, count);
 
-    let mut running = Running::start(&places.arguments(), 2, 500);
+    let mut running = Running::start(&places.arguments(), 2, pace);
     running.await_progress(count);
     script("with-postgres", "--stop");
     script("with-postgres", "--start");
@@ -198,7 +200,7 @@ fn twenty_kills_and_a_crash_of_each_server_change_nothing() {
     drop(running);
     places.assert_unfinished();
 
-    let running = Running::finish(&places.arguments());
+    let running = Running::start(&places.arguments(), 4, "--interval 2000");
     places.await_all();
     drop(running);
     places.assert_exact();
