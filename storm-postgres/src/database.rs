@@ -98,21 +98,14 @@ impl Database {
 
     #[cfg(feature = "tls")]
     async fn open(&self, config: &Config) -> Result<Client> {
-        let mut tls = native_tls::TlsConnector::builder();
-        if let Some(path) = &self.authority {
-            let pem =
-                std::fs::read(path).map_err(|error| Error::from(error).context(path.display()))?;
-            for certificate in native_tls::Certificate::stack_from_pem(&pem)? {
-                tls.add_root_certificate(certificate);
-            }
-        }
+        let read = |path: &PathBuf| {
+            std::fs::read(path).map_err(|error| Error::from(error).context(path.display()))
+        };
+        let authority = self.authority.as_ref().map(read).transpose()?;
         // As in libpq, a client that would go on without TLS has no use for a check.
-        tls.danger_accept_invalid_certs(
-            config.get_ssl_mode() != SslMode::Require && self.authority.is_none(),
-        );
-        let (client, connection) = config
-            .connect(postgres_native_tls::MakeTlsConnector::new(tls.build()?))
-            .await?;
+        let checks = config.get_ssl_mode() == SslMode::Require || authority.is_some();
+        let tls = crate::tls::connector(authority, checks).await?;
+        let (client, connection) = config.connect(tls).await?;
         tokio::spawn(connection);
         Ok(client)
     }

@@ -26,6 +26,8 @@ mod lookup;
 mod sink;
 mod store;
 mod table;
+#[cfg(feature = "tls")]
+mod tls;
 
 pub use database::Database;
 pub use lookup::Lookup;
