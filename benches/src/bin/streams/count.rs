@@ -144,7 +144,7 @@ fn renoir_combined(book: Book) -> Result<u64> {
         context.stream_par_iter(move |index, peers| share(book, index as usize, peers as usize));
     let counts = lines
         .flat_map(split)
-        .fold_assoc(Counts::default(), add, |all, more| merge(all, more))
+        .fold_assoc(Counts::default(), add, merge)
         .collect_vec();
     context.execute_blocking();
     Ok(checksum(counts.get().iter().flatten().flatten()))
