@@ -56,6 +56,12 @@ impl Anchor {
         Self(root)
     }
 
+    /// The anchor of the root that comes `steps` after its own.
+    #[inline]
+    pub(crate) const fn plus(self, steps: u64) -> Self {
+        Self(self.0.plus(steps))
+    }
+
     #[inline]
     pub(crate) fn root(self) -> Option<Root> {
         (self != Self::NONE).then_some(self.0)

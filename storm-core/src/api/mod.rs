@@ -44,6 +44,7 @@ pub use rich_output::{Rich, RichCollector, RichOutput};
 pub(crate) use sink::{Encode, NoMarkers, Refusals, Target};
 pub use sink::{EncodedSink, Marker, Sink, SinkBatch, SinkKind};
 pub use spout::Spout;
+pub(crate) use spout_output::Warn;
 pub use spout_output::{SpoutCollector, SpoutOutput, Tracking};
 pub use state::State;
 pub use stateful_bolt::{StatefulBolt, StatefulKind};

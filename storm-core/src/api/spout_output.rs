@@ -35,25 +35,24 @@ pub struct SpoutOutput<T, Id = ()> {
     tracked: u64,
     /// There if the stream, or a window that it feeds, has event time.
     partitions: Option<Arc<PartitionLog>>,
+    /// There on a stream with a `Retry`, until the first plain `emit`.
+    warn_of_untracked: Option<Warn>,
 }
+
+pub(crate) type Warn = Box<dyn FnOnce() + Send + Sync>;
 
 impl<T: Tuple, Id> SpoutOutput<T, Id> {
     pub(crate) fn new(
         writer: StagingWriter<T, Option<Id>>,
         partitions: Option<Arc<PartitionLog>>,
+        warn_of_untracked: Option<Warn>,
     ) -> Self {
         Self {
             writer,
             tracked: 0,
+            warn_of_untracked,
             partitions,
         }
-    }
-
-    /// Emits a tuple that is not tracked: it has no outcome, and does not count as pending.
-    #[inline(always)]
-    pub fn emit(&mut self, tuple: T) -> impl Future<Output = ()> {
-        let mut waiting = Some((tuple, None));
-        poll_fn(move |cx| self.writer.poll_emit(cx, &mut waiting))
     }
 
     /// Emits the root of a tree. The spout gets `id` back exactly once, in `ack` or `fail`.
@@ -68,6 +67,26 @@ impl<T: Tuple, Id> SpoutOutput<T, Id> {
                 Poll::Ready(())
             },
         )
+    }
+
+    /// Emits a tuple that has no outcome and does not count as pending. Nothing replays it if it is lost.
+    #[inline(always)]
+    pub fn emit_untracked(&mut self, tuple: T) -> impl Future<Output = ()> {
+        let mut waiting = Some((tuple, None));
+        poll_fn(move |cx| self.writer.poll_emit(cx, &mut waiting))
+    }
+
+    /// The same as [`emit_untracked`](Self::emit_untracked), under Storm's name. For at least once, call
+    /// [`emit_tracked`](Self::emit_tracked). On a stream with a [`Retry`](crate::Retry) that has had no
+    /// tracked emit, this gives a [`Warning`](crate::Warning).
+    #[inline(always)]
+    pub fn emit(&mut self, tuple: T) -> impl Future<Output = ()> {
+        if self.warn_of_untracked.is_some()
+            && let Some(warn) = self.warn_of_untracked.take().filter(|_| self.tracked == 0)
+        {
+            warn();
+        }
+        self.emit_untracked(tuple)
     }
 
     /// Emits to one task of a bolt that has subscribed with

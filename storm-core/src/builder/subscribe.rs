@@ -1,13 +1,13 @@
 //! Subscribing a bolt to a stream, with one method for each grouping.
 
 use std::any::Any;
-use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::declarer::BoltDeclarer;
 use super::stream_ref::Feeds;
-use crate::graph::{CustomGrouping, Grouping, InputSpec, KeyOf, Partitioner, ReadKeys};
+use crate::channel::Batch;
+use crate::graph::{CustomGrouping, Grouping, InputSpec, KeyOf, MakeGrouping, ReadKeys};
 use crate::runtime::Bolt;
 use crate::tuple::Key;
 
@@ -15,20 +15,20 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
     /// Takes `stream`, dealt evenly among the tasks. Embedded, a slow task gets less.
     #[doc(alias = "shuffleGrouping")]
     pub fn shuffle<S: Feeds<B::Input>>(self, stream: &S) -> Self {
-        self.subscribe(stream, Grouping::Shuffle, None)
+        self.subscribe(stream, Grouping::Shuffle)
     }
 
     /// Like [`shuffle`](Self::shuffle), but on Storm a sender keeps to the tasks in its own worker
     /// if there are any.
     #[doc(alias = "localOrShuffleGrouping")]
     pub fn local_or_shuffle<S: Feeds<B::Input>>(self, stream: &S) -> Self {
-        self.subscribe(stream, Grouping::LocalOrShuffle, None)
+        self.subscribe(stream, Grouping::LocalOrShuffle)
     }
 
     /// Takes `stream`, and does not care which task gets what.
     #[doc(alias = "noneGrouping")]
     pub fn none<S: Feeds<B::Input>>(self, stream: &S) -> Self {
-        self.subscribe(stream, Grouping::None, None)
+        self.subscribe(stream, Grouping::None)
     }
 
     /// Takes `stream` so that equal keys reach the same task. The key is a field constant such as
@@ -48,20 +48,20 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
     /// Gives every task a copy of all of `stream`.
     #[doc(alias = "allGrouping")]
     pub fn all<S: Feeds<B::Input>>(self, stream: &S) -> Self {
-        self.subscribe(stream, Grouping::All, None)
+        self.subscribe(stream, Grouping::All)
     }
 
     /// Gives all of `stream` to the first task.
     #[doc(alias = "globalGrouping")]
     pub fn global<S: Feeds<B::Input>>(self, stream: &S) -> Self {
-        self.subscribe(stream, Grouping::Global, None)
+        self.subscribe(stream, Grouping::Global)
     }
 
     /// Takes the tuples of `stream` that `emit_direct` sends to this bolt's tasks. Every
     /// subscriber of the stream must then be direct, and a plain emit on it fails.
     #[doc(alias = "directGrouping")]
     pub fn direct<S: Feeds<B::Input>>(self, stream: &S) -> Self {
-        self.subscribe(stream, Grouping::Direct, None)
+        self.subscribe(stream, Grouping::Direct)
     }
 
     /// Takes `stream`, with `grouping` choosing the tasks.
@@ -72,13 +72,18 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
         G: CustomGrouping<S::Tuple> + Clone,
     {
         let original = Mutex::new(grouping);
-        let copies = Partitioner::Custom(Box::new(move || Box::new(original.lock().clone())));
-        self.subscribe(stream, Grouping::Custom, Some(copies))
+        let copies: MakeGrouping = Box::new(move || {
+            let mut own = original.lock().clone();
+            Box::new(move |batch: &Batch, index, tasks, chosen| {
+                own.choose(&batch.records::<S::Tuple>()[index].0, tasks, chosen);
+            })
+        });
+        self.add_input(stream, Grouping::Custom, Some(copies), None)
     }
 
     /// Takes each task of `stream` into the task with the same index, or as a shuffle.
     pub(crate) fn forward<S: Feeds<B::Input>>(self, stream: &S) -> Self {
-        self.subscribe(stream, Grouping::Forward, None)
+        self.subscribe(stream, Grouping::Forward)
     }
 
     fn subscribe_by_key<S: Feeds<B::Input>, K: Key<S::Tuple>>(
@@ -87,25 +92,18 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
         grouping: Grouping,
         key: K,
     ) -> Self {
-        let reader = Box::new(KeyOf::new(key.clone()));
-        let partitioner = Partitioner::Key(Arc::new(key));
-        self.add_input(stream, grouping, Some(partitioner), Some(reader))
+        self.add_input(stream, grouping, None, Some(Box::new(KeyOf::new(key))))
     }
 
-    fn subscribe<S: Feeds<B::Input>>(
-        self,
-        stream: &S,
-        grouping: Grouping,
-        partitioner: Option<Partitioner<S::Tuple>>,
-    ) -> Self {
-        self.add_input(stream, grouping, partitioner, None)
+    fn subscribe<S: Feeds<B::Input>>(self, stream: &S, grouping: Grouping) -> Self {
+        self.add_input(stream, grouping, None, None)
     }
 
     fn add_input<S: Feeds<B::Input>>(
         self,
         stream: &S,
         grouping: Grouping,
-        partitioner: Option<Partitioner<S::Tuple>>,
+        custom: Option<MakeGrouping>,
         key: Option<Box<dyn ReadKeys>>,
     ) -> Self {
         let (address, conversion) = stream.connect();
@@ -117,7 +115,7 @@ impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
             stream: address.stream,
             grouping,
             is_mapped: S::IS_MAPPED,
-            partitioner: partitioner.map(erase),
+            custom,
             key,
             conversion: conversion.map(erase),
         };

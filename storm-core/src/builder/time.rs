@@ -1,14 +1,14 @@
 //! Declaring event time at a source, and when state expires.
 
 use std::fmt;
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use super::declarer::BoltDeclarer;
 use super::stream_ref::StreamRef;
 use super::topology::TopologyBuilder;
 use crate::api::StatefulKind;
-use crate::graph::{Expiry, SourceTime, SourceTimestamp, WatermarkRules};
+use crate::graph::{Expiry, SourceTime, WatermarkRules};
 use crate::runtime::Bolt;
 use crate::tuple::Tuple;
 
@@ -42,11 +42,7 @@ impl TopologyBuilder {
         stream: &StreamRef<T>,
         timestamp: impl Fn(&T) -> Millis + Send + Sync + 'static,
     ) -> TimeDeclarer<'_> {
-        let timestamp: SourceTimestamp<T> = Arc::new(move |tuple| timestamp(tuple).into());
-        let time = SourceTime {
-            timestamp: Box::new(timestamp),
-            rules: WatermarkRules::default(),
-        };
+        let time = SourceTime::new(move |tuple: &T| timestamp(tuple).into());
         let stream = self.stream_mut(stream.address);
         TimeDeclarer(stream.map(|stream| &mut stream.time.insert(time).rules))
     }

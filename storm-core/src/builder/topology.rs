@@ -1,6 +1,6 @@
 //! Declaring components.
 
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -22,7 +22,7 @@ use crate::runtime::{
 };
 use crate::store::{COORDINATOR, Store};
 use crate::tuple::key::KeySample;
-use crate::tuple::{DynTuple, Fields, NoOutput, Tuple, ValueError};
+use crate::tuple::{DynTuple, Fields, Tuple, ValueError};
 
 /// Wires spouts and bolts into a [`Topology`].
 ///
@@ -198,7 +198,7 @@ impl TopologyBuilder {
         });
         streams[address.stream].retry = Some(StreamRetry {
             policy,
-            dead_letters: Some(dead_letters),
+            dead_letters: Some((dead_letters, DeadLetter::<T>::of_each)),
         });
         address.stream = dead_letters;
         StreamRef::new(address)
@@ -273,11 +273,25 @@ impl TopologyBuilder {
         launcher: Launcher,
         prototype: Option<Arc<dyn ErasedPrototype>>,
     ) -> usize {
+        let describe = |describer: &mut Describer| {
+            C::make_streams(describer);
+            Defaults::of::<C>()
+        };
+        self.add_described(id, role, launcher, prototype, describe)
+    }
+
+    fn add_described(
+        &mut self,
+        id: String,
+        role: Role,
+        launcher: Launcher,
+        prototype: Option<Arc<dyn ErasedPrototype>>,
+        describe: fn(&mut Describer) -> Defaults,
+    ) -> usize {
         self.run_deferred();
-        let defaults = Defaults::of::<C>();
         let index = self.components.len();
         let mut describer = Describer::new(self.serial, index);
-        C::make_streams(&mut describer);
+        let defaults = describe(&mut describer);
         let key_sample = Arc::new(KeySample::new(id.as_str().into()));
         self.components.push(ComponentSpec {
             id: id.into(),
@@ -392,7 +406,7 @@ impl Describer {
 impl MakePort<AsStreamRef> for Describer {
     fn make<T: Tuple>(&mut self, stream_id: &'static str) -> StreamRef<T> {
         let mut address = self.next;
-        if TypeId::of::<T>() == TypeId::of::<NoOutput>() {
+        if T::IS_NO_OUTPUT {
             address.stream = usize::MAX;
         } else {
             self.streams.push(StreamSpec::of::<T>(stream_id.to_owned()));

@@ -5,9 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use super::Stamp;
-use crate::ack::{Anchor, Record, Root};
-use crate::tuple::Tuple;
-use crate::tuple::heap::budgeted_size;
+use crate::ack::{AckDeltas, Anchor, Record, Root};
 
 /// Typed tuples of one stream, each with its root. The stream's [`Codec`](super::Codec) reads
 /// and makes them.
@@ -19,11 +17,18 @@ pub struct Batch {
     has_replays: bool,
 }
 
+/// The loops over a batch's tuples. They are all that is compiled for each type of tuple.
 trait Records: Any + Send {
     fn count(&self) -> usize;
     fn anchor(&self, index: usize) -> &Anchor;
     /// The anchor at `start`, and how many tuples from there on have it.
     fn run(&self, start: usize) -> Option<(&Anchor, usize)>;
+    fn add_to_counts(&self, delta: i64, deltas: &mut AckDeltas);
+    fn tracked_indices(&self) -> Vec<usize>;
+    fn number_from(&mut self, first: Root);
+    fn split_off(&mut self, index: usize) -> Box<dyn Records>;
+    fn append(&mut self, later: Batch);
+    fn scatter(self: Box<Self>, targets: &[u64], width: usize) -> Vec<Batch>;
 }
 
 impl<T: Send + 'static> Records for Vec<Record<T>> {
@@ -40,6 +45,58 @@ impl<T: Send + 'static> Records for Vec<Record<T>> {
         let same = self[start..].iter().take_while(|(_, own)| own == anchor);
         Some((anchor, same.count()))
     }
+
+    fn add_to_counts(&self, delta: i64, deltas: &mut AckDeltas) {
+        for (_, anchor) in self {
+            deltas.add_to(*anchor, delta);
+        }
+    }
+
+    fn tracked_indices(&self) -> Vec<usize> {
+        let mut indices = Vec::with_capacity(self.len());
+        for (index, (_, anchor)) in self.iter().enumerate() {
+            if *anchor != Anchor::NONE {
+                indices.push(index);
+            }
+        }
+        indices
+    }
+
+    fn number_from(&mut self, mut next: Root) {
+        for (_, anchor) in self {
+            (*anchor, next) = (Anchor::one(next), next.plus(1));
+        }
+    }
+
+    fn split_off(&mut self, index: usize) -> Box<dyn Records> {
+        Box::new(match index {
+            0 => std::mem::take(self),
+            _ => self.split_off(index),
+        })
+    }
+
+    fn append(&mut self, later: Batch) {
+        self.append(&mut later.into_records());
+    }
+
+    fn scatter(self: Box<Self>, targets: &[u64], width: usize) -> Vec<Batch> {
+        let mut shares = Vec::with_capacity(width);
+        // Keys are rarely even, and growing a share costs a copy.
+        let expected = self.len().min(self.len() / width * 3 / 2);
+        for _ in 0..width {
+            shares.push(Self::with_capacity(expected));
+        }
+        for (record, &target) in self.into_iter().zip(targets) {
+            if let Some(share) = shares.get_mut(target as usize) {
+                share.push(record);
+            }
+        }
+        let mut batches = Vec::with_capacity(width);
+        for share in shares {
+            batches.push(Batch::new(share));
+        }
+        batches
+    }
 }
 
 impl Batch {
@@ -52,14 +109,10 @@ impl Batch {
         }
     }
 
-    /// A batch that knows its size, as one for a bounded queue must.
-    pub(crate) fn measured<T: Tuple>(records: Vec<Record<T>>) -> Self {
-        Self {
-            bytes: records.iter().map(|(tuple, _)| budgeted_size(tuple)).sum(),
-            records: Box::new(records),
-            stamps: Vec::new(),
-            has_replays: false,
-        }
+    /// Tells the batch its size, which one for a bounded queue must know.
+    pub(crate) fn with_bytes(mut self, bytes: usize) -> Self {
+        self.bytes = bytes;
+        self
     }
 
     /// Gives the tuples their event times, unless `stamps` is empty.
@@ -118,6 +171,60 @@ impl Batch {
             end += length;
             Some((anchor.root(), end - length..end))
         })
+    }
+
+    pub(crate) fn anchor(&self, index: usize) -> Anchor {
+        *self.records.anchor(index)
+    }
+
+    pub(crate) fn has_tracked(&self) -> bool {
+        self.runs().any(|(root, _)| root.is_some())
+    }
+
+    pub(crate) fn tracked_indices(&self) -> Vec<usize> {
+        self.records.tracked_indices()
+    }
+
+    /// Each tuple was counted once, and is now delivered `copies` times.
+    pub(crate) fn count_copies(&self, copies: usize, deltas: &mut AckDeltas) {
+        if copies != 1 {
+            self.records.add_to_counts(copies as i64 - 1, deltas);
+        }
+    }
+
+    /// Gives the tuples consecutive roots.
+    pub(crate) fn number_from(&mut self, first: Root) {
+        self.records.number_from(first);
+    }
+
+    /// Takes the tuples from `index` on.
+    pub(crate) fn split_off(&mut self, index: usize) -> Self {
+        Self {
+            records: self.records.split_off(index),
+            stamps: self.stamps.split_off(index.min(self.stamps.len())),
+            bytes: 0,
+            has_replays: self.has_replays,
+        }
+    }
+
+    pub(crate) fn append(&mut self, mut later: Self) {
+        self.stamps.append(&mut later.stamps);
+        self.records.append(later);
+    }
+
+    /// Makes `width` batches, and moves each tuple to the one at its index in `targets`. A tuple with
+    /// any other target is dropped.
+    pub(crate) fn scatter(self, targets: &[u64], width: usize) -> Vec<Self> {
+        let mut shares = self.records.scatter(targets, width);
+        if !self.stamps.is_empty() {
+            (shares.iter_mut()).for_each(|share| share.stamps.reserve(share.len()));
+            for (stamp, &target) in self.stamps.into_iter().zip(targets) {
+                if let Some(share) = shares.get_mut(target as usize) {
+                    share.stamps.push(stamp);
+                }
+            }
+        }
+        shares
     }
 
     pub(crate) fn records<T: 'static>(&self) -> &[Record<T>] {

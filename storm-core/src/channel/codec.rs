@@ -1,10 +1,11 @@
-//! Turns a stream's batches into bytes or plain values and back, for transports that need to.
+//! What needs the type of a stream: its batches' copies and sizes, and their bytes or plain values.
 
 use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::batch::Batch;
 use crate::ack::{Anchor, Record, Root};
+use crate::tuple::heap::budgeted_size;
 use crate::tuple::{Fields, Tuple, Value, ValueError};
 use crate::unwind::catch;
 
@@ -15,6 +16,45 @@ pub trait Codec: Send + Sync {
 
     /// Starts a batch with room for `capacity` tuples. `fields` is the stream's schema.
     fn writer(&self, fields: &Fields, capacity: usize) -> Box<dyn BatchWriter>;
+
+    /// The size of the batch's tuples, as queues count it.
+    fn bytes(&self, batch: &Batch) -> usize;
+
+    /// The fields of the tuple at `index`, if its type has none.
+    fn own_fields<'a>(&self, batch: &'a Batch, index: usize) -> Option<&'a Fields>;
+
+    /// A batch of clones of the tuples at `runs`, without stamps. `reject` gets the index and the
+    /// message of each one whose `clone` panics.
+    fn copy(
+        &self,
+        batch: &Batch,
+        runs: &[Range<usize>],
+        reject: &mut dyn FnMut(usize, String),
+    ) -> Batch;
+
+    /// Clones of the tuples at `run`, to be given up one by one. Their sizes go to `sizes`.
+    fn keep(&self, batch: &Batch, run: Range<usize>, sizes: &mut [u32]) -> Box<dyn Copies>;
+}
+
+/// Clones of some tuples of a batch. A tuple whose `clone` has panicked is missing.
+pub trait Copies: Send {
+    /// Drops these.
+    fn release(&mut self, run: Range<usize>);
+
+    /// Takes one out, as a batch of its own.
+    fn take(&mut self, index: usize) -> Option<Batch>;
+}
+
+impl<T: Send + 'static> Copies for Vec<Option<T>> {
+    fn release(&mut self, run: Range<usize>) {
+        for copy in &mut self[run] {
+            *copy = None;
+        }
+    }
+
+    fn take(&mut self, index: usize) -> Option<Batch> {
+        Some(Batch::new(vec![(self[index].take()?, Anchor::NONE)]))
+    }
 }
 
 /// Reads the tuples of a batch. A panic in a user's serde code becomes an error.
@@ -85,10 +125,53 @@ impl<T: Tuple> Codec for Typed<T> {
     fn writer(&self, fields: &Fields, capacity: usize) -> Box<dyn BatchWriter> {
         Box::new(TypedWriter::<T> {
             records: Vec::with_capacity(capacity),
-
             fields: fields.clone(),
         })
     }
+
+    fn bytes(&self, batch: &Batch) -> usize {
+        let mut bytes = 0;
+        for (tuple, _) in batch.records::<T>() {
+            bytes += budgeted_size(tuple);
+        }
+        bytes
+    }
+
+    fn own_fields<'a>(&self, batch: &'a Batch, index: usize) -> Option<&'a Fields> {
+        batch.records::<T>()[index].0.own_fields()
+    }
+
+    fn copy(
+        &self,
+        batch: &Batch,
+        runs: &[Range<usize>],
+        reject: &mut dyn FnMut(usize, String),
+    ) -> Batch {
+        let records = batch.records::<T>();
+        let mut copies = Vec::with_capacity(length_of(runs));
+        for run in runs {
+            for index in run.clone() {
+                match catch(|| records[index].clone()) {
+                    Ok(copy) => copies.push(copy),
+                    Err(panic) => reject(index, panic.0),
+                }
+            }
+        }
+        Batch::new(copies)
+    }
+
+    fn keep(&self, batch: &Batch, run: Range<usize>, sizes: &mut [u32]) -> Box<dyn Copies> {
+        let mut copies = Vec::with_capacity(run.len());
+        for ((tuple, _), size) in batch.records::<T>()[run].iter().zip(sizes) {
+            *size = budgeted_size(tuple).try_into().unwrap_or(u32::MAX);
+            copies.push(catch(|| tuple.clone()).ok());
+        }
+        Box::new(copies)
+    }
+}
+
+fn length_of(runs: &[Range<usize>]) -> usize {
+    runs.iter().map(Range::len).sum()
 }
 
 impl<T: Tuple> BatchReader for &[Record<T>] {
@@ -127,7 +210,6 @@ impl<T: Tuple> BatchReader for &[Record<T>] {
 
 struct TypedWriter<T> {
     records: Vec<Record<T>>,
-
     fields: Fields,
 }
 
@@ -156,7 +238,9 @@ impl<T: Tuple> BatchWriter for TypedWriter<T> {
     }
 
     fn finish(self: Box<Self>) -> Batch {
-        Batch::measured(self.records)
+        let batch = Batch::new(self.records);
+        let bytes = Typed::<T>(PhantomData).bytes(&batch);
+        batch.with_bytes(bytes)
     }
 }
 

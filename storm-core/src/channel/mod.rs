@@ -14,6 +14,7 @@ mod time;
 pub use attempt::Attempt;
 pub use batch::Batch;
 pub(crate) use batch_protocol::{BatchPhase, Mark, Order, decode_plan, encode_plan};
+pub(crate) use codec::Copies;
 pub use codec::{BatchReader, BatchWriter, Codec, EncodeError};
 pub use control::Control;
 pub(crate) use control::{Content, Report, Step};

@@ -61,7 +61,7 @@ pub(super) fn wire(components: &mut [ComponentSpec]) -> Result<(), BuildError> {
             stream: 0,
             grouping: Grouping::All,
             is_mapped: false,
-            partitioner: None,
+            custom: None,
             key: None,
             conversion: None,
         });

@@ -1,9 +1,6 @@
 //! How a stream is shared among a bolt's tasks.
 
-use crate::ack::Record;
-use crate::tuple::Key;
-use crate::tuple::key::CompareField;
-use crate::unwind::catch;
+use crate::channel::Batch;
 
 /// The grouping of one subscription.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,36 +45,8 @@ impl<T, F: FnMut(&T, usize, &mut Vec<usize>) + Send + 'static> CustomGrouping<T>
     }
 }
 
-/// The typed half of a grouping that looks at tuples.
-pub(crate) enum Partitioner<T> {
-    Key(std::sync::Arc<dyn HashKeys<T>>),
-    Custom(Box<dyn Fn() -> Box<dyn CustomGrouping<T>> + Send + Sync>),
-}
+/// A [`CustomGrouping`], for the tuple at an index of a batch.
+pub(crate) type ChooseTasks = Box<dyn FnMut(&Batch, usize, usize, &mut Vec<usize>) + Send>;
 
-/// A [`Key`], erased once per batch.
-pub(crate) trait HashKeys<T>: Send + Sync {
-    /// Pushes a hash for each record. Those that have none are listed in the result, with why.
-    fn hash_all(&self, records: &[Record<T>], hashes: &mut Vec<u64>) -> Vec<(usize, String)>;
-
-    fn sampled_fields(&self) -> Vec<CompareField<T>>;
-}
-
-impl<T, K: Key<T>> HashKeys<T> for K {
-    fn hash_all(&self, records: &[Record<T>], hashes: &mut Vec<u64>) -> Vec<(usize, String)> {
-        let mut unhashable = Vec::new();
-        hashes.extend(records.iter().enumerate().map(|(index, (tuple, _))| {
-            let problem = match catch(|| self.hash(tuple)) {
-                Ok(Ok(hash)) => return hash,
-                Ok(Err(error)) => error.to_string(),
-                Err(panic) => format!("panicked: {}", panic.0),
-            };
-            unhashable.push((index, problem));
-            0
-        }));
-        unhashable
-    }
-
-    fn sampled_fields(&self) -> Vec<CompareField<T>> {
-        self.fields_to_sample()
-    }
-}
+/// Makes the clone of one sending task.
+pub(crate) type MakeGrouping = Box<dyn Fn() -> ChooseTasks + Send + Sync>;

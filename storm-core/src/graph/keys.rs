@@ -158,6 +158,9 @@ pub(crate) trait ReadKeys: Send + Sync {
     /// Whether the stream carries [`DynTuple`]s, whose keys have a type only when they arrive.
     fn is_dynamic(&self) -> bool;
 
+    /// Pushes a hash for each record. `reject` gets the index of each that has none, and why.
+    fn hash_all(&self, batch: &Batch, hashes: &mut Vec<u64>, reject: &mut dyn FnMut(usize, String));
+
     /// Fills `keys`, which is an [`EachKey`] of the value's type.
     fn read_values(&self, batch: &Batch, keys: &mut dyn Any);
 
@@ -188,6 +191,21 @@ impl<T: 'static, K: Key<T>> ReadKeys for KeyOf<T, K> {
 
     fn is_dynamic(&self) -> bool {
         TypeId::of::<T>() == TypeId::of::<DynTuple>()
+    }
+
+    fn hash_all(
+        &self,
+        batch: &Batch,
+        hashes: &mut Vec<u64>,
+        reject: &mut dyn FnMut(usize, String),
+    ) {
+        let records = batch.records::<T>().iter().enumerate();
+        hashes.extend(records.map(|(index, (tuple, _))| {
+            contained(|| self.key.hash(tuple)).unwrap_or_else(|error| {
+                reject(index, error.to_string());
+                0
+            })
+        }));
     }
 
     fn read_values(&self, batch: &Batch, keys: &mut dyn Any) {

@@ -80,11 +80,7 @@ fn track_results(bolt: &mut ComponentSpec, sources: &Sources, has_checkpoints: b
         }
     }
     for index in 0..bolt.declared_streams {
-        if let Some(letters) = bolt.streams[index]
-            .retry
-            .as_ref()
-            .and_then(|it| it.dead_letters)
-        {
+        if let Some(letters) = bolt.streams[index].dead_letters() {
             bolt.streams[letters].starts_trees = true;
         }
     }

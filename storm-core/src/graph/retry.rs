@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::spec::ComponentSpec;
 use crate::ack::Failure;
 use crate::backoff::Backoff;
+use crate::channel::Batch;
 use crate::tuple::{Fields, Tuple, Value, ValueError, codec};
 
 /// When to replay a spout's failed tuples, or a window's failed results. Give it to
@@ -106,6 +107,26 @@ pub struct DeadLetter<T> {
     pub failure: Failure,
     /// How many attempts failed.
     pub attempts: u32,
+}
+
+impl<T: Tuple> DeadLetter<T> {
+    /// An [`IntoLetters`](super::spec::IntoLetters).
+    pub(crate) fn of_each(tuples: Batch, failures: Vec<(Failure, u32)>) -> Batch {
+        let mut letters = Vec::with_capacity(failures.len());
+        for ((tuple, anchor), (failure, attempts)) in
+            tuples.into_records::<T>().into_iter().zip(failures)
+        {
+            letters.push((
+                Self {
+                    tuple,
+                    failure,
+                    attempts,
+                },
+                anchor,
+            ));
+        }
+        Batch::new(letters)
+    }
 }
 
 const OWN_FIELDS: [&str; 2] = ["dead_letter_failure", "dead_letter_attempts"];

@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use super::batch_spec::BatchSpec;
 use super::endpoint::Endpoint;
-use super::grouping::Grouping;
+use super::grouping::{Grouping, MakeGrouping};
 use super::keys::{KeyCheck, ReadKeys};
 use super::operators::OperatorSpec;
 use super::retry::Retry;
 use super::sink_spec::SinkSpec;
 use super::time_spec::{SourceTime, Timing};
 use super::window_spec::{Purpose, WindowSpec};
-use crate::channel::Codec;
+use crate::ack::Failure;
+use crate::channel::{Batch, Codec};
 use crate::config::Config;
 use crate::store::Store;
 use crate::tuple::key::KeySample;
@@ -188,6 +189,8 @@ pub struct StreamSpec {
     pub codec: Box<dyn Codec>,
     /// A stream of `DynTuple` whose fields have not been given yet.
     pub(crate) lacks_fields: bool,
+    /// `false` if each tuple brings fields of its own.
+    pub(crate) has_fixed_fields: bool,
     /// Whether each of its tracked tuples is the root of a tree.
     pub starts_trees: bool,
     pub(crate) retry: Option<StreamRetry>,
@@ -198,9 +201,12 @@ pub struct StreamSpec {
 #[derive(Clone)]
 pub(crate) struct StreamRetry {
     pub(crate) policy: Retry,
-    /// The index of the stream of dead letters. A default policy has none.
-    pub(crate) dead_letters: Option<usize>,
+    /// The index of the stream of dead letters, and how they are made. A default policy has none.
+    pub(crate) dead_letters: Option<(usize, IntoLetters)>,
 }
+
+/// Makes dead letters of a batch's tuples, given each one's last failure and number of attempts.
+pub(crate) type IntoLetters = fn(Batch, Vec<(Failure, u32)>) -> Batch;
 
 impl StreamSpec {
     /// Whether its failed tuples are replayed by a [`Retry`].
@@ -209,18 +215,34 @@ impl StreamSpec {
     }
 
     pub(crate) fn dead_letters(&self) -> Option<usize> {
-        self.retry.as_ref()?.dead_letters
+        Some(self.retry.as_ref()?.dead_letters?.0)
     }
 
     pub(crate) fn of<T: Tuple>(id: String) -> Self {
-        let fields = T::fields();
+        Self::new(
+            id,
+            T::fields(),
+            type_name::<T>(),
+            T::LOCAL,
+            <dyn Codec>::of::<T>(),
+        )
+    }
+
+    fn new(
+        id: String,
+        fields: Option<Fields>,
+        type_name: &'static str,
+        local: bool,
+        codec: Box<dyn Codec>,
+    ) -> Self {
         Self {
             id,
             lacks_fields: fields.is_none(),
+            has_fixed_fields: fields.is_some(),
             fields: fields.unwrap_or_default(),
-            type_name: type_name::<T>(),
-            local: T::LOCAL,
-            codec: <dyn Codec>::of::<T>(),
+            type_name,
+            local,
+            codec,
             starts_trees: false,
             retry: None,
             time: None,
@@ -239,8 +261,8 @@ pub struct InputSpec {
     pub grouping: Grouping,
     /// Whether the bolt takes the stream through [`StreamRef::map`](crate::StreamRef::map).
     pub(crate) is_mapped: bool,
-    /// A `Partitioner` of the stream's type, for groupings that look at tuples.
-    pub(crate) partitioner: Option<Box<dyn Any + Send + Sync>>,
+    /// There for a custom grouping.
+    pub(crate) custom: Option<MakeGrouping>,
     /// Reads the keys of a grouping by fields.
     pub(crate) key: Option<Box<dyn ReadKeys>>,
     /// A `Conversion` to the bolt's input, unless that is the stream's type.

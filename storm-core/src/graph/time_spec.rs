@@ -1,22 +1,60 @@
 //! Where event time is declared, and which streams and windows it reaches.
 
-use std::any::Any;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::BuildError;
 use super::error::BuildErrorKind::{InvalidSetting, InvalidStream};
 use super::spec::{ComponentSpec, Role, StreamSpec};
 use super::window_check::check_span;
+use crate::channel::{Batch, Stamp};
+use crate::unwind::{Panic, catch};
 
-/// Gives a tuple's time, if it has one.
-pub(crate) type SourceTimestamp<T> = Arc<dyn Fn(&T) -> Option<i64> + Send + Sync>;
+/// Takes the index of a record whose time cannot be read, and the reason.
+type Reject<'a> = &'a mut dyn FnMut(usize, String);
+type ReadStamps = dyn Fn(&Batch, Reject<'_>) -> Vec<Stamp> + Send + Sync;
 
 /// The event time of a spout's stream.
 pub(crate) struct SourceTime {
-    /// A [`SourceTimestamp`] of the stream's type.
-    pub(crate) timestamp: Box<dyn Any + Send + Sync>,
+    read: Box<ReadStamps>,
     pub(crate) rules: WatermarkRules,
+}
+
+impl SourceTime {
+    pub(crate) fn new<T: 'static>(
+        timestamp: impl Fn(&T) -> Option<i64> + Send + Sync + 'static,
+    ) -> Self {
+        let read = move |batch: &Batch, reject: Reject<'_>| {
+            let each = batch.records::<T>().iter().enumerate();
+            Vec::from_iter(
+                each.map(|(index, (tuple, _))| match catch(|| timestamp(tuple)) {
+                    Ok(None) => Stamp::NONE,
+                    Ok(Some(time)) if Stamp::at(time) != Stamp::NONE => Stamp::at(time),
+                    unusable => refuse(index, unusable, reject),
+                }),
+            )
+        };
+        Self {
+            read: Box::new(read),
+            rules: WatermarkRules::default(),
+        }
+    }
+
+    pub(crate) fn stamps(&self, batch: &Batch, reject: Reject<'_>) -> Vec<Stamp> {
+        (self.read)(batch, reject)
+    }
+}
+
+#[cold]
+fn refuse(index: usize, read: Result<Option<i64>, Panic>, reject: Reject<'_>) -> Stamp {
+    let problem = match read {
+        Ok(time) => format!(
+            "its timestamp {} is beyond 2^60 milliseconds",
+            time.unwrap_or_default()
+        ),
+        Err(panic) => format!("reading its timestamp panicked: {}", panic.0),
+    };
+    reject(index, problem);
+    Stamp::NONE
 }
 
 /// How timestamps move a watermark.

@@ -9,7 +9,7 @@ use super::conversion::Conversion;
 use super::spec::InputSpec;
 use super::time_spec::WatermarkRules;
 use crate::ack::Record;
-use crate::channel::{Batch, Stamp};
+use crate::channel::{Batch, Codec, Stamp};
 use crate::unwind::catch;
 
 /// The length or the slide of a window. A [`Duration`] converts to one.
@@ -144,7 +144,7 @@ pub(crate) type Timestamp<T> = Arc<dyn Fn(&T) -> i64 + Send + Sync>;
 /// A bolt's timestamp function, with the type of its input erased.
 pub(crate) struct EventTime {
     timestamp: Box<dyn Any + Send + Sync>,
-    stamps_of_converted: fn(&Self, &InputSpec, Batch) -> Option<Vec<Stamp>>,
+    stamps: fn(&Self, &InputSpec, &Batch, &dyn Codec) -> Option<Vec<Stamp>>,
 }
 
 impl EventTime {
@@ -154,8 +154,16 @@ impl EventTime {
     pub(crate) fn new<Input: 'static>(timestamp: Timestamp<Input>) -> Self {
         Self {
             timestamp: Box::new(timestamp),
-            stamps_of_converted: |own, input, batch| {
-                let conversion = input.conversion.as_ref()?;
+            stamps: |own, input, batch, codec| {
+                let Some(conversion) = &input.conversion else {
+                    return own.stamps_of(batch.records::<Input>());
+                };
+                let copies = codec.copy(
+                    batch,
+                    std::slice::from_ref(&(0..batch.len())),
+                    &mut |_, _| {},
+                );
+                let batch = Some(copies).filter(|copies| copies.len() == batch.len())?;
                 let conversion = conversion.downcast_ref::<Conversion<Input>>()?;
                 let mut rejected = Vec::new();
                 let inputs = conversion.apply(batch, &mut |index, _, _| rejected.push(index));
@@ -184,17 +192,8 @@ impl EventTime {
 
     /// The times of records that are about to be sent to `input`. Those that have none are left for
     /// the receiver to fail.
-    pub(crate) fn stamps<T: Clone + Send + 'static>(
-        &self,
-        input: &InputSpec,
-        records: &[Record<T>],
-    ) -> Vec<Stamp> {
-        let stamps = match input.conversion {
-            None => self.stamps_of(records),
-            Some(_) => (catch(|| records.to_vec()).ok())
-                .and_then(|copies| (self.stamps_of_converted)(self, input, Batch::new(copies))),
-        };
-        stamps.unwrap_or_else(|| vec![Stamp::NONE; records.len()])
+    pub(crate) fn stamps(&self, input: &InputSpec, batch: &Batch, codec: &dyn Codec) -> Vec<Stamp> {
+        (self.stamps)(self, input, batch, codec).unwrap_or_else(|| vec![Stamp::NONE; batch.len()])
     }
 
     fn stamps_of<Input: 'static>(&self, records: &[Record<Input>]) -> Option<Vec<Stamp>> {

@@ -100,6 +100,11 @@ impl<T: Tuple, Tag> StagingWriter<T, Tag> {
         }
     }
 
+    /// The writer of a component that declares no stream, and so can never emit.
+    pub(crate) fn unread(shared: &Arc<TaskShared>) -> Self {
+        open(1, 0, shared).0
+    }
+
     /// A writer for another tokio task. It has no ring, and uses only the slow queue.
     pub(crate) fn detached(&self) -> Self {
         Self::new(ring::new(0).0, self.byte_capacity, self.slow_emits.clone())

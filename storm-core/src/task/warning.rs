@@ -27,6 +27,8 @@ pub enum WarningKind {
     Checkpoints,
     /// A spout has waited for a table to be loaded for longer than the message timeout.
     Tables,
+    /// A stream has a `Retry`, which cannot act as the spout does not track its emits.
+    Untracked,
 }
 
 /// How often one kind of trouble is told of for one component.

@@ -10,7 +10,7 @@ use crate::api::Prototype;
 use crate::builder::{BoltDeclarer, StreamRef};
 use crate::channel::{Batch, Body, NEVER, Progress, SenderId, Signal, Stamp};
 use crate::error::Result;
-use crate::graph::{SourceTimestamp, StreamSpec};
+use crate::graph::StreamSpec;
 use crate::runtime::Bolt;
 use crate::task::millis;
 use crate::tuple::Tuple;
@@ -112,10 +112,10 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
         record: Record<T>,
     ) {
         let declared = self.stream_of(id).time.as_ref();
-        let timestamp = declared.and_then(|it| it.timestamp.downcast_ref::<SourceTimestamp<T>>());
+        let batch = Batch::new(vec![record]);
         let (time, stamp) = self.with_sender(id, |sender| {
             let time = time
-                .or_else(|| timestamp?(&record.0))
+                .or_else(|| declared?.stamps(&batch, &mut |_, _| {})[0].time())
                 .unwrap_or(sender.watermark.max(-Stamp::FARTHEST));
             let mut log = self.harness.recorder.log();
             let has_failed = |&(own, root): &(i64, Root)| {
@@ -128,16 +128,13 @@ impl<B: Bolt<Kind>, Kind> BoltTest<B, Kind> {
                 .map(|index| sender.unacked.remove(index));
             sender
                 .unacked
-                .extend(record.1.root().map(|root| (time, root)));
+                .extend(batch.root(0).map(|root| (time, root)));
             (
                 time,
                 Stamp::at(time).late_if(time < sender.watermark && replayed.is_none()),
             )
         });
-        self.deliver_message(
-            id,
-            Body::Batch(Batch::new(vec![record]).with_stamps(vec![stamp])),
-        );
+        self.deliver_message(id, Body::Batch(batch.with_stamps(vec![stamp])));
         if let Some(rules) = declared.map(|it| it.rules).filter(|rules| !rules.is_manual) {
             self.announce(
                 id,

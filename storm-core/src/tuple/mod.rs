@@ -61,6 +61,10 @@ pub trait Tuple: Clone + Send + 'static {
     #[doc(hidden)]
     const LOCAL: bool;
 
+    /// Whether the type is [`NoOutput`]. Being a constant, it spares the compiler the code of a stream.
+    #[doc(hidden)]
+    const IS_NO_OUTPUT: bool = false;
+
     /// The names of the fields, in order. `None` for [`DynTuple`], whose type does not say.
     fn fields() -> Option<Fields>;
 
@@ -106,6 +110,7 @@ pub enum NoOutput {}
 #[diagnostic::do_not_recommend]
 impl Tuple for NoOutput {
     const LOCAL: bool = false;
+    const IS_NO_OUTPUT: bool = true;
 
     fn fields() -> Option<Fields> {
         Some(Fields::default())

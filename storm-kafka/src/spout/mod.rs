@@ -210,7 +210,7 @@ where
                 let error = letter.to_error();
                 match receipt {
                     Some(receipt) => out.undecodable.emit_tracked(*letter, receipt).await,
-                    None => out.undecodable.emit(*letter).await,
+                    None => out.undecodable.emit_untracked(*letter).await,
                 }
                 return Err(error);
             }

@@ -56,7 +56,7 @@ impl EmitPort for Tracking<MessageId> {
         match (task, id.cloned()) {
             (Some(task), id) => port.emit_direct(task, tuple, id).await,
             (None, Some(id)) => port.emit_tracked(tuple, id).await,
-            (None, None) => port.emit(tuple).await,
+            (None, None) => port.emit_untracked(tuple).await,
         }
     }
 }

@@ -10,8 +10,8 @@ use tracing::Instrument;
 
 use super::basic::AutoAck;
 use super::inputs::Inputs;
-use super::operator::Operator;
-use super::outputs::BoltOutbox;
+use super::operator::{Operator, Scheduling};
+use super::outputs::{BoltOutbox, Opener};
 use super::task;
 use crate::api::{BasicBolt, Collector};
 use crate::channel::Stamp;
@@ -81,8 +81,8 @@ impl<In: Send + 'static, B: BasicBolt> Operator for AsyncMap<In, B> {
     type Out = Collector<B>;
     const EXECUTES_IN_PLACE: bool = false;
 
-    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        AutoAck::<B>::open_outputs(task)
+    fn open_outputs(opener: &mut Opener<'_>) -> Self::Out {
+        AutoAck::<B>::open_outputs(opener)
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
@@ -129,22 +129,6 @@ impl<In: Send + 'static, B: BasicBolt> Operator for AsyncMap<In, B> {
         Ok(())
     }
 
-    fn poll_background(&mut self, cx: &mut Context<'_>) -> Poll<TaskResult> {
-        let Poll::Ready(Some(joined)) = self.running.poll_join_next(cx) else {
-            return Poll::Pending;
-        };
-        let (serial, result) = joined.map_err(|lost| TaskExit::Fatal(lost.into()))?;
-        self.calls
-            .entry(serial)
-            .and_modify(|call| call.result = Some(result));
-        self.done.extend((!self.keeps_order).then_some(serial));
-        Poll::Ready(Ok(()))
-    }
-
-    fn is_due(&mut self, _: &Task) -> bool {
-        self.next_done().is_some()
-    }
-
     async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
         while let Some(serial) = self.next_done()
             && let Some(Call {
@@ -180,15 +164,33 @@ impl<In: Send + 'static, B: BasicBolt> Operator for AsyncMap<In, B> {
         Ok(())
     }
 
+    async fn cancel(&mut self) {
+        self.running.shutdown().await;
+    }
+}
+
+impl<In: Send + 'static, B: BasicBolt> Scheduling for AsyncMap<In, B> {
+    fn is_due(&mut self, _: &Task) -> bool {
+        self.next_done().is_some()
+    }
+
+    fn poll_background(&mut self, cx: &mut Context<'_>) -> Poll<TaskResult> {
+        let Poll::Ready(Some(joined)) = self.running.poll_join_next(cx) else {
+            return Poll::Pending;
+        };
+        let (serial, result) = joined.map_err(|lost| TaskExit::Fatal(lost.into()))?;
+        self.calls
+            .entry(serial)
+            .and_modify(|call| call.result = Some(result));
+        self.done.extend((!self.keeps_order).then_some(serial));
+        Poll::Ready(Ok(()))
+    }
+
     fn has_room(&self) -> bool {
         self.calls.len() < self.limit
     }
 
     fn is_working(&self) -> bool {
         !self.calls.is_empty()
-    }
-
-    async fn cancel(&mut self) {
-        self.running.shutdown().await;
     }
 }

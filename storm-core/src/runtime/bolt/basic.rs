@@ -2,8 +2,8 @@
 
 use super::anchored::Handler;
 use super::inputs::Inputs;
-use super::operator::Operator;
-use super::outputs::{self, BoltOutbox};
+use super::operator::{Operator, Scheduling};
+use super::outputs::{BoltOutbox, Opener};
 use super::task;
 use crate::ack::Anchor;
 use crate::api::{Basic, BasicBolt, Collector};
@@ -25,8 +25,8 @@ impl<B: BasicBolt> Operator for AutoAck<B> {
     type Input = B::Input;
     type Out = Collector<B>;
 
-    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        outputs::open::<B, Basic>(task)
+    fn open_outputs(opener: &mut Opener<'_>) -> Self::Out {
+        B::make_streams::<Basic>(opener)
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
@@ -54,6 +54,8 @@ impl<B: BasicBolt> Operator for AutoAck<B> {
         self.0.cleanup(out).await
     }
 }
+
+impl<B: BasicBolt> Scheduling for AutoAck<B> {}
 
 impl<B: BasicBolt> Handler<B::Input> for AutoAck<B> {
     type Bolt = B;

@@ -12,8 +12,8 @@ use tokio::time::Instant;
 use super::anchored::EmitInput;
 use super::basic::AutoAck;
 use super::inputs::Inputs;
-use super::operator::Operator;
-use super::outputs::BoltOutbox;
+use super::operator::{Operator, Scheduling};
+use super::outputs::{BoltOutbox, Opener};
 use super::task;
 use crate::ack::{AckDeltas, Anchor, Record, Root};
 use crate::api::{Basic, BasicBolt, Component, Output};
@@ -116,7 +116,7 @@ pub(crate) fn launcher<B: CombiningBolt>(
                 ))
             }
         };
-        Box::pin(task::run(task, Factory::new(make)))
+        task::run(task, Factory::new(make))
     })
 }
 
@@ -302,8 +302,8 @@ impl<B: CombiningBolt> Operator for Combining<B> {
     type Input = B::Input;
     type Out = Output<B::Partial>;
 
-    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        AutoAck::<B>::open_outputs(task)
+    fn open_outputs(opener: &mut Opener<'_>) -> Self::Out {
+        AutoAck::<B>::open_outputs(opener)
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
@@ -346,6 +346,12 @@ impl<B: CombiningBolt> Operator for Combining<B> {
         Ok(())
     }
 
+    async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        self.flush(out, outbox).await
+    }
+}
+
+impl<B: CombiningBolt> Scheduling for Combining<B> {
     fn on_watermark(&mut self, watermark: i64) {
         self.watermark = watermark;
     }
@@ -379,10 +385,6 @@ impl<B: CombiningBolt> Operator for Combining<B> {
             || self.bolt.0.partials() >= MOST_PARTIALS
             || until <= Instant::now()
             || self.timer.poll_elapsed(task).is_some()
-    }
-
-    async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-        self.flush(out, outbox).await
     }
 
     fn holds_emits(&self) -> bool {

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use futures_core::future::BoxFuture;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -13,9 +14,9 @@ use tracing::Instrument;
 use super::anchored::{CallSite, Handler, call_anchored};
 use super::basic::AutoAck;
 use super::inputs::Inputs;
-use super::operator::Operator;
-use super::outputs::BoltOutbox;
-use super::{outputs, task};
+use super::operator::{Operator, Scheduling};
+use super::outputs::{BoltOutbox, Opener};
+use super::task;
 use crate::ack::Anchor;
 use crate::api::{
     Basic, BasicBolt, Collector, Component, ConcurrentBolt, MakePort, Output, TaskContext,
@@ -36,8 +37,8 @@ impl<B: ConcurrentBolt> Bolt<ConcurrentKind> for B {
         let one_at_a_time = factory.clone().map(|bolt| AutoAck(OneAtATime(bolt)));
         let many = factory.map(Concurrent::new);
         Launcher::new(move |task| match task.setup.spec().concurrency {
-            1 => Box::pin(task::run(task, one_at_a_time.clone())),
-            _ => Box::pin(task::run(task, many.clone())),
+            1 => task::run(task, one_at_a_time.clone()),
+            _ => task::run(task, many.clone()),
         })
     }
 }
@@ -45,18 +46,57 @@ impl<B: ConcurrentBolt> Bolt<ConcurrentKind> for B {
 /// Runs each call as a tokio task, so that it goes on whatever the bolt's own task waits for.
 struct Concurrent<B: ConcurrentBolt> {
     bolt: Arc<B>,
-    calls: JoinSet<(Collector<B>, TaskResult)>,
+    calls: Calls,
+}
+
+/// A boxed [`Collector`]. Erasing it spares the compiler a kind of tokio task for each bolt.
+type AnyCollector = Box<dyn Any + Send>;
+
+#[derive(Default)]
+struct Calls {
+    running: JoinSet<(AnyCollector, TaskResult)>,
     limit: usize,
-    spare_collectors: Vec<Collector<B>>,
+    spare_collectors: Vec<AnyCollector>,
+}
+
+impl Calls {
+    #[inline(never)]
+    fn spawn(&mut self, call: BoxFuture<'static, (AnyCollector, TaskResult)>, task: &Task) {
+        let call = call.in_current_span();
+        if task.setup.spec().blocking {
+            self.running.spawn_blocking(|| pollster::block_on(call));
+        } else {
+            self.running.spawn(call);
+        }
+    }
+
+    #[inline(never)]
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<TaskResult> {
+        match self.running.poll_join_next(cx) {
+            Poll::Ready(Some(Ok((collector, step)))) => {
+                self.spare_collectors.push(collector);
+                Poll::Ready(step)
+            }
+            Poll::Ready(Some(Err(lost))) => Poll::Ready(Err(TaskExit::Fatal(lost.into()))),
+            Poll::Ready(None) | Poll::Pending => Poll::Pending,
+        }
+    }
+
+    #[inline(never)]
+    fn cancel(&mut self) -> BoxFuture<'_, ()> {
+        Box::pin(self.running.shutdown())
+    }
+
+    fn room(&self) -> usize {
+        self.limit - self.running.len()
+    }
 }
 
 impl<B: ConcurrentBolt> Concurrent<B> {
     fn new(bolt: B) -> Self {
         Self {
             bolt: Arc::new(bolt),
-            calls: JoinSet::new(),
-            limit: 1,
-            spare_collectors: Vec::new(),
+            calls: Calls::default(),
         }
     }
 
@@ -70,12 +110,12 @@ impl<B: ConcurrentBolt> Operator for Concurrent<B> {
     type Out = Collector<B>;
     const EXECUTES_IN_PLACE: bool = false;
 
-    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        outputs::open::<B, Basic>(task)
+    fn open_outputs(opener: &mut Opener<'_>) -> Self::Out {
+        B::make_streams::<Basic>(opener)
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
-        self.limit = task.setup.spec().concurrency;
+        self.calls.limit = task.setup.spec().concurrency;
         self.exclusive()?.prepare(&task.context, out).await
     }
 
@@ -87,23 +127,20 @@ impl<B: ConcurrentBolt> Operator for Concurrent<B> {
         outbox: &mut BoltOutbox,
     ) -> TaskResult {
         let (task, input) = (&outbox.sends.task, inputs.input);
-        for _ in 0..limit.min(self.limit - self.calls.len()) {
+        for _ in 0..limit.min(self.calls.room()) {
             let Some(((tuple, anchor), stamp)) = inputs.next_stamped() else {
                 break;
             };
-            let mut out = self
+            let spare = self
+                .calls
                 .spare_collectors
                 .pop()
-                .unwrap_or_else(|| detach::<B>(out));
-            B::visit_streams(&mut out, &mut SetStamp(stamp));
+                .and_then(|spare| spare.downcast().ok());
+            let mut out: Box<Collector<B>> = spare.unwrap_or_else(|| Box::new(detach::<B>(out)));
+            B::visit_streams::<Basic>(&mut out, &mut SetStamp(stamp));
             let ticket = Ticket::open(&task.shared, anchor, stamp, input);
-            let call =
-                call(self.bolt.clone(), tuple, input, ticket, out, task.clone()).in_current_span();
-            if task.setup.spec().blocking {
-                self.calls.spawn_blocking(|| pollster::block_on(call));
-            } else {
-                self.calls.spawn(call);
-            }
+            let call = call(self.bolt.clone(), tuple, input, ticket, out, task.clone());
+            self.calls.spawn(Box::pin(call), task);
         }
         Ok(())
     }
@@ -116,27 +153,22 @@ impl<B: ConcurrentBolt> Operator for Concurrent<B> {
         self.exclusive()?.cleanup(out).await
     }
 
+    async fn cancel(&mut self) {
+        self.calls.cancel().await;
+    }
+}
+
+impl<B: ConcurrentBolt> Scheduling for Concurrent<B> {
     fn poll_background(&mut self, cx: &mut Context<'_>) -> Poll<TaskResult> {
-        match self.calls.poll_join_next(cx) {
-            Poll::Ready(Some(Ok((collector, step)))) => {
-                self.spare_collectors.push(collector);
-                Poll::Ready(step)
-            }
-            Poll::Ready(Some(Err(lost))) => Poll::Ready(Err(TaskExit::Fatal(lost.into()))),
-            Poll::Ready(None) | Poll::Pending => Poll::Pending,
-        }
+        self.calls.poll_next(cx)
     }
 
     fn has_room(&self) -> bool {
-        self.calls.len() < self.limit
+        self.calls.room() > 0
     }
 
     fn is_working(&self) -> bool {
-        !self.calls.is_empty()
-    }
-
-    async fn cancel(&mut self) {
-        self.calls.shutdown().await;
+        !self.calls.running.is_empty()
     }
 }
 
@@ -145,15 +177,15 @@ async fn call<B: ConcurrentBolt>(
     tuple: B::Input,
     input: usize,
     ticket: Ticket,
-    mut out: Collector<B>,
+    mut out: Box<Collector<B>>,
     task: Task,
-) -> (Collector<B>, TaskResult) {
+) -> (AnyCollector, TaskResult) {
     let start = Instant::now();
     let (inputs, mut site) = (
         std::iter::once((tuple, ticket.anchor())),
         OwnTask::default(),
     );
-    let called = call_anchored(&mut SharedBolt(&*bolt), inputs, &mut out, &mut site).await;
+    let called = call_anchored(&mut SharedBolt(&*bolt), inputs, &mut *out, &mut site).await;
     task.shared.meter().inputs[input].time(start.elapsed(), 1);
     let Err(failed) = called else {
         ticket.ack_with_children(site.children);

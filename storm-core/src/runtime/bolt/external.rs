@@ -1,9 +1,9 @@
 //! Driving an [`ExternalBolt`].
 
 use super::inputs::Inputs;
-use super::operator::Operator;
-use super::outputs::BoltOutbox;
-use super::{outputs, task};
+use super::operator::{Operator, Scheduling};
+use super::outputs::{BoltOutbox, Opener};
+use super::task;
 use crate::api::{AnyTuple, ExternalBolt, Rich, RichCollector};
 use crate::error::Result;
 use crate::runtime::launcher::{Bolt, ExternalKind, Factory, Launcher};
@@ -27,8 +27,8 @@ impl<B: ExternalBolt> Operator for External<B> {
 
     const EXECUTES_IN_PLACE: bool = false;
 
-    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        outputs::open::<B, Rich>(task)
+    fn open_outputs(opener: &mut Opener<'_>) -> Self::Out {
+        B::make_streams::<Rich>(opener)
     }
 
     async fn prepare(&mut self, task: &Task, _: &mut Self::Out) -> Result<()> {
@@ -64,15 +64,17 @@ impl<B: ExternalBolt> Operator for External<B> {
         self.0.cleanup(out).await
     }
 
-    fn is_due(&mut self, task: &Task) -> bool {
-        self.0.poll_due(&mut task.poll_context()).is_ready()
-    }
-
     async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
         let called = outbox.call(self.0.run_due_work(out)).await;
         // There may be more, and the task must look again before it rests.
         outbox.sends.task.waker.wake_by_ref();
         outbox.sends.task.check(called)
+    }
+}
+
+impl<B: ExternalBolt> Scheduling for External<B> {
+    fn is_due(&mut self, task: &Task) -> bool {
+        self.0.poll_due(&mut task.poll_context()).is_ready()
     }
 
     fn has_room(&self) -> bool {

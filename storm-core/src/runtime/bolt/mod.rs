@@ -10,6 +10,7 @@ mod concurrent;
 mod ending;
 mod external;
 pub(super) mod inputs;
+mod instance;
 pub(super) mod operator;
 pub(super) mod outputs;
 pub(super) mod pending_inputs;

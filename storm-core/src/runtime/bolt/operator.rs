@@ -3,7 +3,7 @@
 use std::task::{Context, Poll};
 
 use super::inputs::Inputs;
-use super::outputs::BoltOutbox;
+use super::outputs::{BoltOutbox, Opener};
 use crate::channel::{Batch, Progress, Signal, TaskId};
 use crate::error::Result;
 use crate::runtime::checkpoint::Changes;
@@ -11,7 +11,7 @@ use crate::runtime::task::{Task, TaskResult};
 
 /// One instance of a bolt, with the rules by which its inputs are settled. It is dropped and made
 /// anew after a panic.
-pub(crate) trait Operator: Send + Sized + 'static {
+pub(crate) trait Operator: Scheduling + Sized + 'static {
     type Input: Send + 'static;
     /// The bolt's collector.
     type Out: Send + 'static;
@@ -19,7 +19,7 @@ pub(crate) trait Operator: Send + Sized + 'static {
     /// Whether the time of [`execute`](Self::execute) is the time of the user's calls.
     const EXECUTES_IN_PLACE: bool = true;
 
-    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox);
+    fn open_outputs(opener: &mut Opener<'_>) -> Self::Out;
 
     fn prepare(
         &mut self,
@@ -60,7 +60,42 @@ pub(crate) trait Operator: Send + Sized + 'static {
         async { Ok(()) }
     }
 
-    /// Whether a spout may be waiting for what [`exhausted`](Self::exhausted) would release.
+    fn cleanup(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
+
+    fn run_due_work(
+        &mut self,
+        _out: &mut Self::Out,
+        _outbox: &mut BoltOutbox,
+    ) -> impl Future<Output = TaskResult> + Send {
+        async { Ok(()) }
+    }
+
+    /// Does at once what it would otherwise put off, as the epoch has no more input.
+    fn end_epoch(
+        &mut self,
+        _out: &mut Self::Out,
+        _outbox: &mut BoltOutbox,
+    ) -> impl Future<Output = TaskResult> + Send {
+        async { Ok(()) }
+    }
+
+    /// Under checkpoints, encodes what has changed since the last call.
+    fn take_changes(&mut self) -> impl Future<Output = Result<Changes>> + Send {
+        async { Ok(Changes::default()) }
+    }
+
+    /// Ends an instance that has crashed. What it leaves in `out` is there for the next.
+    fn hand_over(self, _out: &mut Self::Out) {}
+
+    /// Cancels the work in the background, before a restart or a halt.
+    fn cancel(&mut self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}
+
+/// What the task's loop asks an operator, and tells it, between calls.
+pub(crate) trait Scheduling: Send {
+    /// Whether a spout may be waiting for what [`exhausted`](Operator::exhausted) would release.
     fn is_awaited(&self) -> bool {
         true
     }
@@ -69,8 +104,6 @@ pub(crate) trait Operator: Send + Sized + 'static {
     fn has_timers(&self) -> bool {
         false
     }
-
-    fn cleanup(&mut self, out: &mut Self::Out) -> impl Future<Output = Result<()>> + Send;
 
     /// Hears a signal of one sender, in order with that sender's tuples.
     fn on_signal(&mut self, _input: usize, _sender: TaskId, _signal: &Signal) {}
@@ -84,7 +117,7 @@ pub(crate) trait Operator: Send + Sized + 'static {
         inputs
     }
 
-    /// Whether [`run_due_work`](Self::run_due_work) has something to do: a timer, or what a signal
+    /// Whether [`run_due_work`](Operator::run_due_work) has something to do: a timer, or what a signal
     /// has set off. It is asked in every round. Whatever makes it true later must wake
     /// [`Task::waker`].
     ///
@@ -93,20 +126,12 @@ pub(crate) trait Operator: Send + Sized + 'static {
         false
     }
 
-    fn run_due_work(
-        &mut self,
-        _out: &mut Self::Out,
-        _outbox: &mut BoltOutbox,
-    ) -> impl Future<Output = TaskResult> + Send {
-        async { Ok(()) }
-    }
-
     /// Sees to work in the background, and is ready if some has moved on.
     fn poll_background(&mut self, _cx: &mut Context<'_>) -> Poll<TaskResult> {
         Poll::Pending
     }
 
-    /// Whether [`execute`](Self::execute) can take an input now.
+    /// Whether [`execute`](Operator::execute) can take an input now.
     fn has_room(&self) -> bool {
         true
     }
@@ -130,27 +155,5 @@ pub(crate) trait Operator: Send + Sized + 'static {
     /// Whether the end of input must wait for a checkpoint, after which it may still emit.
     fn waits_for_checkpoint(&mut self, _has_input_ended: bool) -> bool {
         false
-    }
-
-    /// Does at once what it would otherwise put off, as the epoch has no more input.
-    fn end_epoch(
-        &mut self,
-        _out: &mut Self::Out,
-        _outbox: &mut BoltOutbox,
-    ) -> impl Future<Output = TaskResult> + Send {
-        async { Ok(()) }
-    }
-
-    /// Under checkpoints, encodes what has changed since the last call.
-    fn take_changes(&mut self) -> impl Future<Output = Result<Changes>> + Send {
-        async { Ok(Changes::default()) }
-    }
-
-    /// Ends an instance that has crashed. What it leaves in `out` is there for the next.
-    fn hand_over(self, _out: &mut Self::Out) {}
-
-    /// Cancels the work in the background, before a restart or a halt.
-    fn cancel(&mut self) -> impl Future<Output = ()> + Send {
-        async {}
     }
 }

@@ -1,21 +1,20 @@
 //! Making a bolt's outputs.
 
-use std::any::TypeId;
-
 use tokio::time::Instant;
 
 use super::results::Results;
 use crate::ack::{AckDeltas, Anchor, Record};
-use crate::api::{Basic, Component, MakePort, Output, Port, Rich, RichOutput};
+use crate::api::{Basic, MakePort, Output, Rich, RichOutput};
 use crate::channel::{Probe, Stamp};
 use crate::graph::Timing;
 use crate::runtime::output::{
-    AckTracking, Backlog, Outbox, PendingSends, StagedOutput, StreamOutput,
+    AckTracking, Backlog, Outbox, PendingSends, StagedOutput, Staging, StreamOutput, Tag,
+    open_staging,
 };
 use crate::runtime::task::Task;
 use crate::runtime::trees::{Trees, open_stream};
 use crate::task::StagingWriter;
-use crate::tuple::{NoOutput, Tuple};
+use crate::tuple::Tuple;
 
 pub(crate) type BoltOutbox = Outbox<BoltTracking>;
 
@@ -30,8 +29,6 @@ pub(crate) struct BoltTracking {
 }
 
 impl AckTracking for BoltTracking {
-    type Tag = Anchor;
-
     fn begin_pump(&mut self, deltas: &mut AckDeltas) {
         self.task.shared.collect_into(deltas);
         if let Some(results) = &mut self.results {
@@ -45,10 +42,6 @@ impl AckTracking for BoltTracking {
 
     fn set_stamp(&mut self, stamp: Stamp) {
         (self.results.iter_mut()).for_each(|results| results.outbox.set_stamp(stamp));
-    }
-
-    fn anchor_all<T>(&mut self, _: usize, records: Vec<Record<T>>) -> Vec<Record<T>> {
-        records
     }
 
     fn add_probes(&mut self, sends: &mut PendingSends, is_flushed: impl FnOnce() -> bool) {
@@ -69,24 +62,72 @@ impl AckTracking for BoltTracking {
     }
 }
 
+impl Tag<BoltTracking> for Anchor {
+    #[inline(always)]
+    fn takes_room(&self) -> bool {
+        false
+    }
+
+    #[inline(always)]
+    fn anchor_all<T>(
+        records: Vec<Record<T>>,
+        _: usize,
+        _: usize,
+        _: &mut BoltTracking,
+    ) -> Vec<Record<T>> {
+        records
+    }
+}
+
+/// Gathers a bolt's streams as its outputs are made.
 pub(crate) struct Opener<'a> {
-    task: &'a Task,
+    pub(crate) task: &'a Task,
     streams: Vec<Box<dyn StreamOutput<BoltTracking>>>,
-    results: Vec<Box<dyn StreamOutput<Trees<Anchor>>>>,
+    results: Vec<Box<dyn StreamOutput<Trees>>>,
     /// The index of the stream that is opened next.
     pub(crate) next: usize,
 }
 
-impl Opener<'_> {
-    fn next_stream<T: Tuple>(&mut self) -> StagingWriter<T, Anchor> {
-        if TypeId::of::<T>() == TypeId::of::<NoOutput>() {
-            return StagedOutput::<T, BoltTracking>::open(self.task, usize::MAX).0;
+impl<'a> Opener<'a> {
+    pub(super) fn new(task: &'a Task) -> Self {
+        Self {
+            task,
+            streams: Vec::new(),
+            results: Vec::new(),
+            next: 0,
         }
-        self.next += 1;
+    }
 
-        let (writer, output) = StagedOutput::open(self.task, self.next - 1);
-        self.streams.push(Box::new(output));
+    fn next_stream<T: Tuple>(&mut self) -> StagingWriter<T, Anchor> {
+        if T::IS_NO_OUTPUT {
+            return StagingWriter::unread(&self.task.shared);
+        }
+        let (writer, staging) = open_staging(self.task, self.next);
+        self.add(staging);
         writer
+    }
+
+    #[inline(never)]
+    fn add(&mut self, staging: Box<dyn Staging<BoltTracking>>) {
+        self.streams
+            .push(Box::new(StagedOutput::new(self.task, self.next, staging)));
+        self.next += 1;
+    }
+
+    pub(super) fn into_outbox(self) -> BoltOutbox {
+        let Self {
+            task,
+            streams,
+            results,
+            ..
+        } = self;
+        let tracking = BoltTracking {
+            task: task.clone(),
+            last_failure: None,
+            probes: Vec::new(),
+            results: (!results.is_empty()).then(|| Box::new(Results::new(task, results))),
+        };
+        Outbox::new(task, tracking, streams)
     }
 }
 
@@ -97,19 +138,18 @@ impl MakePort<Basic> for Opener<'_> {
 }
 
 /// Opens the streams that a bolt with windows declares.
-struct ResultOpener<'a, 'b>(&'a mut Opener<'b>);
+pub(crate) struct ResultOpener<'a, 'b>(pub(crate) &'a mut Opener<'b>);
 
 impl MakePort<Basic> for ResultOpener<'_, '_> {
     fn make<T: Tuple>(&mut self, _: &'static str) -> Output<T> {
         let opener = &mut *self.0;
-        if TypeId::of::<T>() == TypeId::of::<NoOutput>() || !opener.task.setup.spec().starts_trees()
-        {
+        if T::IS_NO_OUTPUT || !opener.task.setup.spec().starts_trees() {
             return Output::new(opener.next_stream());
         }
-        let opened = open_stream(opener.task, opener.next, false);
+        let (writer, staging) = open_staging(opener.task, opener.next);
+        (opener.results).push(open_stream(opener.task, opener.next, staging, false));
         opener.next += 1;
-        opener.results.push(opened.output);
-        Output::new(opened.writer)
+        Output::new(writer)
     }
 }
 
@@ -121,48 +161,4 @@ impl MakePort<Rich> for Opener<'_> {
             _ => RichOutput::new(self.next_stream().detached()),
         }
     }
-}
-
-pub(crate) fn open<C: Component, P: Port>(task: &Task) -> (C::Streams<P>, BoltOutbox)
-where
-    for<'a> Opener<'a>: MakePort<P>,
-{
-    open_with(task, |opener| C::make_streams(opener))
-}
-
-/// For a bolt with windows. `further` opens the streams that the builder has added.
-pub(crate) fn open_for_windows<C: Component, Further>(
-    task: &Task,
-    further: impl FnOnce(&mut Opener<'_>) -> Further,
-) -> ((C::Streams<Basic>, Further), BoltOutbox) {
-    open_with(task, |opener| {
-        (C::make_streams(&mut ResultOpener(opener)), further(opener))
-    })
-}
-
-pub(crate) fn open_with<Out>(
-    task: &Task,
-    open: impl FnOnce(&mut Opener<'_>) -> Out,
-) -> (Out, BoltOutbox) {
-    let mut opener = Opener {
-        task,
-        streams: Vec::new(),
-        results: Vec::new(),
-        next: 0,
-    };
-    let out = open(&mut opener);
-    (
-        out,
-        Outbox::new(
-            task,
-            BoltTracking {
-                task: task.clone(),
-                last_failure: None,
-                probes: Vec::new(),
-                results: (!opener.results.is_empty())
-                    .then(|| Box::new(Results::new(task, opener.results))),
-            },
-            opener.streams,
-        ),
-    )
 }

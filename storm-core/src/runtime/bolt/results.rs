@@ -1,6 +1,7 @@
 //! The results of a bolt's windows, each in a tree of its own, so that one that fails is sent again
 //! without its inputs. They outlive the bolt, so a panic loses none.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -10,7 +11,7 @@ use crate::graph::Spouts;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::output::{Outbox, StreamOutput};
 use crate::runtime::task::Task;
-use crate::runtime::trees::Trees;
+use crate::runtime::trees::{Ids, Trees};
 
 /// One call for a window, until all that it has emitted is done. It is known by a proxy, which
 /// keeps the window's inputs open meanwhile.
@@ -22,7 +23,7 @@ struct Firing {
 
 pub(crate) struct Results {
     task: Task,
-    pub(crate) outbox: Outbox<Trees<Anchor>>,
+    pub(crate) outbox: Outbox<Trees>,
     firings: HashMap<Root, Firing>,
     /// The firings that have ended, each with the failure of a result that was given up.
     pub(crate) ended: Vec<(Root, Option<Failure>)>,
@@ -32,12 +33,16 @@ pub(crate) struct Results {
 }
 
 impl Results {
-    pub(super) fn new(task: &Task, streams: Vec<Box<dyn StreamOutput<Trees<Anchor>>>>) -> Self {
+    pub(super) fn new(task: &Task, streams: Vec<Box<dyn StreamOutput<Trees>>>) -> Self {
         let setup = &task.setup;
         let spouts = Spouts::above(&setup.topology.graph, &setup.layout, setup.component);
         Self {
             task: task.clone(),
-            outbox: Outbox::new(task, Trees::new(task, true), streams),
+            outbox: Outbox::new(
+                task,
+                Trees::new(task, Some(Ids::<Root>::boxed(None))),
+                streams,
+            ),
             firings: HashMap::default(),
             ended: Vec::new(),
             local_proxies: 0,
@@ -94,15 +99,20 @@ impl Results {
     /// Sends results, and adds what their outcomes mean for the inputs to `deltas`.
     pub(super) fn pump(&mut self, deltas: &mut AckDeltas) {
         self.outbox.pump();
-        while let Some((id, failure)) = self.outbox.tracking.failed.pop_front() {
+        while let Some((key, failure)) = self.outbox.tracking.failed.pop_front() {
+            let Some(id) = Ids::of(&mut self.outbox.tracking).take(key) else {
+                continue;
+            };
             match failure.is_dead_lettered() {
                 true => self.count(id, -1, deltas),
                 false => self.give_up(id, failure, deltas),
             }
         }
-        while let Some(id) = self.outbox.tracking.acked.pop_front() {
-            self.count(id, -1, deltas);
+        let mut acked = VecDeque::new();
+        while let Some(keys) = self.outbox.tracking.acked.pop_front() {
+            Ids::of(&mut self.outbox.tracking).take_all(keys, &mut acked);
         }
+        acked.into_iter().for_each(|id| self.count(id, -1, deltas));
         self.renew_inputs();
     }
 

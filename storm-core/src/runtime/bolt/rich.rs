@@ -6,9 +6,9 @@ use std::task::Poll;
 
 use super::anchored::Handler;
 use super::inputs::Inputs;
-use super::operator::Operator;
-use super::outputs::BoltOutbox;
-use super::{outputs, task};
+use super::operator::{Operator, Scheduling};
+use super::outputs::{BoltOutbox, Opener};
+use super::task;
 use crate::ack::Anchor;
 use crate::api::{Rich, RichBolt, RichCollector};
 use crate::channel::Stamp;
@@ -34,10 +34,13 @@ impl<B: RichBolt> Bolt<RichKind> for B {
             issuer: None,
             is_awaited: true,
         });
+        if const { B::INTO_SINK.is_none() } {
+            return task::launcher(ticketed);
+        }
         Launcher::new(
             move |task| match B::INTO_SINK.filter(|_| task.has_checkpoints()) {
                 Some(into_sink) => sink::publish_only(task, factory.clone().map(into_sink)),
-                None => Box::pin(task::run(task, ticketed.clone())),
+                None => task::run(task, ticketed.clone()),
             },
         )
     }
@@ -98,8 +101,8 @@ impl<B: RichBolt> Operator for Ticketed<B> {
     type Input = B::Input;
     type Out = RichCollector<B>;
 
-    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        outputs::open::<B, Rich>(task)
+    fn open_outputs(opener: &mut Opener<'_>) -> Self::Out {
+        B::make_streams::<Rich>(opener)
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
@@ -154,11 +157,13 @@ impl<B: RichBolt> Operator for Ticketed<B> {
         }
     }
 
-    fn is_awaited(&self) -> bool {
-        self.is_awaited
-    }
-
     async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> {
         self.bolt.cleanup(out).await
+    }
+}
+
+impl<B: RichBolt> Scheduling for Ticketed<B> {
+    fn is_awaited(&self) -> bool {
+        self.is_awaited
     }
 }

@@ -3,8 +3,8 @@
 use super::anchored::Handler;
 use super::committer::StateCommitter;
 use super::inputs::Inputs;
-use super::operator::Operator;
-use super::outputs::{self, BoltOutbox};
+use super::operator::{Operator, Scheduling};
+use super::outputs::{BoltOutbox, Opener};
 use super::task;
 use crate::ack::Anchor;
 use crate::api::{Basic, Collector, Domain, StatefulBolt, StatefulKind, Timer};
@@ -140,8 +140,8 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
     type Input = (B::Key, B::Input);
     type Out = Collector<B>;
 
-    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        outputs::open::<B, Basic>(task)
+    fn open_outputs(opener: &mut Opener<'_>) -> Self::Out {
+        B::make_streams::<Basic>(opener)
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
@@ -197,6 +197,38 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
         self.parts().1.take_changes().await.map(Changes::from)
     }
 
+    async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        for domain in Domain::BOTH {
+            self.fire_due(domain, out, outbox).await?;
+        }
+        self.parts().1.run_due_work(outbox).await
+    }
+
+    async fn exhausted(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        if outbox.sends.task.leaves_state_open() {
+            return Ok(());
+        }
+        for (timer, slot) in self.parts().1.state.all_timers() {
+            if self.parts().1.state.entry_at(slot).cancel_timer(timer) {
+                self.fire(slot, timer, out, outbox).await?;
+            }
+            outbox.yield_if_overdue().await;
+        }
+        Ok(())
+    }
+}
+
+impl<B: StatefulBolt> Scheduling for Stateful<B> {
+    fn is_awaited(&self) -> bool {
+        false
+    }
+
+    fn has_timers(&self) -> bool {
+        self.committer
+            .as_ref()
+            .is_some_and(|committer| committer.state.may_have_timers())
+    }
+
     fn on_watermark(&mut self, watermark: i64) {
         self.parts().1.state.schedule().watermark = watermark;
     }
@@ -214,36 +246,6 @@ impl<B: StatefulBolt> Operator for Stateful<B> {
 
     fn is_due(&mut self, task: &Task) -> bool {
         self.parts().1.is_due() | self.is_timer_due(task)
-    }
-
-    async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-        for domain in Domain::BOTH {
-            self.fire_due(domain, out, outbox).await?;
-        }
-        self.parts().1.run_due_work(outbox).await
-    }
-
-    fn has_timers(&self) -> bool {
-        self.committer
-            .as_ref()
-            .is_some_and(|committer| committer.state.may_have_timers())
-    }
-
-    fn is_awaited(&self) -> bool {
-        false
-    }
-
-    async fn exhausted(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-        if outbox.sends.task.leaves_state_open() {
-            return Ok(());
-        }
-        for (timer, slot) in self.parts().1.state.all_timers() {
-            if self.parts().1.state.entry_at(slot).cancel_timer(timer) {
-                self.fire(slot, timer, out, outbox).await?;
-            }
-            outbox.yield_if_overdue().await;
-        }
-        Ok(())
     }
 
     fn has_room(&self) -> bool {

@@ -11,8 +11,7 @@ use crate::ack::{Failure, FailureKind};
 use crate::api::Bounds;
 use crate::graph::{InputKey, Retry};
 use crate::runtime::task::Task;
-use crate::tuple::{Tuple, Value};
-use crate::unwind::catch;
+use crate::tuple::Value;
 
 /// A replay can have another order, so a tuple may come again only some epochs later.
 pub(super) const EPOCHS_KEPT: u8 = 16;
@@ -38,11 +37,9 @@ struct Suspect {
     epochs: u8,
 }
 
-fn identity(stream: usize, tuple: &impl Tuple) -> Option<u128> {
+fn identity(stream: usize, values: Vec<Value>) -> Option<u128> {
     let mut bytes = Vec::new();
-    catch(|| Value::List(tuple.to_values()?).encode(&mut bytes))
-        .ok()?
-        .ok()?;
+    Value::List(values).encode(&mut bytes).ok()?;
     Some(xxh3_128_with_seed(&bytes, stream as u64))
 }
 
@@ -51,13 +48,13 @@ impl Suspects {
     pub(crate) fn charge(
         &mut self,
         stream: usize,
-        tuple: &impl Tuple,
+        values: Vec<Value>,
         failure: &Failure,
         policy: &Retry,
     ) {
         // The culprit of a pack is not known yet.
         let Some(identity) =
-            identity(stream, tuple).filter(|_| failure.kind() != FailureKind::PackFailed)
+            identity(stream, values).filter(|_| failure.kind() != FailureKind::PackFailed)
         else {
             return;
         };
@@ -104,8 +101,8 @@ impl Suspects {
     }
 
     /// The last failure and the number of attempts of a tuple that must not be sent again.
-    pub(crate) fn divert(&mut self, stream: usize, tuple: &impl Tuple) -> Option<(Failure, u32)> {
-        self.divert_identity(identity(stream, tuple)?)
+    pub(crate) fn divert(&mut self, stream: usize, values: Vec<Value>) -> Option<(Failure, u32)> {
+        self.divert_identity(identity(stream, values)?)
     }
 
     fn divert_identity(&mut self, identity: u128) -> Option<(Failure, u32)> {

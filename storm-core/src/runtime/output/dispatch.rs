@@ -3,20 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::pending_sends::PendingSends;
-use super::router::Router;
-use super::share::{Share, count_copies};
-use crate::ack::{Failure, Record};
-use crate::channel::{Stamp, TaskId};
+use super::router::{NO_TARGET, Router};
+use crate::ack::Failure;
+use crate::channel::{Batch, Stamp, TaskId};
 use crate::runtime::task::Task;
 use crate::runtime::time::{RouteTimes, StreamState, StreamTime};
 use crate::task::Target;
-use crate::tuple::Tuple;
-use crate::unwind::catch;
+use crate::tuple::Value;
 
 /// The tuples of one stream in one pump. Each has been counted once.
-pub(crate) struct StagedRecords<T> {
-    pub(crate) records: Vec<Record<T>>,
-
+pub(crate) struct StagedRecords {
+    pub(crate) records: Batch,
     /// The targets of direct emits, by the index of their record. It may be shorter.
     pub(crate) targets: Vec<Option<TaskId>>,
     /// What a bolt's records inherit. It is empty on a stream without event time.
@@ -26,20 +23,20 @@ pub(crate) struct StagedRecords<T> {
     pub(crate) given_up: Vec<(usize, Failure)>,
 }
 
-impl<T> StagedRecords<T> {
+impl StagedRecords {
     pub(crate) fn target(&self, index: usize) -> Option<TaskId> {
         self.targets.get(index).copied().flatten()
     }
 }
 
-pub(crate) struct Dispatch<T> {
+pub(crate) struct Dispatch {
     stream: usize,
-    routers: Vec<Router<T>>,
+    routers: Vec<Router>,
     pub(crate) time: Option<Box<StreamTime>>,
     has_fixed_fields: bool,
 }
 
-impl<T: Tuple> Dispatch<T> {
+impl Dispatch {
     pub(crate) fn new(task: &Task, stream: usize) -> Self {
         let routes = task.setup.routes.get(stream).into_iter().flatten();
         Self {
@@ -48,7 +45,8 @@ impl<T: Tuple> Dispatch<T> {
             routers: routes
                 .map(|route| Router::new(task, stream, *route))
                 .collect(),
-            has_fixed_fields: T::fields().is_some(),
+            has_fixed_fields: (task.setup.spec().streams.get(stream))
+                .is_none_or(|it| it.has_fixed_fields),
         }
     }
 
@@ -62,7 +60,7 @@ impl<T: Tuple> Dispatch<T> {
         widths.max().unwrap_or(0)
     }
 
-    pub(crate) fn send(&mut self, staged: StagedRecords<T>, sends: &mut PendingSends) {
+    pub(crate) fn send(&mut self, staged: StagedRecords, sends: &mut PendingSends) {
         let StagedRecords {
             mut records,
             mut targets,
@@ -85,25 +83,35 @@ impl<T: Tuple> Dispatch<T> {
         let is_direct = self.routers.first().is_some_and(Router::is_direct);
         if is_direct || !targets.is_empty() || !self.has_fixed_fields {
             targets.resize(records.len(), None);
-            let each = records.iter().zip(&targets).enumerate();
-            problems.extend(each.filter_map(|(index, ((tuple, _), target))| {
-                Some((index, self.problem_with(tuple, *target, is_direct, sends)?))
+            problems.extend(targets.iter().enumerate().filter_map(|(index, target)| {
+                Some((
+                    index,
+                    self.problem_with(&records, index, *target, is_direct, sends)?,
+                ))
             }));
         }
         if !problems.is_empty() || !given_up.is_empty() {
             for (index, failure) in &given_up {
                 problems.remove(index);
-                sends.deltas.fail(records[*index].1.root(), failure);
+                sends.deltas.fail(records.root(*index), failure);
             }
             for (&index, problem) in &problems {
-                sends.reject(self.stream, records[index].1, problem);
+                sends.reject(self.stream, records.anchor(index), problem);
             }
             problems.extend(
                 given_up
                     .into_iter()
                     .map(|(index, _)| (index, String::new())),
             );
-            remove_at(&mut records, &problems);
+            let kept = (0..records.len()).map(|index| {
+                if problems.contains_key(&index) {
+                    NO_TARGET
+                } else {
+                    0
+                }
+            });
+            let kept = Vec::from_iter(kept);
+            records = records.scatter(&kept, 1).remove(0);
             remove_at(&mut targets, &problems);
             for times in &mut times {
                 remove_at(&mut times.stamps, &problems);
@@ -113,20 +121,18 @@ impl<T: Tuple> Dispatch<T> {
         if is_direct {
             return self.send_directly(records, &targets, &times, sends);
         }
-        count_copies(&records, self.routers.len(), sends);
+        records.count_copies(self.routers.len(), &mut sends.deltas);
+        let whole = 0..records.len();
         let (mut times, last) = (times.into_iter(), self.routers.len().saturating_sub(1));
         for (index, router) in self.routers.iter_mut().enumerate() {
             let RouteTimes { stamps, splits } = times.next().unwrap_or_default();
             let mut share = match index == last {
-                true => Share {
-                    records: std::mem::take(&mut records),
-                    stamps,
-                },
-                false => Share::copy(self.stream, &records, &stamps, sends),
+                true => records.split_off(0).with_stamps(stamps),
+                false => sends.copy(self.stream, &records, &stamps, std::slice::from_ref(&whole)),
             };
             let mut routed = 0;
             for (late, progress) in splits {
-                let rest = share.split_off((late - routed).min(share.records.len()));
+                let rest = share.split_off((late - routed).min(share.len()));
                 router.route(std::mem::replace(&mut share, rest), sends);
                 router.announce(progress, sends);
                 routed = late;
@@ -151,13 +157,19 @@ impl<T: Tuple> Dispatch<T> {
 
     fn problem_with(
         &self,
-        tuple: &T,
+        records: &Batch,
+        index: usize,
         target: Option<TaskId>,
         is_direct: bool,
         sends: &PendingSends,
     ) -> Option<String> {
-        let declared = &sends.task.setup.spec().streams[self.stream].fields;
-        if let Some(fields) = tuple.own_fields().filter(|fields| *fields != declared) {
+        let stream = &sends.task.setup.spec().streams[self.stream];
+        let declared = &stream.fields;
+        if let Some(fields) = stream
+            .codec
+            .own_fields(records, index)
+            .filter(|fields| *fields != declared)
+        {
             return Some(format!("it has the fields {declared:?}, not {fields:?}"));
         }
         match target {
@@ -179,50 +191,47 @@ impl<T: Tuple> Dispatch<T> {
         routes.find_map(|(route, router)| Some((route, *router.targets().iter().find(is_it)?)))
     }
 
+    /// Each of `targets` is a direct subscriber.
     fn send_directly(
         &self,
-        records: Vec<Record<T>>,
+        records: Batch,
         targets: &[Option<TaskId>],
         times: &[RouteTimes],
         sends: &mut PendingSends,
     ) {
-        let mut shares = BTreeMap::new();
-        for (index, (record, &task)) in records
-            .into_iter()
-            .zip(targets.iter().flatten())
-            .enumerate()
-        {
-            let share = || {
-                self.find(task)
-                    .map(|found| (found, Share::with_capacity(0)))
-            };
-            if let Some(((route, _), share)) = shares.entry(task).or_insert_with(share) {
-                share.push(
-                    record,
-                    times
-                        .get(*route)
-                        .and_then(|it| it.stamps.get(index))
-                        .copied(),
-                );
-            }
+        let mut tasks = Vec::from_iter(targets.iter().flatten().copied());
+        tasks.sort_unstable();
+        tasks.dedup();
+        let places = targets
+            .iter()
+            .flatten()
+            .filter_map(|task| tasks.binary_search(task).ok());
+        let places = Vec::from_iter(places.map(|place| place as u64));
+        let receivers = Vec::from_iter(tasks.iter().filter_map(|&task| self.find(task)));
+        let mut stamps = vec![Vec::new(); receivers.len()];
+        for (index, &place) in places.iter().enumerate() {
+            let route = times.get(receivers[place as usize].0);
+            stamps[place as usize].extend(route.and_then(|it| it.stamps.get(index)));
         }
-        for ((_, target), share) in shares.into_values().flatten() {
-            sends.add_batch(self.stream, target, share);
+        let shares = records.scatter(&places, receivers.len().max(1));
+        for ((share, stamps), (_, target)) in shares.into_iter().zip(stamps).zip(receivers) {
+            sends.add_batch(self.stream, target, share.with_stamps(stamps));
         }
     }
 
     #[cold]
-    fn log(&self, records: &[Record<T>], sends: &PendingSends) {
+    fn log(&self, records: &Batch, sends: &PendingSends) {
         let spec = sends.task.setup.spec();
         let stream = &spec.streams[self.stream];
-        for (tuple, anchor) in records {
-            let values = catch(|| tuple.to_values().ok()).ok().flatten();
+        let reader = stream.codec.reader(records);
+        for index in 0..records.len() {
+            let values = reader.values(index).ok();
             let shown = values.map_or_else(
                 || stream.type_name.to_owned(),
-                |values| crate::tuple::Value::List(values).to_string(),
+                |values| Value::List(values).to_string(),
             );
             let (component, stream, roots) =
-                (&*spec.id, &*stream.id, Vec::from_iter(anchor.root()));
+                (&*spec.id, &*stream.id, Vec::from_iter(records.root(index)));
             tracing::info!(component, stream, tuple = %shown, ?roots, "emit");
         }
     }

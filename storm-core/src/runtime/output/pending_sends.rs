@@ -2,19 +2,18 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::ops::Range;
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use super::share::Share;
 use crate::ack::{AckDeltas, Anchor, FailureKind};
-use crate::channel::{Batch, Body, Gate, Probe, Progress, TaskId};
+use crate::channel::{Batch, Body, Gate, Probe, Progress, Stamp, TaskId};
 use crate::runtime::checkpoint::Stage;
 use crate::runtime::task::Task;
 use crate::task::{Outgoing, Target};
-use crate::tuple::Tuple;
 
 pub(crate) struct PendingSends {
     pub(crate) task: Task,
@@ -73,31 +72,52 @@ impl PendingSends {
         });
     }
 
-    pub(super) fn add_batch<T: Tuple>(
+    pub(super) fn add_batch(&mut self, stream: usize, target: Target, batch: Batch) {
+        if batch.is_empty() {
+            return;
+        }
+        if batch.has_tracked() {
+            self.tracked_batches += 1;
+            self.last_batch
+                .insert((stream, target), self.tracked_batches);
+        }
+        if let Some(sent) = &mut self.sent {
+            sent.add(stream, target, batch.len());
+        }
+        let bytes = self.task.setup.spec().streams[stream].codec.bytes(&batch);
+        let batch = batch
+            .with_bytes(bytes)
+            .with_replays(self.replays_until.is_some());
+        self.add(stream, target, Body::Batch(batch));
+    }
+
+    /// A copy of the tuples at `runs`. One whose `clone` panics is rejected.
+    pub(super) fn copy(
         &mut self,
         stream: usize,
-        target: Target,
-        Share { records, stamps }: Share<T>,
-    ) {
-        if !records.is_empty() {
-            if records.iter().any(|(_, anchor)| *anchor != Anchor::NONE) {
-                self.tracked_batches += 1;
-                self.last_batch
-                    .insert((stream, target), self.tracked_batches);
-            }
-            if let Some(sent) = &mut self.sent {
-                sent.add(stream, target, records.len());
-            }
-            self.add(
-                stream,
-                target,
-                Body::Batch(
-                    Batch::measured(records)
-                        .with_stamps(stamps)
-                        .with_replays(self.replays_until.is_some()),
-                ),
-            );
-        }
+        batch: &Batch,
+        stamps: &[Stamp],
+        runs: &[Range<usize>],
+    ) -> Batch {
+        let (task, mut rejected) = (self.task.clone(), Vec::new());
+        let copies =
+            task.setup.spec().streams[stream]
+                .codec
+                .copy(batch, runs, &mut |index, panic| {
+                    self.reject(
+                        stream,
+                        batch.anchor(index),
+                        format!("`clone` panicked: {panic}"),
+                    );
+                    rejected.push(index);
+                });
+        let indices = runs
+            .iter()
+            .filter(|_| !stamps.is_empty())
+            .cloned()
+            .flatten();
+        let copied = indices.filter(|index| rejected.binary_search(index).is_err());
+        copies.with_stamps(copied.map(|index| stamps[index]).collect())
     }
 
     /// Marks the batches that follow as replays for up to `span`, if a combiner needs to know.

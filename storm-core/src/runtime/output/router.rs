@@ -1,46 +1,46 @@
 //! Splitting tuples among one subscriber's tasks, by its grouping.
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use super::pending_sends::PendingSends;
-use super::share::{Share, count_copies};
 use super::shuffle::Shuffle;
-use crate::ack::Record;
-use crate::channel::{Body, Progress, Signal};
-use crate::graph::{CustomGrouping, Grouping, HashKeys, Partitioner};
+use crate::channel::{Batch, Body, Progress, Signal};
+use crate::graph::{ChooseTasks, Grouping};
 use crate::runtime::task::Task;
 use crate::task::{Route, Target};
-use crate::tuple::Tuple;
-use crate::tuple::key::{CompareField, KeySample, task_of_hash};
+use crate::tuple::key::task_of_hash;
 use crate::unwind::catch;
 
-pub(super) struct Router<T> {
+/// The target of a tuple that [`Batch::scatter`] drops.
+pub(super) const NO_TARGET: u64 = u64::MAX;
+
+pub(super) struct Router {
     stream: usize,
     targets: Vec<Target>,
-    rule: Rule<T>,
+    rule: Rule,
 }
 
-enum Rule<T> {
+enum Rule {
     /// The index of the one target that gets everything.
     Only(usize),
     All,
     Direct,
     Shuffle(Shuffle),
-    Keyed(Keyed<T>),
-    Custom(Box<dyn CustomGrouping<T>>),
+    Keyed(Keyed),
+    Custom(ChooseTasks),
 }
 
-struct Keyed<T> {
-    key: Arc<dyn HashKeys<T>>,
-    sampled_fields: Vec<CompareField<T>>,
-    sample: Arc<KeySample>,
+struct Keyed {
+    /// The indices of the subscriber and of its input.
+    component: usize,
+    input: usize,
     /// For partial key grouping, how many tuples each target has been sent.
     loads: Option<Vec<u64>>,
     /// First each record's hash, then its target.
     scratch: Vec<u64>,
 }
 
-impl<T: Tuple> Router<T> {
+impl Router {
     pub(super) fn new(task: &Task, stream: usize, route: Route) -> Self {
         let Route::Subscriber { component, input } = route else {
             return Self {
@@ -56,11 +56,9 @@ impl<T: Tuple> Router<T> {
         if subscription.grouping == Grouping::LocalOrShuffle && tasks.iter().any(is_nearby) {
             tasks.retain(is_nearby);
         }
-        let partitioner =
-            (subscription.partitioner.as_ref()).and_then(|typed| typed.downcast_ref());
-        let rule = match (&subscription.grouping, partitioner) {
+        let rule = match (&subscription.grouping, &subscription.custom) {
             (Grouping::Direct, _) => Rule::Direct,
-            (_, Some(Partitioner::Custom(make))) => Rule::Custom(make()),
+            (_, Some(make)) => Rule::Custom(make()),
             (Grouping::Global, _) => Rule::Only(0),
             _ if tasks.len() == 1 => Rule::Only(0),
             (Grouping::Forward, _)
@@ -70,15 +68,14 @@ impl<T: Tuple> Router<T> {
                 Rule::Only(setup.task_index % tasks.len())
             }
             (Grouping::All, _) => Rule::All,
-            (grouping, Some(Partitioner::Key(key))) => Rule::Keyed(Keyed {
-                key: key.clone(),
-                sampled_fields: key.sampled_fields(),
-                sample: setup.topology.components()[component].key_sample.clone(),
+            (grouping, _) if subscription.key.is_some() => Rule::Keyed(Keyed {
+                component,
+                input,
                 loads: matches!(grouping, Grouping::PartialKey(_)).then(|| vec![0; tasks.len()]),
                 scratch: Vec::new(),
             }),
             // Senders start at different tasks, or a trickle from each would all reach the first.
-            (_, None) => Rule::Shuffle(Shuffle::starting_at(setup.task_index % tasks.len())),
+            _ => Rule::Shuffle(Shuffle::starting_at(setup.task_index % tasks.len())),
         };
         let targets = tasks
             .into_iter()
@@ -111,29 +108,22 @@ impl<T: Tuple> Router<T> {
     }
 
     /// Each record has been counted as one delivery.
-    pub(super) fn route(&mut self, all: Share<T>, sends: &mut PendingSends) {
+    pub(super) fn route(&mut self, all: Batch, sends: &mut PendingSends) {
         let (stream, width) = (self.stream, self.targets.len());
-        if let Rule::Keyed(keyed) = &self.rule
-            && let tuples = all.records.iter().map(|(tuple, _)| tuple)
-            && let Some(problem) = keyed.sample.check_fields(&keyed.sampled_fields, tuples)
-        {
-            sends.task.context.report_error(problem);
-        }
         let shares = match &mut self.rule {
             Rule::Only(index) => return sends.add_batch(stream, self.targets[*index], all),
             Rule::Direct => return sends.add_batch(stream, self.targets[0], all),
             Rule::All => {
-                count_copies(&all.records, width, sends);
-                let copy = |_| Share::copy(stream, &all.records, &all.stamps, sends);
+                all.count_copies(width, &mut sends.deltas);
+                let whole = 0..all.len();
+                let copy = |_| sends.copy(stream, &all, all.stamps(), std::slice::from_ref(&whole));
                 let mut shares = Vec::from_iter((1..width).map(copy));
                 shares.push(all);
                 shares
             }
             Rule::Shuffle(shuffle) => shuffle.split(all, &self.targets, &*sends.task.transport),
-            Rule::Keyed(keyed) => keyed.split(all, width, |(_, anchor), problem| {
-                sends.reject(stream, *anchor, format!("its key has no hash: {problem}"));
-            }),
-            Rule::Custom(grouping) => split_by(&mut **grouping, stream, all, width, sends),
+            Rule::Keyed(keyed) => keyed.split(stream, all, width, sends),
+            Rule::Custom(grouping) => split_by(grouping, stream, all, width, sends),
         };
         for (target, share) in self.targets.iter().zip(shares) {
             sends.add_batch(stream, *target, share);
@@ -141,17 +131,27 @@ impl<T: Tuple> Router<T> {
     }
 }
 
-impl<T> Keyed<T> {
-    const NO_TARGET: u64 = u64::MAX;
-
+impl Keyed {
     fn split(
         &mut self,
-        Share { records, stamps }: Share<T>,
+        stream: usize,
+        all: Batch,
         width: usize,
-        mut reject: impl FnMut(&Record<T>, String),
-    ) -> Vec<Share<T>> {
+        sends: &mut PendingSends,
+    ) -> Vec<Batch> {
+        let bolt = &sends.task.setup.topology.components()[self.component];
+        let key = bolt.inputs[self.input]
+            .key
+            .as_ref()
+            .expect("the grouping has a key");
+        if let Some(problem) = key.sample_fields(&all, &bolt.key_sample) {
+            sends.task.context.report_error(problem);
+        }
+        let mut unhashable = Vec::new();
         self.scratch.clear();
-        let unhashable = self.key.hash_all(&records, &mut self.scratch);
+        key.hash_all(&all, &mut self.scratch, &mut |index, problem| {
+            unhashable.push((index, problem))
+        });
         match &mut self.loads {
             None => {
                 (self.scratch.iter_mut()).for_each(|hash| *hash = task_of_hash(*hash, width) as u64)
@@ -161,28 +161,14 @@ impl<T> Keyed<T> {
             }
         }
         for (index, problem) in unhashable {
-            self.scratch[index] = Self::NO_TARGET;
-            reject(&records[index], problem);
+            self.scratch[index] = NO_TARGET;
+            sends.reject(
+                stream,
+                all.anchor(index),
+                format!("its key has no hash: {problem}"),
+            );
         }
-        // Keys are rarely even, and growing a share costs a copy.
-        let expected = records.len() / width;
-        let mut shares: Vec<_> = (0..width)
-            .map(|_| Share::with_capacity(expected + expected / 2))
-            .collect();
-        for (record, &target) in records.into_iter().zip(&self.scratch) {
-            if let Some(share) = shares.get_mut(target as usize) {
-                share.records.push(record);
-            }
-        }
-        if !stamps.is_empty() {
-            (shares.iter_mut()).for_each(|share| share.stamps.reserve(share.records.len()));
-            for (stamp, &target) in stamps.into_iter().zip(&self.scratch) {
-                if let Some(share) = shares.get_mut(target as usize) {
-                    share.stamps.push(stamp);
-                }
-            }
-        }
-        shares
+        all.scatter(&self.scratch, width)
     }
 }
 
@@ -199,35 +185,44 @@ fn less_used(hash: u64, loads: &mut [u64]) -> usize {
     chosen
 }
 
-fn split_by<T: Tuple>(
-    grouping: &mut dyn CustomGrouping<T>,
+fn split_by(
+    grouping: &mut ChooseTasks,
     stream: usize,
-    all: Share<T>,
+    all: Batch,
     width: usize,
     sends: &mut PendingSends,
-) -> Vec<Share<T>> {
-    let mut shares = Vec::from_iter((0..width).map(|_| Share::with_capacity(0)));
-    let mut chosen = Vec::new();
-    for (record, stamp) in all.into_each() {
+) -> Vec<Batch> {
+    let (mut runs, mut chosen) = (vec![Vec::<Range<usize>>::new(); width], Vec::new());
+    let (mut targets, mut needs_copies) = (vec![NO_TARGET; all.len()], false);
+    for (index, target) in targets.iter_mut().enumerate() {
         chosen.clear();
-        let problem = match catch(|| grouping.choose(&record.0, width, &mut chosen)) {
+        let problem = match catch(|| grouping(&all, index, width, &mut chosen)) {
             Err(panic) => Some(format!("panicked: {}", panic.0)),
-            Ok(()) => (chosen.iter().find(|&&index| index >= width))
-                .map(|index| format!("chose index {index} of {width} tasks")),
+            Ok(()) => (chosen.iter().find(|&&task| task >= width))
+                .map(|task| format!("chose index {task} of {width} tasks")),
         };
         if let Some(problem) = problem {
-            sends.reject(stream, record.1, format!("a custom grouping {problem}"));
+            sends.reject(
+                stream,
+                all.anchor(index),
+                format!("a custom grouping {problem}"),
+            );
             continue;
         }
-        let original = std::slice::from_ref(&record);
-        count_copies(original, chosen.len(), sends);
-        if let Some((&last, others)) = chosen.split_last() {
-            for &index in others {
-                let copy = Share::copy(stream, original, &[], sends).records;
-                (copy.into_iter()).for_each(|copy| shares[index].push(copy, stamp));
-            }
-            shares[last].push(record, stamp);
+        sends
+            .deltas
+            .add_to(all.anchor(index), chosen.len() as i64 - 1);
+        needs_copies |= chosen.len() > 1;
+        for &task in &chosen {
+            *target = task as u64;
+            runs[task].push(index..index + 1);
         }
     }
-    shares
+    match needs_copies {
+        true => (runs
+            .iter()
+            .map(|runs| sends.copy(stream, &all, all.stamps(), runs)))
+        .collect(),
+        false => all.scatter(&targets, width),
+    }
 }

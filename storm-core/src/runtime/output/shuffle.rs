@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::share::Share;
+use crate::channel::Batch;
 use crate::task::{Load, Target, Transport};
 
 /// How much slower than the quickest a task must be to get less.
@@ -39,21 +39,22 @@ impl Shuffle {
     }
 
     /// Cuts `all` into one run for each target.
-    pub(super) fn split<T>(
+    pub(super) fn split(
         &mut self,
-        mut all: Share<T>,
+        mut all: Batch,
         targets: &[Target],
         transport: &dyn Transport,
-    ) -> Vec<Share<T>> {
+    ) -> Vec<Batch> {
         let (width, first) = (targets.len(), self.next);
-        let counts = match self.unequal_queues(all.records.len(), targets, transport) {
-            Some(queues) => self.by_load(all.records.len(), &queues),
-            None => self.in_turn(all.records.len(), width),
+        let counts = match self.unequal_queues(all.len(), targets, transport) {
+            Some(queues) => self.by_load(all.len(), &queues),
+            None => self.in_turn(all.len(), width),
         };
-        let mut shares = Vec::from_iter(targets.iter().map(|_| Share::with_capacity(0)));
-        for index in (0..width).rev().map(|turn| (first + turn) % width) {
-            shares[index] = all.split_off(all.records.len() - counts[index]);
-        }
+        let turns = (0..width).rev().map(|turn| (first + turn) % width);
+        let mut shares =
+            Vec::from_iter(turns.map(|index| all.split_off(all.len() - counts[index])));
+        shares.reverse();
+        shares.rotate_right(first);
         shares
     }
 

@@ -6,7 +6,7 @@ use crate::channel::{NEVER, Stamp};
 
 /// The stamps of a bolt's tuples in the ring, which has no room for them. Only the executor sets
 /// them, between calls, so an emit pays nothing.
-pub(super) struct StampRuns {
+pub(crate) struct StampRuns {
     /// Each stamp holds from its position on. The first is that of the next tuple.
     runs: VecDeque<(u64, Stamp)>,
     taken: u64,

@@ -1,21 +1,18 @@
-//! Taking one stream's tuples out of staging.
+//! One stream's way from staging to its subscribers, and how a task accounts for its tuples.
 
 use super::dispatch::{Dispatch, StagedRecords};
 use super::pending_sends::PendingSends;
+use super::staged::Staging;
 use super::stamp_runs::StampRuns;
-use crate::ack::{AckDeltas, Record, Root};
+use crate::ack::{AckDeltas, Root};
 use crate::channel::Stamp;
 use crate::graph::{Role, Timing};
 use crate::runtime::task::Task;
 use crate::runtime::time::{StreamState, StreamTime};
-use crate::task::{Command, StagingReader, StagingWriter, staging};
-use crate::tuple::Tuple;
+use crate::task::Command;
 
 /// How a task accounts for its tuples. A bolt passes its sums on; a spout owns its trees.
 pub(crate) trait AckTracking: Send + 'static {
-    /// What an emit puts beside its tuple.
-    type Tag: Send + 'static;
-
     /// Starts a pump, with whatever has come in.
     fn begin_pump(&mut self, deltas: &mut AckDeltas);
 
@@ -24,17 +21,9 @@ pub(crate) trait AckTracking: Send + 'static {
         usize::MAX
     }
 
-    /// Whether a tuple with this tag takes some of that room.
-    fn takes_room(_tag: &Self::Tag) -> bool {
-        false
-    }
-
-    /// Turns each tag into the tuple's anchor.
-    fn anchor_all<T>(&mut self, stream: usize, tagged: Vec<(T, Self::Tag)>) -> Vec<Record<T>>;
-
-    /// The most tuples that should wait in a stream's staging, now that `tagged` have left it and
+    /// The most tuples that should wait in a stream's staging, now that some have left it and
     /// `current` were allowed.
-    fn staging_limit<T>(&self, _tagged: &[(T, Self::Tag)], _current: usize) -> usize {
+    fn staging_limit(&self, _were_tracked: bool, _current: usize) -> usize {
         usize::MAX
     }
 
@@ -64,7 +53,7 @@ pub(crate) trait AckTracking: Send + 'static {
     fn end_pump(&mut self, deltas: &mut AckDeltas);
 }
 
-/// One stream, with its type erased.
+/// One stream of a task.
 pub(crate) trait StreamOutput<K>: Send {
     /// Routes what may go now.
     fn drain(&mut self, tracking: &mut K, sends: &mut PendingSends);
@@ -99,40 +88,22 @@ impl Backlog {
     }
 }
 
-pub(crate) struct StagedOutput<T, K: AckTracking> {
-    reader: StagingReader<T, K::Tag>,
-    pub(crate) dispatch: Dispatch<T>,
+pub(crate) struct StagedOutput<K> {
+    staging: Box<dyn Staging<K>>,
+    pub(crate) dispatch: Dispatch,
     /// There for a bolt's stream with event time.
     stamps: Option<StampRuns>,
 }
 
-impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
-    /// Large enough to spread the cost of a batch, small enough to stay in cache.
-    const TUPLES_PER_TARGET: usize = 1024;
-    const LARGEST_RING: usize = 4096;
-
-    pub(crate) fn open(task: &Task, stream: usize) -> (StagingWriter<T, K::Tag>, Self) {
-        let dispatch = Dispatch::new(task, stream);
-        let capacity = (Self::TUPLES_PER_TARGET * dispatch.widest_route().max(1))
-            .min(Self::LARGEST_RING)
-            .min(task.setup.settings.queue_size);
-        let (writer, reader) =
-            staging::open(capacity, task.setup.settings.batch_bytes(), &task.shared);
-        let (spec, own) = (task.setup.spec(), task.setup.spec().streams.get(stream));
-        if task.setup.has_adaptive_limit() && own.is_some_and(|own| own.starts_trees) {
-            reader.slow_emits.set_limit(1);
+impl<K: AckTracking> StagedOutput<K> {
+    pub(crate) fn new(task: &Task, stream: usize, staging: Box<dyn Staging<K>>) -> Self {
+        let spec = task.setup.spec();
+        let inherits_time = spec.role == Role::Bolt && spec.streams[stream].timing != Timing::None;
+        Self {
+            staging,
+            dispatch: Dispatch::new(task, stream),
+            stamps: inherits_time.then(StampRuns::new),
         }
-        let inherits_time =
-            spec.role == Role::Bolt && own.is_some_and(|own| own.timing != Timing::None);
-        let stamps = inherits_time.then(StampRuns::new);
-        (
-            writer,
-            Self {
-                reader,
-                dispatch,
-                stamps,
-            },
-        )
     }
 
     /// Tells the subscribers how far the stream has come in event time. `awaits_replay` knows the
@@ -161,68 +132,24 @@ impl<T: Tuple, K: AckTracking> StagedOutput<T, K> {
 
     /// The most tuples that one pump takes.
     pub(crate) fn capacity(&self) -> usize {
-        self.reader.ring.capacity()
+        self.staging.capacity()
     }
 
     /// Takes the tuples that may go now.
-    pub(crate) fn take(
-        &mut self,
-        tracking: &mut K,
-        sends: &PendingSends,
-    ) -> Option<StagedRecords<T>> {
+    pub(crate) fn take(&mut self, tracking: &mut K, sends: &PendingSends) -> Option<StagedRecords> {
         let stream = self.dispatch.stream();
         if self.backlog().is_empty || !sends.is_open(stream) {
             return None;
         }
-        let StagingReader {
-            ring, slow_emits, ..
-        } = &mut self.reader;
-        let (waiting, room) = (ring.len(), tracking.room());
-        let first_too_many = (waiting > room).then(|| {
-            let mut tracked = ring
-                .peek()
-                .enumerate()
-                .filter(|(_, (_, tag))| K::takes_room(tag));
-            tracked.nth(room).map(|(index, _)| index)
-        });
-        let admitted = first_too_many.flatten().unwrap_or(waiting);
-        let mut tagged = Vec::new();
-        ring.take(admitted, &mut tagged);
-        let mut stamps = (self.stamps.as_mut()).map_or_else(Vec::new, |it| it.take(admitted));
-        let mut targets = Vec::new();
-        // The ring's tuples are older than the slow queue's, so all of them go first.
-        let mut slow_room = if admitted == waiting { room } else { 0 };
-        if slow_room < usize::MAX && slow_emits.len() > 0 {
-            let tracked = tagged.iter().filter(|(_, tag)| K::takes_room(tag));
-            slow_room = slow_room.saturating_sub(tracked.count());
-        }
-        if admitted == 0 && slow_room == 0 {
-            return None;
-        }
-        for emit in slow_emits.take(slow_room) {
-            if emit.target.is_some() {
-                targets.resize(tagged.len(), None);
-                targets.push(emit.target);
-            }
-            tagged.push((emit.tuple, emit.tag));
-            stamps.extend(self.stamps.is_some().then_some(emit.stamp));
-        }
-        slow_emits.set_limit(tracking.staging_limit(&tagged, slow_emits.limit()));
+        let mut staged = self.staging.take(stream, tracking, self.stamps.as_mut())?;
         if let Some(runs) = &mut self.stamps {
-            runs.fill(&mut stamps, sends.task.shared.time.watermark());
+            runs.fill(&mut staged.stamps, sends.task.shared.time.watermark());
         }
-        let records = tracking.anchor_all(stream, tagged);
-        (!sends.discarding).then_some(StagedRecords {
-            records,
-            targets,
-            stamps,
-            is_replay: false,
-            given_up: Vec::new(),
-        })
+        (!sends.discarding).then_some(staged)
     }
 }
 
-impl<T: Tuple, K: AckTracking> StreamOutput<K> for StagedOutput<T, K> {
+impl<K: AckTracking> StreamOutput<K> for StagedOutput<K> {
     fn drain(&mut self, tracking: &mut K, sends: &mut PendingSends) {
         if let Some(staged) = self.take(tracking, sends) {
             self.dispatch.send(staged, sends);
@@ -232,7 +159,7 @@ impl<T: Tuple, K: AckTracking> StreamOutput<K> for StagedOutput<T, K> {
 
     fn set_stamp(&mut self, stamp: Stamp) {
         if let Some(runs) = &mut self.stamps {
-            runs.set(self.reader.ring.len(), stamp);
+            runs.set(self.staging.in_ring(), stamp);
         }
     }
 
@@ -241,18 +168,6 @@ impl<T: Tuple, K: AckTracking> StreamOutput<K> for StagedOutput<T, K> {
     }
 
     fn backlog(&self) -> Backlog {
-        let StagingReader {
-            ring, slow_emits, ..
-        } = &self.reader;
-        let waiting = ring.len().max(slow_emits.len());
-        Backlog {
-            is_empty: waiting == 0,
-            // A stream that is not in use keeps its first limit, and must not slow the others.
-            room: match waiting {
-                0 => ring.capacity(),
-                _ if self.reader.is_over_budget() => 0,
-                _ => slow_emits.limit().saturating_sub(waiting),
-            },
-        }
+        self.staging.backlog()
     }
 }

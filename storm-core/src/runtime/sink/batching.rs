@@ -14,8 +14,8 @@ use crate::channel::{Signal, TaskId};
 use crate::error::Result;
 use crate::graph::SinkSpec;
 use crate::runtime::bolt::inputs::Inputs;
-use crate::runtime::bolt::operator::Operator;
-use crate::runtime::bolt::outputs::BoltOutbox;
+use crate::runtime::bolt::operator::{Operator, Scheduling};
+use crate::runtime::bolt::outputs::{BoltOutbox, Opener};
 use crate::runtime::bolt::pending_inputs::PendingInputs;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::task::{CallResult, Task, TaskResult};
@@ -184,8 +184,8 @@ impl<S: Sink> Operator for Batching<S> {
     type Input = S::Input;
     type Out = RefusedOutput<S::Input>;
 
-    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        RefusedOutput::open(task)
+    fn open_outputs(opener: &mut Opener<'_>) -> Self::Out {
+        RefusedOutput::open(opener)
     }
 
     async fn prepare(&mut self, task: &Task, _: &mut Self::Out) -> Result<()> {
@@ -224,6 +224,36 @@ impl<S: Sink> Operator for Batching<S> {
         Ok(())
     }
 
+    async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
+        let task = outbox.sends.task.clone();
+        self.pending().renew_if_due();
+        match std::mem::replace(&mut self.writer, Writer::Broken) {
+            Writer::Idle(sink) if self.is_batch_due(&task) => {
+                self.writer = self.start_batch(sink, &task)
+            }
+            Writer::Ended(ended) => {
+                let (sink, written) = task.check_start(ended, false)?;
+                self.writer = Writer::Idle(sink);
+                self.settle(written, out, outbox).await?;
+            }
+            other => self.writer = other,
+        }
+        Ok(())
+    }
+
+    async fn tick(&mut self, _: &mut Self::Out) -> Result<()> {
+        Ok(())
+    }
+
+    async fn cleanup(&mut self, _: &mut Self::Out) -> Result<()> {
+        match &mut self.writer {
+            Writer::Idle(sink) => sink.close().await,
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<S: Sink> Scheduling for Batching<S> {
     fn on_signal(&mut self, _: usize, _: TaskId, signal: &Signal) {
         match signal {
             Signal::Exhausted | Signal::Replaying | Signal::Finished => self.is_ending = true,
@@ -247,23 +277,6 @@ impl<S: Sink> Operator for Batching<S> {
             }
     }
 
-    async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
-        let task = outbox.sends.task.clone();
-        self.pending().renew_if_due();
-        match std::mem::replace(&mut self.writer, Writer::Broken) {
-            Writer::Idle(sink) if self.is_batch_due(&task) => {
-                self.writer = self.start_batch(sink, &task)
-            }
-            Writer::Ended(ended) => {
-                let (sink, written) = task.check_start(ended, false)?;
-                self.writer = Writer::Idle(sink);
-                self.settle(written, out, outbox).await?;
-            }
-            other => self.writer = other,
-        }
-        Ok(())
-    }
-
     /// While the target is behind, tracked inputs are still taken: here they cannot time out, as they
     /// would in the inbox, and their spouts stop by themselves.
     fn has_room(&self) -> bool {
@@ -283,16 +296,5 @@ impl<S: Sink> Operator for Batching<S> {
 
     fn is_working(&self) -> bool {
         !self.waiting.is_empty() || !matches!(self.writer, Writer::Idle(_))
-    }
-
-    async fn tick(&mut self, _: &mut Self::Out) -> Result<()> {
-        Ok(())
-    }
-
-    async fn cleanup(&mut self, _: &mut Self::Out) -> Result<()> {
-        match &mut self.writer {
-            Writer::Idle(sink) => sink.close().await,
-            _ => Ok(()),
-        }
     }
 }

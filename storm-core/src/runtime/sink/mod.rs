@@ -35,12 +35,9 @@ impl<S: Sink> Bolt<SinkKind> for S {
         Launcher::new(move |task| match task.has_checkpoints() {
             true => {
                 let encoded = factory.clone().map(|sink| EncodedSink::new(sink, Ok));
-                Box::pin(task::run(
-                    task,
-                    encoded.map(Publishing::<S::Input, S::Input>::new),
-                ))
+                task::run(task, encoded.map(Publishing::<S::Input, S::Input>::new))
             }
-            false => Box::pin(task::run(task, factory.clone().map(Batching::new))),
+            false => task::run(task, factory.clone().map(Batching::new)),
         })
     }
 }
@@ -50,10 +47,7 @@ pub(super) fn publish_only<Input: Send + 'static>(
     task: Task,
     factory: Factory<EncodedSink<Input>>,
 ) -> TaskFuture {
-    Box::pin(task::run(
-        task,
-        factory.map(Publishing::<Input, NoOutput>::new),
-    ))
+    task::run(task, factory.map(Publishing::<Input, NoOutput>::new))
 }
 
 fn sink_of(task: &Task) -> SinkSpec {

@@ -14,8 +14,8 @@ use crate::ack::Anchor;
 use crate::api::{Encode, EncodedSink};
 use crate::error::Result;
 use crate::runtime::bolt::inputs::Inputs;
-use crate::runtime::bolt::operator::Operator;
-use crate::runtime::bolt::outputs::BoltOutbox;
+use crate::runtime::bolt::operator::{Operator, Scheduling};
+use crate::runtime::bolt::outputs::{BoltOutbox, Opener};
 use crate::runtime::checkpoint::{Changes, Publish};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::task::{Task, TaskResult};
@@ -82,8 +82,8 @@ impl<Input: Send + 'static, Row: Tuple> Operator for Publishing<Input, Row> {
     type Input = Input;
     type Out = RefusedOutput<Row>;
 
-    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        RefusedOutput::open(task)
+    fn open_outputs(opener: &mut Opener<'_>) -> Self::Out {
+        RefusedOutput::open(opener)
     }
 
     async fn prepare(&mut self, task: &Task, _: &mut Self::Out) -> Result<()> {
@@ -147,18 +147,6 @@ impl<Input: Send + 'static, Row: Tuple> Operator for Publishing<Input, Row> {
         next
     }
 
-    fn is_due(&mut self, task: &Task) -> bool {
-        let renewal = &mut self.open().renewal;
-        renewal.set_unless_running(RENEWAL_PERIOD);
-        if renewal.poll_elapsed(task).is_some()
-            && let Some(mut epochs) = task.epochs()
-        {
-            epochs.note_work();
-        }
-
-        !self.open().progress.lock().refused.is_empty()
-    }
-
     async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
         let open = self.open();
         let Some(Refused { key, row, reason }) = open.progress.lock().refused.pop_front() else {
@@ -179,22 +167,6 @@ impl<Input: Send + 'static, Row: Tuple> Operator for Publishing<Input, Row> {
         };
         key.push(&mut open.emitted, &[]);
         out.emit(row, &reason, Anchor::NONE, outbox).await
-    }
-
-    fn waits_for_checkpoint(&mut self, has_input_ended: bool) -> bool {
-        let open = self.open();
-        if let Some(mut epochs) = open
-            .task
-            .epochs()
-            .filter(|_| has_input_ended && !open.rows.ends.is_empty())
-        {
-            epochs.want_within(Duration::ZERO);
-        }
-        let progress = open.progress.lock();
-        has_input_ended
-            && (!open.rows.ends.is_empty()
-                || progress.unpublished_epochs > 0
-                || !progress.refused.is_empty())
     }
 
     async fn take_changes(&mut self) -> Result<Changes> {
@@ -242,5 +214,35 @@ impl<Input: Send + 'static, Row: Tuple> Operator for Publishing<Input, Row> {
             Ok(mut publisher) => publisher.target.close_target().await,
             Err(_) => Ok(()),
         }
+    }
+}
+
+impl<Input: Send + 'static, Row: Tuple> Scheduling for Publishing<Input, Row> {
+    fn is_due(&mut self, task: &Task) -> bool {
+        let renewal = &mut self.open().renewal;
+        renewal.set_unless_running(RENEWAL_PERIOD);
+        if renewal.poll_elapsed(task).is_some()
+            && let Some(mut epochs) = task.epochs()
+        {
+            epochs.note_work();
+        }
+
+        !self.open().progress.lock().refused.is_empty()
+    }
+
+    fn waits_for_checkpoint(&mut self, has_input_ended: bool) -> bool {
+        let open = self.open();
+        if let Some(mut epochs) = open
+            .task
+            .epochs()
+            .filter(|_| has_input_ended && !open.rows.ends.is_empty())
+        {
+            epochs.want_within(Duration::ZERO);
+        }
+        let progress = open.progress.lock();
+        has_input_ended
+            && (!open.rows.ends.is_empty()
+                || progress.unpublished_epochs > 0
+                || !progress.refused.is_empty())
     }
 }

@@ -5,24 +5,23 @@ use crate::ack::{Anchor, FailureKind};
 use crate::api::{Basic, MakePort, Output};
 use crate::graph::DeadLetter;
 use crate::runtime::bolt::anchored::{EmitInput, call_anchored};
-use crate::runtime::bolt::outputs::{BoltOutbox, open_with};
-use crate::runtime::task::{Task, TaskResult};
+use crate::runtime::bolt::outputs::{BoltOutbox, Opener};
+use crate::runtime::task::TaskResult;
 use crate::tuple::Tuple;
 
 /// `None` if no bolt subscribes.
 pub(super) struct RefusedOutput<Row>(Option<Output<DeadLetter<Row>>>);
 
 impl<Row: Tuple> RefusedOutput<Row> {
-    pub(super) fn open(task: &Task) -> (Self, BoltOutbox) {
-        open_with(task, |opener| {
-            let stream = sink_of(task)
-                .refused
-                .filter(|&stream| !task.setup.routes[stream].is_empty());
-            Self(stream.map(|stream| {
-                opener.next = stream;
-                MakePort::<Basic>::make(opener, "refused")
-            }))
-        })
+    pub(super) fn open(opener: &mut Opener<'_>) -> Self {
+        let task = opener.task;
+        let stream = sink_of(task)
+            .refused
+            .filter(|&stream| !task.setup.routes[stream].is_empty());
+        Self(stream.map(|stream| {
+            opener.next = stream;
+            MakePort::<Basic>::make(opener, "refused")
+        }))
     }
 
     pub(super) fn has_subscriber(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Running a spout.
 
+mod instance;
 mod outputs;
 mod positions;
 mod reopening;

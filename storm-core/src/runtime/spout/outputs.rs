@@ -1,40 +1,64 @@
 //! Making a spout's collector.
 
-use std::any::TypeId;
+use std::sync::Arc;
 
-use crate::api::{MakePort, Spout, SpoutCollector, SpoutOutput, Tracking, VisitPort};
-use crate::runtime::output::{Outbox, StreamOutput};
+use crate::api::{MakePort, Spout, SpoutCollector, SpoutOutput, Tracking, VisitPort, Warn};
+use crate::runtime::output::{Outbox, Staging, StreamOutput, open_staging};
 use crate::runtime::task::Task;
-use crate::runtime::trees::{Trees, open_stream};
-use crate::tuple::{NoOutput, Tuple};
+use crate::runtime::trees::{AnyIds, Trees, Warnings, open_stream};
+use crate::task::{PartitionLog, StagingWriter};
+use crate::tuple::Tuple;
 
-pub(super) type SpoutOutbox<S> = Outbox<Trees<Option<<S as Spout>::Id>>>;
+pub(super) type SpoutOutbox = Outbox<Trees>;
 
-pub(super) fn open<S: Spout>(task: &Task) -> (SpoutCollector<S>, SpoutOutbox<S>) {
-    let mut opener = SpoutOpener {
-        task,
-        streams: Vec::new(),
-        replays: S::REPLAYS,
-    };
-    let out = S::make_streams(&mut opener);
-    let mut trees = Trees::new(task, S::HEARS_OUTCOMES);
-    trees.on_attempt = S::ON_ATTEMPT;
-    (out, Outbox::new(task, trees, opener.streams))
-}
-
-struct SpoutOpener<'a, Id: Send + 'static> {
+/// Gathers a spout's streams as its outputs are made.
+pub(super) struct SpoutOpener<'a> {
     task: &'a Task,
-    streams: Vec<Box<dyn StreamOutput<Trees<Option<Id>>>>>,
-    replays: bool,
+    streams: Vec<Box<dyn StreamOutput<Trees>>>,
+    /// See [`Spout::REPLAYS`].
+    pub(super) replays: bool,
+    /// There for a spout that hears its outcomes.
+    pub(super) ids: Option<Box<dyn AnyIds>>,
 }
 
-impl<Id: Send + 'static> MakePort<Tracking<Id>> for SpoutOpener<'_, Id> {
-    fn make<T: Tuple>(&mut self, _: &'static str) -> SpoutOutput<T, Id> {
-        let opened = open_stream(self.task, self.streams.len(), self.replays);
-        if TypeId::of::<T>() != TypeId::of::<NoOutput>() {
-            self.streams.push(opened.output);
+impl<'a> SpoutOpener<'a> {
+    pub(super) fn new(task: &'a Task) -> Self {
+        Self {
+            task,
+            streams: Vec::new(),
+            replays: false,
+            ids: None,
         }
-        SpoutOutput::new(opened.writer, opened.partitions)
+    }
+
+    #[inline(never)]
+    fn add(&mut self, staging: Box<dyn Staging<Trees>>) -> Option<Arc<PartitionLog>> {
+        let mut output = open_stream(self.task, self.streams.len(), staging, self.replays);
+        let partitions = output.time().and_then(|time| time.partition_log());
+        self.streams.push(output);
+        partitions
+    }
+
+    /// There if the next stream has a `Retry`.
+    fn warning_of_untracked(&self) -> Option<Warn> {
+        let (task, stream) = (self.task.clone(), self.streams.len());
+        let is_retried = task.setup.spec().streams[stream].is_retried();
+        is_retried.then(|| Box::new(move || Warnings::default().untracked(stream, &task)) as Warn)
+    }
+
+    pub(super) fn into_outbox(self) -> SpoutOutbox {
+        Outbox::new(self.task, Trees::new(self.task, self.ids), self.streams)
+    }
+}
+
+impl<Id: Send + 'static> MakePort<Tracking<Id>> for SpoutOpener<'_> {
+    fn make<T: Tuple>(&mut self, _: &'static str) -> SpoutOutput<T, Id> {
+        if T::IS_NO_OUTPUT {
+            return SpoutOutput::new(StagingWriter::unread(&self.task.shared), None, None);
+        }
+        let (writer, staging) = open_staging(self.task, self.streams.len());
+        let warning = self.warning_of_untracked();
+        SpoutOutput::new(writer, self.add(staging), warning)
     }
 }
 

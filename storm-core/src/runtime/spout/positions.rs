@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::outputs::SpoutOutbox;
-use crate::api::{Positions, Spout};
+use crate::api::Positions;
 use crate::error::Result;
 use crate::runtime::task::Task;
 use crate::store::{Contents, Rows, Session, format, keep_second};
@@ -21,11 +21,7 @@ pub(super) struct StoredPositions {
 
 impl StoredPositions {
     /// Gives the task's context and clocks what the last checkpoint has.
-    pub(super) async fn load<S: Spout>(
-        &mut self,
-        task: &Task,
-        outbox: &mut SpoutOutbox<S>,
-    ) -> Result<()> {
+    pub(super) async fn load(&mut self, task: &Task, outbox: &mut SpoutOutbox) -> Result<()> {
         let (mut session, _) =
             Session::open::<Name, Value>(task.as_owner(), Contents::Source, None, keep_second)
                 .await?;
@@ -51,11 +47,11 @@ impl StoredPositions {
     }
 
     /// Encodes what has changed since the epoch before.
-    pub(super) fn take_changes<S: Spout>(
+    pub(super) fn take_changes(
         &mut self,
         positions: Positions,
         task: &Task,
-        outbox: &mut SpoutOutbox<S>,
+        outbox: &mut SpoutOutbox,
     ) -> Result<Rows> {
         let times = outbox
             .stream_times()

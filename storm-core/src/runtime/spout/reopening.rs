@@ -1,7 +1,6 @@
 //! Whether a spout that has crashed is opened again, or has lost its source for good.
 
 use crate::ack::{Failure, FailureKind};
-use crate::api::Spout;
 
 /// A source that panics this often at one place starts over each time, and will never get past it.
 const MOST_REPEATS: u32 = 3;
@@ -17,20 +16,21 @@ pub(super) struct Reopening {
 }
 
 impl Reopening {
-    /// Gives the error to end the run with, if the source is lost. `crashed` is `None` if the spout
+    /// Gives the error to end the run with, if the source is lost. `starts_over` is `None` if the spout
     /// could not be opened again, and `emitted` counts from the start of the task.
     ///
     /// It is only for function spouts and streams. A `Spout` hears its outcomes, so it can know
     /// where to go on.
-    pub(super) fn loss<S: Spout>(
+    pub(super) fn loss(
         &mut self,
-        crashed: Option<&S>,
+        starts_over: Option<bool>,
+        is_generator: bool,
         cause: &Failure,
         emitted: u64,
     ) -> Option<String> {
-        let Some(spout) = crashed else {
+        let Some(starts_over) = starts_over else {
             // A function spout's factory may yet succeed, but a stream's closure cannot say so.
-            let (first_cause, _) = self.latest.as_ref().filter(|_| !S::GENERATOR)?;
+            let (first_cause, _) = self.latest.as_ref().filter(|_| !is_generator)?;
             return Some(describe(first_cause));
         };
         let own = emitted - std::mem::replace(&mut self.emitted, emitted);
@@ -39,7 +39,7 @@ impl Reopening {
         self.repeats = if is_repeat { self.repeats + 1 } else { 1 };
         self.latest = crash;
         let has_returned = cause.kind() != FailureKind::Panicked;
-        let is_lost = has_returned || spout.starts_over() || self.repeats == MOST_REPEATS;
+        let is_lost = has_returned || starts_over || self.repeats == MOST_REPEATS;
         is_lost.then(|| describe(cause))
     }
 }

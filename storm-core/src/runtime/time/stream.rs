@@ -7,13 +7,11 @@ use std::sync::Arc;
 
 use super::pending::PendingTimes;
 use super::source_clock::{SourceClock, Stamping};
-use crate::ack::{Record, Root};
-use crate::channel::{EarlierWindows, NEVER, Progress, Stamp};
-use crate::graph::{ComponentSpec, Grouping, Role, SourceTimestamp, Timing};
+use crate::ack::Root;
+use crate::channel::{Batch, EarlierWindows, NEVER, Progress, Stamp};
+use crate::graph::{ComponentSpec, Grouping, Role, Timing};
 use crate::runtime::task::Task;
 use crate::task::{PartitionEvent, PartitionLog, Route, millis};
-use crate::tuple::Tuple;
-use crate::unwind::catch;
 
 pub(crate) struct StreamTime {
     stream: usize,
@@ -118,35 +116,20 @@ impl StreamTime {
 
     /// Gives the times for each route. `inherited` has a bolt's stamps, and `reject` hears of each
     /// record whose time cannot be read.
-    pub(crate) fn stamp<T: Tuple>(
+    pub(crate) fn stamp(
         &mut self,
-        records: &[Record<T>],
+        records: &Batch,
         inherited: Vec<Stamp>,
         is_replay: bool,
         task: &Task,
         mut reject: impl FnMut(usize, String),
     ) -> Vec<RouteTimes> {
         let events = self.take_events(if is_replay { 0 } else { records.len() }, is_replay);
-        let roots = || records.iter().map(|(_, anchor)| anchor.root());
-        let declared = task.setup.spec().streams[self.stream].time.as_ref();
-        let timestamp =
-            declared.and_then(|time| time.timestamp.downcast_ref::<SourceTimestamp<T>>());
-        let stamps = timestamp.map_or(inherited, |timestamp| {
-            let read = |(index, (tuple, _))| {
-                read_stamp(catch(|| timestamp(tuple)).map_err(|panic| panic.0)).unwrap_or_else(
-                    |problem| {
-                        reject(index, problem);
-                        Stamp::NONE
-                    },
-                )
-            };
-            (records
-                .iter()
-                .map(|(tuple, anchor)| (tuple, anchor))
-                .enumerate()
-                .map(read))
-            .collect()
-        });
+        let roots =
+            || (records.runs()).flat_map(|(root, run)| std::iter::repeat_n(root, run.len()));
+        let spec = &task.setup.spec().streams[self.stream];
+        let stamps =
+            (spec.time.as_ref()).map_or(inherited, |time| time.stamps(records, &mut reject));
         let carried = (self.carried.as_mut())
             .map(|timeline| timeline.stamp(stamps, &mut roots(), &events, is_replay))
             .unwrap_or_default();
@@ -157,7 +140,7 @@ impl StreamTime {
             };
             let bolt = &components[*component];
             let own = bolt.windows.iter().flat_map(|it| &it.event_time).next();
-            let stamps = own.map(|time| time.stamps(&bolt.inputs[*input], records));
+            let stamps = own.map(|time| time.stamps(&bolt.inputs[*input], records, &*spec.codec));
             timeline.stamp(stamps.unwrap_or_default(), &mut roots(), &events, is_replay)
         });
         times.collect()
@@ -281,16 +264,6 @@ fn name_of(task: &Task) -> String {
         task.context.task_count(),
         task.context.task_index()
     )
-}
-
-#[inline]
-fn read_stamp(read: Result<Option<i64>, String>) -> Result<Stamp, String> {
-    match read {
-        Ok(None) => Ok(Stamp::NONE),
-        Ok(Some(time)) if Stamp::at(time) != Stamp::NONE => Ok(Stamp::at(time)),
-        Ok(Some(time)) => Err(format!("its timestamp {time} is beyond 2^60 milliseconds")),
-        Err(panic) => Err(format!("reading its timestamp panicked: {panic}")),
-    }
 }
 
 impl Timeline {

@@ -8,9 +8,9 @@ use crate::channel::{Attempt, Batch, BatchPhase, Order, Signal, Stamp, TaskId};
 use crate::error::Result;
 use crate::runtime::bolt::anchored::{FailedCall, Handler, call_anchored};
 use crate::runtime::bolt::inputs::Inputs;
-use crate::runtime::bolt::operator::Operator;
-use crate::runtime::bolt::outputs::BoltOutbox;
-use crate::runtime::bolt::{outputs, task};
+use crate::runtime::bolt::operator::{Operator, Scheduling};
+use crate::runtime::bolt::outputs::{BoltOutbox, Opener};
+use crate::runtime::bolt::task;
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
 use crate::task::Ticket;
@@ -253,8 +253,8 @@ impl<W: BatchRole> Operator for Coordinated<W> {
     type Input = W::Input;
     type Out = Collector<W::Component>;
 
-    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        outputs::open::<W::Component, Basic>(task)
+    fn open_outputs(opener: &mut Opener<'_>) -> Self::Out {
+        W::Component::make_streams::<Basic>(opener)
     }
 
     async fn prepare(&mut self, task: &Task, _: &mut Self::Out) -> Result<()> {
@@ -317,16 +317,6 @@ impl<W: BatchRole> Operator for Coordinated<W> {
         next
     }
 
-    fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
-        if let Signal::Batch(mark) = signal {
-            self.parts().0.on_mark((input, sender), *mark);
-        }
-    }
-
-    fn is_due(&mut self, _: &Task) -> bool {
-        self.parts().0.next_due().is_some()
-    }
-
     async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
         let (states, runner) = self.parts();
         match states.next_due() {
@@ -352,5 +342,17 @@ impl<W: BatchRole> Operator for Coordinated<W> {
 
     async fn cleanup(&mut self, _: &mut Self::Out) -> Result<()> {
         self.parts().1.role.close().await
+    }
+}
+
+impl<W: BatchRole> Scheduling for Coordinated<W> {
+    fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
+        if let Signal::Batch(mark) = signal {
+            self.parts().0.on_mark((input, sender), *mark);
+        }
+    }
+
+    fn is_due(&mut self, _: &Task) -> bool {
+        self.parts().0.next_due().is_some()
     }
 }

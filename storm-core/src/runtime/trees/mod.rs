@@ -1,5 +1,7 @@
 //! Owning trees: those of a spout's tuples, and those of a window's results.
 
+mod copies;
+mod ids;
 mod pending;
 mod probes;
 mod replay;
@@ -8,6 +10,8 @@ mod root_table;
 mod table_wait;
 mod warnings;
 
+pub(super) use ids::{AnyIds, Ids};
 pub(super) use pending::Trees;
 pub(super) use replay::open_stream;
 pub(crate) use root_table::origin_of;
+pub(super) use warnings::Warnings;

@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use tokio::time::Instant;
 
+use super::ids::AnyIds;
 use super::probes::Probes;
-use super::root_table::{BLOCK, RootTable, first_root};
+use super::root_table::{BLOCK, RootTable, Run, first_root};
 use super::table_wait::TableWait;
 use super::warnings::Warnings;
-use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, Record, Root};
+use crate::ack::{AckDeltas, Anchor, Failure, FailureKind, Root};
 use crate::channel::Probe;
 use crate::graph::Role;
 use crate::runtime::deadline::Deadline;
@@ -23,81 +23,48 @@ const SWEEPS_PER_TIMEOUT: u8 = 8;
 /// The most trees that one task can have pending.
 const MOST_PENDING: usize = 1 << 22;
 
-/// What an emit puts beside a tuple, which is the root of a tree if this has an id.
-pub(crate) trait TreeTag: Send + 'static {
-    type Id: Send + 'static;
-
-    fn of(id: Self::Id) -> Self;
-    fn has_id(&self) -> bool;
-    fn into_id(self) -> Option<Self::Id>;
-}
-
-impl<Id: Send + 'static> TreeTag for Option<Id> {
-    type Id = Id;
-
-    fn of(id: Id) -> Self {
-        Some(id)
-    }
-
-    #[inline(always)]
-    fn has_id(&self) -> bool {
-        self.is_some()
-    }
-
-    #[inline(always)]
-    fn into_id(self) -> Self {
-        self
-    }
-}
-
-/// A window's result is known by the root of its firing.
-impl TreeTag for Anchor {
-    type Id = Root;
-
-    fn of(id: Root) -> Self {
-        Self::one(id)
-    }
-
-    fn has_id(&self) -> bool {
-        *self != Self::NONE
-    }
-
-    fn into_id(self) -> Option<Root> {
-        self.root()
-    }
-}
-
 /// `None` is an ack.
 pub(crate) type Outcome = Option<Failure>;
 
-struct Tree<Id> {
+#[derive(Clone, Copy)]
+struct Tree {
     count: i64,
     /// The number of the last sweep before the tree was sent or renewed.
     sweep: u8,
-    /// `None` for a probe.
-    id: Option<Id>,
 }
 
 /// What the trees that left in one pump have in common.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Departure {
     /// `None` for a probe.
     stream: Option<usize>,
     at: Instant,
+    /// How many tuples share each tree. Their keys follow its root.
+    tuples: u64,
 }
 
-/// An attempt of a stream with retries that has ended. Its tuple is still pending.
-pub(crate) type EndedAttempt<Id> = (Root, Id, Outcome);
+/// What the tracked tuples of one pump are given.
+#[derive(Clone, Copy)]
+pub(super) struct Started {
+    /// The keys are consecutive, and begin with a block.
+    pub(super) first_key: Root,
+    pub(super) first_anchor: Anchor,
+    /// From one tuple's anchor to the next one's: 1, or 0 if they have the same.
+    pub(super) step: u64,
+}
 
-pub(crate) struct Trees<G: TreeTag> {
+/// Attempts of a stream with retries that have ended. Their tuples are still pending.
+pub(super) type EndedAttempts = (Run, Outcome);
+
+pub(crate) struct Trees {
     task: Task,
-    table: RootTable<Departure, Tree<G::Id>>,
-
+    table: RootTable<Departure, Tree>,
+    /// `None` for a spout without callbacks. A generator's outcomes would pile up.
+    pub(super) ids: Option<Box<dyn AnyIds>>,
     /// Whether the tuples of one pump share a tree, where no `Retry` must know which of them has failed. The
     /// failure of any is then mended by the rollback of all.
     shares_trees: bool,
-    /// The ids of such a tree's tuples after the first.
-    sharers: HashMap<Root, Vec<G::Id>>,
+
     /// The tuples whose trees are in the table.
     in_flight: usize,
     /// The tuples that are between two attempts.
@@ -110,19 +77,17 @@ pub(crate) struct Trees<G: TreeTag> {
     /// The trees that bolts skip, each with the sweep at which it timed out.
     abandoned: Vec<(Root, u8)>,
     pub(crate) warnings: Warnings,
-    /// Outcomes that the spout has yet to hear.
-    pub(crate) acked: VecDeque<G::Id>,
-    pub(crate) failed: VecDeque<(G::Id, Failure)>,
-    /// How many outcomes the spout has heard.
+    /// The keys of the tuples whose outcomes the spout has yet to hear.
+    pub(crate) acked: VecDeque<Run>,
+    pub(crate) failed: VecDeque<(Root, Failure)>,
+    /// How many tuples have had their outcome, and how many of those the spout has heard.
+    pub(crate) concluded: u64,
     pub(crate) heard: u64,
     /// `Some` for each stream with retries.
-    attempts: Vec<Option<Vec<EndedAttempt<G::Id>>>>,
-    /// The spout's `ON_ATTEMPT`.
-    pub(crate) on_attempt: Option<fn(&mut G::Id, Root)>,
+    attempts: Vec<Option<Vec<EndedAttempts>>>,
     /// `Some` for each stream that has asked for them.
     failed_roots: Vec<Option<Vec<Root>>>,
-    /// `false` for a spout without callbacks. A generator's outcomes would pile up.
-    keeps_outcomes: bool,
+
     /// The outcome of every emit at once, without ackers or after a halt.
     forced_outcome: Option<Outcome>,
     /// The time of this pump.
@@ -135,8 +100,8 @@ pub(crate) struct Trees<G: TreeTag> {
     renewals: Vec<Root>,
 }
 
-impl<G: TreeTag> Trees<G> {
-    pub(crate) fn new(task: &Task, keeps_outcomes: bool) -> Self {
+impl Trees {
+    pub(crate) fn new(task: &Task, ids: Option<Box<dyn AnyIds>>) -> Self {
         let settings = &task.setup.settings;
         let streams = &task.setup.spec().streams;
         let mut attempts = Vec::from_iter(streams.iter().map(|_| None));
@@ -153,13 +118,13 @@ impl<G: TreeTag> Trees<G> {
         Self {
             task: task.clone(),
             table: RootTable::new(),
-
+            ids,
             // A transport that encodes tuples finds one that kills its process by its own tree.
             shares_trees: task.rolls_back_failures()
                 && task.setup.spec().role == Role::Spout
                 && task.setup.max_record_bytes.is_none()
                 && !settings.debug,
-            sharers: HashMap::default(),
+
             in_flight: 0,
             waiting: 0,
             admitted: 0,
@@ -175,9 +140,8 @@ impl<G: TreeTag> Trees<G> {
             failed: VecDeque::new(),
             heard: 0,
             attempts,
-            on_attempt: None,
+            concluded: 0,
             failed_roots: vec![None; streams.len()],
-            keeps_outcomes,
             forced_outcome: (!settings.tracks).then_some(None),
             now: Instant::now(),
             sweep: 0,
@@ -240,18 +204,68 @@ impl<G: TreeTag> Trees<G> {
         self.waiting > 0 || !self.failed.is_empty()
     }
 
-    pub(crate) fn take_ended_attempts(&mut self, stream: usize) -> Vec<EndedAttempt<G::Id>> {
+    pub(super) fn take_ended_attempts(&mut self, stream: usize) -> Vec<EndedAttempts> {
         self.attempts[stream]
             .as_mut()
             .map(std::mem::take)
             .unwrap_or_default()
     }
 
-    /// Starts further attempts of tuples whose last ones have ended.
-    pub(crate) fn replay<T>(&mut self, stream: usize, tuples: Vec<(T, G)>) -> Vec<Record<T>> {
-        self.waiting -= tuples.len();
-        self.admitted = self.admitted.wrapping_sub(tuples.len() as u64);
-        self.anchor_all(stream, tuples)
+    /// Starts further attempts of tuples whose last ones have ended, and gives the first of their roots.
+    pub(super) fn replay(&mut self, stream: usize, keys: &[Root]) -> Root {
+        self.waiting -= keys.len();
+        self.admitted = self.admitted.wrapping_sub(keys.len() as u64);
+        let first = self.start(stream, keys.len()).first_key;
+        if let Some(ids) = &mut self.ids {
+            (0..)
+                .zip(keys)
+                .for_each(|(steps, key)| ids.note_attempt(*key, first.plus(steps)));
+        }
+        first
+    }
+
+    /// Starts the trees of `count` tuples.
+    pub(super) fn start(&mut self, stream: usize, count: usize) -> Started {
+        let first = take_roots(&self.task, count as u64);
+        let started = |first_anchor, step| Started {
+            first_key: first,
+            first_anchor,
+            step,
+        };
+        if let Some(outcome) = self.forced_outcome.clone() {
+            self.force_outcome(
+                stream,
+                Run {
+                    first,
+                    length: count as u64,
+                },
+                outcome,
+            );
+            return started(Anchor::NONE, 0);
+        }
+        self.in_flight += count;
+        self.admitted = self.admitted.wrapping_add(count as u64);
+        (self.probes.iter_mut()).for_each(|probes| probes.note_sent(count));
+        let is_shared = self.shares_trees && self.attempts[stream].is_none() && count > 0;
+        let (trees, tuples) = if is_shared {
+            (1, count as u64)
+        } else {
+            (count as u64, 1)
+        };
+        let departure = Departure {
+            stream: Some(stream),
+            at: self.now,
+            tuples,
+        };
+        let tree = Some(Tree {
+            count: tuples as i64,
+            sweep: self.sweep,
+        });
+        for done in (0..trees).step_by(BLOCK as usize) {
+            let block = vec![tree; (trees - done).min(BLOCK) as usize];
+            self.table.insert(first.plus(done), departure, block);
+        }
+        started(Anchor::one(first), u64::from(!is_shared))
     }
 
     /// Whether any tuple is between two attempts, or has yet to leave as a dead letter.
@@ -261,22 +275,30 @@ impl<G: TreeTag> Trees<G> {
 
     /// Drops a tuple whose attempt has failed. Its spout hears nothing, as a rollback follows.
     pub(crate) fn roll_back(&mut self, failure: Failure) {
-        (self.waiting, self.heard) = (self.waiting - 1, self.heard + 1);
+        self.waiting -= 1;
+        self.fail_unheard(1, failure);
+    }
+
+    fn fail_unheard(&mut self, tuples: u64, failure: Failure) {
+        (self.concluded, self.heard) = (self.concluded + tuples, self.heard + tuples);
         self.task.fail_epoch(failure);
     }
 
-    /// Gives the spout the outcome of a tuple whose last attempt has ended.
-    #[inline]
-    pub(crate) fn conclude(&mut self, id: G::Id, outcome: Outcome) {
-        self.waiting -= 1;
-        self.tell(id, outcome);
+    /// Gives the spout the outcome of the tuples with these keys, whose last attempts have ended.
+    pub(super) fn conclude(&mut self, keys: Run, outcome: Outcome) {
+        self.waiting -= keys.length as usize;
+        self.tell(keys, outcome);
     }
 
-    #[inline]
-    fn tell(&mut self, id: G::Id, outcome: Outcome) {
+    fn tell(&mut self, keys: Run, outcome: Outcome) {
+        self.concluded += keys.length;
         match outcome {
-            None => self.acked.push_back(id),
-            Some(failure) => self.failed.push_back((id, failure)),
+            _ if self.ids.is_none() => self.heard += keys.length,
+            None => self.acked.push_back(keys),
+            Some(failure) => {
+                let each = (0..keys.length).map(|steps| (keys.first.plus(steps), failure.clone()));
+                self.failed.extend(each);
+            }
         }
     }
 
@@ -293,60 +315,72 @@ impl<G: TreeTag> Trees<G> {
         for (root, failure) in deltas.failures.drain(..) {
             self.fail(root, failure);
         }
-        let debug = self.task.setup.settings.debug;
+        let mut ended = Vec::<(Departure, Run)>::new();
         for sum in deltas.sums.drain(..) {
             self.table
                 .update(sum.first, sum.length, |departure, first, trees| {
-                    let Some(stream) = departure.stream else {
-                        let Some(slot) = trees.first_mut() else {
-                            return 0;
-                        };
-                        let probe = slot.take_if(|probe| {
-                            probe.count += sum.delta;
-                            probe.count == 0
-                        });
-                        if let (Some(_), Some(probes)) = (&probe, &mut self.probes) {
-                            probes.end(first, true, self.now);
-                        }
-                        self.table_wait
-                            .take_if(|wait| probe.is_some() && wait.probe == Some(first));
-                        return probe.is_some().into();
-                    };
-                    let (attempts, mut ended, mut done) = (&mut self.attempts[stream], 0, 0);
-                    for (steps, slot) in (0..).zip(trees) {
-                        let Some(tree) = slot else { continue };
+                    for tree in trees.iter_mut().flatten() {
                         tree.count = tree.count.wrapping_add(sum.delta);
-                        if tree.count == 0
-                            && let Some(id) = slot.take().and_then(|tree| tree.id)
-                        {
-                            (ended, done) = (ended + 1, done + 1);
-                            match attempts {
-                                None if self.shares_trees => {
-                                    let others =
-                                        self.sharers.remove(&first.plus(steps)).unwrap_or_default();
-                                    done += others.len();
-                                    self.acked.push_back(id);
-                                    self.acked.extend(others);
+                    }
+                    let is_complete =
+                        |tree: &Option<Tree>| tree.is_some_and(|tree| tree.count == 0);
+                    let (mut next, mut taken) = (first, 0);
+                    for run in
+                        trees.chunk_by_mut(|one, other| is_complete(one) == is_complete(other))
+                    {
+                        let length = run.len() as u64;
+                        if is_complete(&run[0]) {
+                            run.fill(None);
+                            taken += run.len();
+                            match ended.last_mut() {
+                                Some((own, last))
+                                    if own == departure && last.first.plus(last.length) == next =>
+                                {
+                                    last.length += length
                                 }
-                                None => self.acked.push_back(id),
-                                Some(ended) => ended.push((first.plus(steps), id, None)),
-                            }
-                            if debug {
-                                self.task.shared.log_settlement(&[first.plus(steps)], None);
+                                _ => ended.push((
+                                    *departure,
+                                    Run {
+                                        first: next,
+                                        length,
+                                    },
+                                )),
                             }
                         }
+                        next = next.plus(length);
                     }
-                    self.in_flight -= done;
-                    self.waiting += attempts.as_ref().map_or(0, |_| done);
-                    match self.completed.last_mut() {
-                        Some((last, trees)) if *last == (stream, departure.at) => {
-                            *trees += done as u64
-                        }
-                        _ if done == 0 => {}
-                        _ => self.completed.push(((stream, departure.at), done as u64)),
-                    }
-                    ended
+                    taken
                 });
+        }
+        (ended.into_iter()).for_each(|(departure, roots)| self.complete(departure, roots));
+    }
+
+    fn complete(&mut self, departure: Departure, roots: Run) {
+        let Some(stream) = departure.stream else {
+            (self.probes.iter_mut()).for_each(|probes| probes.end(roots.first, true, self.now));
+            self.table_wait
+                .take_if(|wait| wait.probe == Some(roots.first));
+            return;
+        };
+        if self.task.setup.settings.debug {
+            (0..roots.length).for_each(|steps| {
+                self.task
+                    .shared
+                    .log_settlement(&[roots.first.plus(steps)], None)
+            });
+        }
+        let length = roots.length * departure.tuples;
+        self.in_flight -= length as usize;
+        match self.completed.last_mut() {
+            Some((last, trees)) if *last == (stream, departure.at) => *trees += length,
+            _ => self.completed.push(((stream, departure.at), length)),
+        }
+        match &mut self.attempts[stream] {
+            Some(ended) => {
+                ended.push((roots, None));
+                self.waiting += length as usize;
+            }
+            None => self.tell(Run { length, ..roots }, None),
         }
     }
 
@@ -354,9 +388,10 @@ impl<G: TreeTag> Trees<G> {
         let Some((
             Departure {
                 stream: Some(stream),
+                tuples,
                 ..
             },
-            Tree { id: Some(id), .. },
+            _,
         )) = self.table.remove(root)
         else {
             self.probes
@@ -372,8 +407,7 @@ impl<G: TreeTag> Trees<G> {
             }
             return;
         };
-        let others = self.sharers.remove(&root).map_or(0, |others| others.len());
-        (self.in_flight, self.heard) = (self.in_flight - 1 - others, self.heard + others as u64);
+        self.in_flight -= tuples as usize;
         if failure.kind() == FailureKind::TimedOut {
             self.warnings.timed_out(&failure, &self.task);
         }
@@ -383,18 +417,15 @@ impl<G: TreeTag> Trees<G> {
         }
         match &mut self.attempts[stream] {
             Some(ended) => {
-                ended.push((root, id, Some(failure)));
+                ended.push((Run::of_one(root), Some(failure)));
                 self.waiting += 1;
             }
-            None if self.task.rolls_back_failures() => {
-                self.heard += 1;
-                self.task.fail_epoch(failure);
-            }
+            None if self.task.rolls_back_failures() => self.fail_unheard(tuples, failure),
             None => {
                 self.failed_roots[stream]
                     .iter_mut()
                     .for_each(|roots| roots.push(root));
-                self.tell(id, Some(failure));
+                self.tell(Run::of_one(root), Some(failure));
             }
         }
     }
@@ -436,44 +467,16 @@ impl<G: TreeTag> Trees<G> {
         }
     }
 
-    /// Makes one tree of the `count` tuples that have ids.
-    fn anchor_together<T>(
-        &mut self,
-        departure: Departure,
-        tagged: Vec<(T, G)>,
-        count: usize,
-    ) -> Vec<Record<T>> {
-        let (root, mut ids) = (first_root_of(&self.task), Vec::with_capacity(count));
-        let records = Vec::from_iter(tagged.into_iter().map(|(tuple, tag)| match tag.into_id() {
-            Some(id) => {
-                ids.push(id);
-                (tuple, Anchor::one(root))
-            }
-            None => (tuple, Anchor::NONE),
-        }));
-        let tree = Tree {
-            count: count as i64,
-            sweep: self.sweep,
-            id: Some(ids.remove(0)),
-        };
-        self.table.insert(root, departure, vec![Some(tree)]);
-        self.sharers.insert(root, ids);
-        records
-    }
-
-    #[cold]
-    fn force_outcome(&mut self, stream: usize, id: G::Id, outcome: Outcome) {
+    fn force_outcome(&mut self, stream: usize, keys: Run, outcome: Outcome) {
         match (&outcome, &mut self.task.shared.meter().outputs[stream]) {
-            (None, counts) => counts.acked += 1,
-            (Some(failure), counts) => counts.fail(failure.kind()),
+            (None, counts) => counts.acked += keys.length,
+            (Some(failure), counts) => (0..keys.length).for_each(|_| counts.fail(failure.kind())),
         }
-        self.tell(id, outcome);
+        self.tell(keys, outcome);
     }
 }
 
-impl<G: TreeTag> AckTracking for Trees<G> {
-    type Tag = G;
-
+impl AckTracking for Trees {
     fn begin_pump(&mut self, _: &mut AckDeltas) {
         self.now = Instant::now();
         let mut reports = std::mem::take(&mut self.reports);
@@ -504,10 +507,6 @@ impl<G: TreeTag> AckTracking for Trees<G> {
         }
     }
 
-    fn takes_room(tag: &G) -> bool {
-        tag.has_id()
-    }
-
     fn has_tree(&self, root: Root) -> bool {
         self.table.contains(root)
     }
@@ -517,70 +516,16 @@ impl<G: TreeTag> AckTracking for Trees<G> {
             Some(roots) => std::mem::take(roots),
             unasked => {
                 let is_spout = self.task.setup.spec().role == Role::Spout;
-                *unasked = (is_spout && self.keeps_outcomes).then(Vec::new);
+                *unasked = (is_spout && self.ids.is_some()).then(Vec::new);
                 Vec::new()
             }
         }
     }
 
-    fn anchor_all<T>(&mut self, stream: usize, tagged: Vec<(T, G)>) -> Vec<Record<T>> {
-        if let Some(outcome) = self.forced_outcome.clone() {
-            let untracked = tagged.into_iter().map(|(tuple, id)| {
-                id.into_id()
-                    .into_iter()
-                    .for_each(|id| self.force_outcome(stream, id, outcome.clone()));
-                (tuple, Anchor::NONE)
-            });
-            return untracked.collect();
-        }
-        let (sweep, on_attempt) = (self.sweep, self.on_attempt);
-        let departure = Departure {
-            stream: Some(stream),
-            at: self.now,
-        };
-        let mut left = tagged.iter().filter(|(_, tag)| tag.has_id()).count();
-        self.in_flight += left;
-        self.admitted = self.admitted.wrapping_add(left as u64);
-        self.probes
-            .iter_mut()
-            .for_each(|probes| probes.note_sent(left));
-        if self.shares_trees && self.attempts[stream].is_none() && left > 0 {
-            return self.anchor_together(departure, tagged, left);
-        }
-        let (mut first, mut trees) = (Root::new(0), Vec::new());
-        let anchored = tagged.into_iter().map(|(tuple, id)| {
-            let Some(mut id) = id.into_id() else {
-                return (tuple, Anchor::NONE);
-            };
-            if trees.is_empty() {
-                first = first_root_of(&self.task);
-                trees = Vec::with_capacity(left.min(BLOCK as usize));
-            }
-            let root = first.plus(trees.len() as u64);
-            if let Some(tell) = on_attempt {
-                tell(&mut id, root);
-            }
-            trees.push(Some(Tree {
-                count: 1,
-                sweep,
-                id: Some(id),
-            }));
-            left -= 1;
-            if left == 0 || trees.len() == BLOCK as usize {
-                self.table
-                    .insert(first, departure, std::mem::take(&mut trees));
-            }
-            (tuple, Anchor::one(root))
-        });
-        anchored.collect()
-    }
-
     /// A shutdown has to send what is staged too, so that is only a part of what may be queued.
-    fn staging_limit<T>(&self, tagged: &[(T, G)], current: usize) -> usize {
+    fn staging_limit(&self, were_tracked: bool, current: usize) -> usize {
         match &self.probes {
-            Some(probes) if tagged.iter().any(|(_, tag)| tag.has_id()) => {
-                probes.records_per_probe()
-            }
+            Some(probes) if were_tracked => probes.records_per_probe(),
             _ => current.saturating_mul(2),
         }
     }
@@ -595,17 +540,17 @@ impl<G: TreeTag> AckTracking for Trees<G> {
         if !is_due {
             return;
         }
-        let root = first_root_of(&self.task);
+        let root = take_roots(&self.task, 1);
         let tree = Tree {
             count: 1,
             sweep: self.sweep,
-            id: None,
         };
         self.table.insert(
             root,
             Departure {
                 stream: None,
                 at: self.now,
+                tuples: 1,
             },
             vec![Some(tree)],
         );
@@ -629,9 +574,7 @@ impl<G: TreeTag> AckTracking for Trees<G> {
         if self.room() > room || attempts.any(|ended| !ended.is_empty()) {
             self.task.waker.wake_by_ref();
         }
-        if !self.keeps_outcomes {
-            self.heard += (self.acked.drain(..).len() + self.failed.drain(..).len()) as u64;
-        }
+
         let settings = &self.task.setup.settings;
         if settings.times_out
             && (self.in_flight > 0 || !self.abandoned.is_empty() || self.table_wait.is_some())
@@ -646,10 +589,10 @@ impl<G: TreeTag> AckTracking for Trees<G> {
     }
 }
 
-/// Takes a new block of roots.
-fn first_root_of(task: &Task) -> Root {
-    first_root(
-        task.setup.origin,
-        task.root_blocks.fetch_add(1, Ordering::Relaxed),
-    )
+/// Takes new blocks for `count` consecutive roots, and gives the first.
+fn take_roots(task: &Task, count: u64) -> Root {
+    let block = task
+        .root_blocks
+        .fetch_add(count.div_ceil(BLOCK), Ordering::Relaxed);
+    first_root(task.setup.origin, block)
 }

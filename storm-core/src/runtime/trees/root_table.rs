@@ -14,6 +14,19 @@ use crate::graph::Layout;
 const SERIAL_BITS: u32 = 62 - Layout::MAX_SPOUT_TASKS.ilog2();
 pub(super) const BLOCK: u64 = 64;
 
+/// Consecutive roots.
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    pub(crate) first: Root,
+    pub(crate) length: u64,
+}
+
+impl Run {
+    pub(super) fn of_one(first: Root) -> Self {
+        Self { first, length: 1 }
+    }
+}
+
 /// The [`TaskSetup::origin`](crate::internal::TaskSetup::origin) of the spout task that made `root`.
 #[inline]
 pub(crate) fn origin_of(root: Root) -> usize {
@@ -21,9 +34,9 @@ pub(crate) fn origin_of(root: Root) -> usize {
 }
 
 /// The first root of a task's block. The serials come round after four months at 100 million a
-/// second, and then skip block 0, so that no run of roots crosses from one origin to the next.
+/// second. Block 0 and the last ones start no run of roots, so none crosses from one origin to the next.
 pub(super) fn first_root(origin: u16, block: u64) -> Root {
-    let blocks = (1 << SERIAL_BITS) / BLOCK - 1;
+    let blocks = (1 << SERIAL_BITS) / BLOCK - (1 << 20);
     Root::new((u64::from(origin) << SERIAL_BITS) + (block % blocks + 1) * BLOCK)
 }
 
@@ -61,7 +74,7 @@ impl<Head, V> RootTable<Head, V> {
         &mut self,
         first: Root,
         length: u64,
-        mut visit: impl FnMut(&Head, Root, &mut [Option<V>]) -> usize,
+        mut visit: impl FnMut(&mut Head, Root, &mut [Option<V>]) -> usize,
     ) {
         let (mut next, end) = (first.number(), first.number() + length);
         while next < end {
@@ -71,7 +84,7 @@ impl<Head, V> RootTable<Head, V> {
                 let block = entry.get_mut();
                 let stop = block.values.len().min((offset + count) as usize);
                 if let Some(values) = block.values.get_mut(offset as usize..stop) {
-                    block.live -= visit(&block.head, Root::new(next), values);
+                    block.live -= visit(&mut block.head, Root::new(next), values);
                 }
                 if block.live == 0 {
                     entry.remove();

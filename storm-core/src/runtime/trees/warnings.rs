@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tokio::time::Instant;
 
-use crate::ack::Failure;
+use crate::ack::{Failure, FailureKind};
 use crate::config::Config;
 use crate::runtime::task::Task;
 use crate::task::{TaskEvent, WARNING_PERIOD, Warning, WarningKind};
@@ -40,6 +40,18 @@ impl Warnings {
             format!(
                 "`{}` reads nothing until a table is loaded: each spout of the table must end, or call \
                  `caught_up`",
+                task.context.component_id()
+            )
+        });
+    }
+
+    pub(crate) fn untracked(&mut self, stream: usize, task: &Task) {
+        let in_this_task = task.shared.failure(FailureKind::Failed);
+        self.tell(WarningKind::Untracked, &in_this_task, task, || {
+            format!(
+                "stream `{}` of `{}` has a `Retry`, but nothing replays what `emit` sends: call `emit_tracked`, \
+                 or `emit_untracked` if a loss is acceptable",
+                task.setup.spec().streams[stream].id,
                 task.context.component_id()
             )
         });

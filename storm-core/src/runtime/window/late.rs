@@ -8,7 +8,7 @@ use crate::ack::{Anchor, Record};
 use crate::api::{Basic, MakePort, Output};
 use crate::runtime::bolt::anchored::{EmitInput, FailedCall, call_anchored};
 use crate::runtime::bolt::outputs::{BoltOutbox, Opener};
-use crate::runtime::task::{Task, TaskResult};
+use crate::runtime::task::TaskResult;
 use crate::tuple::Tuple;
 use crate::unwind::catch;
 
@@ -78,7 +78,8 @@ pub(super) struct Late<Input> {
 }
 
 impl<Input: 'static> Late<Input> {
-    pub(super) fn open(task: &Task, opener: &mut Opener<'_>) -> Self {
+    pub(super) fn open(opener: &mut Opener<'_>) -> Self {
+        let task = opener.task;
         let outputs = task.setup.topology.launchers[task.setup.component]
             .late_streams
             .iter()

@@ -8,15 +8,15 @@ use super::late::Late;
 use super::open::{Arrival, OpenWindows, WindowContext};
 use super::rules::{ResolvedShape, WindowRules};
 use super::starvation::Starvation;
-use crate::api::{Collector, TaskContext};
+use crate::api::{Basic, Collector, Component, TaskContext};
 use crate::channel::{Batch, NEVER, Progress, Signal, Stamp, TaskId};
 use crate::error::Result;
 use crate::graph::{ComponentSpec, InputKey, Purpose, Spouts, WindowSpec};
 use crate::runtime::bolt::inputs::{Inputs, reject};
-use crate::runtime::bolt::operator::Operator;
-use crate::runtime::bolt::outputs::BoltOutbox;
+use crate::runtime::bolt::operator::{Operator, Scheduling};
+use crate::runtime::bolt::outputs::{BoltOutbox, Opener, ResultOpener};
 use crate::runtime::bolt::pending_inputs::PendingInputs;
-use crate::runtime::bolt::{outputs, task};
+use crate::runtime::bolt::task;
 use crate::runtime::checkpoint::Changes;
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
@@ -49,7 +49,7 @@ pub(super) fn launcher<B: 'static, W: OpenWindows>(
             let (factory, task) = (factory.clone(), own.clone());
             async move { Windowing::start(factory.make(&cx).await?, open, &task) }
         };
-        Box::pin(task::run(task, Factory::new(make)))
+        task::run(task, Factory::new(make))
     })
 }
 
@@ -204,17 +204,12 @@ impl<W: OpenWindows> Operator for Windowing<W> {
     type Input = (W::Key, W::Input);
     type Out = Outputs<W>;
 
-    fn open_outputs(task: &Task) -> (Self::Out, BoltOutbox) {
-        let ((collector, late), outbox) =
-            outputs::open_for_windows::<W::Bolt, _>(task, |opener| Late::open(task, opener));
-        (
-            Outputs {
-                collector,
-                late,
-                remains: None,
-            },
-            outbox,
-        )
+    fn open_outputs(opener: &mut Opener<'_>) -> Self::Out {
+        Outputs {
+            collector: W::Bolt::make_streams::<Basic>(&mut ResultOpener(opener)),
+            late: Late::open(opener),
+            remains: None,
+        }
     }
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
@@ -324,35 +319,6 @@ impl<W: OpenWindows> Operator for Windowing<W> {
         Ok(())
     }
 
-    fn progress(&mut self, _: Option<Progress>) -> Option<Progress> {
-        if !self.windows.is_behind(self.clock.read().now) {
-            let has_open_windows = self.windows.earliest() < i64::MAX;
-            self.progress = self
-                .clock
-                .progress(has_open_windows, self.windows.earliest_owed());
-        }
-        let held = self.windows.held_watermark();
-        self.progress
-            .map(|progress| held.map_or(progress, |time| progress.held_at(time)))
-    }
-
-    fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
-        self.clock.on_signal((input, sender), signal);
-    }
-
-    fn is_awaited(&self) -> bool {
-        self.pending.has_tracked()
-    }
-
-    fn is_due(&mut self, task: &Task) -> bool {
-        self.clock.poll(self.windows.earliest(), task);
-        let times = self.clock.read();
-        self.windows.has_due_work(times, task)
-            || self.windows.is_commit_due()
-            || self.pending.is_renewal_due(task)
-            || self.windows.is_behind(times.now)
-    }
-
     async fn run_due_work(&mut self, out: &mut Self::Out, outbox: &mut BoltOutbox) -> TaskResult {
         for (firing, failure) in outbox
             .tracking
@@ -391,6 +357,47 @@ impl<W: OpenWindows> Operator for Windowing<W> {
             .map(Changes::from)
     }
 
+    async fn tick(&mut self, out: &mut Self::Out) -> Result<()> {
+        self.windows.tick(&mut out.collector).await
+    }
+
+    async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> {
+        self.windows
+            .cleanup(self.clock.save(), &mut out.collector)
+            .await
+    }
+}
+
+impl<W: OpenWindows> Scheduling for Windowing<W> {
+    fn is_awaited(&self) -> bool {
+        self.pending.has_tracked()
+    }
+
+    fn on_signal(&mut self, input: usize, sender: TaskId, signal: &Signal) {
+        self.clock.on_signal((input, sender), signal);
+    }
+
+    fn progress(&mut self, _: Option<Progress>) -> Option<Progress> {
+        if !self.windows.is_behind(self.clock.read().now) {
+            let has_open_windows = self.windows.earliest() < i64::MAX;
+            self.progress = self
+                .clock
+                .progress(has_open_windows, self.windows.earliest_owed());
+        }
+        let held = self.windows.held_watermark();
+        self.progress
+            .map(|progress| held.map_or(progress, |time| progress.held_at(time)))
+    }
+
+    fn is_due(&mut self, task: &Task) -> bool {
+        self.clock.poll(self.windows.earliest(), task);
+        let times = self.clock.read();
+        self.windows.has_due_work(times, task)
+            || self.windows.is_commit_due()
+            || self.pending.is_renewal_due(task)
+            || self.windows.is_behind(times.now)
+    }
+
     fn has_room(&self) -> bool {
         self.windows.has_room()
     }
@@ -401,15 +408,5 @@ impl<W: OpenWindows> Operator for Windowing<W> {
 
     fn is_working(&self) -> bool {
         self.windows.is_working()
-    }
-
-    async fn tick(&mut self, out: &mut Self::Out) -> Result<()> {
-        self.windows.tick(&mut out.collector).await
-    }
-
-    async fn cleanup(&mut self, out: &mut Self::Out) -> Result<()> {
-        self.windows
-            .cleanup(self.clock.save(), &mut out.collector)
-            .await
     }
 }
