@@ -1,7 +1,5 @@
 //! What several of the example programs share.
 
-pub mod counts;
-
 pub mod timed;
 
 #[cfg(doctest)]

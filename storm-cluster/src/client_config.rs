@@ -111,7 +111,9 @@ impl ClientConfig {
     /// machine reaches Nimbus would mislead the workers.
     pub(crate) fn for_topology(&self, program: &Config) -> Config {
         let is_under = |key: &str, prefixes: [&str; 2]| prefixes.iter().any(|p| key.starts_with(p));
-        let file = (self.file.iter()).filter(|(key, _)| is_under(key, ["topology.", "rust."]));
+        // A map under a bare `topology` gets through, so that there is a warning of it.
+        let file = (self.file.iter())
+            .filter(|(key, _)| is_under(&format!("{key}."), ["topology.", "rust."]));
         let transport = self.around(program).get::<String>("storm.thrift.transport");
         let uses_kerberos =
             transport.is_ok_and(|plugin| plugin.is_some_and(|it| it.contains("Kerberos")));

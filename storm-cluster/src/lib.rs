@@ -6,6 +6,9 @@ mod client_config;
 mod drpc;
 mod executable;
 mod foreign;
+#[cfg(test)]
+#[path = "../../storm-core/tests/it/fuzzing.rs"]
+mod fuzzing;
 mod jar;
 mod multilang;
 mod nimbus;

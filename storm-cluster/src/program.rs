@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use storm_core::{Config, Result, Topology, Value};
+use storm_core::{Config, Result, Topology, Value, ValueError};
 
 use crate::plan::{Plan, PlanError};
 
@@ -72,21 +72,33 @@ impl<A> Program<A> {
     }
 }
 
-impl<A: Serialize + DeserializeOwned> Program<A> {
+/// A [`Program`] with the type of its arguments erased.
+pub(crate) trait Build: Sync {
+    /// Builds the topology as a worker would.
+    fn build(&self, args: Value) -> Result<Topology, PlanError>;
+}
+
+impl<A: DeserializeOwned> Build for Program<A> {
+    fn build(&self, args: Value) -> Result<Topology, PlanError> {
+        if !self.is_served {
+            return Err(PlanError::SecondEntry);
+        }
+        let decoded = args.into_serde().map_err(PlanError::Args)?;
+        self.topology(decoded).map_err(PlanError::Topology)
+    }
+}
+
+impl dyn Build + '_ {
     /// Plans the topology for `args`. `layer` is given the topology's own configuration, and
     /// returns it with the submitter's settings around it.
     pub(crate) fn plan(
         &self,
-        args: &A,
+        args: Result<Value, ValueError>,
         layer: impl FnOnce(&Config) -> Config,
     ) -> Result<Plan, PlanError> {
-        if !self.is_served {
-            return Err(PlanError::SecondEntry);
-        }
         // The arguments make the round trip that they make to a worker, so that a loss shows now.
-        let args = Value::from_serde(args).map_err(PlanError::Args)?;
-        let decoded = args.clone().into_serde().map_err(PlanError::Args)?;
-        let mut topology = self.topology(decoded).map_err(PlanError::Topology)?;
+        let args = args.map_err(PlanError::Args)?;
+        let mut topology = self.build(args.clone())?;
         *topology.config_mut() = layer(topology.config());
         Plan::of(topology, args)
     }

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use storm_core::Config;
+use storm_core::{Config, Value, ValueError};
 
 use crate::nimbus::{Replacement, Submission};
 use crate::plan::Plan;
+use crate::program::Build;
 use crate::{ClientConfig, Nimbus, NimbusError, Program, UploadProgress, executable, jar};
 
 /// Submits a [`Program`] to a cluster, with arguments of type `A`.
@@ -32,11 +34,16 @@ use crate::{ClientConfig, Nimbus, NimbusError, Program, UploadProgress, executab
 #[must_use]
 pub struct StormSubmitter<A> {
     program: Program<A>,
+    options: SubmitOptions,
+}
+
+/// All of a submitter that does not depend on the type of the arguments.
+pub(crate) struct SubmitOptions {
     config: ClientConfig,
-    executable: Option<PathBuf>,
-    active: bool,
-    replacement: Option<Replacement>,
-    progress: Box<dyn Fn(UploadProgress) + Send + Sync>,
+    pub(crate) executable: Option<PathBuf>,
+    pub(crate) active: bool,
+    pub(crate) replacement: Option<Replacement>,
+    pub(crate) progress: Box<dyn Fn(UploadProgress) + Send + Sync>,
 }
 
 impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
@@ -45,6 +52,52 @@ impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
     pub fn new(program: &Program<A>, config: ClientConfig) -> Self {
         Self {
             program: program.clone(),
+            options: SubmitOptions::new(config),
+        }
+    }
+
+    /// Ships this Linux build of the same program in place of the running one.
+    pub fn executable(mut self, path: impl Into<PathBuf>) -> Self {
+        self.options.executable = Some(path.into());
+        self
+    }
+
+    /// Keeps the spouts paused until [`Nimbus::activate`].
+    #[doc(alias = "SubmitOptions")]
+    pub fn inactive(mut self) -> Self {
+        self.options.active = false;
+        self
+    }
+
+    /// Takes the place of a topology with the same name, if there is one. That is paused only once the new one
+    /// is checked and uploaded, and is removed after `wait`, by default its message timeout. State in a durable
+    /// store carries over.
+    pub fn replace(mut self, wait: Option<Duration>) -> Self {
+        self.options.replacement = Some(Replacement { wait });
+        self
+    }
+
+    /// Calls `report` before the upload and after each of its chunks.
+    #[doc(alias = "ProgressListener")]
+    pub fn on_progress(mut self, report: impl Fn(UploadProgress) + Send + Sync + 'static) -> Self {
+        self.options.progress = Box::new(report);
+        self
+    }
+
+    /// Builds the topology for `args`, checks it, uploads it and gives its id on the cluster. Its
+    /// workers start a few seconds later.
+    #[doc(alias = "submitTopology")]
+    pub async fn submit(&self, name: &str, args: &A) -> Result<String, SubmitError> {
+        (self
+            .options
+            .submit(name, &self.program, Value::from_serde(args)))
+        .await
+    }
+}
+
+impl SubmitOptions {
+    pub(crate) fn new(config: ClientConfig) -> Self {
+        Self {
             config,
             executable: None,
             active: true,
@@ -53,46 +106,25 @@ impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
         }
     }
 
-    /// Ships this Linux build of the same program in place of the running one.
-    pub fn executable(mut self, path: impl Into<PathBuf>) -> Self {
-        self.executable = Some(path.into());
-        self
-    }
-
-    /// Keeps the spouts paused until [`Nimbus::activate`].
-    #[doc(alias = "SubmitOptions")]
-    pub fn inactive(mut self) -> Self {
-        self.active = false;
-        self
-    }
-
-    /// Takes the place of a topology with the same name, if there is one. That is paused only once the new one
-    /// is checked and uploaded, and is removed after `wait`, by default its message timeout. State in a durable
-    /// store carries over.
-    pub fn replace(mut self, wait: Option<Duration>) -> Self {
-        self.replacement = Some(Replacement { wait });
-        self
-    }
-
-    /// Calls `report` before the upload and after each of its chunks.
-    #[doc(alias = "ProgressListener")]
-    pub fn on_progress(mut self, report: impl Fn(UploadProgress) + Send + Sync + 'static) -> Self {
-        self.progress = Box::new(report);
-        self
-    }
-
-    /// Builds the topology for `args`, checks it, uploads it and gives its id on the cluster. Its
-    /// workers start a few seconds later.
-    #[doc(alias = "submitTopology")]
-    pub async fn submit(&self, name: &str, args: &A) -> Result<String, SubmitError> {
-        let prepared = self.prepare(args).await?;
-        self.send(name, &prepared).await
+    /// The future is boxed, so that it is compiled here and not into each program.
+    #[inline(never)]
+    fn submit<'a>(
+        &'a self,
+        name: &'a str,
+        program: &'a dyn Build,
+        args: Result<Value, ValueError>,
+    ) -> BoxFuture<'a, Result<String, SubmitError>> {
+        Box::pin(async move { self.send(name, &self.prepare(program, args).await?).await })
     }
 
     /// Does all that needs no cluster.
-    pub(crate) async fn prepare(&self, args: &A) -> Result<Prepared, SubmitError> {
+    pub(crate) async fn prepare(
+        &self,
+        program: &dyn Build,
+        args: Result<Value, ValueError>,
+    ) -> Result<Prepared, SubmitError> {
         let mut settings = Config::new();
-        let plan = self.program.plan(args, |own| {
+        let plan = program.plan(args, |own| {
             settings = self.config.around(own);
             self.config.for_topology(own)
         });
@@ -134,9 +166,9 @@ impl<A: Serialize + DeserializeOwned> StormSubmitter<A> {
 impl<A> fmt::Debug for StormSubmitter<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StormSubmitter")
-            .field("config", &self.config)
-            .field("executable", &self.executable)
-            .field("active", &self.active)
+            .field("config", &self.options.config)
+            .field("executable", &self.options.executable)
+            .field("active", &self.options.active)
             .finish_non_exhaustive()
     }
 }

@@ -77,8 +77,8 @@ pub use api::{
     SpoutOutput, TaskContext,
 };
 pub use builder::{
-    BoltDeclarer, BoltRef, Feeds, Mapped, SpoutDeclarer, StreamRef, StreamSpout, TimeDeclarer,
-    TopologyBuilder,
+    AllowsConcurrency, BoltDeclarer, BoltRef, Feeds, Mapped, SpoutDeclarer, StreamRef, StreamSpout,
+    TimeDeclarer, TopologyBuilder,
 };
 pub use channel::TaskId;
 pub use config::{Config, ConfigError};
@@ -89,10 +89,14 @@ pub use local::{Health, LocalCluster, ReportedError, RunError, Summary, Topology
 pub use macros::{bolt, spout};
 pub use runtime::{BasicKind, Bolt, ConcurrentKind, RichKind, Topology};
 pub use task::{Anchors, TaskEnded, Ticket, Warning, WarningKind};
+// The compiler names a type by the first of its exports.
+#[doc(hidden)]
+pub use tuple::WriteOutputEqualsTypeInTheAttribute;
 pub use tuple::{DynTuple, Field, Fields, Key, NoOutput, Text, Tuple, Value, ValueError};
 
 /// What nearly every topology needs: `use storm_core::prelude::*;`.
 pub mod prelude {
+
     pub use crate::batch::{Attempt, BatchBolt, BatchSpout, NextBatch, TransactionalBolt};
     pub use crate::state::{Entry, State, StatefulBolt, Store};
     pub use crate::window::{Bounds, FoldBolt, Span, Window, WindowedBolt};
@@ -101,5 +105,18 @@ pub mod prelude {
         FailureKind, LocalCluster, Output, Result, Retry, RichBolt, RichCollector, RichOutput,
         Spout, SpoutCollector, SpoutOutput, Stream, StreamRef, TaskContext, Text, Ticket, Topology,
         TopologyBuilder, Tuple, bolt, source, spout,
+    };
+}
+
+/// The prelude without the names that axum, `anyhow`, `tracing` and the like have too, such as `Result`,
+/// `Error`, `State`, `Span`, `Config` and `Stream`.
+pub mod minimal_prelude {
+    pub use crate::batch::{BatchBolt, BatchSpout, TransactionalBolt};
+    pub use crate::state::StatefulBolt;
+    pub use crate::window::{FoldBolt, WindowedBolt};
+    pub use crate::{
+        BasicBolt, Collector, ConcurrentBolt, DeadLetter, RichBolt, RichCollector, RichOutput,
+        Spout, SpoutCollector, SpoutOutput, StreamRef, TaskContext, Ticket, Topology,
+        TopologyBuilder, Tuple, bolt, spout,
     };
 }

@@ -1,12 +1,14 @@
 //! What generated code refers to. None of it is part of the stable API.
 
+pub use serde;
 pub use storm_macros::Prototype;
 
 pub use crate::api::{Basic, CurrentInput, Defaults, MakePort, Port, Rich, Tracking, VisitPort};
 pub use crate::builder::AsStreamRef;
 use crate::tuple::ValueError;
 pub use crate::tuple::codec::{
-    Codec, Portable, TypeOf, ViaPostcard, ViaValue, all_or_nothing, one_per_field, refuse_local,
+    Codec, Portable, TypeOf, ViaPostcard, ViaValue, With, all_or_nothing, one_per_field,
+    refuse_local, serde_checks,
 };
 pub use crate::tuple::heap::{SizeByBytes, SizeByParts, SizeBySerde, SizeByType};
 pub use crate::tuple::key::compare::choices as comparisons;
@@ -77,4 +79,31 @@ impl<E, F: Into<E>> Outcome<E> for Result<(), F> {
 #[inline]
 pub fn context<C>(kept: Option<&C>) -> Result<&C, ValueError> {
     kept.ok_or_else(|| ValueError::new("the component was called before its task had started"))
+}
+
+/// Tells whether `T` is `Send`: the inherent constant hides that of [`NotSend`] if it is.
+#[derive(Debug)]
+pub struct SendCheck<T>(std::marker::PhantomData<T>);
+
+impl<T: Send> SendCheck<T> {
+    /// It is.
+    pub const IS_SEND: bool = true;
+}
+
+/// See [`SendCheck`].
+pub trait NotSend {
+    /// It is not.
+    const IS_SEND: bool = false;
+}
+
+impl<T> NotSend for SendCheck<T> {}
+
+/// Gives `T` through a constant. If that fails, the compiler says nothing more about the field.
+pub trait Checked<T> {
+    /// It is `T`.
+    type Field;
+}
+
+impl<T> Checked<T> for [(); 0] {
+    type Field = T;
 }

@@ -17,7 +17,7 @@
 pub use crate::api::{
     Bounds, FoldBolt, FoldKind, Join, JoinKind, Window, WindowedBolt, WindowedKind,
 };
-pub use crate::builder::JoinBuilder;
+pub use crate::builder::{HasWindows, IntoSpan, JoinBuilder};
 #[cfg(feature = "time-zones")]
 pub use crate::graph::CalendarUnit;
 pub use crate::graph::Span;

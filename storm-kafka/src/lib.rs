@@ -39,8 +39,12 @@ pub use config::KafkaConfig;
 pub use message::Message;
 pub use record::{Header, Record, Undecodable};
 pub use source::{FirstOffset, Topics};
-pub use spout::{KafkaSpout, KafkaSpoutStreams};
+pub use spout::{Fetched, KafkaSpout, KafkaSpoutStreams, RecordReceipt};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/kafka.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/first-job.md")]
+struct FirstJob;

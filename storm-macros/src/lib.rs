@@ -21,7 +21,7 @@ pub fn spout(options: TokenStream, item: TokenStream) -> TokenStream {
     component::attribute(Kind::Spout, options.into(), item.into()).into()
 }
 
-#[proc_macro_derive(Tuple, attributes(tuple))]
+#[proc_macro_derive(Tuple, attributes(tuple, serde))]
 pub fn derive_tuple(item: TokenStream) -> TokenStream {
     tuple::derive(&syn::parse_macro_input!(item)).into()
 }

@@ -77,9 +77,9 @@ pub(crate) fn derive(item: &ItemStruct) -> TokenStream {
                 Member::Named(ident) => ident.unraw().to_string(),
                 Member::Unnamed(position) => position.index.to_string(),
             };
-            saves.push(core.codec_call("encode", ty, &name, &quote!(&self.#member, __out)));
-            let decode = core.codec_call("decode", ty, &name, &quote!(__input));
-            restores.push(quote!(self.#member = #decode));
+            let codec = core.codec_of(ty, &name);
+            saves.push(quote!(#codec.encode(&self.#member, __out)));
+            restores.push(quote!(self.#member = #codec.decode(__input)));
         }
     }
 

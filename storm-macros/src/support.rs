@@ -23,20 +23,12 @@ impl Core {
         quote_spanned!(span=> ::#name)
     }
 
-    /// A call of the `Codec` method `function` for a field of type `ty`.
-    pub(crate) fn codec_call(
-        &self,
-        function: &str,
-        ty: &Type,
-        name: &str,
-        arguments: &TokenStream,
-    ) -> TokenStream {
+    /// The `Codec` of a field of type `ty`.
+    pub(crate) fn codec_of(&self, ty: &Type, name: &str) -> TokenStream {
         let span = located_at(ty.span());
         let core = self.at(span);
-        let function = Ident::new(function, span);
         quote_spanned! {span=>
             #core::__private::Codec::<#ty>::new((&#core::__private::TypeOf::<#ty>::NEW).choose(), #name)
-                .#function(#arguments)
         }
     }
 }

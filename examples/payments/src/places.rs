@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use storm_core::file::{self, BadLine, JsonLinesSink};
 use storm_core::prelude::*;
 use storm_core::stream::{DataStream, Operators};
+#[cfg(feature = "kafka")]
 use storm_kafka::{KafkaBolt, KafkaConfig, KafkaSpout, Message, decode};
+#[cfg(feature = "postgres")]
 use storm_postgres::{Database, PostgresSink};
 
 use crate::Payment;
@@ -17,6 +19,7 @@ use crate::Payment;
 /// How far payments may be out of order.
 const LAG: Duration = Duration::from_secs(10);
 /// A partition that is silent for this long holds no window open.
+#[cfg(feature = "kafka")]
 const IDLE: Duration = Duration::from_secs(60);
 
 /// An id, a card or a merchant, as the input has it.
@@ -69,10 +72,18 @@ impl FromStr for Place {
 
 pub(crate) fn store(place: &str) -> Result<Store> {
     match place {
+        #[cfg(feature = "postgres")]
         url if is_postgres(url) => Ok(Database::new(url)?.store("payments")),
+        #[cfg(not(feature = "postgres"))]
+        url if is_postgres(url) => Err(needs("postgres")),
         url if url.contains("://") => Ok(Store::redis(url, "payments")?),
         path => Ok(Store::redb(path)),
     }
+}
+
+#[cfg(not(all(feature = "kafka", feature = "postgres")))]
+fn needs(feature: &str) -> Error {
+    format!("this build has no {feature}: add `--features {feature}` to cargo's command").into()
 }
 
 #[bolt]
@@ -81,11 +92,11 @@ async fn complain(line: BadLine) {
     let _ = writeln!(io::stderr(), "skipped {line}");
 }
 
+#[cfg_attr(not(feature = "kafka"), allow(unused_variables))]
 impl Place {
     pub(crate) fn read(
         &self,
         t: &mut TopologyBuilder,
-
         tasks: usize,
     ) -> Result<DataStream<Payment>> {
         match self {
@@ -97,6 +108,7 @@ impl Place {
                 t.bolt("complain", complain()).global(&lines.bad);
                 Ok(t.stream_of(&lines.records).share())
             }
+            #[cfg(feature = "kafka")]
             Self::Topic { brokers, topic } => {
                 // Only the store says what has been read.
                 let spout = KafkaSpout::new(&KafkaConfig::new(brokers), "payments", topic)
@@ -111,6 +123,8 @@ impl Place {
                     .filter_map(|record| record.value)
                     .share())
             }
+            #[cfg(not(feature = "kafka"))]
+            Self::Topic { .. } => Err(needs("kafka")),
             Self::Table { .. } => Err("the input must be a file or a topic".into()),
         }
     }
@@ -125,16 +139,22 @@ impl Place {
         let rows = &rows.output();
         match self {
             Self::File(path) => _ = t.bolt(id, JsonLinesSink::<T>::new(path)).global(rows),
+            #[cfg(feature = "kafka")]
             Self::Topic { brokers, topic } => {
                 let bolt = KafkaBolt::new(&KafkaConfig::new(brokers), topic, |row: T| {
                     Message::json(&row)
                 });
                 t.bolt(id, bolt).parallelism(tasks).shuffle(rows);
             }
+            #[cfg(feature = "postgres")]
             Self::Table { url, table } => {
                 let sink = PostgresSink::<T>::insert(&Database::new(url)?, table);
                 t.bolt(id, sink).parallelism(tasks).shuffle(rows);
             }
+            #[cfg(not(feature = "kafka"))]
+            Self::Topic { .. } => return Err(needs("kafka")),
+            #[cfg(not(feature = "postgres"))]
+            Self::Table { .. } => return Err(needs("postgres")),
         }
         Ok(())
     }

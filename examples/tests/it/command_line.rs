@@ -3,12 +3,20 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 
 pub(crate) const CLASSIFY: &str = env!("CARGO_BIN_EXE_classify");
 pub(crate) const DRPC_EXCLAIM: &str = env!("CARGO_BIN_EXE_drpc-exclaim");
 pub(crate) const EXCLAMATION: &str = env!("CARGO_BIN_EXE_exclamation");
-pub(crate) const WORD_COUNT: &str = env!("CARGO_BIN_EXE_word-count");
+/// It is a package of its own, which `cargo test` builds too unless `-p` leaves it out.
+pub(crate) static WORD_COUNT: LazyLock<String> = LazyLock::new(|| {
+    Path::new(CLASSIFY)
+        .with_file_name("word-count")
+        .display()
+        .to_string()
+});
 
 /// A program that sees no `storm.yaml` of this machine's user.
 pub(crate) fn command(program: &str, words: &[&str]) -> Command {
@@ -41,7 +49,7 @@ fn send(signal: &str, child: &Child) {
 #[test]
 fn a_signal_drains_the_topology_although_its_source_blocks() {
     for signal in ["INT", "TERM"] {
-        let mut child = command(WORD_COUNT, &["/dev/stdin", "--live"])
+        let mut child = command(&WORD_COUNT, &["/dev/stdin", "--live"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -63,7 +71,7 @@ fn a_signal_drains_the_topology_although_its_source_blocks() {
 
 #[test]
 fn a_second_signal_stops_at_once() {
-    let mut child = command(WORD_COUNT, &["/dev/stdin", "--live"])
+    let mut child = command(&WORD_COUNT, &["/dev/stdin", "--live"])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -118,7 +126,10 @@ fn graph_names_streams_and_groupings() {
         mermaid.contains(r#"n1 -->|"geThan, global"| n2"#),
         "{mermaid}"
     );
-    let dot = succeeds(&mut command(WORD_COUNT, &["graph", "a", "--format", "dot"]));
+    let dot = succeeds(&mut command(
+        &WORD_COUNT,
+        &["graph", "a", "--format", "dot"],
+    ));
     assert!(dot.contains(r#"n2 -> n3 [label="by word"];"#), "{dot}");
 }
 
@@ -164,8 +175,8 @@ fn mistakes_are_named_before_nimbus_is_called() {
             "-c topology.max.spout.pending=many",
             "topology.max.spout.pending",
         ),
-        (WORD_COUNT, "submit x /book", "--out"),
-        (WORD_COUNT, "submit x book --out /counts", "absolute"),
+        (&WORD_COUNT, "submit x /book", "--out"),
+        (&WORD_COUNT, "submit x book --out /counts", "absolute"),
     ] {
         let mut command = command(program, &Vec::from_iter(line.split(' ')));
         command

@@ -1,6 +1,8 @@
 //! Runs the example programs as a user would.
 
 mod command_line;
+#[path = "../../word-count/tests/it/counts.rs"]
+mod counts;
 mod endless;
 mod hosting;
 mod on_storm;
@@ -10,4 +12,3 @@ mod top_errors;
 mod transactional_count;
 mod web_service;
 mod windows;
-mod word_count;

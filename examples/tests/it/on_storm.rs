@@ -8,7 +8,7 @@ use std::{env, fs, thread};
 use serde_json::Value as Json;
 
 use crate::command_line::{CLASSIFY, EXCLAMATION, WORD_COUNT, command, fails, succeeds};
-use crate::word_count::{bible, saved_counts};
+use crate::counts::{bible, saved_counts};
 
 fn tls_folder() -> String {
     env::var("STORM_TLS_DIR").expect("this test runs under scripts/with-storm --tls")
@@ -61,7 +61,7 @@ fn the_king_james_bible_is_counted_exactly_on_two_workers() {
     let (book, out) = (folder.path().join("kjv.txt"), folder.path().join("counts"));
     // JVMs that start on a busy machine must not make the first lines time out.
     let line = "submit bible -c topology.message.timeout.secs=180";
-    succeeds(storm(WORD_COUNT, line).arg(book).arg("--out").arg(&out));
+    succeeds(storm(&WORD_COUNT, line).arg(book).arg("--out").arg(&out));
 
     await_that("bible", || saved_counts(&out) == expected);
     await_that("bible", || has_acks("bible", "lines"));

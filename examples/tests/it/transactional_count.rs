@@ -36,7 +36,7 @@ impl Files {
     }
 
     fn expected(&self) -> String {
-        succeeds(Command::new(WORD_COUNT).arg(&self.text))
+        succeeds(Command::new(&*WORD_COUNT).arg(&self.text))
     }
 }
 
@@ -159,4 +159,30 @@ fn the_store_can_be_read_from_the_command_line() {
     );
     fails(&mut state(&["--component", "other"]), "stored nothing");
     assert!(fs::read(&files.state).unwrap() == stored);
+}
+
+#[test]
+fn a_last_line_that_has_been_completed_since_is_counted_as_it_is_now() {
+    let files = Files::with("");
+    for text in [
+        "a b\nst",
+        "a b\nsto",
+        "a b\nstorm b\nc",
+        "a b\nstorm b\nc\n",
+    ] {
+        fs::write(&files.text, text).unwrap();
+        assert_eq!(succeeds(&mut files.count()), files.expected(), "{text:?}");
+    }
+}
+
+#[test]
+fn a_missing_input_leaves_no_temporary_file() {
+    for _ in 0..10 {
+        let files = Files::with("");
+        fs::remove_file(&files.text).unwrap();
+        fails(&mut files.count(), "No such file");
+        for left in fs::read_dir(files.folder.path()).unwrap() {
+            assert_eq!(left.unwrap().path(), files.state);
+        }
+    }
 }

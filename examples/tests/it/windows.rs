@@ -84,6 +84,17 @@ fn an_unparsable_line_is_named_and_stops_nothing() {
 }
 
 #[test]
+fn a_log_without_one_good_line_is_an_error() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "{\"json\": true}\n").unwrap();
+    let mut from_stdin = command(ACCESS_LOG, &["-"]);
+    fails(
+        from_stdin.stdin(file.reopen().unwrap()),
+        "no line is in the common",
+    );
+}
+
+#[test]
 fn a_day_of_shuffled_requests_has_exact_counts() {
     let mut random = fastrand::Rng::with_seed(6);
     let (mut log, mut counts) = (String::new(), BTreeMap::<_, u64>::new());

@@ -1,5 +1,6 @@
 //! The one command line of every topology program.
 
+mod arguments;
 mod embedded;
 mod graph;
 mod live;
@@ -11,16 +12,22 @@ mod syntax;
 mod table;
 mod terminal;
 
+use std::cell::Cell;
 use std::fmt;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use storm_core::{Result, Summary, Topology};
 
+use self::arguments::{AfterRun, Arguments, Grammar};
 use self::syntax::{Action, Invocation};
 use self::terminal::Terminal;
-use crate::{ClientConfig, Nimbus, Program, StormSubmitter, serve_if_worker};
+use crate::nimbus::Replacement;
+use crate::program::Build;
+use crate::submitter::SubmitOptions;
+use crate::{ClientConfig, Nimbus, Program, serve_if_worker};
 
 /// A topology program's whole `main`: the worker's entry, and a command line.
 ///
@@ -77,27 +84,27 @@ where
 #[must_use]
 pub struct CommandLine<A> {
     program: Program<A>,
-    before_submit: BeforeSubmit<A>,
+    before_submit: Cell<Option<BeforeSubmit<A>>>,
     /// Makes the hook from a copy of the arguments, since the topology function consumes them.
-    after_run: Box<dyn FnOnce(&A) -> AfterRun>,
+    after_run: Cell<Option<MakeAfterRun<A>>>,
 }
 
 type BeforeSubmit<A> = Box<dyn FnOnce(&mut A) -> Result<()>>;
-type AfterRun = Box<dyn FnOnce(&Summary) -> Result<()>>;
+type MakeAfterRun<A> = Box<dyn FnOnce(&A) -> AfterRun>;
 
 impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
     /// Makes the call of [`serve_if_worker`], so in a worker it never returns.
     pub fn new(topology: impl Fn(A) -> Result<Topology> + Send + Sync + 'static) -> Self {
         Self {
             program: serve_if_worker(topology),
-            before_submit: Box::new(|_| Ok(())),
-            after_run: Box::new(|_| Box::new(|_| Ok(()))),
+            before_submit: Cell::new(None),
+            after_run: Cell::new(None),
         }
     }
 
     /// Checks or completes the arguments of `submit`, before the topology is built from them.
     pub fn before_submit(mut self, hook: impl FnOnce(&mut A) -> Result<()> + 'static) -> Self {
-        self.before_submit = Box::new(hook);
+        self.before_submit = Cell::new(Some(Box::new(hook)));
         self
     }
 
@@ -106,115 +113,124 @@ impl<A: clap::Args + Serialize + DeserializeOwned> CommandLine<A> {
     where
         A: Clone + 'static,
     {
-        self.after_run = Box::new(|args| {
+        self.after_run = Cell::new(Some(Box::new(|args| {
             let args = args.clone();
             Box::new(|summary| hook(args, summary))
-        });
+        })));
         self
     }
 
     /// Does what the process's arguments ask for, and prints any error.
     pub fn main(self) -> ExitCode {
-        let invocation = match syntax::parse(std::env::args_os()) {
-            Ok(invocation) => invocation,
-            Err(usage) => {
-                let _ = usage.print();
-                return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
-            }
-        };
-        let terminal = Terminal::default();
-        // A multilang component sets up its own log, which goes to Storm's worker.
-        if !matches!(invocation.action, Action::Multilang { .. }) {
-            terminal.log_here();
+        run(&self)
+    }
+}
+
+#[inline(never)]
+fn run(grammar: &dyn Grammar) -> ExitCode {
+    let invocation = match syntax::parse(grammar, std::env::args_os().collect()) {
+        Ok(invocation) => invocation,
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
         }
-        match self.block_on(invocation, &terminal) {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => {
-                let label = console::style("error:").for_stderr().red().bold();
-                terminal.say(format_args!("{label} {error}"));
-                ExitCode::FAILURE
-            }
+    };
+    let terminal = Terminal::default();
+    // A multilang component sets up its own log, which goes to Storm's worker.
+    if !matches!(invocation.action, Action::Multilang { .. }) {
+        terminal.log_here();
+    }
+    match block_on(grammar.program(), invocation, &terminal) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let label = console::style("error:").for_stderr().red().bold();
+            terminal.say(format_args!("{label} {error}"));
+            ExitCode::FAILURE
         }
     }
+}
 
-    fn block_on(self, invocation: Invocation<A>, terminal: &Terminal) -> Result<()> {
-        let runtime = tokio::runtime::Runtime::new()?;
-        let outcome = runtime.block_on(self.perform(invocation, terminal));
-        // A spout that still blocks on standard input must not keep the process.
-        runtime.shutdown_background();
-        outcome
-    }
+fn block_on(program: &dyn Build, invocation: Invocation<'_>, terminal: &Terminal) -> Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(perform(program, invocation, terminal));
+    // A spout that still blocks on standard input must not keep the process. But a start that has
+    // failed may have left a store half created.
+    runtime.shutdown_timeout(Duration::from_secs(if outcome.is_ok() { 0 } else { 2 }));
+    outcome
+}
 
-    async fn perform(self, invocation: Invocation<A>, terminal: &Terminal) -> Result<()> {
-        let config = configuration(&invocation)?;
-        let build = |args| {
-            let mut topology = self.program.topology(args)?;
-            *topology.config_mut() = config.for_topology(topology.config());
-            Result::<Topology>::Ok(topology)
-        };
-        let submitter = |executable: Option<_>| {
-            let submitter = StormSubmitter::new(&self.program, config.clone());
-            (executable.into_iter()).fold(submitter, StormSubmitter::executable)
-        };
-        match invocation.action {
-            Action::Run {
-                args,
-                live,
-                drain,
-                suspends,
-            } => {
-                let after_run = (self.after_run)(&args);
-                let summary = embedded::run(build(args)?, live, drain, suspends, terminal).await?;
-                after_run(&summary)?;
-                embedded::check_drained(&summary)
-            }
-            Action::Graph { args, format } => {
-                Ok(terminal::print(graph::draw(&build(args)?, format))?)
-            }
-            Action::Submit {
-                mut args,
-                executable,
-                name,
-                inactive,
-                replaces,
-                wait,
-            } => {
-                (self.before_submit)(&mut args)?;
-                let submitter = match inactive {
-                    true => submitter(executable).inactive(),
-                    false => submitter(executable),
-                };
-                let submitter = if replaces {
-                    submitter.replace(wait)
-                } else {
-                    submitter
-                };
-                submit::submit(submitter, &name, &args, terminal).await
-            }
-            Action::State { args, query } => {
-                Ok(terminal::print(state::run(&build(args)?, query).await?)?)
-            }
-            Action::Package {
-                args,
-                executable,
-                jar,
-            } => submit::package(submitter(executable), &args, &jar).await,
-            #[cfg(target_os = "linux")]
-            Action::Multilang { args, component } => {
-                crate::serve_multilang(component.as_deref(), || build(args))
-            }
-            #[cfg(not(target_os = "linux"))]
-            Action::Multilang { .. } => Err("Storm's workers run only Linux programs".into()),
-            Action::Manage(command) => {
-                manage::run(&Nimbus::new(&config.merged())?, command, terminal).await
-            }
+async fn perform(
+    program: &dyn Build,
+    invocation: Invocation<'_>,
+    terminal: &Terminal,
+) -> Result<()> {
+    let config = configuration(&invocation)?;
+    let build = |args: Box<dyn Arguments + '_>| {
+        let mut topology = args.into_topology()?;
+        *topology.config_mut() = config.for_topology(topology.config());
+        Result::<Topology>::Ok(topology)
+    };
+    let options = |executable| {
+        let mut options = SubmitOptions::new(config.clone());
+        options.executable = executable;
+        options
+    };
+    match invocation.action {
+        Action::Run {
+            args,
+            live,
+            drain,
+            suspends,
+        } => {
+            let after_run = args.after_run();
+            let summary = embedded::run(build(args)?, live, drain, suspends, terminal).await?;
+            after_run(&summary)?;
+            embedded::check_drained(&summary)
+        }
+        Action::Graph { args, format } => Ok(terminal::print(graph::draw(&build(args)?, format))?),
+        Action::Submit {
+            mut args,
+            executable,
+            name,
+            inactive,
+            replaces,
+            wait,
+        } => {
+            args.before_submit()?;
+            let mut options = options(executable);
+            (options.active, options.replacement) =
+                (!inactive, replaces.then_some(Replacement { wait }));
+            let prepared = options.prepare(program, args.to_value()).await?;
+            submit::submit(options, &name, prepared, terminal).await
+        }
+        Action::State { args, query } => {
+            Ok(terminal::print(state::run(&build(args)?, query).await?)?)
+        }
+        Action::Package {
+            args,
+            executable,
+            jar,
+        } => submit::package(
+            options(executable)
+                .prepare(program, args.to_value())
+                .await?,
+            &jar,
+        ),
+        #[cfg(target_os = "linux")]
+        Action::Multilang { args, component } => {
+            crate::serve_multilang(component.as_deref(), || build(args))
+        }
+        #[cfg(not(target_os = "linux"))]
+        Action::Multilang { .. } => Err("Storm's workers run only Linux programs".into()),
+        Action::Manage(command) => {
+            manage::run(&Nimbus::new(&config.merged())?, command, terminal).await
         }
     }
 }
 
 /// The configuration for a command. One that needs no cluster does not read a cluster's
 /// `storm.yaml`.
-fn configuration<A>(invocation: &Invocation<A>) -> Result<ClientConfig> {
+fn configuration(invocation: &Invocation<'_>) -> Result<ClientConfig> {
     let mut config = match (&invocation.config_file, &invocation.action) {
         (Some(file), _) => ClientConfig::from_file(file)?,
         (

@@ -4,20 +4,19 @@ use std::fs;
 use std::path::Path;
 
 use indicatif::HumanBytes;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+
 use storm_core::{Error, Result};
 
 use super::terminal::{Terminal, print};
-use crate::{Nimbus, StormSubmitter, TopologyStatus};
+use crate::submitter::{Prepared, SubmitOptions};
+use crate::{Nimbus, TopologyStatus};
 
-pub(super) async fn submit<A: Serialize + DeserializeOwned>(
-    submitter: StormSubmitter<A>,
+pub(super) async fn submit(
+    mut options: SubmitOptions,
     name: &str,
-    args: &A,
+    prepared: Prepared,
     terminal: &Terminal,
 ) -> Result<()> {
-    let prepared = submitter.prepare(args).await?;
     let nimbus = Nimbus::new(&prepared.settings)?;
     let cluster = nimbus.cluster().await?;
     let predecessor = cluster.topologies.iter().find(|other| other.name == name);
@@ -31,11 +30,11 @@ pub(super) async fn submit<A: Serialize + DeserializeOwned>(
 
     let bar = terminal.display("Uploading {bar:30} {bytes} of {total_bytes}, {eta} left");
     let shown = bar.clone();
-    let submitter = submitter.on_progress(move |progress| {
+    options.progress = Box::new(move |progress| {
         shown.set_length(progress.total);
         shown.set_position(progress.sent);
     });
-    let id = submitter.send(name, &prepared).await;
+    let id = options.send(name, &prepared).await;
     bar.finish_and_clear();
     print([format!("Submitted {name} as {}.", id?)])?;
     if cluster.used_slots >= cluster.slots && predecessor.is_none() {
@@ -44,12 +43,7 @@ pub(super) async fn submit<A: Serialize + DeserializeOwned>(
     Ok(())
 }
 
-pub(super) async fn package<A: Serialize + DeserializeOwned>(
-    submitter: StormSubmitter<A>,
-    args: &A,
-    path: &Path,
-) -> Result<()> {
-    let jar = submitter.prepare(args).await?.jar;
+pub(super) fn package(Prepared { jar, .. }: Prepared, path: &Path) -> Result<()> {
     let (file, size) = (path.display(), HumanBytes(jar.len() as u64));
     fs::write(path, jar).map_err(|error| Error::from(error).context(format!("writing {file}")))?;
     Ok(print([format!("Wrote {file} ({size}).")])?)

@@ -1,12 +1,14 @@
 //! The grammar of the command line: ours, around the program's own arguments.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Args, Command, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
+use super::arguments::{Arguments, Grammar};
 use super::graph::GraphFormat;
 use super::state::Query;
 use crate::Rebalance;
@@ -15,28 +17,26 @@ use crate::Rebalance;
 const STATE: &str = "storm-state";
 
 /// What the user asked for.
-#[derive(Debug)]
-pub(super) struct Invocation<A> {
+pub(super) struct Invocation<'a> {
     pub(super) config_file: Option<PathBuf>,
     /// The words after each `-c`.
     pub(super) options: Vec<String>,
-    pub(super) action: Action<A>,
+    pub(super) action: Action<'a>,
 }
 
-#[derive(Debug)]
-pub(super) enum Action<A> {
+pub(super) enum Action<'a> {
     Run {
-        args: A,
+        args: Box<dyn Arguments + 'a>,
         live: bool,
         drain: Duration,
         suspends: bool,
     },
     Graph {
-        args: A,
+        args: Box<dyn Arguments + 'a>,
         format: GraphFormat,
     },
     Submit {
-        args: A,
+        args: Box<dyn Arguments + 'a>,
         executable: Option<PathBuf>,
         name: String,
         inactive: bool,
@@ -44,16 +44,16 @@ pub(super) enum Action<A> {
         wait: Option<Duration>,
     },
     State {
-        args: A,
+        args: Box<dyn Arguments + 'a>,
         query: Query,
     },
     Package {
-        args: A,
+        args: Box<dyn Arguments + 'a>,
         executable: Option<PathBuf>,
         jar: PathBuf,
     },
     Multilang {
-        args: A,
+        args: Box<dyn Arguments + 'a>,
         component: Option<String>,
     },
     Manage(Manage),
@@ -154,10 +154,11 @@ fn with_options(mut command: Command, own: impl IntoIterator<Item = Arg>) -> Com
 }
 
 /// Adds the program's arguments after any positional one of ours, and none of its other settings.
-fn with_program<A: Args>(command: Command) -> Command {
+fn with_program(grammar: &dyn Grammar, command: Command) -> Command {
     let name = command.get_name().to_owned();
     let ours = command.get_positionals().count();
-    A::augment_args(command)
+    grammar
+        .augment(command)
         .name(name)
         .long_about(None)
         .mut_args(|arg| match arg.get_index() {
@@ -166,7 +167,7 @@ fn with_program<A: Args>(command: Command) -> Command {
         })
 }
 
-fn subcommands<A: Args>(program: &str) -> [Command; 11] {
+fn subcommands(grammar: &dyn Grammar, program: &str) -> [Command; 11] {
     let executable = || path("executable", "Ship this Linux build of the program instead");
     let inactive = flag("inactive", "Keep the spouts paused until `activate`");
     let replace = flag(
@@ -215,7 +216,7 @@ fn subcommands<A: Args>(program: &str) -> [Command; 11] {
     .value_parser(executors);
     [
         with_options(
-            with_program::<A>(named("submit")),
+            with_program(grammar, named("submit")),
             [
                 executable(),
                 inactive,
@@ -228,7 +229,7 @@ fn subcommands<A: Args>(program: &str) -> [Command; 11] {
         with_options(named("status"), [json(), live])
             .about("Show a topology's rates, failures, lag and bottleneck"),
         with_options(
-            with_program::<A>(Command::new(STATE)),
+            with_program(grammar, Command::new(STATE)),
             [json(), stored, key],
         )
         .about("Read what the topology has in its store"),
@@ -238,18 +239,22 @@ fn subcommands<A: Args>(program: &str) -> [Command; 11] {
             .about("Spread a topology's tasks anew"),
         with_options(named("kill"), [wait()]).about("Remove a topology from the cluster"),
         with_options(
-            with_program::<A>(Command::new("package")),
+            with_program(grammar, Command::new("package")),
             [jar, executable()],
         )
         .about("Write the jar that `submit` would upload"),
-        with_options(with_program::<A>(Command::new("graph")), [format]).about("Draw the topology"),
-        with_options(with_program::<A>(Command::new("multilang")), [component])
-            .about("Be one spout or bolt of another topology, under ShellSpout or ShellBolt"),
+        with_options(with_program(grammar, Command::new("graph")), [format])
+            .about("Draw the topology"),
+        with_options(
+            with_program(grammar, Command::new("multilang")),
+            [component],
+        )
+        .about("Be one spout or bolt of another topology, under ShellSpout or ShellBolt"),
     ]
 }
 
 /// `state` came after the first release, so it is the name of a command only if the words need it to be.
-fn command<A: Args>(program: &str, has_state: bool) -> Command {
+fn command(grammar: &dyn Grammar, program: &str, has_state: bool) -> Command {
     let drain = seconds(
         "drain",
         "How long tuples in flight get to finish after Ctrl-C or SIGTERM",
@@ -259,14 +264,14 @@ fn command<A: Args>(program: &str, has_state: bool) -> Command {
         "suspend",
         "After Ctrl-C or SIGTERM, leave stored windows and timers open for the next run",
     );
-    let root = A::augment_args(Command::new(program.to_owned()));
+    let root = grammar.augment(Command::new(program.to_owned()));
     let has_notes = root.get_after_help().is_some();
     let root = with_options(root, [live, drain.default_value("30"), suspend]);
     // clap's own second line would put the program's arguments before the command.
     let bare = root.clone().bin_name(program).render_usage().to_string();
     let bare = bare.trim_start_matches("Usage: ");
     let is_free = has_state && root.find_subcommand("state").is_none();
-    let ours = subcommands::<A>(program).map(|it| match it.get_name() == STATE && is_free {
+    let ours = subcommands(grammar, program).map(|it| match it.get_name() == STATE && is_free {
         true => it.name("state").alias(STATE),
         false => it,
     });
@@ -290,25 +295,25 @@ fn all<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> Ve
 }
 
 /// Parses the words of a command line, the program's name first.
-pub(super) fn parse<A: Args>(
-    words: impl IntoIterator<Item: Into<std::ffi::OsString>>,
-) -> Result<Invocation<A>, clap::Error> {
-    let words: Vec<_> = words.into_iter().map(Into::into).collect();
+pub(super) fn parse(
+    grammar: &dyn Grammar,
+    words: Vec<OsString>,
+) -> Result<Invocation<'_>, clap::Error> {
     let program = words
         .first()
         .and_then(|w| std::path::Path::new(w).file_stem());
     let program = program.unwrap_or_default().to_string_lossy();
-    let has_state = command::<A>(&program, false)
+    let has_state = command(grammar, &program, false)
         .try_get_matches_from(&words)
         .is_err();
-    let mut command = command::<A>(&program, has_state);
+    let mut command = command(grammar, &program, has_state);
     let root = command.try_get_matches_from_mut(&words)?;
-    let own = A::augment_args(Command::new("own"));
+    let own = grammar.augment(Command::new("own"));
     let ours = root
         .subcommand()
         .filter(|(name, _)| own.find_subcommand(name).is_none());
     let chosen = ours.and_then(|(name, matches)| {
-        let action = subcommand(name, matches).transpose()?;
+        let action = subcommand(grammar, name, matches).transpose()?;
         Some((name, matches, action))
     });
     let mut config_file = one(&root, "config");
@@ -320,7 +325,7 @@ pub(super) fn parse<A: Args>(
             options.extend(all(matches, "set"));
             action
         }
-        None => A::from_arg_matches(&root).map(|args| Action::Run {
+        None => grammar.read(&root).map(|args| Action::Run {
             args,
             live: root.get_flag(&id("live")),
             drain: one(&root, "drain").unwrap_or_default(),
@@ -351,12 +356,16 @@ fn refuse_strays(command: &mut Command, root: &ArgMatches, name: &str) -> Result
 }
 
 /// Gives `None` for a subcommand of the program's own.
-fn subcommand<A: Args>(word: &str, matches: &ArgMatches) -> Result<Option<Action<A>>, clap::Error> {
+fn subcommand<'a>(
+    grammar: &'a dyn Grammar,
+    word: &str,
+    matches: &ArgMatches,
+) -> Result<Option<Action<'a>>, clap::Error> {
     let name = || one(matches, "name").unwrap_or_default();
     let flag = |name| matches.get_flag(&id(name));
     Ok(Some(match word {
         "submit" => Action::Submit {
-            args: A::from_arg_matches(matches)?,
+            args: grammar.read(matches)?,
             executable: one(matches, "executable"),
             name: name(),
             inactive: flag("inactive"),
@@ -364,7 +373,7 @@ fn subcommand<A: Args>(word: &str, matches: &ArgMatches) -> Result<Option<Action
             wait: one(matches, "wait"),
         },
         "state" | STATE => Action::State {
-            args: A::from_arg_matches(matches)?,
+            args: grammar.read(matches)?,
             query: match one(matches, "component") {
                 Some(component) => Query::Entries {
                     component,
@@ -374,16 +383,16 @@ fn subcommand<A: Args>(word: &str, matches: &ArgMatches) -> Result<Option<Action
             },
         },
         "package" => Action::Package {
-            args: A::from_arg_matches(matches)?,
+            args: grammar.read(matches)?,
             executable: one(matches, "executable"),
             jar: one(matches, "jar").unwrap_or_default(),
         },
         "graph" => Action::Graph {
-            args: A::from_arg_matches(matches)?,
+            args: grammar.read(matches)?,
             format: one(matches, "format").unwrap_or_default(),
         },
         "multilang" => Action::Multilang {
-            args: A::from_arg_matches(matches)?,
+            args: grammar.read(matches)?,
             component: one(matches, "component"),
         },
         "list" => Action::Manage(Manage::List { json: flag("json") }),
@@ -422,9 +431,14 @@ fn rebalance(matches: &ArgMatches) -> Rebalance {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use clap::Args;
+    use serde::de::DeserializeOwned;
+    use serde::{Deserialize, Serialize};
 
-    #[derive(Debug, PartialEq, clap::Parser)]
+    use super::*;
+    use crate::CommandLine;
+
+    #[derive(Debug, PartialEq, clap::Parser, Serialize, Deserialize)]
     #[command(name = "other", version)]
     struct Words {
         #[arg(required = true, index = 1)]
@@ -433,14 +447,24 @@ mod tests {
         repeat: u32,
     }
 
-    #[derive(Debug, Args)]
+    #[derive(Args, Serialize, Deserialize)]
     struct Clashing {
         #[arg(short, long)]
         config: String,
     }
 
-    fn parse_line<A: Args>(line: &str) -> Result<Invocation<A>, clap::Error> {
-        parse(["program"].into_iter().chain(line.split_whitespace()))
+    fn parse_line<A: Args + Serialize + DeserializeOwned + 'static>(
+        line: &str,
+    ) -> Result<Invocation<'static>, clap::Error> {
+        let program = Box::leak(Box::new(CommandLine::<A>::new(|_| {
+            Err("it is only parsed".into())
+        })));
+        let words = ["program"].into_iter().chain(line.split_whitespace());
+        parse(program, words.map(Into::into).collect())
+    }
+
+    fn typed<A: DeserializeOwned>(args: &dyn Arguments) -> A {
+        args.to_value().unwrap().into_serde().unwrap()
     }
 
     #[test]
@@ -450,10 +474,12 @@ mod tests {
             repeat: 2,
         };
         let bare = parse_line::<Words>("--repeat 2 a list --live").unwrap();
-        assert!(matches!(bare.action, Action::Run { args, live: true, .. } if args == expected));
+        assert!(
+            matches!(bare.action, Action::Run { args, live: true, .. } if typed::<Words>(&*args) == expected)
+        );
         let submit = parse_line::<Words>("submit x a list --repeat 2").unwrap();
         assert!(
-            matches!(submit.action, Action::Submit { args, name, .. } if args == expected && name == "x")
+            matches!(submit.action, Action::Submit { args, name, .. } if typed::<Words>(&*args) == expected && name == "x")
         );
     }
 
@@ -461,19 +487,19 @@ mod tests {
     fn only_commands_that_build_the_topology_need_its_arguments() {
         assert!(parse_line::<Words>("kill x --wait 0").is_ok());
         for line in ["", "submit x", "graph", "package"] {
-            let error = parse_line::<Words>(line).unwrap_err();
+            let error = parse_line::<Words>(line).err().unwrap();
             assert_eq!(error.kind(), ErrorKind::MissingRequiredArgument, "{line}");
         }
     }
 
     #[test]
     fn the_program_keeps_a_command_that_we_have_too() {
-        #[derive(Debug, Args)]
+        #[derive(Args, Serialize, Deserialize)]
         struct WithState {
             #[command(subcommand)]
             mode: Mode,
         }
-        #[derive(Debug, clap::Subcommand)]
+        #[derive(clap::Subcommand, Serialize, Deserialize)]
         enum Mode {
             State,
         }
@@ -502,7 +528,7 @@ mod tests {
 
     #[test]
     fn an_argument_before_a_command_is_not_ignored() {
-        let error = parse_line::<Words>("--repeat 2 submit x a").unwrap_err();
+        let error = parse_line::<Words>("--repeat 2 submit x a").err().unwrap();
         assert!(error.to_string().contains("cannot come before 'submit'"));
     }
 
@@ -510,7 +536,9 @@ mod tests {
     fn the_program_keeps_a_spelling_that_we_use_too() {
         let parsed = parse_line::<Clashing>("submit x -c theirs --storm-config ours --set a=1");
         let parsed = parsed.unwrap();
-        assert!(matches!(parsed.action, Action::Submit { args, .. } if args.config == "theirs"));
+        assert!(
+            matches!(parsed.action, Action::Submit { args, .. } if typed::<Clashing>(&*args).config == "theirs")
+        );
         assert_eq!(parsed.config_file, Some("ours".into()));
         assert_eq!(parsed.options, ["a=1"]);
     }

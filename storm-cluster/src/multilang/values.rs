@@ -22,6 +22,11 @@ pub(super) fn put(out: &mut Vec<u8>, values: &[Value], fields: &Fields) -> Resul
         ) {
             return Err(format!("field `{name}`: JSON has no NaN and no infinity"));
         }
+        if any(value, &|it| matches!(it, Value::Some(_) | Value::BigInt(_))) {
+            return Err(format!(
+                "field `{name}`: {value} would not come back from JSON as it is"
+            ));
+        }
         if index > 0 {
             out.push(b',');
         }

@@ -49,6 +49,7 @@ impl Plan {
             files,
             direct_command: versions::direct_command(&topology),
             warnings: [
+                topology.graph().unknown_keys(),
                 state::warnings(&topology),
                 time::check(&topology, &deliveries)?,
             ]

@@ -27,8 +27,14 @@ async fn misnamed(word: Word, out: &mut Collector<Self>) {
     out.odd.emit(word).await;
 }
 
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+struct Unreadable {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    note: String,
+}
+
 #[bolt]
-async fn ambiguous(_: Word, _setting: &Option<Option<()>>) {}
+async fn unreadable(_: Word, _setting: &Unreadable) {}
 
 type Wiring = fn(&mut TopologyBuilder, &StreamRef<Word>);
 
@@ -151,8 +157,17 @@ fn what_would_kill_a_worker_is_refused_by_name() {
             &["`misnamed`", "`odd#packs`"],
         ),
         (
-            |t, words| _ = t.bolt("ambiguous", ambiguous(Some(None))).shuffle(words),
-            &["`ambiguous`", "_setting"],
+            |t, words| {
+                _ = t
+                    .bolt(
+                        "unreadable",
+                        unreadable(Unreadable {
+                            note: String::new(),
+                        }),
+                    )
+                    .shuffle(words)
+            },
+            &["`unreadable`", "_setting"],
         ),
         (
             |t, _| _ = t.config_mut().set("topology.producer.batch.size", 100),

@@ -60,9 +60,9 @@ pub(super) async fn receive(
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::fuzzing;
 
     fn received(mut bytes: &[u8], expected: Status) -> String {
         let read = futures_util::FutureExt::now_or_never(receive(&mut bytes, expected));
@@ -85,7 +85,12 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(fuzzing::config())]
+
+        #[test]
+        fn a_damaged_message_is_read_within_the_caps(damage in fuzzing::any_damage()) {
+            damage.check(b"\x02\0\0\0\x05token", |bytes| received(bytes, Status::Ok).starts_with("Ok"));
+        }
 
         #[test]
         fn only_a_whole_message_is_accepted(status in 0..7_u8, length in 0..40_u32, rest: Vec<u8>) {

@@ -31,7 +31,7 @@ impl Positions {
     /// Sets the position of `part`.
     ///
     /// # Errors
-    /// If it has no exact [`Value`].
+    /// As [`Value::from_serde`].
     pub fn set(&mut self, part: impl Into<String>, position: &impl Serialize) -> Result<()> {
         self.0.insert(part.into(), Value::from_serde(position)?);
         Ok(())

@@ -203,11 +203,17 @@ impl<'a, B: Bolt<Kind>, Kind> BoltDeclarer<'a, B, Kind> {
     settings_of_every_component!(B);
 }
 
+/// Users cannot name it.
+pub trait Sealed {}
+
+impl Sealed for ConcurrentKind {}
+
+/// A kind of bolt whose calls can run at the same time.
 #[diagnostic::on_unimplemented(
     message = "this bolt's `execute` takes `&mut self`, so only one call can run at a time",
     label = "implement `ConcurrentBolt` for it, or raise `parallelism` instead"
 )]
-pub trait AllowsConcurrency {}
+pub trait AllowsConcurrency: Sealed {}
 
 #[diagnostic::do_not_recommend]
 impl AllowsConcurrency for ConcurrentKind {}

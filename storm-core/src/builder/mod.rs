@@ -13,7 +13,7 @@ mod time;
 mod topology;
 mod windows;
 
-pub use declarer::{BoltDeclarer, BoltRef, SpoutDeclarer};
+pub use declarer::{AllowsConcurrency, BoltDeclarer, BoltRef, SpoutDeclarer};
 pub(crate) use deferred::Deferred;
 pub use join::JoinBuilder;
 pub use simple_spouts::StreamSpout;
@@ -21,4 +21,4 @@ pub(crate) use stream_ref::Address;
 pub use stream_ref::{AsStreamRef, Feeds, Mapped, StreamRef};
 pub use time::TimeDeclarer;
 pub use topology::TopologyBuilder;
-pub(crate) use windows::HasWindows;
+pub use windows::{HasWindows, IntoSpan};

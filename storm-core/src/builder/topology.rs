@@ -97,6 +97,13 @@ impl TopologyBuilder {
         self.store = Some(store);
     }
 
+    /// The same as [`store`](Self::store), for a chain: `TopologyBuilder::new().with_store(store)`.
+    #[must_use]
+    pub fn with_store(mut self, store: Store) -> Self {
+        self.store(store);
+        self
+    }
+
     /// Makes the topology exactly once: after any failure, its state, windows, timers and what its
     /// [sinks](crate::Sink) have published are as in a run without one.
     ///
@@ -136,14 +143,18 @@ impl TopologyBuilder {
         self.add_spout(id.into(), launcher, None)
     }
 
-    /// Adds a bolt. Each task starts from a copy of `bolt`.
+    /// Adds a bolt, which must also be a [`Prototype`]. Each task starts from a copy of `bolt`.
     #[doc(alias = "setBolt")]
-    pub fn bolt<Kind, B>(&mut self, id: impl Into<String>, bolt: B) -> BoltDeclarer<'_, B, Kind>
+    pub fn bolt<Kind, B>(
+        &mut self,
+        id: impl Into<String>,
+        bolt: B,
+    ) -> BoltDeclarer<'_, Kind::Bolt, Kind>
     where
-        B: Bolt<Kind> + Prototype,
+        B: Bolt<Kind>,
+        Kind: CopiesOf<B>,
     {
-        let (factory, prototype) = copies_of(bolt);
-        self.add_bolt(id.into(), factory, Some(prototype))
+        Kind::add(self, id.into(), bolt)
     }
 
     /// Adds a bolt that each task makes for itself, at its start and after a restart. This asks
@@ -354,6 +365,32 @@ impl TopologyBuilder {
             (self.mistake).get_or_insert(BuildError::new(BuildErrorKind::InvalidStream, problem));
         }
         builder == self.serial
+    }
+}
+
+/// Asks `B: Prototype` only once the kind of bolt is known, so that what is no bolt gives one error.
+pub trait CopiesOf<B>: Sized {
+    /// It is `B`.
+    type Bolt;
+
+    fn add(
+        builder: &mut TopologyBuilder,
+        id: String,
+        bolt: B,
+    ) -> BoltDeclarer<'_, Self::Bolt, Self>
+    where
+        B: Bolt<Self>;
+}
+
+impl<Kind, B: Prototype> CopiesOf<B> for Kind {
+    type Bolt = B;
+
+    fn add(builder: &mut TopologyBuilder, id: String, bolt: B) -> BoltDeclarer<'_, B, Kind>
+    where
+        B: Bolt<Kind>,
+    {
+        let (factory, prototype) = copies_of(bolt);
+        builder.add_bolt(id, factory, Some(prototype))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::declarer::BoltDeclarer;
+use super::declarer::{BoltDeclarer, Sealed};
 use super::stream_ref::StreamRef;
 use crate::api::{FoldKind, JoinKind, WindowedKind};
 #[cfg(feature = "time-zones")]
@@ -12,11 +12,16 @@ use crate::graph::{EventTime, Shape, Span, WindowSpec};
 use crate::runtime::{Bolt, LateStream};
 use crate::tuple::Tuple;
 
+/// A kind of bolt that has windows.
 #[diagnostic::on_unimplemented(
     message = "this kind of bolt has no windows",
     label = "implement `WindowedBolt` or `FoldBolt` for it"
 )]
-pub trait HasWindows {}
+pub trait HasWindows: Sealed {}
+
+impl Sealed for WindowedKind {}
+impl Sealed for FoldKind {}
+impl Sealed for JoinKind {}
 
 #[diagnostic::do_not_recommend]
 impl HasWindows for WindowedKind {}
@@ -25,23 +30,33 @@ impl HasWindows for FoldKind {}
 #[diagnostic::do_not_recommend]
 impl HasWindows for JoinKind {}
 
+/// The length or the slide of a window: a [`Duration`], a [`Span::Count`], or whatever is `Into<Span>`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not say how long a window is",
+    label = "write `Duration::from_secs(30)` for a time, or `Span::Count(30)` for a number of tuples"
+)]
+pub trait IntoSpan: Into<Span> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Into<Span>> IntoSpan for T {}
+
 /// The settings of a bolt with [windows](crate::window).
 impl<B: Bolt<Kind>, Kind> BoltDeclarer<'_, B, Kind> {
     /// Windows that follow one another, so that each tuple is in exactly one. The length is a
     /// [`Duration`] or a [`Span::Count`].
     #[doc(alias = "withTumblingWindow")]
-    pub fn tumbling_window(self, length: impl Into<Span>) -> Self
+    pub fn tumbling_window(self, length: impl IntoSpan) -> Self
     where
         Kind: HasWindows,
     {
-        let length = length.into();
+        let length: Span = length.into();
         self.sliding_window(length, length)
     }
 
     /// A window over the latest `length` after each `slide`. Either is a [`Duration`] or a
     /// [`Span::Count`]. The first windows fire before they are full.
     #[doc(alias = "withWindow")]
-    pub fn sliding_window(self, length: impl Into<Span>, slide: impl Into<Span>) -> Self
+    pub fn sliding_window(self, length: impl IntoSpan, slide: impl IntoSpan) -> Self
     where
         Kind: HasWindows,
     {

@@ -32,8 +32,8 @@ pub trait Codec: Send + Sync {
         reject: &mut dyn FnMut(usize, String),
     ) -> Batch;
 
-    /// Clones of the tuples at `run`, to be given up one by one. Their sizes go to `sizes`.
-    fn keep(&self, batch: &Batch, run: Range<usize>, sizes: &mut [u32]) -> Box<dyn Copies>;
+    /// Clones of the tuples at `indices`, to be given up one by one. Their sizes go to `sizes`.
+    fn keep(&self, batch: &Batch, indices: &[usize], sizes: &mut [u32]) -> Box<dyn Copies>;
 }
 
 /// Clones of some tuples of a batch. A tuple whose `clone` has panicked is missing.
@@ -160,9 +160,10 @@ impl<T: Tuple> Codec for Typed<T> {
         Batch::new(copies)
     }
 
-    fn keep(&self, batch: &Batch, run: Range<usize>, sizes: &mut [u32]) -> Box<dyn Copies> {
-        let mut copies = Vec::with_capacity(run.len());
-        for ((tuple, _), size) in batch.records::<T>()[run].iter().zip(sizes) {
+    fn keep(&self, batch: &Batch, indices: &[usize], sizes: &mut [u32]) -> Box<dyn Copies> {
+        let (records, mut copies) = (batch.records::<T>(), Vec::with_capacity(indices.len()));
+        for (&index, size) in indices.iter().zip(sizes) {
+            let tuple = &records[index].0;
             *size = budgeted_size(tuple).try_into().unwrap_or(u32::MAX);
             copies.push(catch(|| tuple.clone()).ok());
         }

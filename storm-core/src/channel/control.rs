@@ -27,8 +27,8 @@ pub(crate) enum Content {
     Done(Step, Report),
     /// The task cannot, so the epoch must be rolled back.
     Failed(Failure),
-    /// The task asks for the end of the epoch.
-    Wanted,
+    /// The task asks for the end of the epoch. It is not urgent if only the interval is over.
+    Wanted { is_urgent: bool },
     /// The task has started afresh, and is in no attempt.
     Lost,
 }

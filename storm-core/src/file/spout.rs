@@ -62,6 +62,8 @@ type Parse<T> = dyn Fn(&str, Place) -> Result<Option<T>> + Send + Sync;
 /// Reads files in UTF-8, or in UTF-16 with a byte order mark. Make one with [`lines`], [`json_lines`] or
 /// [`parsed_lines`].
 ///
+/// The path `-` is standard input.
+///
 /// It has two streams. `records` has the id `default`, and `bad` takes the [`BadLine`]s, which are
 /// reported as errors if nothing subscribes. A tuple that fails is replayed until it is acked, unless its
 /// stream has a [`Retry`](crate::Retry). Its tasks share the files, and each reads its own in turn.
@@ -125,7 +127,7 @@ pub fn parsed_lines<T: Tuple>(
 impl<T> FileSpout<T> {
     fn new(path: PathBuf, parse: Arc<Parse<T>>) -> Self {
         Self {
-            paths: vec![path],
+            paths: vec![or_stdin(path)],
             follows: false,
             is_lossy: false,
             parse,
@@ -164,7 +166,8 @@ impl<T> FileSpout<T> {
     /// Reads these files too.
     #[must_use]
     pub fn and(mut self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        self.paths.extend(paths.into_iter().map(Into::into));
+        self.paths
+            .extend(paths.into_iter().map(|path| or_stdin(path.into())));
         self
     }
 
@@ -266,6 +269,14 @@ impl<T: Tuple> Reader<T> {
             }
         });
         chunks.flat_map(stream::iter)
+    }
+}
+
+fn or_stdin(path: PathBuf) -> PathBuf {
+    if path == Path::new("-") {
+        "/dev/stdin".into()
+    } else {
+        path
     }
 }
 

@@ -72,6 +72,9 @@ fn problem_of_spout(graph: &Graph, index: usize) -> Option<String> {
     match spout.embedded_only() {
         _ if spout.resumes => None,
         Some(kind) => Some(format!("is {kind}, which cannot be rewound")),
+        None if spout.is_coordinator() => {
+            Some("is a batch spout, which has commits of its own".to_owned())
+        }
         None if spout.foreign().is_some() => {
             Some("is a spout in another language, which cannot be rewound".to_owned())
         }

@@ -17,6 +17,7 @@ mod settings;
 mod sink_spec;
 mod spec;
 mod time_spec;
+mod unknown_keys;
 mod validate;
 mod window_check;
 mod window_spec;

@@ -144,7 +144,7 @@ pub(super) fn check(graph: &Graph) -> Result<(), BuildError> {
         let is_checked = own.lacks_positions && !graph.has_checkpoints();
         if let Some(source) = is_checked.then(|| replaying_before(graph, index)).flatten() {
             return refuse(&format!(
-                "would take a replay from `{}` for a duplicate: give the records `positions`, or turn \
+                "would take a replay from `{}` for a duplicate: give the records positions with `position_by`, or turn \
                  on `checkpoints`",
                 source.id
             ));

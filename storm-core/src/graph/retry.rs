@@ -161,8 +161,8 @@ impl<T: Tuple> Tuple for DeadLetter<T> {
         T::fields().as_ref().map(with_own_fields)
     }
 
-    fn heap_size(&self) -> usize {
-        self.tuple.heap_size() + self.failure.message().map_or(0, str::len)
+    fn estimated_heap_bytes(&self) -> usize {
+        self.tuple.estimated_heap_bytes() + self.failure.message().map_or(0, str::len)
     }
 
     fn encode(&self, out: &mut Vec<u8>) -> Result<(), ValueError> {

@@ -96,6 +96,9 @@ impl Running {
     /// Spawns every task, with the spouts inactive.
     pub(super) fn launch(name: &str, topology: Topology) -> Result<Arc<Self>, RunError> {
         let layout = Layout::embedded(&topology.graph)?;
+        for warning in topology.graph.unknown_keys() {
+            tracing::warn!("{warning}");
+        }
         let (mut setups, mut spouts, mut owners) = (Vec::new(), Vec::new(), Vec::new());
         let (abandoned, mut timeout) = (Arc::default(), Duration::MAX);
         let memory = Store::memory();

@@ -14,7 +14,8 @@ use crate::graph::ComponentSpec;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a bolt",
     label = "implement `BasicBolt`, `RichBolt` or `ConcurrentBolt` for it",
-    note = "a `#[bolt]` function is passed by calling it: `double()`"
+    note = "a `#[bolt]` function is passed by calling it: `double()`",
+    note = "in place of a closure, write a `#[bolt] async fn`, or use operators: `t.stream_of(&words).for_each(..)`"
 )]
 pub trait Bolt<Kind>: Component {
     /// What the bolt takes.

@@ -44,6 +44,6 @@ mod remote;
 mod request;
 
 pub use error::{RequestError, SendError, TrySendError};
-pub use inlet::{Inlet, Receipt};
-pub use outlet::{Outlet, TicketOutlet};
-pub use request::Requester;
+pub use inlet::{Inlet, InletSpout, Receipt};
+pub use outlet::{Outlet, OutletBolt, TicketOutlet};
+pub use request::{ReplyBolt, RequestSpout, Requester};

@@ -2,9 +2,8 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::pin::Pin;
 use std::sync::Arc;
-
-use futures_core::future::BoxFuture;
 
 use super::error::StoreError;
 use super::layout::{HEADER_KEY, Section};
@@ -38,7 +37,7 @@ pub enum StoreScope {
 }
 
 /// What the methods of a [`Connection`] return.
-pub type Reply<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+pub type Reply<'a, T> = Pin<Box<dyn Future<Output = Result<T, StoreError>> + Send + 'a>>;
 
 /// One task's way to the tables of a [`Backend`].
 ///
@@ -87,7 +86,7 @@ impl KeyRange {
     }
 }
 
-/// Changes that hold only if one or two rows are as the task expects.
+/// Changes that hold only if some rows are as the task expects.
 #[derive(Debug)]
 pub struct Write {
     pub(super) header: Swap,
@@ -148,9 +147,9 @@ pub enum Written {
     /// Nothing has changed. [`Write::refusal`] makes this.
     #[non_exhaustive]
     Refused {
-        /// The content of the first of the [conditions](Write::conditions).
+        #[doc(hidden)]
         header: Vec<u8>,
-        /// That of the second, if there is one.
+        #[doc(hidden)]
         count: Vec<u8>,
     },
 }

@@ -5,6 +5,7 @@
 
 use std::any::type_name;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::bounds::{StateKey, StateValue};
@@ -14,7 +15,7 @@ use super::layout::{entry_key, is_entry_of_format_1, written_in};
 use super::rows::Rows;
 use crate::channel::Attempt;
 use crate::tuple::key::{is_reordered_set, write_bytes_of};
-use crate::tuple::{Value, ValueError};
+use crate::tuple::{Value, ValueError, encode_key, encode_readable};
 
 const VERSION: u64 = 2;
 /// Growing a buffer takes a lock of the allocator, where making a small one does not.
@@ -181,7 +182,7 @@ fn types<K, V>() -> String {
 }
 
 /// Adds the change that writes an entry, or without a value deletes it.
-pub(crate) fn push_change<K: Serialize, V: Serialize>(
+pub(crate) fn push_change<K: Serialize, V: Serialize + DeserializeOwned>(
     changes: &mut Rows,
     key: &K,
     value: Option<&V>,
@@ -189,16 +190,16 @@ pub(crate) fn push_change<K: Serialize, V: Serialize>(
     push_row(changes, &key_of(key)?, key, value)
 }
 
-pub(super) fn push_row(
+pub(super) fn push_row<V: Serialize + DeserializeOwned>(
     changes: &mut Rows,
     filed_under: &[u8],
     key: &impl Serialize,
-    value: Option<&impl Serialize>,
+    value: Option<&V>,
 ) -> Result<(), ValueError> {
     let mut content = Vec::with_capacity(USUAL_BYTES);
     if let Some(value) = value {
-        Value::from_serde(key)?.encode(&mut content)?;
-        Value::from_serde_unsorted(value)?.encode(&mut content)?;
+        encode_key(key, &mut content)?;
+        encode_readable::<V>(value, &mut content)?;
     }
     if u32::try_from(filed_under.len().max(content.len())).is_err() {
         return Err(ValueError::new("an entry is over 4 GiB"));

@@ -21,8 +21,6 @@ use crate::graph::Role;
 use crate::runtime::{AsyncMap, Factory, StartCall};
 use crate::unwind::catch_async;
 
-const CONCURRENT_LOOKUPS: usize = 100;
-
 /// The head of such a stage. Each result keeps the position of its record.
 struct Calls<T: Data, U> {
     inputs: Inputs<Item<T>>,
@@ -118,13 +116,14 @@ impl<T: Data, S: Operators<T>> DataStream<T, S> {
         self.call_each("map_async_unordered", concurrency, false, map)
     }
 
-    /// Pairs each record with what `find` gives for its key, in order and with up to 100 records under way in
-    /// each task. An error fails the record.
+    /// Pairs each record with what `find` gives for its key, in order and with up to `concurrency` records under
+    /// way in each task. An error fails the record.
     ///
     /// A process remembers about `answers` of them, each for `lifetime`, and calls for one key share one.
     #[track_caller]
     pub fn lookup<K, V, Call>(
         self,
+        concurrency: usize,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
         (answers, lifetime): (usize, Duration),
         find: impl Fn(K) -> Call + Send + Sync + 'static,
@@ -135,7 +134,7 @@ impl<T: Data, S: Operators<T>> DataStream<T, S> {
         Call: Future<Output = Result<V>> + Send + 'static,
     {
         let shared = Arc::new((Cache::<K, (Instant, V)>::new(answers), find));
-        self.call_each("lookup", CONCURRENT_LOOKUPS, true, move |record| {
+        self.call_each("lookup", concurrency, true, move |record| {
             let (key, shared) = (key(&record), shared.clone());
             async move {
                 let (cache, find) = &*shared;

@@ -119,19 +119,6 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
         self
     }
 
-    /// The number of tasks of the source, or of the last operator and those that it is fused with. Later
-    /// operators have as many, unless they are given their own. The default is 1.
-    #[doc(alias = "parallelismHint", alias = "setParallelism")]
-    pub fn parallelism(mut self, tasks: usize) -> Self {
-        self.stage.parallelism = tasks;
-        if let Some(Address { component, .. }) = self.stage.source {
-            self.stage
-                .builder
-                .change(move |builder| builder.components[component].parallelism = tasks);
-        }
-        self
-    }
-
     /// Makes one record of each.
     #[track_caller]
     pub fn map<U: 'static>(
@@ -261,11 +248,11 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
     /// Says what tells a record from all others of its source and is the same in a replay, such as an offset.
     /// [`dedupe`](super::KeyedStream::dedupe) needs that. The records of files, Kafka and iterators have it.
     #[track_caller]
-    pub fn positions<P: Hash + 'static>(
+    pub fn position_by<P: Hash + 'static>(
         mut self,
         position: impl Fn(&T) -> P + Send + Sync + 'static,
     ) -> DataStream<T, impl Operators<T>> {
-        let label = self.stage.add_operator("positions");
+        let label = self.stage.add_operator("position_by");
         self.stage.has_positions = true;
         self.fuse::<_, SetPosition>(label, adapt::position(position))
     }

@@ -38,7 +38,8 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
         }
     }
 
-    /// Ends the stream in a bolt or a [`Sink`], with the settings of its attribute.
+    /// Ends the stream in a bolt or a [`Sink`], with the settings of its attribute. For other settings, or for
+    /// [`bolt_with`](crate::TopologyBuilder::bolt_with), subscribe to [`output`](Self::output).
     #[doc(alias = "sink", alias = "partitionPersist")]
     pub fn to<Kind, B>(self, id: impl Into<String>, bolt: B)
     where

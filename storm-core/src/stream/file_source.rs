@@ -45,8 +45,8 @@ impl<T: Tuple> Tuple for Positioned<T> {
     }
 
     #[inline]
-    fn heap_size(&self) -> usize {
-        self.tuple.heap_size()
+    fn estimated_heap_bytes(&self) -> usize {
+        self.tuple.estimated_heap_bytes()
     }
 
     fn encode(&self, out: &mut Vec<u8>) -> Result<(), ValueError> {

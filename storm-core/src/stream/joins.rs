@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::chain::{Operators, Start};
 use super::data_stream::DataStream;
 use super::keyed::KeyedStream;
-use super::process::{Emits, Process};
+use super::process::{Process, ProcessOutput};
 use super::records::{Data, Side, WindowResult};
 use super::stage::{Head, Inputs, Stage};
 use super::steps::{FlatMap, Map};
@@ -158,7 +158,7 @@ impl<K: StateKey, L: Data, R: Data, S: Operators<(K, Side<L, R>)>> KeyedStream<K
 fn pair<K, L: Clone, R: Clone>(
     record: Side<L, R>,
     entry: &mut Entry<'_, K, Recent<L, R>>,
-    out: &mut Emits<(L, R)>,
+    out: &mut ProcessOutput<(L, R)>,
     before: i64,
     after: i64,
 ) -> Result<()> {

@@ -8,7 +8,7 @@ use super::aggregates::{Aggregate, aggregate_methods};
 use super::chain::{Label, Operators, Start};
 use super::combiner::{Combining, KeepRecord, Panes};
 use super::data_stream::{DataStream, Headed};
-use super::process::{Emits, Process, Processor};
+use super::process::{Process, ProcessOutput, Processor};
 use super::records::Data;
 use super::running::{Running, RunningStream};
 use super::stage::{Head, Inputs, Stage};
@@ -142,7 +142,10 @@ impl<K: StateKey, T: Data, S: Operators<(K, T)>> KeyedStream<K, T, S> {
     #[track_caller]
     pub fn process<V: StateValue, U: Send + 'static>(
         self,
-        process: impl Fn(T, &mut Entry<'_, K, V>, &mut Emits<U>) -> Result<()> + Send + Sync + 'static,
+        process: impl Fn(T, &mut Entry<'_, K, V>, &mut ProcessOutput<U>) -> Result<()>
+        + Send
+        + Sync
+        + 'static,
     ) -> DataStream<U, Start<Process<K, Keyed<K, T>, V, U>>> {
         self.process_as("process", process)
     }
@@ -151,7 +154,10 @@ impl<K: StateKey, T: Data, S: Operators<(K, T)>> KeyedStream<K, T, S> {
     pub(super) fn process_as<V: StateValue, U: Send + 'static>(
         self,
         kind: &'static str,
-        process: impl Fn(T, &mut Entry<'_, K, V>, &mut Emits<U>) -> Result<()> + Send + Sync + 'static,
+        process: impl Fn(T, &mut Entry<'_, K, V>, &mut ProcessOutput<U>) -> Result<()>
+        + Send
+        + Sync
+        + 'static,
     ) -> Headed<Process<K, Keyed<K, T>, V, U>> {
         let (inputs, label, stage) = self.shuffle(kind);
         DataStream::of(
@@ -165,7 +171,7 @@ impl<K: StateKey, T: Data, S: Operators<(K, T)>> KeyedStream<K, T, S> {
     /// Drops a record if one with its key has passed within `span`: of event time if the records have that, and
     /// otherwise of the clock.
     ///
-    /// A replay is no duplicate. Without checkpoints it is known by its [position](DataStream::positions), and
+    /// A replay is no duplicate. Without checkpoints it is known by its [position](DataStream::position_by), and
     /// `build` refuses records that can be replayed and have none.
     #[doc(alias = "distinct", alias = "deduplicate")]
     #[track_caller]
@@ -221,7 +227,7 @@ impl<K: Data, T: Data> Processor<K, Keyed<K, T>, Vec<First>, T> for Dedupe {
         &mut self,
         input: Keyed<K, T>,
         entry: &mut Entry<'_, K, Vec<First>>,
-        out: &mut Emits<T>,
+        out: &mut ProcessOutput<T>,
     ) -> Result<()> {
         let (time, position) = (out.event_time(), input.position);
         let span = i64::try_from(self.span.as_millis()).unwrap_or(i64::MAX);

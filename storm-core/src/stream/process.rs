@@ -20,12 +20,12 @@ use crate::task::TaskShared;
 use crate::tuple::Tuple;
 
 /// Takes the records that a [`process`](super::KeyedStream::process) gives.
-pub struct Emits<U> {
+pub struct ProcessOutput<U> {
     records: Vec<U>,
     task: Arc<TaskShared>,
 }
 
-impl<U> Emits<U> {
+impl<U> ProcessOutput<U> {
     /// Gives a record to the operators that follow, once the closure has returned `Ok`.
     #[inline]
     pub fn emit(&mut self, record: U) {
@@ -43,9 +43,9 @@ impl<U> Emits<U> {
     }
 }
 
-impl<U> fmt::Debug for Emits<U> {
+impl<U> fmt::Debug for ProcessOutput<U> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Emits").finish_non_exhaustive()
+        f.debug_struct("ProcessOutput").finish_non_exhaustive()
     }
 }
 
@@ -53,22 +53,32 @@ impl<U> fmt::Debug for Emits<U> {
 pub(super) trait Processor<K, W, V, U>: Send {
     fn prepare(&mut self, _cx: &TaskContext, _state: &State<K, V>) {}
 
-    fn process(&mut self, input: W, entry: &mut Entry<'_, K, V>, out: &mut Emits<U>) -> Result<()>;
+    fn process(
+        &mut self,
+        input: W,
+        entry: &mut Entry<'_, K, V>,
+        out: &mut ProcessOutput<U>,
+    ) -> Result<()>;
 }
 
 impl<K, W, V, U, F> Processor<K, W, V, U> for Arc<F>
 where
-    F: Fn(W, &mut Entry<'_, K, V>, &mut Emits<U>) -> Result<()> + Send + Sync,
+    F: Fn(W, &mut Entry<'_, K, V>, &mut ProcessOutput<U>) -> Result<()> + Send + Sync,
 {
     #[inline]
-    fn process(&mut self, input: W, entry: &mut Entry<'_, K, V>, out: &mut Emits<U>) -> Result<()> {
+    fn process(
+        &mut self,
+        input: W,
+        entry: &mut Entry<'_, K, V>,
+        out: &mut ProcessOutput<U>,
+    ) -> Result<()> {
         self(input, entry, out)
     }
 }
 
 type MakeProcessor<K, W, V, U> = dyn Fn() -> Box<dyn Processor<K, W, V, U>> + Send + Sync;
 type OnTimer<K, V, U> =
-    dyn Fn(Timer, &mut Entry<'_, K, V>, &mut Emits<U>) -> Result<()> + Send + Sync;
+    dyn Fn(Timer, &mut Entry<'_, K, V>, &mut ProcessOutput<U>) -> Result<()> + Send + Sync;
 type Describe = Box<dyn FnOnce(&mut ComponentSpec) + Send>;
 
 #[expect(missing_debug_implementations, reason = "users cannot name it")]
@@ -101,7 +111,10 @@ impl<K: StateKey, W: Tuple, V: StateValue, U: Send + 'static> Process<K, W, V, U
     pub(super) fn new(
         inputs: Inputs<W>,
         label: Label,
-        process: impl Fn(W, &mut Entry<'_, K, V>, &mut Emits<U>) -> Result<()> + Send + Sync + 'static,
+        process: impl Fn(W, &mut Entry<'_, K, V>, &mut ProcessOutput<U>) -> Result<()>
+        + Send
+        + Sync
+        + 'static,
     ) -> Self {
         let process = Arc::new(process);
         Self::with(inputs, label, move || process.clone())
@@ -154,7 +167,7 @@ impl<K: StateKey, W: Tuple, V: StateValue, U: Send + 'static> Head for Process<K
         }
         stage.declare(Box::new(move |builder, id, index| {
             builder.bolt_with(id, move |cx| {
-                let emits = Emits {
+                let emits = ProcessOutput {
                     records: Vec::new(),
                     task: cx.shared().clone(),
                 };
@@ -181,7 +194,7 @@ impl<K: StateKey, T: Data, V: StateValue, U: Send + 'static>
     /// Handles the [timers](Entry::set_timer), as [`StatefulBolt::on_timer`] does.
     pub fn on_timer(
         mut self,
-        on_timer: impl Fn(Timer, &mut Entry<'_, K, V>, &mut Emits<U>) -> Result<()>
+        on_timer: impl Fn(Timer, &mut Entry<'_, K, V>, &mut ProcessOutput<U>) -> Result<()>
         + Send
         + Sync
         + 'static,
@@ -217,7 +230,7 @@ struct ProcessBolt<K, W, V, U, P> {
     processor: Box<dyn Processor<K, W, V, U>>,
     on_timer: Option<Arc<OnTimer<K, V, U>>>,
     label: Label,
-    emits: Emits<U>,
+    emits: ProcessOutput<U>,
     tail: Tail<U, P>,
 }
 

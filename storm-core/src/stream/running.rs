@@ -4,7 +4,7 @@ use super::aggregates::Aggregate;
 use super::chain::{Label, Start};
 use super::combiner::Merge;
 use super::data_stream::DataStream;
-use super::process::{Emits, Process};
+use super::process::{Process, ProcessOutput};
 use super::records::Data;
 use super::stage::{Head, Inputs, Stage};
 use super::tail::{Ports, Tail};
@@ -65,14 +65,15 @@ impl<K: StateKey, A: Data> Head for Running<K, A> {
 
     fn declare<P: Ports>(self, stage: &mut Stage, tail: Tail<(K, A), P>) -> Address {
         let merge = self.merge;
-        let add =
-            move |partial: Partial<K, A>, entry: &mut Entry<'_, K, A>, out: &mut Emits<(K, A)>| {
-                out.emit((
-                    partial.key,
-                    merge_into(entry, partial.value, &merge).clone(),
-                ));
-                Ok(())
-            };
+        let add = move |partial: Partial<K, A>,
+                        entry: &mut Entry<'_, K, A>,
+                        out: &mut ProcessOutput<(K, A)>| {
+            out.emit((
+                partial.key,
+                merge_into(entry, partial.value, &merge).clone(),
+            ));
+            Ok(())
+        };
         Process::new(self.inputs, self.label, add).declare(stage, tail)
     }
 }

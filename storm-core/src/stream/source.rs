@@ -280,6 +280,16 @@ impl<C: Carrier> DataStream<C::Record, Start<Subscription<C, FromSpout>>> {
         })
     }
 
+    /// See [`TimeDeclarer::max_time_jump`](crate::TimeDeclarer::max_time_jump).
+    pub fn max_time_jump(self, span: Duration) -> Self {
+        self.change_time("a `max_time_jump`", move |rules| rules.max_jump = span)
+    }
+
+    /// See [`TimeDeclarer::manual_watermarks`](crate::TimeDeclarer::manual_watermarks).
+    pub fn manual_watermarks(self) -> Self {
+        self.change_time("`manual_watermarks`", |rules| rules.is_manual = true)
+    }
+
     /// Replays the records that fail. See [`Retry`].
     pub fn retry(self, policy: Retry) -> Self {
         let stream = self.head.streams[0];
@@ -291,7 +301,7 @@ impl<C: Carrier> DataStream<C::Record, Start<Subscription<C, FromSpout>>> {
 
     /// Like [`retry`](Self::retry), and gives the stream of the records that have used up their retries.
     #[track_caller]
-    pub fn dead_letters(
+    pub fn retry_with_dead_letters(
         &self,
         builder: &mut TopologyBuilder,
         policy: Retry,

@@ -7,6 +7,7 @@
 
 use std::any::Any;
 use std::marker::PhantomData;
+use std::mem::take;
 
 use super::aggregates::Aggregate;
 use super::chain::{Chain, Label};
@@ -66,6 +67,8 @@ pub struct Stage {
     /// What the builder knows it by, from its first operator on.
     pub(super) serial: Option<u64>,
     pub(super) parallelism: usize,
+    pub(super) is_blocking: bool,
+    pub(super) config: Vec<(String, serde_json::Value)>,
     /// The stream of a spout, until an operator follows it.
     pub(super) source: Option<Address>,
     /// Whether its records are known to have event time, and to have positions.
@@ -82,6 +85,8 @@ impl Stage {
             id: None,
             serial: None,
             parallelism: 1,
+            is_blocking: false,
+            config: Vec::new(),
             source: None,
             has_time: false,
             has_positions: false,
@@ -125,7 +130,8 @@ impl Stage {
             self.id.take().or_else(|| self.name().map(String::from)),
             self.parallelism,
         );
-        let operators = std::mem::take(&mut self.operators);
+        let operators = take(&mut self.operators);
+        let (is_blocking, config) = (take(&mut self.is_blocking), take(&mut self.config));
         self.serial
             .take()
             .into_iter()
@@ -138,6 +144,10 @@ impl Stage {
             add(builder, name.unwrap_or(made_up), index);
             let spec = &mut builder.components[index];
             spec.operators.is_stage = true;
+            spec.blocking = is_blocking;
+            for (key, value) in config {
+                spec.config.set(key, value);
+            }
             let names = operators
                 .iter()
                 .map(|label| label.name().unwrap_or(label.kind()).to_owned());

@@ -11,7 +11,7 @@ use super::chain::{Operators, Start};
 use super::combiner::Merge;
 use super::contenders::Contenders;
 use super::data_stream::DataStream;
-use super::process::{Emits, Process, Processor};
+use super::process::{Process, ProcessOutput, Processor};
 use super::records::{Data, WindowResult};
 use super::running::{Running, merge_into};
 use super::stage::{Head, Inputs, Stage};
@@ -106,7 +106,7 @@ impl<K: StateKey + Ord, A: Data + PartialOrd> Processor<K, Partial<K, A>, A, Vec
         &mut self,
         partial: Partial<K, A>,
         entry: &mut Entry<'_, K, A>,
-        out: &mut Emits<Vec<(K, A)>>,
+        out: &mut ProcessOutput<Vec<(K, A)>>,
     ) -> Result<()> {
         let is_among_best = |ranks: &BTreeSet<Ranked<K, A>>| {
             ranks.iter().take(self.most).any(|it| it.0.0 == partial.key)

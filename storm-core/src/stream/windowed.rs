@@ -14,6 +14,7 @@ use super::steps::FilterMap;
 use super::subscription::Subscription;
 use super::window_bolts::{Folding, Late, TupleWindows, Windows, result_of};
 use super::wire::{Item, Keyed};
+use crate::builder::IntoSpan;
 use crate::graph::{Shape, Span};
 use crate::store::StateKey;
 use crate::tuple::Value;
@@ -33,17 +34,15 @@ pub(super) type FoldStream<K, A> = DataStream<WindowResult<K, A>, Start<Folding<
 
 impl<K: StateKey, T: 'static, S: Operators<(K, T)>> KeyedStream<K, T, S> {
     /// Windows that follow one another. The length is a [`Duration`] or a [`Span::Count`].
-    pub fn tumbling(self, length: impl Into<Span>) -> WindowedStream<K, T, S> {
-        let length = length.into();
+    #[doc(alias = "tumbling_window")]
+    pub fn tumbling(self, length: impl IntoSpan) -> WindowedStream<K, T, S> {
+        let length: Span = length.into();
         self.sliding(length, length)
     }
 
     /// A window over the latest `length` after each `slide`. Either is a [`Duration`] or a [`Span::Count`].
-    pub fn sliding(
-        self,
-        length: impl Into<Span>,
-        slide: impl Into<Span>,
-    ) -> WindowedStream<K, T, S> {
+    #[doc(alias = "sliding_window")]
+    pub fn sliding(self, length: impl IntoSpan, slide: impl IntoSpan) -> WindowedStream<K, T, S> {
         self.windowed(Windows::of(Shape::Sliding {
             length: length.into(),
             slide: slide.into(),
@@ -51,12 +50,14 @@ impl<K: StateKey, T: 'static, S: Operators<(K, T)>> KeyedStream<K, T, S> {
     }
 
     /// A window for each run of records, which ends after `gap` without one.
+    #[doc(alias = "session_window")]
     pub fn session(self, gap: Duration) -> WindowedStream<K, T, S> {
         self.windowed(Windows::of(Shape::Session { gap }))
     }
 
     /// See [`BoltDeclarer::calendar_window`](crate::BoltDeclarer::calendar_window).
     #[cfg(feature = "time-zones")]
+    #[doc(alias = "calendar_window")]
     pub fn calendar(
         self,
         unit: crate::graph::CalendarUnit,

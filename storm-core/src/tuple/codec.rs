@@ -9,10 +9,10 @@ use std::any::{Any, type_name};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::marker::PhantomData;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Serialize, Serializer};
 
-use super::{Fields, Text, Tuple, Value, ValueError, wire};
+use super::{Fields, Text, Tuple, Value, ValueError, encode_readable, wire};
 
 type Result<T> = std::result::Result<T, ValueError>;
 
@@ -26,6 +26,77 @@ pub trait Portable: Serialize + DeserializeOwned + 'static {}
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + 'static> Portable for T {}
+
+/// A field with a `#[serde]` attribute, in a tuple that [`HasSerde`] or not.
+#[diagnostic::on_unimplemented(
+    message = "`#[serde(..)]` does not apply to how a tuple is sent",
+    label = "write `#[tuple(with = \"module\")]` or `#[tuple(skip)]`",
+    note = "keep `#[serde(..)]` beside it only if the struct also derives `Serialize` or `Deserialize`"
+)]
+pub trait BesideSerde<T> {
+    /// The field's codec.
+    fn codec<const EXACT: bool>(choice: Choice<EXACT>, name: &'static str) -> Codec<T>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Portable> BesideSerde<T> for HasSerde<true> {
+    #[inline(always)]
+    fn codec<const EXACT: bool>(choice: Choice<EXACT>, name: &'static str) -> Codec<T> {
+        Codec::new(choice, name)
+    }
+}
+
+/// Whether a tuple has serde traits of its own. `(&&&TypeOf::<T>::NEW).has_serde()` finds out.
+#[derive(Debug)]
+pub struct HasSerde<const HAS: bool>;
+
+/// The traits that `has_serde` is looked up in.
+pub mod serde_checks {
+    use super::{HasSerde, Serialize, TypeOf};
+
+    macro_rules! check {
+        ($name:ident for $ty:ty where [$($bound:tt)*] is $has:literal) => {
+            /// One answer.
+            pub trait $name {
+                /// Gives it.
+                #[inline]
+                fn has_serde(&self) -> HasSerde<$has> {
+                    HasSerde
+                }
+            }
+
+            impl<T: $($bound)*> $name for $ty {}
+        };
+    }
+    check!(Writes for &&TypeOf<T> where [Serialize] is true);
+    check!(Reads for &TypeOf<T> where [serde::de::DeserializeOwned] is true);
+    check!(Neither for TypeOf<T> where [Sized] is false);
+}
+
+/// The module that `#[tuple(with)]` names.
+pub trait With<T> {
+    /// Its `serialize`.
+    fn serialize<S: Serializer>(field: &T, serializer: S) -> std::result::Result<S::Ok, S::Error>;
+
+    /// Its `deserialize`.
+    fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> std::result::Result<T, D::Error>;
+}
+
+struct Written<'a, T, W>(&'a T, PhantomData<W>);
+
+impl<T, W: With<T>> Serialize for Written<'_, T, W> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        W::serialize(self.0, serializer)
+    }
+}
+
+struct Read<T, W>(T, PhantomData<W>);
+
+impl<'de, T, W: With<T>> serde::Deserialize<'de> for Read<T, W> {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
+        W::deserialize(from).map(|field| Self(field, PhantomData))
+    }
+}
 
 /// A type that postcard reads back as it was. Each takes at least a byte, so a forged
 /// length runs into the end of the input.
@@ -123,6 +194,30 @@ impl<T> Codec<T> {
         }
     }
 
+    /// The codec of a field that has a `#[serde]` attribute.
+    #[inline(always)]
+    pub fn beside_serde<const EXACT: bool, S: BesideSerde<T>>(
+        choice: Choice<EXACT>,
+        _: S,
+        name: &'static str,
+    ) -> Self {
+        S::codec(choice, name)
+    }
+
+    /// The codec of a field that has `#[tuple(with)]`.
+    #[inline(always)]
+    pub fn with<W: With<T>>(name: &'static str) -> Self {
+        Self {
+            name,
+            encode: |field, out| {
+                encode_readable::<Read<T, W>>(&Written::<T, W>(field, PhantomData), out)
+            },
+            decode: |input| Ok(Value::decode(input)?.into_serde::<Read<T, W>>()?.0),
+            write_value: |field| Value::from_serde(&Written::<T, W>(field, PhantomData)),
+            read_value: |value| Ok(value.into_serde::<Read<T, W>>()?.0),
+        }
+    }
+
     /// Appends the field.
     #[inline(always)]
     pub fn encode(self, field: &T, out: &mut Vec<u8>) -> Result<()> {
@@ -156,8 +251,10 @@ fn encode<T: Portable, const EXACT: bool>(field: &T, out: &mut Vec<u8>) -> Resul
     } else if EXACT {
         wire::put(field, out)
     } else {
-        let value = as_bytes(field).map_or_else(|| Value::from_serde_unsorted(field), Ok);
-        value?.encode(out)
+        match as_bytes(field) {
+            Some(bytes) => bytes.encode(out),
+            None => encode_readable::<T>(field, out),
+        }
     }
 }
 

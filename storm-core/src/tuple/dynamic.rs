@@ -123,8 +123,8 @@ impl Tuple for DynTuple {
         None
     }
 
-    fn heap_size(&self) -> usize {
-        heap::of_vec(&self.values, Value::heap_size)
+    fn estimated_heap_bytes(&self) -> usize {
+        heap::of_vec(&self.values, Value::estimated_heap_bytes)
     }
 
     fn own_fields(&self) -> Option<&Fields> {

@@ -23,6 +23,9 @@ pub use key::{Field, Key};
 /// to group by, named like the field in upper case and as visible as the field.
 ///
 /// - `#[tuple(rename = "name")]` on a field sets the name that Storm knows it by.
+/// - `#[tuple(skip)]` on a field leaves it out of the stream's fields, so it needs no serde. Like with serde's
+///   `skip`, it has its `Default` wherever the tuple has been encoded: on Storm, and after a checkpoint.
+/// - `#[tuple(with = "module")]` on a field uses that module's `serialize` and `deserialize`, like serde's `with`.
 /// - `#[tuple(local)]` on the struct says that it never leaves the process. Its fields
 ///   then need no serde, and a topology that uses it cannot be submitted to Storm.
 ///
@@ -47,6 +50,7 @@ pub use key::{Field, Key};
 /// ```
 pub use storm_macros::Tuple;
 pub use value::Value;
+pub(crate) use value::encoder::{encode_key, encode_readable};
 
 /// A record on a stream. Get it with [`#[derive(Tuple)]`](derive@Tuple), or use
 /// [`DynTuple`] when the fields are known only at run time.
@@ -74,7 +78,7 @@ pub trait Tuple: Clone + Send + 'static {
     /// serialize, and samples long collections. It leaves out what is behind a lock, a field
     /// that is an `Arc` with more than two owners, and the other types of a local tuple.
     #[inline]
-    fn heap_size(&self) -> usize {
+    fn estimated_heap_bytes(&self) -> usize {
         0
     }
 
@@ -103,9 +107,15 @@ pub trait Tuple: Clone + Send + 'static {
     fn from_values(values: Vec<Value>, fields: &Fields) -> Result<Self, ValueError>;
 }
 
-/// What a component emits when it declares no stream. It has no values, so nothing can be emitted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NoOutput {}
+mod no_output {
+    /// What a component emits when it declares no stream. It has no values, so nothing can be emitted.
+    // The compiler shows this name to whoever emits without having declared an output.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum WriteOutputEqualsTypeInTheAttribute {}
+}
+#[doc(hidden)]
+pub use no_output::WriteOutputEqualsTypeInTheAttribute;
+pub use no_output::WriteOutputEqualsTypeInTheAttribute as NoOutput;
 
 #[diagnostic::do_not_recommend]
 impl Tuple for NoOutput {

@@ -272,3 +272,18 @@ async fn a_row_that_json_cannot_hold_is_refused() {
     );
     assert_eq!(refused.content().rows[0].tuple.value, f64::INFINITY);
 }
+
+#[tokio::test]
+async fn under_acks_a_row_is_in_the_file_before_its_ack() {
+    let (folder, mut t, inlet) = (
+        Folder::new(),
+        TopologyBuilder::new(),
+        storm_core::service::Inlet::new(1),
+    );
+    let numbers = t.inlet("in", &inlet).output();
+    t.bolt("out", JsonLinesSink::<N>::new(folder.path("out")))
+        .global(&numbers);
+    let _running = t.build().unwrap().start().await.unwrap();
+    inlet.send(N { n: 7 }).await.unwrap().await.unwrap();
+    assert_eq!(numbers_in(&folder.path("out")), [7]);
+}

@@ -19,7 +19,7 @@ macro_rules! size {
         struct Only {
             field: $ty,
         }
-        Only { field: $value }.heap_size()
+        Only { field: $value }.estimated_heap_bytes()
     }};
 }
 
@@ -56,7 +56,7 @@ fn a_tuple_without_heap_has_no_size() {
     );
     assert_eq!(size!(Text = "short".into()), 0);
     assert_eq!(size!(std::net::IpAddr = [127, 0, 0, 1].into()), 0);
-    assert_eq!(Generic { field: Some(1) }.heap_size(), 0);
+    assert_eq!(Generic { field: Some(1) }.estimated_heap_bytes(), 0);
 }
 
 #[test]
@@ -77,10 +77,10 @@ fn a_large_field_counts_whatever_its_type() {
     assert_large(size!(Body = body()));
     assert_large(size!(Arc<Body> = body().into()));
     let field = Some(body());
-    assert_large(Generic { field }.heap_size());
+    assert_large(Generic { field }.estimated_heap_bytes());
     let values = [Value::from(1), Value::List(vec![text().into()])];
     let dynamic = DynTuple::new(&Fields::new(["a", "b"]), values).unwrap();
-    assert_large(dynamic.heap_size());
+    assert_large(dynamic.estimated_heap_bytes());
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn a_local_tuple_counts_what_can_be_seen() {
     }
 
     let local = || Local { field: text() };
-    assert_large(local().heap_size());
+    assert_large(local().estimated_heap_bytes());
     assert_large(size!(
         #[tuple(local)]
         Buffer = Buffer(vec![0; LARGE])
@@ -117,7 +117,7 @@ async fn a_dead_letter_counts_its_tuple() {
 
     #[bolt]
     async fn measure(letter: DeadLetter<Local<String>>, #[shared] size: &Arc<AtomicUsize>) {
-        size.store(letter.heap_size(), Ordering::Relaxed);
+        size.store(letter.estimated_heap_bytes(), Ordering::Relaxed);
     }
 
     let size = Arc::<AtomicUsize>::default();

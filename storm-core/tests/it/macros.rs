@@ -190,11 +190,11 @@ fn only_plain_fields_are_shipped() -> Result<()> {
     let cut = worker.restore(&mut &bytes[..4]).unwrap_err();
     assert!(cut.to_string().starts_with("field `rules`: "), "{cut}");
     worker.limit = Some(json!(null));
-    let inexact = worker.save(&mut bytes).unwrap_err();
-    assert!(
-        inexact.to_string().starts_with("field `limit`: "),
-        "{inexact}"
-    );
+    bytes.clear();
+    worker.save(&mut bytes)?;
+    worker.limit = None;
+    worker.restore(&mut &bytes[..])?;
+    assert_eq!(worker.limit, Some(json!(null)));
     Ok(())
 }
 
@@ -280,5 +280,35 @@ fn a_declarative_macro_can_declare_components() -> Result<()> {
     clamp(7).save(&mut bytes)?;
     Level { value: 8 }.encode(&mut bytes)?;
     assert_eq!(bytes, [7, 8]);
+    Ok(())
+}
+
+#[test]
+fn generated_code_leaves_names_and_attributes_of_its_user_alone() -> Result<()> {
+    #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Reads(u8);
+    type ByHash = u8;
+
+    #[derive(Clone, Debug, PartialEq, Tuple)]
+    struct Stats {
+        #[serde(rename = "for another derive")]
+        reads: Reads,
+        hashed: ByHash,
+    }
+
+    #[bolt]
+    struct _Conditional {
+        #[cfg(any())]
+        cache: std::rc::Rc<String>,
+    }
+
+    let stats = Stats {
+        reads: Reads(1),
+        hashed: 2,
+    };
+    assert_eq!(
+        Stats::from_values(stats.to_values()?, &Stats::fields().unwrap())?,
+        stats
+    );
     Ok(())
 }

@@ -162,3 +162,26 @@ async fn a_spout_that_replays_never_gives_up_a_dead_letter() {
     assert_eq!((attempts.len(), letters.len()), (2, 21));
     assert_eq!(failed.all(), [(3, true)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_function_and_a_stream_are_replayed() {
+    #[spout]
+    async fn three(out: &mut SpoutOutput<N>) {
+        out.emit_tracked(N { n: 3 }, ()).await;
+    }
+
+    for is_function in [true, false] {
+        let (mut t, attempts) = (TopologyBuilder::new(), Log::default());
+        let numbers = match is_function {
+            true => t.spout("numbers", three()).output(),
+            false => t
+                .spout_stream("numbers", |_| futures_util::stream::iter([N { n: 3 }]))
+                .output(),
+        };
+        t.retry(&numbers, Retry::times(1));
+        t.bolt("flaky", flaky(1, attempts.clone()))
+            .shuffle(&numbers);
+        let acked = run(t).await.stats().component("numbers").unwrap().acked();
+        assert_eq!((attempts.len(), acked), (2, 1));
+    }
+}

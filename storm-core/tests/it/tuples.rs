@@ -207,11 +207,6 @@ fn byte_vectors_are_bytes() {
 
 #[test]
 fn a_value_that_would_not_come_back_is_refused() {
-    assert!(
-        message(one(Some(None::<u8>)).to_values()).starts_with("field `value`: `Some` of a null")
-    );
-    assert!(message(one(u128::MAX).to_values()).contains("too large"));
-
     assert_survives(&one(nested(128)));
     let too_deep = "field `value`: the value nests deeper than 128 levels";
     let mut out = vec![9];

@@ -10,7 +10,7 @@ fn mistakes_give_the_expected_messages() {
 /// Cases of a missing impl, which the compiler reports at each place that needs it.
 const REPEATED: [&str; 3] = [
     "component_without_attribute",
-    "function_not_called",
+    "state_key_of_floats",
     "stream_of_no_tuple",
 ];
 

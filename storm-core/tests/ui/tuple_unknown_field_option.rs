@@ -2,7 +2,7 @@ use storm_core::prelude::*;
 
 #[derive(Clone, Tuple)]
 struct Event {
-    #[tuple(skip)]
+    #[tuple(flatten)]
     id: u8,
 }
 

@@ -30,8 +30,9 @@ use storm_core::{Positions, SpoutOutput};
 
 use self::chunk::PartitionChange;
 use self::interleave::{Interleaver, PartitionTimes, TaskTimes};
-use self::partition::Receipt;
-use self::stream::{Fetched, Item, RecordStream};
+pub use self::partition::RecordReceipt;
+pub use self::stream::Fetched;
+use self::stream::{Item, RecordStream};
 use crate::config::KafkaConfig;
 use crate::options::{Source, impl_common_options};
 use crate::raw::Decoders;
@@ -164,7 +165,7 @@ where
     V: Clone + Send + Serialize + DeserializeOwned + 'static,
 {
     type Item = Fetched<K, V>;
-    type Id = Receipt;
+    type Id = RecordReceipt;
 
     const REPLAYS: bool = true;
     const RESUMES: bool = true;
@@ -232,14 +233,14 @@ where
     }
 
     #[inline]
-    async fn ack(&mut self, receipt: Receipt, _: &mut SpoutCollector<Self>) -> Result<()> {
+    async fn ack(&mut self, receipt: RecordReceipt, _: &mut SpoutCollector<Self>) -> Result<()> {
         receipt.settle();
         Ok(())
     }
 
     async fn fail(
         &mut self,
-        receipt: Receipt,
+        receipt: RecordReceipt,
         failure: Failure,
         _: &mut SpoutCollector<Self>,
     ) -> Result<()> {
@@ -313,7 +314,7 @@ fn is_caught_up(behind: &mut HashSet<u64>, change: PartitionChange) -> bool {
 fn apply<T: Tuple>(
     change: &PartitionChange,
     times: &PartitionTimes,
-    out: &mut SpoutOutput<T, Receipt>,
+    out: &mut SpoutOutput<T, RecordReceipt>,
 ) {
     let mut times = times.lock();
     match *change {

@@ -54,12 +54,12 @@ pub(super) fn id_of(topic: &str, partition: i32) -> u64 {
 
 /// The message id of a record.
 #[derive(Debug)]
-pub struct Receipt {
+pub struct RecordReceipt {
     pub(super) owned: Arc<OwnedPartition>,
     pub(super) offset: i64,
 }
 
-impl Receipt {
+impl RecordReceipt {
     #[inline]
     pub(super) fn settle(self) {
         self.owned.tracker.lock().settle(self.offset);

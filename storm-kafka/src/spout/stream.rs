@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 
 use super::chunk::{Chunk, Part, PartitionChange};
 use super::interleave::{Interleaver, Next};
-use super::partition::{OwnedPartition, Receipt};
+use super::partition::{OwnedPartition, RecordReceipt};
 use crate::budget::Reservation;
 use crate::raw::{Decoders, RawRecord};
 use crate::record::Record;
@@ -39,7 +39,7 @@ pub(super) enum Item<K, V> {
         decoded: Decoded<K, V>,
         partition: u64,
         /// `None` for an at-most-once spout, which has committed the record already.
-        receipt: Option<Receipt>,
+        receipt: Option<RecordReceipt>,
     },
     Change(PartitionChange),
     /// Asks for the partitions' event times.
@@ -115,7 +115,7 @@ where
         Some(Fetched(Item::Record {
             decoded,
             partition: owned.id,
-            receipt: self.tracks.then(|| Receipt {
+            receipt: self.tracks.then(|| RecordReceipt {
                 owned: owned.clone(),
                 offset,
             }),

@@ -36,9 +36,11 @@ pub(crate) fn attribute(kind: Kind, options: TokenStream, item: TokenStream) -> 
     let mut options = Options::parse(kind, options, &mut errors);
     validate::streams(&mut options, &mut errors);
     let expansion = match errors.keep(syn::parse2(item.clone())) {
-        Some(Item::Struct(item)) => {
+        Some(Item::Struct(mut item)) => {
+            let guards = validate::guard_rc_fields(kind, &mut item, &core);
             validate::generics(kind, &item.generics, &mut errors);
-            expand::component(kind, &item, &options, &core)
+            let component = expand::component(kind, &item, &options, &core);
+            quote!(#guards #component)
         }
         Some(Item::Function(source)) => {
             function::component(kind, *source, options, &core, &mut errors)

@@ -1,6 +1,7 @@
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
+use syn::spanned::Spanned;
 use syn::{Generics, Ident, parse_quote};
 
 use super::parse::{Field, Tuple};
@@ -16,11 +17,11 @@ pub(super) fn tuple(tuple: &Tuple<'_>) -> TokenStream {
         .fields
         .iter()
         .map(|field| constant(field, &tuple.input.generics, &core));
-    let heap_size = heap_size(&tuple.fields, &core);
+    let estimated_heap_bytes = estimated_heap_bytes(tuple, &core);
     let codec = if local {
         refusals(&core)
     } else {
-        codec(&tuple.fields, &core)
+        codec(tuple, &core)
     };
 
     let (impl_generics, type_generics, where_clause) = tuple.input.generics.split_for_impl();
@@ -28,8 +29,11 @@ pub(super) fn tuple(tuple: &Tuple<'_>) -> TokenStream {
     if !bounded.params.is_empty() {
         let bounds = &mut bounded.make_where_clause().predicates;
         bounds.push(parse_quote!(Self: ::core::clone::Clone + ::core::marker::Send + 'static));
-        for Field { ty, .. } in &tuple.fields {
-            if !local && is_generic(ty, &tuple.input.generics) {
+        for Field { ty, .. } in tuple.skipped.iter().filter(|_| !local) {
+            bounds.push(parse_quote!(#ty: ::core::default::Default));
+        }
+        for Field { ty, with, .. } in &tuple.fields {
+            if !local && with.is_none() && is_generic(ty, &tuple.input.generics) {
                 bounds.push(parse_quote!(#ty: #core::__private::Portable));
             }
         }
@@ -50,7 +54,7 @@ pub(super) fn tuple(tuple: &Tuple<'_>) -> TokenStream {
                 ::core::option::Option::Some(::core::clone::Clone::clone(&*FIELDS))
             }
 
-            #heap_size
+            #estimated_heap_bytes
 
             #codec
         }
@@ -68,6 +72,7 @@ fn constant(
         ident,
         ty,
         name,
+        ..
     }: &Field<'_>,
     generics: &Generics,
     core: &Core,
@@ -82,7 +87,7 @@ fn constant(
     let compare = match may_borrow(ty, generics) {
         true => quote!(::core::option::Option::None),
         false => quote!({
-            use #core::__private::comparisons::*;
+            use #core::__private::comparisons::{ByEq as _, ByEqOfSome as _, ByHash as _, ByHashOfSome as _, ByNothing as _};
             (&&&&&#core::__private::TypeOf::<#ty>::NEW).compare()
         }),
     };
@@ -92,32 +97,74 @@ fn constant(
     }
 }
 
-fn heap_size(fields: &[Field<'_>], core: &Core) -> TokenStream {
-    let sizes = fields.iter().map(|Field { ident, ty, .. }| {
-        quote!((&&&&#core::__private::TypeOf::<#ty>::NEW).heap_size(&self.#ident))
+fn estimated_heap_bytes(tuple: &Tuple<'_>, core: &Core) -> TokenStream {
+    let sizes = tuple.fields.iter().chain(&tuple.skipped).map(|Field { ident, ty, .. }| {
+        quote!((&&&&#core::__private::TypeOf::<#ty>::NEW).estimated_heap_bytes(&self.#ident))
     });
     quote! {
         #[inline]
-        fn heap_size(&self) -> ::core::primitive::usize {
+        fn estimated_heap_bytes(&self) -> ::core::primitive::usize {
             use #core::__private::{SizeByBytes as _, SizeByParts as _, SizeBySerde as _, SizeByType as _};
             0 #(+ #sizes)*
         }
     }
 }
 
-fn codec(fields: &[Field<'_>], core: &Core) -> TokenStream {
+/// An expression for the field's `Codec`.
+fn codec_of(field: &Field<'_>, generics: &Generics, core: &Core) -> TokenStream {
+    let (ty, name, private) = (field.ty, field.name.value(), quote!(#core::__private));
+    if let Some(module) = &field.with {
+        // The impl cannot name the tuple's generics, so it has them as its own.
+        let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
+        let types = generics.type_params().map(|param| &param.ident);
+        let result = quote!(::core::result::Result);
+        return quote!({
+            struct __With #impl_generics (::core::marker::PhantomData<(#(#types,)*)>) #where_clause;
+            impl #impl_generics #private::With<#ty> for __With #type_generics #where_clause {
+                fn serialize<__S: #private::serde::Serializer>(__field: &#ty, __to: __S) -> #result<__S::Ok, __S::Error> {
+                    #module::serialize(__field, __to)
+                }
+
+                fn deserialize<'__de, __D: #private::serde::Deserializer<'__de>>(__from: __D) -> #result<#ty, __D::Error> {
+                    #module::deserialize(__from)
+                }
+            }
+            #private::Codec::<#ty>::with::<__With #type_generics>(#name)
+        });
+    }
+    // Whether a generic tuple has serde depends on its parameters.
+    let Some(attribute) = field.serde.filter(|_| generics.params.is_empty()) else {
+        return core.codec_of(ty, &name);
+    };
+    let span = located_at(attribute.path().span());
+    let core = core.at(span);
+    quote_spanned! {span=>
+        #core::__private::Codec::<#ty>::beside_serde(
+            (&#core::__private::TypeOf::<#ty>::NEW).choose(),
+            (&&&#core::__private::TypeOf::<Self>::NEW).has_serde(),
+            #name,
+        )
+    }
+}
+
+fn codec(tuple: &Tuple<'_>, core: &Core) -> TokenStream {
+    let fields = &tuple.fields;
+    let skipped = tuple.skipped.iter().map(|Field { ident, ty, .. }| {
+        quote_spanned!(located_at(ty.span())=> #ident: ::core::default::Default::default(),)
+    });
+    let skipped = quote!(#(#skipped)*);
     let idents: Vec<_> = fields.iter().map(|field| field.ident).collect();
     let values: Vec<_> = (0..fields.len())
         .map(|index| format_ident!("__value{index}", span = Span::mixed_site()))
         .collect();
     let calls = |function: &str, arguments: &dyn Fn(&Ident, &Ident) -> TokenStream| -> Vec<_> {
         let call = |(field, value): (&Field<'_>, _)| {
-            core.codec_call(
-                function,
-                field.ty,
-                &field.name.value(),
-                &arguments(field.ident, value),
-            )
+            let (codec, arguments) = (
+                codec_of(field, &tuple.input.generics, core),
+                arguments(field.ident, value),
+            );
+            let function = Ident::new(function, Span::call_site());
+            quote!((#codec).#function(#arguments))
         };
         fields.iter().zip(&values).map(call).collect()
     };
@@ -126,17 +173,21 @@ fn codec(fields: &[Field<'_>], core: &Core) -> TokenStream {
     let to_value = calls("write_value", &|ident, _| quote!(&self.#ident));
     let from_value = calls("read_value", &|_, value| quote!(#value));
     let ok = quote!(::core::result::Result::Ok);
-    let choices = quote!(use #core::__private::{ViaPostcard as _, ViaValue as _};);
+    // The names of these traits must not hide the types of fields.
+    let choices = quote! {
+        use #core::__private::{ViaPostcard as _, ViaValue as _};
+        use #core::__private::serde_checks::{Neither as _, Reads as _, Writes as _};
+    };
     methods(
         core,
         [
             quote!(#choices #core::__private::all_or_nothing(__out, |__out| { #(#encode?;)* #ok(()) })),
-            quote!(#choices #ok(Self { #(#idents: #decode?),* })),
+            quote!(#choices #ok(Self { #skipped #(#idents: #decode?),* })),
             quote!(#choices #ok(::std::vec![#(#to_value?),*])),
             quote! {
                 #choices
                 let [#(#values),*] = #core::__private::one_per_field::<Self, _>(__values)?;
-                #ok(Self { #(#idents: #from_value?),* })
+                #ok(Self { #skipped #(#idents: #from_value?),* })
             },
         ],
     )

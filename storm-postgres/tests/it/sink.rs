@@ -181,3 +181,23 @@ async fn a_table_and_a_store_belong_together() {
     prepared(&format!("DROP TABLE paired; {create}")).await;
     assert_fails(run(&store, 3).await, "may be missing");
 }
+
+#[tokio::test]
+#[ignore = "needs Postgres; scripts/test runs it"]
+async fn under_acks_a_row_is_in_the_table_before_its_ack_also_after_a_lost_connection() {
+    let client =
+        prepared("DROP TABLE IF EXISTS cut_off; CREATE TABLE cut_off (item text, \"left\" bigint)")
+            .await;
+    let database = Database::new(format!("{}?application_name=cut_off", url())).unwrap();
+    let (mut t, inlet) = (builder(None), storm_core::service::Inlet::new(1));
+    let all = t.inlet("rows", &inlet).output();
+    t.bolt("save", PostgresSink::<Stock>::insert(&database, "cut_off"))
+        .global(&all);
+    let _running = t.build().unwrap().start().await.unwrap();
+    for (count, row) in (1..).zip(stock(&[("a", 1), ("b", 2)])) {
+        inlet.send(row).await.unwrap().await.unwrap();
+        assert_eq!(rows(&client, "SELECT item FROM cut_off").await.len(), count);
+        let cut = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = 'cut_off'";
+        assert!(rows(&client, cut).await.contains(&"(t)".to_owned()));
+    }
+}

@@ -59,7 +59,7 @@ fn topology(journal: &Journal) -> Result<Topology> {
         .for_each(noting(journal, "best"));
 
     let again = t.stream("again", sales());
-    let letters = again.dead_letters(&mut t, Retry::times(0));
+    let letters = again.retry_with_dead_letters(&mut t, Retry::times(0));
     letters
         .map(|letter| letter.tuple.id)
         .for_each(noting(journal, "letters"));

@@ -4,5 +4,7 @@
 mod files;
 mod model;
 mod program;
+#[cfg(all(feature = "kafka", feature = "postgres"))]
 mod servers;
+#[cfg(all(feature = "kafka", feature = "postgres"))]
 mod storm;

@@ -184,12 +184,14 @@ fn script(name: &str, argument: &str) {
 fn twenty_kills_and_a_crash_of_each_server_change_nothing() {
     let places = Places::fill("killed", 40_000);
     let count = || places.totals().len();
-    // A checkpoint in Postgres and Kafka can take this long on a busy machine.
-    let pace = "--interval 300 --rate 500";
+    let pace = "--interval 40 --rate 500";
     kill_20_times(&places.arguments(), pace, count);
 
     let mut running = Running::start(&places.arguments(), 2, pace);
-    running.await_progress(count);
+    // A start publishes what each of up to three old tasks has left, and fails if its target is away.
+    for _ in 0..4 {
+        running.await_progress(count);
+    }
     script("with-postgres", "--stop");
     script("with-postgres", "--start");
     running.await_progress(count);
@@ -200,7 +202,7 @@ fn twenty_kills_and_a_crash_of_each_server_change_nothing() {
     drop(running);
     places.assert_unfinished();
 
-    let running = Running::start(&places.arguments(), 4, "--interval 2000");
+    let running = Running::start(&places.arguments(), 4, "--interval 40");
     places.await_all();
     drop(running);
     places.assert_exact();

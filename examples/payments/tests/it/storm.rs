@@ -51,8 +51,7 @@ fn killed_and_frozen_processes_change_nothing() {
     places.assert_unfinished();
     drop((first, successor));
 
-    // Each checkpoint empties the queues, which takes unoptimised tasks on a busy machine seconds.
-    let last = submit("last", &places, "--tasks 1 --interval 3000");
+    let last = submit("last", &places, "--tasks 3");
     places.await_all();
     drop(last);
     places.assert_exact();

@@ -25,7 +25,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// are left out, and counted on standard error.
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 struct Args {
-    /// A log in the common or the combined format.
+    /// A log in the common or the combined format. `-` is standard input.
     file: PathBuf,
 }
 
@@ -131,7 +131,7 @@ fn topology(Args { file }: Args) -> Result<Topology> {
     Ok(t.build()?)
 }
 
-fn report(summary: &Summary) {
+fn report(summary: &Summary) -> Result<()> {
     let executed = |bolt| {
         summary
             .stats()
@@ -144,6 +144,10 @@ fn report(summary: &Summary) {
         io::stderr(),
         "{lines} lines, {late} late, {unparsable} unparsable"
     );
+    match requests == 0 && unparsable > 0 {
+        true => Err("no line is in the common or the combined log format".into()),
+        false => Ok(()),
+    }
 }
 
 fn main() -> ExitCode {
@@ -152,9 +156,6 @@ fn main() -> ExitCode {
             true => Ok(()),
             false => Err(format!("{file:?} must be an absolute path on the workers' host").into()),
         })
-        .after_run(|_, summary| {
-            report(summary);
-            Ok(())
-        })
+        .after_run(|_, summary| report(summary))
         .main()
 }

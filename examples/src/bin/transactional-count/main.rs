@@ -2,13 +2,13 @@
 
 mod lines;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 use storm_cluster::CommandLine;
 use storm_core::prelude::*;
-use storm_examples::counts;
+
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 /// that was stopped or killed goes on where it was.
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 struct Args {
-    /// A text file, in UTF-8 or (with a byte order mark) UTF-16.
+    /// A text file, in UTF-8 or (with a byte order mark) UTF-16. `-` is standard input, if that is a file.
     file: PathBuf,
     /// The file that keeps the counts and the progress, or a `redis://` URL.
     #[arg(long, value_name = "PATH")]
@@ -41,25 +41,48 @@ impl Args {
 #[derive(Clone, Tuple)]
 struct Line {
     text: String,
+    /// -1 takes back a line that was counted before it was complete.
+    weight: i64,
 }
 
 #[derive(Clone, Tuple)]
 struct Word {
     word: Text,
+    weight: i64,
 }
 
 /// A point between two lines. The digest of all lines before it tells whether it is still the
 /// same file.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Place {
     line: u64,
     digest: u64,
+    /// The length of the line before it, which may have been completed since.
+    #[serde(default)]
+    length: Option<usize>,
+}
+
+impl Place {
+    fn after(self, line: &str) -> Self {
+        Self {
+            line: self.line + 1,
+            digest: xxh3_64_with_seed(line.as_bytes(), self.digest),
+            length: Some(line.len()),
+        }
+    }
+
+    fn is(self, other: Self) -> bool {
+        (self.line, self.digest) == (other.line, other.digest)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Stretch {
     from: Place,
     to: Place,
+    /// The start of its first line, if that has been counted as a whole line.
+    #[serde(default)]
+    counted: Option<String>,
 }
 
 #[spout(output = Line, blocking)]
@@ -70,8 +93,10 @@ struct Read {
     lines: Option<Box<dyn Iterator<Item = Result<String>> + Send>>,
     #[transient]
     place: Place,
+    /// The place before the line that was read last, and that line.
+    #[transient]
+    last: (Place, String),
 }
-
 impl Read {
     /// Keeps a batch of very long lines within the message timeout.
     const BATCH_BYTES: usize = 4 << 20;
@@ -83,23 +108,32 @@ impl Read {
         };
         let line = lines.next().transpose().map_err(Error::fatal)?;
         if let Some(line) = &line {
-            self.place.line += 1;
-            self.place.digest = xxh3_64_with_seed(line.as_bytes(), self.place.digest);
+            self.last = (self.place, line.clone());
+            self.place = self.place.after(line);
         }
         Ok(line)
     }
 
-    fn go_to(&mut self, place: Place) -> Result<()> {
+    /// Gives the line before `place` as it was then, if it has grown since.
+    fn go_to(&mut self, place: Place) -> Result<Option<String>> {
         if place.line < self.place.line {
             (self.lines, self.place) = (None, Place::default());
         }
         while self.place.line < place.line && self.next_line()?.is_some() {}
-        if self.place != place {
-            let file = self.file.display();
-            let problem = format!("the state holds the counts of another text than {file}");
-            return Err(Error::from(problem).fatal());
+        if self.place.is(place) {
+            return Ok(None);
         }
-        Ok(())
+        let (before, line) = &self.last;
+        match place.length.and_then(|length| line.get(..length)) {
+            Some(start) if before.after(start).is(place) => Ok(Some(start.to_owned())),
+            _ => {
+                let file = self.file.display();
+                Err(Error::from(format!(
+                    "the state holds the counts of another text than {file}"
+                ))
+                .fatal())
+            }
+        }
     }
 }
 
@@ -116,16 +150,19 @@ impl BatchSpout for Read {
     }
 
     async fn plan(&mut self, previous: Option<&Stretch>) -> Result<NextBatch<Stretch>> {
-        let from = previous.map_or_else(Place::default, |stretch| stretch.to);
-        self.go_to(from)?;
+        let mut from = previous.map_or_else(Place::default, |stretch| stretch.to);
+        let counted = self.go_to(from)?;
+        if counted.is_some() {
+            from = self.last.0;
+        }
         let (end, mut bytes) = (from.line + u64::from(self.batch_lines), 0);
         while self.place.line < end && bytes < Self::BATCH_BYTES {
             let Some(line) = self.next_line()? else { break };
             bytes += line.len();
         }
         Ok(match self.place {
-            to if to == from => NextBatch::End,
-            to => NextBatch::Ready(Stretch { from, to }),
+            to if to.is(from) => NextBatch::End,
+            to => NextBatch::Ready(Stretch { from, to, counted }),
         })
     }
 
@@ -137,13 +174,21 @@ impl BatchSpout for Read {
         out: &mut Collector<Self>,
     ) -> Result<()> {
         self.go_to(stretch.from)?;
+        if let Some(text) = stretch.counted.filter(|_| cx.task_index() == 0) {
+            out.emit(Line { text, weight: -1 }).await;
+        }
         while self.place.line < stretch.to.line {
-            let Some(text) = self.next_line()? else { break };
+            let Some(mut text) = self.next_line()? else {
+                break;
+            };
+            if self.place.line == stretch.to.line {
+                text = self.go_to(stretch.to)?.unwrap_or(text);
+            }
             if self.place.line as usize % cx.task_count() == cx.task_index() {
-                out.emit(Line { text }).await;
+                out.emit(Line { text, weight: 1 }).await;
             }
         }
-        self.go_to(stretch.to)
+        self.go_to(stretch.to).map(drop)
     }
 }
 
@@ -155,7 +200,11 @@ impl BatchBolt for Split {
 
     async fn execute(&mut self, line: Line, out: &mut Collector<Self>) -> Result<()> {
         for word in line.text.split_whitespace() {
-            out.emit(Word { word: word.into() }).await;
+            out.emit(Word {
+                word: word.into(),
+                weight: line.weight,
+            })
+            .await;
         }
         Ok(())
     }
@@ -167,16 +216,19 @@ struct Count;
 impl TransactionalBolt for Count {
     type Input = Word;
     type Key = Text;
-    type Change = u64;
+    type Change = i64;
     type Value = u64;
 
-    async fn execute(&mut self, _: Word, seen: &mut u64) -> Result<()> {
-        *seen += 1;
+    async fn execute(&mut self, word: Word, seen: &mut i64) -> Result<()> {
+        *seen += word.weight;
         Ok(())
     }
 
-    async fn apply(&mut self, seen: u64, total: &mut Entry<'_, Text, u64>) -> Result<()> {
-        *total.or_default() += seen;
+    async fn apply(&mut self, seen: i64, total: &mut Entry<'_, Text, u64>) -> Result<()> {
+        match total.get().unwrap_or(&0).saturating_add_signed(seen) {
+            0 => _ = total.remove(),
+            count => _ = total.insert(count),
+        }
         Ok(())
     }
 }
@@ -186,10 +238,15 @@ fn topology(args: Args) -> Result<Topology> {
     t.config_mut().set_workers(2);
     t.store(args.store()?);
     let read = Read {
-        file: args.file,
+        file: if args.file == Path::new("-") {
+            "/dev/stdin".into()
+        } else {
+            args.file
+        },
         batch_lines: args.batch_lines,
         lines: None,
         place: Place::default(),
+        last: Default::default(),
     };
     let lines = t.batch_spout("lines", read).output();
     let words = t
@@ -207,7 +264,7 @@ fn report(args: &Args) -> Result<()> {
     let store = args.store()?;
     let reading = store.read::<Text, u64>("count");
     let totals = tokio::task::block_in_place(|| Handle::current().block_on(reading))?;
-    counts::print(totals.iter().map(|(word, count)| (word, *count)), args.top)
+    word_count::print(totals.iter().map(|(word, count)| (word, *count)), args.top)
 }
 
 fn main() -> ExitCode {

@@ -40,6 +40,11 @@ use crate::process::{CLEANUP_LIMIT, log_to_stderr, runtime_builder};
 /// }
 /// ```
 pub fn serve_multilang(component: Option<&str>, topology: impl FnOnce() -> Result<Topology>) -> ! {
+    serve_boxed(component, Box::new(topology))
+}
+
+#[inline(never)]
+fn serve_boxed(component: Option<&str>, topology: Box<dyn FnOnce() -> Result<Topology> + '_>) -> ! {
     let stdio = ProtocolPipes::take_over().unwrap_or_else(|error| {
         eprintln!("error: {error}");
         process::exit(1)

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::fuzzing::{self, any_damage};
 use crate::nimbus::{ClusterInfo, TopologyInfo};
 
 fn decode(bytes: &[u8]) -> Result<ThriftMessage, DecodeError> {
@@ -96,6 +97,15 @@ proptest! {
         prop_assert!(matches!(claim(length), Err(DecodeError::TooLarge)));
         prop_assert!(matches!(claim(length / 64), Err(DecodeError::Io(_))));
         prop_assert!(matches!(claim(-length), Err(DecodeError::Malformed(_))));
+    }
+}
+
+proptest! {
+    #![proptest_config(fuzzing::config())]
+
+    #[test]
+    fn a_damaged_message_is_decoded_within_the_caps(body in any_struct(), damage in any_damage()) {
+        damage.check(&ThriftMessage::call("m", body).encode(), |bytes| decode(bytes).is_ok());
     }
 }
 

@@ -21,7 +21,7 @@ const START: u8 = 6;
 const NOTICE: u8 = 7;
 const ACTIVATE: u8 = 8;
 const DEACTIVATE: u8 = 9;
-const RELAYED: u8 = 17;
+pub(super) const RELAYED: u8 = 17;
 // To the bridge.
 const ERROR: u8 = 10;
 const COUNT: u8 = 11;
@@ -117,9 +117,13 @@ impl<'a> Inbound<'a> {
             RELAYED => {
                 let (mut rest, mut frames) = (take_bytes(body)?, Vec::new());
                 while let Some(size) = size(rest)? {
-                    frames.push(Self::parse(
-                        rest.split_off(..size).ok_or(WireError::Truncated)?,
-                    )?);
+                    let frame = rest.split_off(..size).ok_or(WireError::Truncated)?;
+                    if frame.get(size_of::<u32>()) == Some(&RELAYED) {
+                        return Err(WireError::Invalid(
+                            "a relayed frame has another inside".into(),
+                        ));
+                    }
+                    frames.push(Self::parse(frame)?);
                 }
                 Self::Relayed(frames)
             }

@@ -3,13 +3,16 @@ use std::collections::BTreeSet;
 use bytes::BufMut;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use storm_core::Value;
+use storm_core::internal::Stamp;
+use storm_core::{Failure, FailureKind, Value};
 
 use super::frame::{self, Inbound, MAX_BYTES, Received};
 use super::notice::Notice;
 use super::origins::{NUMBER_BITS, OriginRun, OriginSetBuilder, Origins, RunWriter};
 use super::pack::{PackHeader, PackSharing};
+use super::stamps::{self, StampWriter};
 use super::{WireError, put_bytes, values};
+use crate::fuzzing::{self, any_damage};
 use crate::process::Tuning;
 
 fn any_value() -> impl Strategy<Value = Value> {
@@ -149,6 +152,72 @@ proptest! {
         let distinct = BTreeSet::from_iter(origins.iter().map(|&origin| (origin >> NUMBER_BITS, origin)));
         prop_assert_eq!(found, Vec::from_iter(distinct));
     }
+}
+
+fn relayed(frames: &[u8]) -> Vec<u8> {
+    framed(&[&[frame::RELAYED][..], &framed(frames)].concat())
+}
+
+/// A pack up to its records, which the codec of their stream reads.
+fn pack_of(origins: &[Origins]) -> Vec<u8> {
+    let (mut runs, mut times) = (RunWriter::default(), StampWriter::default());
+    origins.iter().for_each(|origins| runs.push(origins, 1));
+    times.extend(&vec![Stamp::from_bits(1 << 40); origins.len()]);
+    let header = PackHeader::Records {
+        attempt: 1,
+        input: 0,
+        sharing: PackSharing::Shared,
+        count: origins.len(),
+        origin_bytes: runs.finish().len(),
+        stamp_bytes: times.encoded.len(),
+        sent_at: None,
+        has_replays: false,
+    };
+    [&header.to_bytes(), runs.finish(), &times.encoded].concat()
+}
+
+fn can_read_pack(mut pack: &[u8]) -> bool {
+    let Ok(PackHeader::Records {
+        count,
+        origin_bytes,
+        stamp_bytes,
+        ..
+    }) = PackHeader::take(&mut pack)
+    else {
+        return false;
+    };
+    let (origins, rest) = pack.split_at(origin_bytes);
+    OriginRun::all(origins).all(|run| run.is_ok())
+        && stamps::take_all(&rest[..stamp_bytes], count).is_ok()
+}
+
+proptest! {
+    #![proptest_config(fuzzing::config())]
+
+    #[test]
+    fn damaged_frames_and_packs_are_decoded_within_the_caps(
+        damage in any_damage(),
+        value in any_value(),
+        origins in prop::collection::vec(any_origins(), 1..9),
+    ) {
+        let pack = pack_of(&origins);
+        damage.check(&pack, can_read_pack);
+        damage.check(&relayed(&framed(&pack_body(1, 2, &pack)).repeat(2)), |frame| Inbound::parse(frame).is_ok());
+        damage.check(&encoded(&[value]), |bytes| values::take_all(bytes).is_ok());
+        let mut notices = Vec::new();
+        Notice::Failed(Failure::new(FailureKind::Failed).with_message("no"), builder_of(&[1, 5]).finish()).put(&mut notices);
+        Notice::Answered(vec![7], builder_of(&[2]).finish()).put(&mut notices);
+        damage.check(&notices, |bytes| Notice::take_all(bytes).is_ok());
+    }
+}
+
+#[test]
+fn relayed_frames_do_not_nest() {
+    let nested = (0..10_000).fold(Vec::new(), |inner, _| relayed(&inner));
+    assert!(matches!(
+        Inbound::parse(&nested),
+        Err(WireError::Invalid(_))
+    ));
 }
 
 #[test]

@@ -23,6 +23,8 @@ use crate::task::{TaskEvent, WARNING_PERIOD, Warning, WarningKind};
 const BACKOFF: Backoff = Backoff::millis(10, 5_000);
 /// How long the other tasks get to hear of their records' failures, once one has failed its mark.
 const FAILURE_GRACE: Duration = Duration::from_secs(1);
+/// How long an epoch may go on while the checkpoint before it is still being written.
+const STORE_PATIENCE: Duration = Duration::from_secs(10);
 const ROLLBACKS_BEFORE_WARNING: u32 = 3;
 
 /// It is stored, so its names must stay.
@@ -67,6 +69,8 @@ struct Coordinator {
     tasks: Vec<TaskId>,
     /// The latest epoch whose end has been ordered in this attempt, and when.
     marked: Option<(u64, Instant)>,
+    /// The epoch whose interval is over, and since when.
+    due: Option<(u64, Instant)>,
     /// The replies to that order that came while an earlier one was under way.
     early: Vec<(TaskId, Control)>,
     rollbacks_in_a_row: u32,
@@ -94,6 +98,7 @@ impl Coordinator {
             record: stored.pop().map_or_else(first, |((), record)| record),
             tasks: tasks.collect(),
             marked: None,
+            due: None,
             early: Vec::new(),
             rollbacks_in_a_row: 0,
             warned_at: None,
@@ -130,6 +135,7 @@ impl Coordinator {
     /// Runs the topology from the last complete epoch to its end.
     async fn attempt(&mut self) -> Result<(), Interruption> {
         (self.record.attempt, self.marked) = (self.record.attempt + 1, None);
+        self.due = None;
         self.early.clear();
         self.store_record().await?;
         let mut epoch = self.record.complete + 1;
@@ -149,9 +155,13 @@ impl Coordinator {
                 .filter(|&task| self.component_of(task).role == role);
             self.ask_only(tasks.collect(), Step::Run, epoch).await?;
         }
+        let mut earliest_end = Instant::now();
         loop {
-            let since = self.await_request(epoch).await?;
+            let since = self.await_request(epoch, earliest_end).await?;
+            let asked = Instant::now();
             let marked = self.ask(Step::Mark, epoch).await?;
+            // The spouts read for at least as long as they have paused, however short the interval.
+            earliest_end = Instant::now() + asked.elapsed().min(STORE_PATIENCE);
             let written = self.ask(Step::Write, epoch).await?;
             let bytes = written.values().map(|report| report.bytes).sum();
             self.record.cleaned_up = self.cleaned_up(&marked);
@@ -213,9 +223,21 @@ impl Coordinator {
         }
     }
 
-    /// Waits until a task has asked for the end of `epoch`, and says when one did.
-    async fn await_request(&mut self, epoch: u64) -> Result<Instant, Interruption> {
+    /// Waits until the end of `epoch` has been ordered, and says when it was. Only an urgent request
+    /// has that done before `earliest_end`.
+    async fn await_request(
+        &mut self,
+        epoch: u64,
+        earliest_end: Instant,
+    ) -> Result<Instant, Interruption> {
+        let mut rest = Deadline::default();
+        rest.set(earliest_end);
         loop {
+            let is_due = self.due.is_some_and(|(due, _)| due == epoch);
+            if is_due && (earliest_end <= Instant::now() || rest.poll_elapsed(&self.task).is_some())
+            {
+                self.order_mark(epoch);
+            }
             if let Some((_, since)) = self.marked.filter(|(marked, _)| *marked == epoch) {
                 return Ok(since);
             }
@@ -226,16 +248,26 @@ impl Coordinator {
         }
     }
 
+    fn order_mark(&mut self, epoch: u64) {
+        if self.marked.is_none_or(|(marked, _)| marked < epoch) {
+            self.marked = Some((epoch, Instant::now()));
+            self.tell(&self.tasks, Step::Mark, epoch);
+        }
+    }
+
     /// Deals with all but the replies to the order that is under way.
     fn hear(&mut self, sender: TaskId, control: Control) -> Result<(), Interruption> {
         let epoch = control.attempt.txid;
         match control.content {
             Content::Lost => return Err(self.loss_of(sender)),
             _ if control.attempt != self.attempt_at(epoch) => {}
-            // This does not wait for the checkpoint before, so that a slow store stops the spouts.
-            Content::Wanted if self.marked.is_none_or(|(marked, _)| marked < epoch) => {
-                self.marked = Some((epoch, Instant::now()));
-                self.tell(&self.tasks, Step::Mark, epoch);
+            Content::Wanted { is_urgent } => {
+                self.due.take_if(|(due, _)| *due < epoch);
+                let (due, since) = *self.due.get_or_insert((epoch, Instant::now()));
+                // These do not wait for the checkpoint before, so a store that is away stops the spouts.
+                if is_urgent || (due == epoch && since.elapsed() >= STORE_PATIENCE) {
+                    self.order_mark(epoch);
+                }
             }
             Content::Done(Step::Mark, _) | Content::Failed(_) if epoch > self.record.complete => {
                 self.early.push((sender, control));

@@ -60,6 +60,8 @@ pub(crate) struct Epochs {
     began: Instant,
     /// When to ask for the end of the epoch. An epoch in which nothing happens has no end.
     pub(super) due: Option<Instant>,
+    /// Whether there is another reason for that than the interval.
+    pub(super) is_urgent: bool,
     pub(super) failure: Option<Failure>,
     /// Set when the component has stopped after a panic, until that has been counted.
     pub(super) crash: Option<Failure>,
@@ -105,6 +107,7 @@ impl Epochs {
             interval,
             began: Instant::now(),
             due: None,
+            is_urgent: false,
             failure: None,
             crash: None,
             is_gone: false,
@@ -160,7 +163,7 @@ impl Epochs {
     pub(super) fn resume(&mut self) {
         self.attempt.txid += 1;
         (self.stage, self.began, self.due) = (Stage::Running, Instant::now(), None);
-        (self.read, self.most_read) = (0, None);
+        (self.read, self.most_read, self.is_urgent) = (0, None, false);
         self.suspects.end_epoch();
         if self.failure.is_some() {
             self.want_within(Duration::ZERO);
@@ -178,6 +181,7 @@ impl Epochs {
     }
 
     pub(crate) fn want_within(&mut self, span: Duration) {
+        self.is_urgent = true;
         self.want_by(Instant::now() + span);
     }
 

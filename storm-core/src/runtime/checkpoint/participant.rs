@@ -56,8 +56,8 @@ struct Participant {
     /// The latest answer to each kind of order, for when that is repeated.
     answers: Vec<(Step, Control)>,
     request: Deadline,
-    /// For which epoch it has last made a request, and when.
-    requested: Option<(Attempt, Instant)>,
+    /// Its last request, and when it made that.
+    requested: Option<(Control, Instant)>,
     restarts: Restarts,
     /// The order to run, until the component is ready.
     starting: Option<Attempt>,
@@ -385,21 +385,26 @@ impl Participant {
         let epochs = self.epochs();
         let (attempt, content, due) = match (epochs.stage, epochs.due) {
             _ if epochs.attempt.id == 0 => (epochs.attempt, Content::Lost, Instant::now()),
-            (Stage::Running, Some(due)) => (epochs.attempt, Content::Wanted, due),
+            (Stage::Running, Some(due)) => (
+                epochs.attempt,
+                Content::Wanted {
+                    is_urgent: epochs.is_urgent,
+                },
+                due,
+            ),
             _ => {
                 drop(epochs);
                 return self.request.clear();
             }
         };
         drop(epochs);
-        let last = self.requested.filter(|(epoch, _)| *epoch == attempt);
-        let due = last.map_or(due, |(_, at)| at + REPEAT);
+        let request = Control { attempt, content };
+        let last = self.requested.as_ref().filter(|(last, _)| *last == request);
+        let due = last.map_or(due, |(_, at)| *at + REPEAT);
         self.request.set(due);
         if due <= Instant::now() || self.request.poll_elapsed(&self.task).is_some() {
-            self.requested = Some((attempt, Instant::now()));
-            self.task
-                .transport
-                .control(self.coordinator, Control { attempt, content });
+            self.requested = Some((request.clone(), Instant::now()));
+            self.task.transport.control(self.coordinator, request);
             self.request.set(Instant::now() + REPEAT);
             self.request.wake_when_elapsed(&self.task);
         }

@@ -206,7 +206,7 @@ impl<S: Sink> Operator for Batching<S> {
     ) -> TaskResult {
         let (since, input) = (Instant::now(), inputs.input);
         for (row, anchor) in inputs.records.by_ref().take(limit) {
-            let bytes = size_of::<S::Input>() + row.heap_size();
+            let bytes = size_of::<S::Input>() + row.estimated_heap_bytes();
             // Each row is held alone, so that a refused one counts no neighbour as failed.
             self.pending().start_batch(bytes);
             let held = Held {

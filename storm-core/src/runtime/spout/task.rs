@@ -294,7 +294,6 @@ impl SpoutTask {
     }
 
     /// Tracked emits whose outcome the spout has not heard.
-
     fn unheard(&mut self) -> u64 {
         self.instance.tracked_emits() - self.outbox.tracking.heard
     }

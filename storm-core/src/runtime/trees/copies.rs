@@ -49,7 +49,7 @@ struct Block {
 
 /// What is known of one tuple of a block.
 struct Attempt {
-    /// Its place among the copies, which also have the untracked tuples in between.
+    /// Its place among the copies.
     index: u32,
     bytes: u32,
     target: Option<TaskId>,
@@ -82,21 +82,22 @@ impl InFlight {
         let records = &staged.records;
         // The roots of one pump are consecutive, and begin with a block.
         for indices in records.tracked_indices().chunks(BLOCK as usize) {
-            let run = indices[0]..indices[indices.len() - 1] + 1;
-            let mut sizes = vec![0; run.len()];
-            let copies = codec.keep(records, run.clone(), &mut sizes);
-            let attempts = Vec::from_iter(indices.iter().map(|&index| {
-                Some(Attempt {
-                    index: (index - run.start) as u32,
-                    bytes: sizes[index - run.start],
-                    target: staged.target(index),
-                    stamp: staged.stamps.get(index).copied().unwrap_or(Stamp::NONE),
-                    history: histories
-                        .get_mut(index)
-                        .and_then(Option::take)
-                        .map(Box::new),
-                })
-            }));
+            let mut sizes = vec![0; indices.len()];
+            let copies = codec.keep(records, indices, &mut sizes);
+            let attempts = Vec::from_iter((0..).zip(indices).zip(sizes).map(
+                |((place, &index), bytes)| {
+                    Some(Attempt {
+                        index: place,
+                        bytes,
+                        target: staged.target(index),
+                        stamp: staged.stamps.get(index).copied().unwrap_or(Stamp::NONE),
+                        history: histories
+                            .get_mut(index)
+                            .and_then(Option::take)
+                            .map(Box::new),
+                    })
+                },
+            ));
             let bytes = attempts
                 .iter()
                 .flatten()
@@ -106,7 +107,7 @@ impl InFlight {
                 generation: self.budget.note_sent(bytes.sum()),
                 is_alone,
             };
-            if let Some(first) = records.root(run.start) {
+            if let Some(first) = records.root(indices[0]) {
                 self.table.insert(first, block, attempts);
             }
         }

@@ -1,6 +1,6 @@
 //! How generated code estimates the heap memory of one field of a tuple.
 //!
-//! A field may have any type, so `(&&&&TypeOf::<T>::NEW).heap_size(field)` takes the best way that
+//! A field may have any type, so `(&&&&TypeOf::<T>::NEW).estimated_heap_bytes(field)` takes the best way that
 //! `T` allows: method lookup tries the traits below in order, with one borrow less each time.
 
 mod walk;
@@ -22,33 +22,33 @@ const LARGE_STRUCT: usize = 1024;
 /// For types that are made of tuples, or that may be shared.
 pub trait SizeByParts<T> {
     /// The field's bytes on the heap.
-    fn heap_size(&self, field: &T) -> usize;
+    fn estimated_heap_bytes(&self, field: &T) -> usize;
 }
 
 impl<T: Tuple> SizeByParts<T> for &&&TypeOf<T> {
     #[inline]
-    fn heap_size(&self, field: &T) -> usize {
-        field.heap_size()
+    fn estimated_heap_bytes(&self, field: &T) -> usize {
+        field.estimated_heap_bytes()
     }
 }
 
 impl<T: Tuple> SizeByParts<Option<T>> for &&&TypeOf<Option<T>> {
     #[inline]
-    fn heap_size(&self, field: &Option<T>) -> usize {
-        field.as_ref().map_or(0, T::heap_size)
+    fn estimated_heap_bytes(&self, field: &Option<T>) -> usize {
+        field.as_ref().map_or(0, T::estimated_heap_bytes)
     }
 }
 
 impl<T: Tuple> SizeByParts<Vec<T>> for &&&TypeOf<Vec<T>> {
     #[inline]
-    fn heap_size(&self, field: &Vec<T>) -> usize {
-        of_vec(field, T::heap_size)
+    fn estimated_heap_bytes(&self, field: &Vec<T>) -> usize {
+        of_vec(field, T::estimated_heap_bytes)
     }
 }
 
 impl<T: Serialize + ?Sized> SizeByParts<Arc<T>> for &&&TypeOf<Arc<T>> {
     #[inline]
-    fn heap_size(&self, field: &Arc<T>) -> usize {
+    fn estimated_heap_bytes(&self, field: &Arc<T>) -> usize {
         match Arc::strong_count(field) {
             ..=MOST_OWNERS => walk::size(&**field),
             _ => 0,
@@ -59,12 +59,12 @@ impl<T: Serialize + ?Sized> SizeByParts<Arc<T>> for &&&TypeOf<Arc<T>> {
 /// For types that show their content to serde.
 pub trait SizeBySerde<T> {
     /// The field's bytes on the heap.
-    fn heap_size(&self, field: &T) -> usize;
+    fn estimated_heap_bytes(&self, field: &T) -> usize;
 }
 
 impl<T: Serialize + 'static> SizeBySerde<T> for &&TypeOf<T> {
     #[inline]
-    fn heap_size(&self, field: &T) -> usize {
+    fn estimated_heap_bytes(&self, field: &T) -> usize {
         of_common(field).unwrap_or_else(|| walk::size(field))
     }
 }
@@ -72,12 +72,12 @@ impl<T: Serialize + 'static> SizeBySerde<T> for &&TypeOf<T> {
 /// For buffers without serde.
 pub trait SizeByBytes<T> {
     /// The field's bytes on the heap.
-    fn heap_size(&self, field: &T) -> usize;
+    fn estimated_heap_bytes(&self, field: &T) -> usize;
 }
 
 impl<T: AsRef<[u8]> + 'static> SizeByBytes<T> for &TypeOf<T> {
     #[inline]
-    fn heap_size(&self, field: &T) -> usize {
+    fn estimated_heap_bytes(&self, field: &T) -> usize {
         of_common(field).unwrap_or_else(|| field.as_ref().len())
     }
 }
@@ -85,12 +85,12 @@ impl<T: AsRef<[u8]> + 'static> SizeByBytes<T> for &TypeOf<T> {
 /// For all other types, such as a parameter without bounds.
 pub trait SizeByType<T> {
     /// The field's bytes on the heap.
-    fn heap_size(&self, field: &T) -> usize;
+    fn estimated_heap_bytes(&self, field: &T) -> usize;
 }
 
 impl<T: 'static> SizeByType<T> for TypeOf<T> {
     #[inline]
-    fn heap_size(&self, field: &T) -> usize {
+    fn estimated_heap_bytes(&self, field: &T) -> usize {
         of_common(field).unwrap_or(0)
     }
 }
@@ -133,8 +133,8 @@ pub(super) fn of_vec<T>(items: &Vec<T>, of_item: impl Fn(&T) -> usize) -> usize 
 #[inline(always)]
 pub(crate) fn budgeted_size<T: Tuple>(tuple: &T) -> usize {
     match size_of::<T>() {
-        ..LARGE_STRUCT => tuple.heap_size(),
-        own => own + tuple.heap_size(),
+        ..LARGE_STRUCT => tuple.estimated_heap_bytes(),
+        own => own + tuple.estimated_heap_bytes(),
     }
 }
 

@@ -1,52 +1,27 @@
 //! The self-describing encoding of a [`Value`]: a tag, then postcard's form of the content.
 
-use super::{Value, deeper};
+use super::{Value, deeper, encoder};
 use crate::tuple::ValueError;
-use crate::tuple::wire::{malformed, put, put_bytes, take};
+use crate::tuple::wire::{malformed, take};
 
-const NULL: u8 = 0;
-const BOOL: u8 = 1;
-const INT: u8 = 2;
-const FLOAT: u8 = 3;
-const TEXT: u8 = 4;
-const BYTES: u8 = 5;
-const LIST: u8 = 6;
-const MAP: u8 = 7;
+pub(super) const NULL: u8 = 0;
+pub(super) const BOOL: u8 = 1;
+pub(super) const INT: u8 = 2;
+pub(super) const FLOAT: u8 = 3;
+pub(super) const TEXT: u8 = 4;
+pub(super) const BYTES: u8 = 5;
+pub(super) const LIST: u8 = 6;
+pub(super) const MAP: u8 = 7;
+pub(super) const BIG_INT: u8 = 8;
+pub(super) const SOME: u8 = 9;
 
 impl Value {
     pub(crate) fn encode(&self, out: &mut Vec<u8>) -> Result<(), ValueError> {
-        write(self, out, 0)
+        encoder::encode(self, out)
     }
 
     pub(crate) fn decode(input: &mut &[u8]) -> Result<Self, ValueError> {
         read(input, 0)
-    }
-}
-
-fn write(value: &Value, out: &mut Vec<u8>, depth: usize) -> Result<(), ValueError> {
-    match value {
-        Value::Null => put(&NULL, out),
-        Value::Bool(value) => put(&(BOOL, value), out),
-        Value::Int(value) => put(&(INT, value), out),
-        Value::Float(value) => put(&(FLOAT, value), out),
-        Value::Text(text) => put(&(TEXT, text), out),
-        Value::Bytes(bytes) => {
-            out.push(BYTES);
-            put_bytes(bytes, out)
-        }
-        Value::List(items) => {
-            let depth = deeper(depth)?;
-            put(&(LIST, items.len()), out)?;
-            items.iter().try_for_each(|item| write(item, out, depth))
-        }
-        Value::Map(entries) => {
-            let depth = deeper(depth)?;
-            put(&(MAP, entries.len()), out)?;
-            entries.iter().try_for_each(|(key, value)| {
-                write(key, out, depth)?;
-                write(value, out, depth)
-            })
-        }
     }
 }
 
@@ -56,6 +31,8 @@ fn read(input: &mut &[u8], depth: usize) -> Result<Value, ValueError> {
         NULL => Value::Null,
         BOOL => Value::Bool(take(input)?),
         INT => Value::Int(take(input)?),
+        BIG_INT => Value::of_u128(take(input)?),
+        SOME => read(input, deeper(depth)?)?.into_some(),
         FLOAT => Value::Float(take(input)?),
         TEXT => take::<&str>(input)?.into(),
         BYTES => take::<&[u8]>(input)?.into(),

@@ -74,9 +74,7 @@ impl Serializer for Builder {
     }
 
     fn serialize_u128(self, value: u128) -> Result {
-        i128::try_from(value)
-            .map(Value::Int)
-            .map_err(|_| ValueError::new(format_args!("{value} is too large for a plain integer")))
+        Ok(Value::of_u128(value))
     }
 
     fn serialize_char(self, value: char) -> Result {
@@ -88,12 +86,7 @@ impl Serializer for Builder {
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result {
-        match value.serialize(self)? {
-            Value::Null => Err(ValueError::new(
-                "`Some` of a null, such as `Some(None)`, would come back as `None`",
-            )),
-            value => Ok(value),
-        }
+        value.serialize(self).map(Value::into_some)
     }
 
     fn serialize_unit(self) -> Result {

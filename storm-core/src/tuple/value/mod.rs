@@ -1,6 +1,7 @@
 //! Storm's plain values.
 
 mod binary;
+pub(crate) mod encoder;
 mod from_serde;
 mod into_serde;
 mod serde_impls;
@@ -57,14 +58,18 @@ pub enum Value {
     List(Vec<Value>),
     /// Keys and their values, in the order given.
     Map(Vec<(Value, Value)>),
+    /// An integer above `i128::MAX`. It cannot be sent to another language.
+    BigInt(u128),
+    /// `Some` of a null, as in `Some(None)` or `Some(())`. It cannot be sent to another language, and is
+    /// no key of state.
+    Some(Box<Value>),
 }
 
 impl Value {
     /// Converts from any serde type. Equal `HashSet`s give equal lists, so they stay one key.
     ///
     /// # Errors
-    /// If the value would not come back as it is: `Some(None)`, a `u128` above `i128::MAX`,
-    /// or more than 128 levels of nesting.
+    /// If it has more than 128 levels of nesting, or its `Serialize` fails.
     pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, ValueError> {
         value.serialize(from_serde::Builder::new(true))
     }
@@ -117,6 +122,7 @@ impl Value {
         match self {
             Self::Float(value) => Some(*value),
             Self::Int(value) => Some(*value as f64),
+            Self::BigInt(value) => Some(*value as f64),
             _ => None,
         }
     }
@@ -153,15 +159,28 @@ impl Value {
         }
     }
 
-    pub(super) fn heap_size(&self) -> usize {
+    /// What `Some(self)` comes to.
+    fn into_some(self) -> Self {
         match self {
-            Self::Null | Self::Bool(_) | Self::Int(_) | Self::Float(_) => 0,
+            Self::Null | Self::Some(_) => Self::Some(Box::new(self)),
+            other => other,
+        }
+    }
+
+    fn of_u128(value: u128) -> Self {
+        i128::try_from(value).map_or(Self::BigInt(value), Self::Int)
+    }
+
+    pub(super) fn estimated_heap_bytes(&self) -> usize {
+        match self {
+            Self::Null | Self::Bool(_) | Self::Int(_) | Self::BigInt(_) | Self::Float(_) => 0,
+            Self::Some(inner) => size_of::<Self>() + inner.estimated_heap_bytes(),
             Self::Text(text) => heap::of_text(text),
             Self::Bytes(bytes) => bytes.capacity(),
-            Self::List(items) => heap::of_vec(items, Self::heap_size),
-            Self::Map(entries) => {
-                heap::of_vec(entries, |(key, value)| key.heap_size() + value.heap_size())
-            }
+            Self::List(items) => heap::of_vec(items, Self::estimated_heap_bytes),
+            Self::Map(entries) => heap::of_vec(entries, |(key, value)| {
+                key.estimated_heap_bytes() + value.estimated_heap_bytes()
+            }),
         }
     }
 }
@@ -212,6 +231,8 @@ impl fmt::Debug for Literal<'_> {
             Value::Null => f.pad("null"),
             Value::Bool(value) => value.fmt(f),
             Value::Int(value) => value.fmt(f),
+            Value::BigInt(value) => value.fmt(f),
+            Value::Some(inner) => f.debug_tuple("Some").field(&Literal(inner)).finish(),
             Value::Float(value) => value.fmt(f),
             Value::Text(text) => text.fmt(f),
             Value::Bytes(bytes) => write!(f, "b\"{}\"", bytes.escape_ascii()),

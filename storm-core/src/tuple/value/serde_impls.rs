@@ -17,6 +17,8 @@ impl Serialize for Value {
                 (_, Some(value)) => serializer.serialize_u64(value),
                 _ => serializer.serialize_i128(*value),
             },
+            Self::BigInt(value) => serializer.serialize_u128(*value),
+            Self::Some(inner) => serializer.serialize_some(inner),
             Self::Float(value) => serializer.serialize_f64(*value),
             Self::Text(text) => serializer.serialize_str(text),
             Self::Bytes(bytes) => serializer.serialize_bytes(bytes),
@@ -57,7 +59,7 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_u128<E: de::Error>(self, value: u128) -> Result<Value, E> {
-        Value::from_serde(&value).map_err(E::custom)
+        Ok(Value::of_u128(value))
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<Value, E> {
@@ -69,7 +71,7 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_some<D: Deserializer<'de>>(self, inner: D) -> Result<Value, D::Error> {
-        Value::deserialize(inner)
+        Value::deserialize(inner).map(Value::into_some)
     }
 
     fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<Value, D::Error> {

@@ -25,6 +25,18 @@ fn a_source_that_cannot_be_rewound_is_named() {
     let mut t = checkpointed(&Store::memory());
     t.inlet("door", &storm_core::service::Inlet::<N>::new(1));
     assert_refused(t, "door", "cannot be rewound");
+
+    #[spout]
+    async fn one(out: &mut SpoutOutput<N>) {
+        out.emit_tracked(N { n: 1 }, ()).await;
+    }
+    let mut t = checkpointed(&Store::memory());
+    t.spout("function", one());
+    assert_refused(t, "function", "cannot be rewound");
+
+    let mut t = checkpointed(&Store::memory());
+    t.spout_stream("stream", |_| stream::iter([N { n: 1 }]));
+    assert_refused(t, "stream", "cannot be rewound");
 }
 
 #[derive(Clone, Tuple)]

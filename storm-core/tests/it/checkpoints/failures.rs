@@ -329,3 +329,28 @@ async fn no_record_times_out_before_a_bolt_that_is_slow_to_start() {
     run(t).await;
     assert_eq!((table.numbers(), dead.letters()), (below(30), Vec::new()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_outlet_misses_nothing_in_a_rollback() {
+    let (mut t, mut outlet, seen) = (
+        checkpointed(&Store::memory()),
+        storm_core::service::Outlet::<N>::new(200),
+        Log::default(),
+    );
+    let numbers = t.spout("numbers", counter(30, millis(10))).output();
+    t.outlet("out", &outlet).shuffle(&numbers);
+    (t.stream_of(&numbers))
+        .try_map(move |it: N| {
+            seen.push(it.n);
+            match it.n == 15 && seen.len() == 16 {
+                true => Err("once".into()),
+                false => Ok(()),
+            }
+        })
+        .discard();
+    let (_, mut all) = tokio::join!(run(t), outlet.by_ref().map(|it| it.n).collect::<Vec<_>>());
+    assert!(all.len() > 30, "{all:?}");
+    all.sort_unstable();
+    all.dedup();
+    assert_eq!(all, below(30));
+}

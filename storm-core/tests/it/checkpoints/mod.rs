@@ -1,6 +1,7 @@
 //! Whole topologies that are exactly once.
 
 mod building;
+mod damaged;
 mod failures;
 #[cfg(all(feature = "files", feature = "redb"))]
 mod fixtures;

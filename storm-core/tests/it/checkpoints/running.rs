@@ -91,8 +91,35 @@ async fn a_slow_bolt_behind_a_backlog_does_not_hold_checkpoints_up() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn checkpoints_that_take_longer_than_their_interval_leave_the_spouts_reading() {
+    let world = World::default();
+    world.slow_down(millis(200));
+    let (mut t, table) = (checkpointed(&world.store()), Table::<N>::new(&world));
+    let numbers = t.spout("numbers", counter(3_000, millis(10))).output();
+    let numbers = deduplicated(&mut t, &numbers);
+    t.bolt("table", table.clone()).shuffle(&numbers);
+    let start = tokio::time::Instant::now();
+    run(t).await;
+    assert_eq!(table.numbers(), below(3_000));
+    assert!(start.elapsed() < secs(36), "{:?}", start.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_is_away_stops_the_spouts() {
+    let (world, seen) = (World::default(), Log::default());
+    let mut t = checkpointed(&world.store());
+    let numbers = t.spout("numbers", counter(u64::MAX, millis(100))).output();
+    t.bolt("record", crate::support::record(seen.clone()))
+        .shuffle(&numbers);
+    let _handle = t.build().unwrap().start().await.unwrap();
+    world.slow_down(secs(10_000));
+    tokio::time::sleep(secs(100)).await;
+    assert!((90..130).contains(&seen.len()), "{}", seen.len());
+}
+
 #[bolt(output = N)]
-struct PassWindow;
+pub(super) struct PassWindow;
 
 impl WindowedBolt for PassWindow {
     type Input = N;

@@ -33,6 +33,8 @@ struct Life {
     bytes: usize,
     /// Gives each step its delay.
     random: Option<Rng>,
+    /// What each step takes besides.
+    delay: Duration,
 }
 
 impl World {
@@ -45,6 +47,31 @@ impl World {
             last_step,
             random: Some(Rng::with_seed(seed)),
             ..Life::default()
+        };
+    }
+
+    pub(super) fn slow_down(&self, delay: Duration) {
+        self.0.life.lock().unwrap().delay = delay;
+    }
+
+    /// Changes one of all stored rows, in its key or its content.
+    pub(super) fn change_row(
+        &self,
+        choose: impl Fn(usize) -> usize,
+        change: impl Fn(&[u8]) -> Vec<u8>,
+    ) {
+        let mut tables = self.0.tables.lock().unwrap();
+        let rows = tables
+            .iter()
+            .flat_map(|(name, table)| table.keys().map(|key| (name.clone(), key.clone())));
+        let rows = Vec::from_iter(rows);
+        let chosen = choose(4 * rows.len());
+        let (name, key) = &rows[chosen / 4];
+        let table = tables.get_mut(name).unwrap();
+        let content = table.remove(key).unwrap();
+        match chosen % 4 {
+            0 => table.insert(change(key), content),
+            _ => table.insert(key.clone(), change(&content)),
         };
     }
 
@@ -65,7 +92,8 @@ impl World {
     async fn step(&self) {
         let delay =
             (self.0.life.lock().unwrap().random.as_mut()).map_or(0, |random| random.u64(..8));
-        tokio::time::sleep(millis(delay)).await;
+        let delay = millis(delay) + self.0.life.lock().unwrap().delay;
+        tokio::time::sleep(delay).await;
         let is_dead = {
             let mut life = self.0.life.lock().unwrap();
             life.steps += 1;

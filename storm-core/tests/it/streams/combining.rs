@@ -43,7 +43,7 @@ async fn with_a_bad_record(
     }
     let numbers = t.stream("numbers", 0..200_u64);
     let letters = numbers
-        .dead_letters(&mut t, Retry::times(0))
+        .retry_with_dead_letters(&mut t, Retry::times(0))
         .map(|it| (it.tuple, it.attempts))
         .collect();
     let add = move |all: &mut Vec<u64>, n| {

@@ -18,7 +18,7 @@ async fn run_on(file: &Path, numbers: &[i64], suspends: bool) -> Vec<String> {
         .stream()
         .event_time(|it: &N| it.n as i64);
     let all = all
-        .positions(|it| it.n)
+        .position_by(|it| it.n)
         .map(|it| (1, 0, it.n as i64))
         .share();
     let keyed = || by_key(all.clone());

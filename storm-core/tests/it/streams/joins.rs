@@ -255,3 +255,23 @@ async fn a_table_is_loaded_although_its_calls_never_pause() {
     }
     assert_eq!(out.take(), [(1, Some(7))]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_joins_each_record_with_the_table_once() {
+    let (mut t, fail) = (TopologyBuilder::new(), failing(1));
+    t.checkpoints(secs(1));
+    let updates = events(&mut t, "table", &[(1, 0, 10), (2, 0, 20)]);
+    let out = by_key(events(
+        &mut t,
+        "lookups",
+        &[(1, 0, 1), (2, 0, 2), (3, 0, 3)],
+    ))
+    .join_table(rows(updates))
+    .try_map(move |pair| match pair.0 {
+        2 => fail().map(|()| pair),
+        _ => Ok(pair),
+    })
+    .collect();
+    run(t).await;
+    assert_eq!(sorted(&out), [(1, Some(10)), (2, Some(20)), (3, None)]);
+}

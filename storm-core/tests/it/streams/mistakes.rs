@@ -92,7 +92,7 @@ fn positions_let_any_source_be_deduplicated() {
         .spout_iter("a", [N { n: 1 }])
         .stream()
         .retry(Retry::forever())
-        .positions(|it| it.n);
+        .position_by(|it| it.n);
     by_key(numbers.map(|_| (0, 0, 0)).share())
         .dedupe(secs(1))
         .discard();

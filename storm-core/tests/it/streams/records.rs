@@ -49,7 +49,7 @@ async fn an_endless_flat_map_waits_for_its_reader() {
 async fn an_error_or_a_panic_fails_its_record_alone_and_names_the_operator() {
     let mut t = TopologyBuilder::new();
     let numbers = t.stream("numbers", 0..8_u64);
-    let letters = numbers.dead_letters(&mut t, Retry::times(1));
+    let letters = numbers.retry_with_dead_letters(&mut t, Retry::times(1));
     let letters = letters
         .map(|it| (it.tuple, it.attempts, it.failure.to_string()))
         .collect();
@@ -178,6 +178,7 @@ async fn a_lookup_asks_once_for_each_key_and_lifetime() {
     let log = asked.clone();
     let out = (t.stream("numbers", 0..30_u64).rate_limit(10.0))
         .lookup(
+            100,
             |n| n % 2,
             (100, secs(2)),
             move |key| {
@@ -242,4 +243,29 @@ async fn a_record_that_fails_takes_none_of_its_siblings_along() {
     assert_eq!(sorted(&plain), [0, 2, 3]);
     assert_eq!(sorted(&combined), [(1, 5)]);
     assert_eq!(sorted(&processed), [0, 2, 3]);
+}
+
+#[tokio::test]
+async fn settings_belong_to_the_source_or_to_the_bolt_that_a_stream_has_reached() {
+    let (mut t, here) = (TopologyBuilder::new(), std::thread::current().id());
+    let is_here = move || std::thread::current().id() == here;
+    let places = (t.stream("numbers", 0..1_u8).cpu_percent(5))
+        .map(move |_| is_here())
+        .named("aside")
+        .blocking()
+        .off_heap_mb(64)
+        .repartition(1)
+        .map(move |first| (first, is_here()))
+        .collect();
+    let topology = t.build().unwrap();
+    let settings = Vec::from_iter(topology.graph().components().iter().filter_map(|it| {
+        let of = |key| it.config.get::<u64>(key).unwrap();
+        Some((
+            &*it.id,
+            of(Config::CPU_PERCENT).or(of(Config::OFF_HEAP_MB))?,
+        ))
+    }));
+    assert_eq!(settings, [("numbers", 5), ("aside", 64)]);
+    topology.run().await.unwrap();
+    assert_eq!(places.take(), [(false, true)]);
 }

@@ -1,7 +1,12 @@
 //! `word-count` on files as people save them, and on a whole book.
 
+mod counts;
+
+use std::io::Write;
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
+
+use crate::counts::{bible, saved_counts};
 
 fn word_count(file: &Path, flags: &[&str]) -> Output {
     Command::new(env!("CARGO_BIN_EXE_word-count"))
@@ -77,36 +82,24 @@ fn counts_go_to_one_file_for_each_task() {
     assert_eq!(saved_counts(&out), ["1\ta", "2\tb"]);
 }
 
-/// The lines of all tasks' files, sorted.
-pub(crate) fn saved_counts(folder: &Path) -> Vec<String> {
-    let read = |task| std::fs::read_to_string(folder.join(format!("count-{task}.tsv")));
-    let text: String = (0..2).flat_map(read).collect();
-    let mut lines: Vec<_> = text.lines().map(String::from).collect();
-    lines.sort();
-    lines
-}
-
-/// Writes the King James Bible to `kjv.txt`, and gives its counts by coreutils.
-pub(crate) fn bible(folder: &Path) -> String {
-    let script = r#"set -eo pipefail; export LC_ALL=C
-        bible -f gen1:1-rev22:21 >kjv.txt
-        tr -s '[:space:]' '\n' <kjv.txt | sort | uniq -c | sort -k1,1nr -k2 | awk '{print $1 "\t" $2}'"#;
-    let expected = Command::new("bash")
-        .args(["-c", script])
-        .current_dir(folder)
-        .output();
-    let expected = counts(expected.unwrap());
-    let words = expected
-        .lines()
-        .map(|line| line.split('\t').next().unwrap().parse::<u64>().unwrap());
-    assert_eq!(words.sum::<u64>(), 820_736);
-    expected
-}
-
 #[test]
 #[ignore = "needs Debian's bible-kjv; scripts/test runs it"]
 fn the_king_james_bible_has_the_counts_that_coreutils_gives() {
     let folder = tempfile::tempdir().unwrap();
     let expected = bible(folder.path());
     assert!(counts(word_count(&folder.path().join("kjv.txt"), &[])) == expected);
+}
+
+#[test]
+fn a_pipe_is_counted_although_standard_error_is_closed() {
+    let (reader, closed) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_word-count"));
+    command
+        .arg("-")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
+    let mut running = command.stderr(closed).spawn().unwrap();
+    running.stdin.take().unwrap().write_all(b"b a b").unwrap();
+    assert_eq!(counts(running.wait_with_output().unwrap()), "2\tb\n1\ta\n");
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Sender};
@@ -11,12 +12,11 @@ use storm_cluster::CommandLine;
 use storm_core::Summary;
 use storm_core::file::{self, BadLine, Line};
 use storm_core::prelude::*;
-use storm_examples::counts;
 
 /// Prints `count<TAB>word` for each run of non-whitespace in the files, most frequent first.
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 struct Args {
-    /// Text files, in UTF-8 or (with a byte order mark) UTF-16.
+    /// Text files, in UTF-8 or (with a byte order mark) UTF-16. `-` is standard input.
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// Print only the N most frequent words.
@@ -72,7 +72,7 @@ impl Count {
             fs::create_dir_all(folder)?;
             let partial = folder.join(format!(".count-{}.partial", self.task));
             let counts = self.counts.iter().map(|(word, count)| (word, *count));
-            counts::write(File::create(&partial)?, counts, None)?;
+            word_count::write(File::create(&partial)?, counts, None)?;
             fs::rename(partial, folder.join(format!("count-{}.tsv", self.task)))
         };
         write().map_err(|error| Error::from(error).context(folder.display()).fatal())?;
@@ -143,12 +143,14 @@ fn report(args: &Args, summary: &Summary, totals: &[Total]) -> Result<()> {
     let stats = summary.stats();
     let words = stats.component("count").map_or(0, |count| count.executed());
     let seconds = stats.uptime().as_secs_f64();
-    eprintln!(
+    // With standard error closed, there is nobody to tell.
+    let _ = writeln!(
+        io::stderr(),
         "{words} words in {seconds:.2} s, {:.1} million per second",
         words as f64 / seconds / 1e6
     );
     let counts = totals.iter().map(|total| (&total.word, total.count));
-    counts::print(counts, args.top)
+    word_count::print(counts, args.top)
 }
 
 fn check_for_storm(args: &mut Args) -> Result<()> {
