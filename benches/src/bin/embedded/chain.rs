@@ -68,25 +68,34 @@ impl BasicBolt for Sum {
     }
 }
 
-/// Runs `count` tracked numbers through what `wire` adds, and gives the total of its sums.
+/// Runs `count` tracked numbers from `sources` tasks through what `wire` adds, and gives the total of its sums.
 pub fn sum_with(
     count: u64,
+    sources: usize,
     wire: impl FnOnce(&mut TopologyBuilder, StreamRef<Number>, &Sender<u64>),
 ) -> Result<u64> {
     let (sender, sums) = channel();
     let mut t = TopologyBuilder::new();
     let numbers = t
         .spout_iter("numbers", (0..count).map(|value| Number { value }))
+        .parallelism(sources)
         .output();
     wire(&mut t, numbers, &sender);
     run_acked(t, "numbers")?;
     Ok(sums.try_iter().sum())
 }
 
+/// Each component has a task for each thread, as timely has.
 fn ours() -> Result<u64> {
-    sum_with(TUPLES, |t, numbers, sums| {
-        let same = t.bolt("identity", identity()).shuffle(&numbers).output();
-        t.bolt("sum", Sum::new(sums)).shuffle(&same);
+    sum_with(TUPLES, threads(), |t, numbers, sums| {
+        let same = t
+            .bolt("identity", identity())
+            .parallelism(threads())
+            .shuffle(&numbers)
+            .output();
+        t.bolt("sum", Sum::new(sums))
+            .parallelism(threads())
+            .shuffle(&same);
     })
 }
 

@@ -15,7 +15,7 @@ const PAYLOAD: usize = 1024;
 
 pub fn fan_out() -> Workload {
     let ours = || {
-        sum_with(TUPLES, |t, numbers, sums| {
+        sum_with(TUPLES, 1, |t, numbers, sums| {
             for index in 0..SUBSCRIBERS {
                 t.bolt(format!("sum{index}"), Sum::new(sums))
                     .shuffle(&numbers);
@@ -70,7 +70,7 @@ impl RichBolt for RichIdentity {
 
 pub fn rich() -> Workload {
     let ours = || {
-        sum_with(TUPLES, |t, numbers, sums| {
+        sum_with(TUPLES, 1, |t, numbers, sums| {
             let same = t.bolt("identity", RichIdentity).shuffle(&numbers).output();
             t.bolt("sum", Sum::new(sums)).shuffle(&same);
         })

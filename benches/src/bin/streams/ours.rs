@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use storm_benches::{folder, on_tokio, threads};
 use storm_core::Positions;
 use storm_core::prelude::*;
-use storm_core::stream::{DataStream, Emits, Operators, Side};
+use storm_core::stream::{DataStream, Operators, ProcessOutput, Side};
 
 use crate::events::{Event, Events, Kind, Person};
 use crate::nexmark::{SLIDE, WINDOW};
@@ -189,7 +189,7 @@ enum Seller {
 fn join_seller(
     side: Side<Box<Person>, u64>,
     seller: &mut Entry<'_, u64, Seller>,
-    out: &mut Emits<u64>,
+    out: &mut ProcessOutput<u64>,
 ) -> Result<()> {
     match (side, seller.get()) {
         (Side::Right(auction), Some(Seller::Known(person))) => {
