@@ -65,7 +65,7 @@ async fn list(store: &Store, ids: BTreeSet<String>, as_json: bool) -> Result<Vec
         };
         positions.extend(
             own.iter()
-                .map(|pair| printable(&format!("{id} is at {pair}"))),
+                .map(|pair| printable(&format!("{id} has {} at {}", pair["key"], pair["value"]))),
         );
         let (keys, bytes) = (stored.entries.len() as u64, stored.bytes as u64);
         objects.insert(id.clone(), json!({"contents": stored.contents, "types": stored.types, "keys": keys, "bytes": bytes, "positions": own}));

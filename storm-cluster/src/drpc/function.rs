@@ -117,7 +117,9 @@ impl<Q: Tuple, A: Serialize + DeserializeOwned + Send + 'static> DrpcFunction<Q,
             },
         )
     }
+}
 
+impl<Q: Tuple, A: Send + 'static> DrpcFunction<Q, A> {
     /// What the builder takes, and what asks an embedded topology without going through text.
     pub fn requester(&self) -> &Requester<Q, A> {
         &self.requester

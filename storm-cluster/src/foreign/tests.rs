@@ -179,6 +179,15 @@ fn a_foreign_bolt_inside_a_batch_is_refused_by_name() {
 }
 
 #[test]
+fn a_foreign_spout_is_refused_under_checkpoints() {
+    let built = build(|t, _| {
+        t.checkpoints(Duration::from_secs(1));
+        t.spout("theirs", java().spout(TheirSpout));
+    });
+    assert_refused(built, &["`theirs`", "another language"]);
+}
+
+#[test]
 fn what_storm_cannot_do_for_a_component_is_refused_by_name() {
     let mapped = build(|t, words| {
         let mapped = words.map(|word| word);

@@ -33,11 +33,15 @@ impl TopologyBuilder {
             std::future::ready(IterShare::of(&cx).map(|share| {
                 // Counting the gap is cheaper for each tuple than `skip` and `step_by`.
                 let (mut all, mut gaps) = (tuples.lock().clone().into_iter(), share.clone());
+                let is_endless = all.size_hint() == (usize::MAX, None);
                 let own = std::iter::from_fn(move || match gaps.next_gap() {
                     0 => all.next(),
                     gap => all.nth(gap),
                 });
-                StreamSpout::new(source::iter(own), true, Some(share))
+                StreamSpout {
+                    is_endless,
+                    ..StreamSpout::new(source::iter(own), true, Some(share))
+                }
             }))
         });
         spout.change(|spec| spec.resumes = true)
@@ -70,6 +74,8 @@ impl TopologyBuilder {
 pub struct StreamSpout<T, S> {
     stream: Option<S>,
     starts_over: bool,
+    /// Whether it is known never to end, so that a table must not wait for that.
+    is_endless: bool,
     /// There for an iterator, with the tuples that have been emitted since it was last saved.
     share: Option<IterShare>,
     emitted: usize,
@@ -81,6 +87,7 @@ impl<T, S> StreamSpout<T, S> {
         Self {
             stream: Some(stream),
             starts_over,
+            is_endless: false,
             share,
             emitted: 0,
             tuples: PhantomData,
@@ -100,7 +107,8 @@ impl<T: Tuple, S: Stream<Item = T> + Send + 'static> Spout for StreamSpout<T, S>
         self.starts_over
     }
 
-    async fn open(&mut self, _: &TaskContext) -> Result<impl Stream<Item = T> + 'static> {
+    async fn open(&mut self, cx: &TaskContext) -> Result<impl Stream<Item = T> + 'static> {
+        cx.shared().set_caught_up(self.is_endless);
         Ok(self.stream.take().ok_or("the stream is already open")?)
     }
 

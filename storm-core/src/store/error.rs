@@ -26,6 +26,8 @@ pub enum StoreErrorKind {
     WrongType,
     /// Another task has taken over this one's keys.
     Fenced,
+    /// No component of that name has ever used it.
+    NoSuchComponent,
 }
 
 impl StoreError {

@@ -121,7 +121,7 @@ impl Store {
     /// The committed value of one key, as [`read`](Self::read) would give it, without reading the others.
     ///
     /// # Errors
-    /// If the store cannot be read, or holds other types.
+    /// If the store cannot be read, holds other types, or has never been used by `component`.
     pub async fn get<K: StateKey, V: StateValue>(
         &self,
         component: &str,
@@ -140,14 +140,21 @@ impl Store {
             );
             let mut table = Table::new(self, component);
             let Some(header) = table.read_header(Section::Row(new.clone())).await? else {
-                return Ok(None);
+                let problem = "does not exist: no such component has started with this store";
+                return Err(StoreError::new(StoreErrorKind::NoSuchComponent, problem));
             };
             let (old, new) = (
                 table.read(Section::Row(old)).await?,
                 table.read(Section::Row(new)).await?,
             );
+            // A key of a wrong type is never found, so only another entry can show the mistake.
+            let others = match old.is_empty() && new.is_empty() && !header.has_types::<K, V>() {
+                true => table.read_some_entries().await?,
+                false => Rows::default(),
+            };
             off_thread(move || {
                 drop(table);
+                values_in::<K, V>(&header, others.iter().take(1))?;
                 Ok(values_in::<K, V>(&header, old.iter().chain(new.iter()))?
                     .into_values()
                     .next())

@@ -56,6 +56,17 @@ impl Table {
         }
     }
 
+    /// A few entries of a large table, and none only of an empty one.
+    pub(super) async fn read_some_entries(&mut self) -> Result<Rows, StoreError> {
+        for parts in [4_096, 64] {
+            let rows = self.read(Section::entries_of(0, parts)).await?;
+            if !rows.is_empty() {
+                return Ok(rows);
+            }
+        }
+        self.read(Section::all_entries()).await
+    }
+
     /// Decodes the entries in `rows`, off the runtime's threads, and gives what `then` makes of them.
     pub(super) async fn decode<K: StateKey, V: StateValue, T: Send + 'static>(
         header: &Header,

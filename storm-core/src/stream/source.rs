@@ -90,6 +90,10 @@ impl<I: Iterator<Item: Data>> Iterator for NumberedItems<I> {
         Some(Item::new(self.0.next()?, self.1))
     }
 
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+
     /// A task passes over the items of the others, which a range need not make.
     #[inline]
     fn nth(&mut self, skipped: usize) -> Option<Self::Item> {

@@ -9,7 +9,7 @@ use storm_core::prelude::*;
 use tempfile::TempDir;
 
 use crate::checkpoints::Table;
-use crate::support::{N, millis, run, secs};
+use crate::support::{Log, N, millis, run, secs};
 
 struct Folder {
     folder: TempDir,
@@ -286,4 +286,23 @@ async fn under_acks_a_row_is_in_the_file_before_its_ack() {
     let _running = t.build().unwrap().start().await.unwrap();
     inlet.send(N { n: 7 }).await.unwrap().await.unwrap();
     assert_eq!(numbers_in(&folder.path("out")), [7]);
+}
+
+#[tokio::test]
+async fn under_acks_each_run_reads_a_file_from_its_top() {
+    let folder = Folder::new();
+    folder.append("in", "a\nb\n");
+    for _ in 0..2 {
+        let (mut t, seen) = (TopologyBuilder::new(), Log::default());
+        t.store(folder.store.clone());
+        let lines = t.spout("lines", file::lines(folder.path("in"))).outputs();
+        t.bolt("note", note(seen.clone())).global(&lines.records);
+        run(t).await;
+        assert_eq!(seen.sorted(), [1, 2]);
+    }
+}
+
+#[bolt]
+async fn note(line: Line, #[shared] seen: &Log<u64>) {
+    seen.push(line.number);
 }

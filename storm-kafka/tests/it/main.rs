@@ -4,6 +4,7 @@ mod batches;
 mod broker;
 mod delivery;
 mod event_time;
+mod exit;
 mod groups;
 mod memory;
 mod mock;

@@ -11,7 +11,10 @@ use storm_core::prelude::*;
 use storm_tests::{Case, Journal, Process, Run, client_config, folder};
 
 pub(crate) fn cases() -> Vec<Case> {
-    vec![Case::on_storm("drpc", topology, check)]
+    vec![
+        Case::on_storm("drpc", topology, check),
+        Case::on_storm("drpc_checkpoints", counting, check_checkpoints),
+    ]
 }
 
 #[derive(Clone, Tuple, Serialize, Deserialize)]
@@ -166,4 +169,56 @@ fn check(run: &Run) {
         reach("1").is_ok_and(|reached| reached == "3")
     });
     storm.await_error("links", "cannot reach the DRPC server");
+}
+
+/// Counts the numbers below 1,000. A request for a larger one reads the count, or fails at 1,013.
+#[bolt(output = Id)]
+struct CountOrRead;
+
+impl StatefulBolt for CountOrRead {
+    type Input = Id;
+    type Key = ();
+    type Value = u32;
+
+    async fn execute(
+        &mut self,
+        id: Id,
+        count: &mut Entry<'_, (), u32>,
+        out: &mut Collector<Self>,
+    ) -> Result<()> {
+        let number = count.get().copied().unwrap_or(0);
+        match id.number {
+            ..1_000 => _ = count.insert(number + 1),
+            1_013 => return Err("no such count".into()),
+            _ => out.emit(Id { number }).await,
+        }
+        Ok(())
+    }
+}
+
+fn counting(journal: &Journal) -> Result<Topology> {
+    let mut t = TopologyBuilder::new();
+    t.store(crate::transactions::store(journal, "drpc")?);
+    t.checkpoints(Duration::from_millis(200));
+    let function = DrpcFunction::<Id, Id>::json("count");
+    let asked = t.requests("ask", function.requester()).output();
+    let all = (0..1_000).map(|number| Id { number });
+    let numbers = t.spout_iter("numbers", all).output();
+    let count = t.bolt("count", CountOrRead).global(&numbers);
+    let counts = count.global(&asked).output();
+    t.replies("tell", function.requester()).global(&counts);
+    Ok(t.build()?)
+}
+
+fn check_checkpoints(run: &Run) {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let client = DrpcClient::new(&client_config().merged()).unwrap();
+    let ask = |number| {
+        let count = runtime.block_on(client.call("count", &Id { number }));
+        count.map(|count: Id| count.number)
+    };
+    run.until("all is counted", || ask(1_000).is_ok_and(|it| it == 1_000));
+    let error = ask(1_013).unwrap_err().to_string();
+    assert!(error.contains("no such count"), "{error}");
+    assert_eq!(ask(1_000).unwrap(), 1_000);
 }

@@ -170,18 +170,18 @@ fn check_in_memory(run: &Run) {
 }
 
 /// Workers do not have the test's environment, so the submitter leaves them the URL.
-fn store(journal: &Journal) -> Result<Store> {
+pub(crate) fn store(journal: &Journal, name: &str) -> Result<Store> {
     if journal.count("redis") == 0 {
         let url = std::env::var("REDIS_URL").expect("this test runs under scripts/with-redis");
         journal.note("redis", url);
     }
-    Ok(Store::redis(&journal.notes::<String>("redis")[0], "kills")?)
+    Ok(Store::redis(&journal.notes::<String>("redis")[0], name)?)
 }
 
 fn in_redis(journal: &Journal) -> Result<Topology> {
     let (mut t, words) = words(journal, u64::MAX);
     t.config_mut().set_message_timeout(Duration::from_secs(2));
-    t.store(store(journal)?);
+    t.store(store(journal, "kills")?);
     let count = t.bolt("count", Count).parallelism(2);
     count.fields(&words, Word::WORD);
     Ok(t.build()?)
@@ -205,7 +205,7 @@ fn check_kills(run: &Run) {
     run.note("enough", ());
     run.until("the spout has ended", || run.count("end") > 0);
     let lines = run.notes::<u64>("end")[0];
-    let (store, expected) = (store(run).unwrap(), counts_of(lines));
+    let (store, expected) = (store(run, "kills").unwrap(), counts_of(lines));
     run.until("the last batch is committed", || committed() == lines);
     let runtime = tokio::runtime::Runtime::new().unwrap();
     assert!(runtime.block_on(store.read::<Text, u64>("count")).unwrap() == expected);
@@ -271,7 +271,7 @@ impl Spout for Steady {
 
 fn contested(journal: &Journal) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
-    t.store(store(journal)?);
+    t.store(store(journal, "kills")?);
     let words = t.spout("words", Steady).output();
     let journal = journal.clone();
     t.bolt("contested", Contested { journal }).shuffle(&words);

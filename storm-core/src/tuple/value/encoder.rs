@@ -61,7 +61,7 @@ fn read_back(mut bytes: &[u8], shapes: Vec<u64>, name: &str, read: fn(Value) -> 
         ))
     })?;
     READABLE.with(|known| {
-        for shape in shapes {
+        for shape in shapes.into_iter().filter(|&shape| shape != UNNAMED) {
             let free = places_of(shape).find(|&place| known[place].get() == UNNAMED);
             known[free.unwrap_or(place_of(shape))].set(shape);
         }
@@ -115,7 +115,8 @@ impl<'a> Encoder<'a> {
     fn add_shape(&mut self, shape: u64) {
         let is_known =
             || READABLE.with(|known| places_of(shape).any(|place| known[place].get() == shape));
-        if self.seed != 0 && !is_known() && !self.new_shapes.contains(&shape) {
+        if self.seed != 0 && (shape == UNNAMED || !is_known()) && !self.new_shapes.contains(&shape)
+        {
             self.new_shapes.push(shape);
         }
     }

@@ -3,6 +3,8 @@
 use storm_core::BuildErrorKind;
 
 use super::*;
+use crate::batches::{Total, scripted};
+use crate::state::Word;
 use crate::support::numbers;
 
 #[track_caller]
@@ -37,6 +39,15 @@ fn a_source_that_cannot_be_rewound_is_named() {
     let mut t = checkpointed(&Store::memory());
     t.spout_stream("stream", |_| stream::iter([N { n: 1 }]));
     assert_refused(t, "stream", "cannot be rewound");
+}
+
+#[test]
+fn a_batch_is_refused() {
+    let (mut t, words) = scripted::<false>(&["one"]);
+    t.store(Store::memory());
+    t.checkpoints(secs(1));
+    t.bolt("total", Total::<false>).fields(&words, Word::TEXT);
+    assert_refused(t, "words", "commits of its own");
 }
 
 #[derive(Clone, Tuple)]

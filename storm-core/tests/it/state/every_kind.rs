@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use storm_core::BoltDeclarer;
 use storm_core::prelude::*;
 use storm_core::state::StateKey;
+use storm_core::state::StoreErrorKind;
 use storm_core::testing::{BoltTest, stand_in};
 use storm_core::window::FoldKind;
 
@@ -65,7 +66,10 @@ async fn resume_tally<K: StateKey + Debug>(store: &Store, id: &str, keys: &[K]) 
     tally(store, id, 5, keys).await;
     assert_eq!(store.read(id).await.unwrap(), each(2));
     assert_eq!(store.get(id, &keys[0]).await.unwrap(), Some(2_u64));
-    assert_eq!(store.get::<K, u64>("nobody", &keys[0]).await.unwrap(), None);
+    let misspelt = store.get::<K, u64>("nobody", &keys[0]).await.unwrap_err();
+    assert_eq!(misspelt.kind(), StoreErrorKind::NoSuchComponent);
+    let mistyped = store.get::<[bool; 9], u64>(id, &[true; 9]).await;
+    assert_eq!(mistyped.unwrap_err().kind(), StoreErrorKind::WrongType);
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

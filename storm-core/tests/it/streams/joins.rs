@@ -214,6 +214,21 @@ async fn a_table_that_never_says_that_it_is_loaded_gives_a_warning() {
     assert!(handle.shutdown(secs(5)).await.unwrap().is_drained());
 }
 
+#[tokio::test]
+async fn an_endless_iterator_is_not_waited_for() {
+    let (mut t, lookups) = (TopologyBuilder::new(), Inlet::new(1));
+    let table = t.stream("table", [(1, 0, 7)].into_iter().cycle()).share();
+    let records = t.inlet("lookups", &lookups).stream();
+    records
+        .key_by(|it: &N| it.n as u8)
+        .join_table(rows(table))
+        .discard();
+    let _running = t.build().unwrap().start().await.unwrap();
+    let joined = async { lookups.send(N { n: 1 }).await.unwrap().await };
+    let outcome = tokio::time::timeout(secs(20), joined).await;
+    assert_eq!(outcome, Ok(Ok(())));
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_table_behind_a_window_is_loaded_once_that_has_fired() {
     let mut t = TopologyBuilder::new();
