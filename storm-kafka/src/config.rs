@@ -190,6 +190,9 @@ impl ClientSettings {
         C: rdkafka::ClientContext,
         T: rdkafka::config::FromClientConfigAndContext<C>,
     {
+        // Left to itself, OpenSSL frees its state at exit, while librdkafka's threads may still use it.
+        #[cfg(feature = "tls")]
+        openssl_sys::init();
         self.0
             .create_with_context(context)
             .map_err(|error| match error {

@@ -220,7 +220,8 @@ async fn an_endless_iterator_is_not_waited_for() {
     let table = t.stream("table", [(1, 0, 7)].into_iter().cycle()).share();
     let records = t.inlet("lookups", &lookups).stream();
     records
-        .key_by(|it: &N| it.n as u8)
+        .map(|it: N| it.n as u8)
+        .key_by(|key| *key)
         .join_table(rows(table))
         .discard();
     let _running = t.build().unwrap().start().await.unwrap();

@@ -69,6 +69,21 @@ async fn a_running_top_follows_a_value_that_falls() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_aggregate_can_be_read_as_soon_as_the_topology_has_started() {
+    for has_checkpoints in [false, true] {
+        let (mut t, store) = (TopologyBuilder::new(), Store::memory());
+        t.store(store.clone());
+        if has_checkpoints {
+            t.checkpoints(secs(1));
+        }
+        let numbers = t.stream("numbers", [1_u64, 3, 5]).rate_limit(1.0);
+        numbers.key_by(|n| n % 2).count().named("counts").discard();
+        let _running = t.build().unwrap().start().await.unwrap();
+        assert_eq!(store.get::<u64, u64>("counts", &0).await.unwrap(), None);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_service_reads_a_running_aggregate_that_outlives_a_new_map() {
     let store = Store::memory();
     for (run, expected) in [(0, 3), (1, 6)] {
