@@ -13,7 +13,34 @@ use super::{Backend, Connection, KeyRange, Reply, StoreScope, Write, Written, of
 /// A larger write would hold up the runtime's other tasks.
 const INLINE_BYTES: usize = 32 << 10;
 
-type Table = BTreeMap<Vec<u8>, Vec<u8>>;
+type Table = BTreeMap<RowKey, Vec<u8>>;
+
+/// It sorts as its bytes do. Most comparisons end at the copy of the first eight, which spares them a
+/// cache miss.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RowKey {
+    start: u64,
+    bytes: Box<[u8]>,
+}
+
+impl RowKey {
+    fn new(bytes: &[u8]) -> Self {
+        let start = std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0));
+        Self {
+            start: u64::from_be_bytes(start),
+            bytes: bytes.into(),
+        }
+    }
+}
+
+fn rows_in<'a>(
+    table: &'a Table,
+    section: &Section,
+) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
+    let keys = section.keys();
+    (table.range(RowKey::new(&keys.start)..RowKey::new(&keys.end)))
+        .map(|(key, content)| (&*key.bytes, &**content))
+}
 
 /// The lock is asynchronous, as another thread holds it throughout a large read or write.
 #[derive(Default)]
@@ -32,17 +59,16 @@ impl Backend for Memory {
 impl Connection for Arc<Memory> {
     fn read<'a>(&'a mut self, component: &'a str, KeyRange(section): KeyRange) -> Reply<'a, Rows> {
         Box::pin(async move {
-            let (tables, keys) = (self.0.clone().lock_owned().await, section.keys());
-            let mut rows =
-                (tables.get(component).into_iter()).flat_map(|table| table.range(keys.clone()));
-            if !matches!(section, Section::Hashed { .. }) {
-                return Ok(rows.collect());
-            }
-            if rows.next().is_none() {
+            let tables = self.0.clone().lock_owned().await;
+            let Some(table) = tables.get(component) else {
                 return Ok(Rows::default());
+            };
+            let is_large = matches!(section, Section::Hashed { .. });
+            if !is_large || rows_in(table, &section).next().is_none() {
+                return Ok(rows_in(table, &section).collect());
             }
             let component = component.to_owned();
-            off_thread(move || Ok(tables[&component].range(keys).collect())).await
+            off_thread(move || Ok(rows_in(&tables[&component], &section).collect())).await
         })
     }
 
@@ -60,14 +86,18 @@ impl Connection for Arc<Memory> {
 }
 
 fn apply(table: &mut Table, write: &Write) -> Result<Written, super::StoreError> {
-    let found = |key: &[u8]| Ok(table.get(key).cloned().unwrap_or_default());
+    let found = |key: &[u8]| Ok(table.get(&RowKey::new(key)).cloned().unwrap_or_default());
     if let Some(refusal) = write.refusal(found)? {
         return Ok(refusal);
     }
-    for (key, content) in write.changes() {
+    let keyed = |(key, content)| (RowKey::new(key), content);
+    let mut changes = Vec::from_iter(write.changes().map(keyed));
+    // In this order each change finds its path through the tree in the cache.
+    changes.sort_by_key(|(key, _)| key.start);
+    for (key, content) in changes {
         match content {
-            [] => table.remove(key),
-            _ => table.insert(key.to_vec(), content.to_vec()),
+            [] => table.remove(&key),
+            _ => table.insert(key, content.to_vec()),
         };
     }
     Ok(Written::Done)

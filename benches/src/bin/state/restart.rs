@@ -87,7 +87,10 @@ pub fn workload() -> Result<Workload> {
     let stall = on_one_thread(fill(&file(&folder)))?;
     let on = |tasks| {
         let folder = folder.clone();
-        move || Ok(on_one_thread(load(&file(&folder), tasks))?.note("in the commit", stall))
+        move || {
+            Ok(on_one_thread(load(&file(&folder), tasks))?
+                .note("in the fill and its commit", stall))
+        }
     };
     let workload = Workload::new("CPU seconds").rounds(3);
     Ok(workload.contender("eight", on(8)).contender("one", on(1)))
