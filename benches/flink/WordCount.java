@@ -11,9 +11,9 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
 import org.apache.flink.util.Collector;
 
-/** Twenty copies of the book. A counter has a plain map, which is quicker than keyed state. */
+/** 200 copies of the book. A counter has a plain map, which is quicker than keyed state. */
 final class WordCount {
-    private static final int COPIES = 20;
+    private static final int COPIES = 200;
     private static String[] lines;
 
     private WordCount() {}

@@ -101,8 +101,14 @@ pub(super) trait Emit<In, P: Ports>: Send {
 
     fn prepare(&mut self, _cx: &TaskContext) {}
 
-    /// Emits the records of `input`, or goes on with the last. Gives the first that has found no room.
-    fn run(&mut self, input: Option<In>, out: &mut Collector<P>) -> Result<Option<P::Record>>;
+    /// Emits the records of `input`, or goes on with the last. The first that has found no room goes into
+    /// `waiting`, since a result with room for it would be copied after each input.
+    fn run(
+        &mut self,
+        input: Option<In>,
+        out: &mut Collector<P>,
+        waiting: &mut Option<P::Record>,
+    ) -> Result<()>;
 }
 
 /// A chain, and what makes a tuple of each record and its position.
@@ -124,20 +130,19 @@ where
         &mut self,
         input: Option<Input<C>>,
         out: &mut Collector<P>,
-    ) -> Result<Option<P::Record>> {
+        waiting: &mut Option<P::Record>,
+    ) -> Result<()> {
         let Self(chain, wrap, error) = self;
-        let mut waiting = None;
         error.run(chain, input, &mut |record, position| match P::try_emit(
             out,
             wrap(record, position),
         ) {
             None => Ok(()),
             refused => {
-                waiting = refused;
+                *waiting = refused;
                 Err(Stop::Full)
             }
-        })?;
-        Ok(waiting)
+        })
     }
 }
 
@@ -151,8 +156,13 @@ impl<Before, In: 'static, P: Ports, F: Fn(Before) -> In + Copy + Send + 'static>
         Box::new(Self(self.0, Tail(self.1.0.fresh())))
     }
 
-    fn run(&mut self, input: Option<Before>, out: &mut Collector<P>) -> Result<Option<P::Record>> {
-        self.1.0.run(input.map(self.0), out)
+    fn run(
+        &mut self,
+        input: Option<Before>,
+        out: &mut Collector<P>,
+        waiting: &mut Option<P::Record>,
+    ) -> Result<()> {
+        self.1.0.run(input.map(self.0), out, waiting)
     }
 }
 
@@ -186,9 +196,12 @@ impl<In: Send + 'static, P: Ports> Tail<In, P> {
 
     #[inline(always)]
     pub(super) async fn push(&mut self, input: In, out: &mut Collector<P>) -> Result<()> {
-        let mut input = Some(input);
-        while let Some(waiting) = self.0.run(input.take(), out)? {
-            P::emit(out, waiting).await;
+        let mut waiting = None;
+        self.0.run(Some(input), out, &mut waiting)?;
+        while let Some(record) = waiting {
+            P::emit(out, record).await;
+            waiting = None;
+            self.0.run(None, out, &mut waiting)?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use storm_benches::harness::{Run, Workload};
 use storm_benches::timely_peer::on_timely;
-use storm_benches::word_count::{Book, COPIES, run_acked};
+use storm_benches::word_count::{Book, run_acked};
 use storm_benches::{book, on_tokio, threads};
 use storm_core::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
@@ -13,6 +13,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::flink::Flink;
 use crate::{digest, digest_of};
 
+/// With far fewer, the start and the end of a job would be a large part of its time.
+const COPIES: usize = 200;
 const WORDS: u64 = book::WORDS * COPIES as u64;
 
 type Counts = foldhash::HashMap<Text, u64>;
