@@ -45,7 +45,8 @@ fn main() -> ExitCode {
     })
 }
 
-const RENOIR: &str = r#"renoir = { version = "0.6", default-features = false }"#;
+const RENOIR: &str =
+    r#"renoir = { version = "0.6", default-features = false, features = ["timestamp"] }"#;
 const TIMELY: &str = r#"timely = { version = "0.32", default-features = false }"#;
 
 fn dependencies_in(root: &Path) -> String {
