@@ -40,7 +40,7 @@ impl<T: Tuple> Ports for One<T> {
     type Record = T;
 
     fn count() -> usize {
-        usize::from(std::any::TypeId::of::<T>() != std::any::TypeId::of::<crate::tuple::NoOutput>())
+        usize::from(!T::IS_NO_OUTPUT)
     }
 
     #[inline(always)]

@@ -1,6 +1,5 @@
 //! Reading what the component under test has emitted.
 
-use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -12,7 +11,7 @@ use crate::api::{Component, MakePort, Port};
 use crate::builder::StreamRef;
 use crate::channel::{Batch, Stamp, TaskId};
 use crate::graph::Role;
-use crate::tuple::{NoOutput, Tuple};
+use crate::tuple::Tuple;
 
 /// The outputs of a component under test: an [`Emits`], or with `streams(..)` a struct that has
 /// one for each stream.
@@ -30,7 +29,7 @@ pub(super) fn outputs<C: Component>(harness: &Arc<TaskHarness>) -> Outputs<C> {
     struct Maker<'a>(&'a Arc<TaskHarness>, usize);
     impl MakePort<Recorded> for Maker<'_> {
         fn make<T: Tuple>(&mut self, _: &'static str) -> Emits<T> {
-            if TypeId::of::<T>() == TypeId::of::<NoOutput>() {
+            if T::IS_NO_OUTPUT {
                 return Emits::at(self.0, usize::MAX);
             }
             self.1 += 1;
