@@ -17,12 +17,12 @@ type Result<T = ()> = std::result::Result<T, ValueError>;
 const SHAPES_KEPT: usize = 512;
 /// How many places a shape can have, so that two shapes of one value do not evict each other.
 const PLACES: usize = 8;
-/// Stands for a shape that serde does not name, which is therefore never known.
-const UNNAMED: u64 = 0;
+/// Marks a place without a shape. Every shape's hash is odd.
+const FREE: u64 = 0;
 
 thread_local! {
     /// Hashes of the *shapes* that have been read back: a type's structs, variants and skipped fields.
-    static READABLE: [Cell<u64>; SHAPES_KEPT] = const { [const { Cell::new(UNNAMED) }; SHAPES_KEPT] };
+    static READABLE: [Cell<u64>; SHAPES_KEPT] = const { [const { Cell::new(FREE) }; SHAPES_KEPT] };
 }
 
 pub(super) fn encode(value: &Value, out: &mut Vec<u8>) -> Result {
@@ -46,7 +46,7 @@ pub(crate) fn encode_readable<T: DeserializeOwned>(
     encoder.note_shape(name, 0);
     value.serialize(&mut encoder)?;
     match encoder.new_shapes {
-        shapes if shapes.is_empty() => Ok(()),
+        shapes if shapes.is_empty() && !encoder.has_unnamed_shape => Ok(()),
         shapes => read_back(&out[start..], shapes, name, |value| {
             value.into_serde::<T>().map(drop)
         }),
@@ -61,8 +61,8 @@ fn read_back(mut bytes: &[u8], shapes: Vec<u64>, name: &str, read: fn(Value) -> 
         ))
     })?;
     READABLE.with(|known| {
-        for shape in shapes.into_iter().filter(|&shape| shape != UNNAMED) {
-            let free = places_of(shape).find(|&place| known[place].get() == UNNAMED);
+        for shape in shapes {
+            let free = places_of(shape).find(|&place| known[place].get() == FREE);
             known[free.unwrap_or(place_of(shape))].set(shape);
         }
     });
@@ -85,6 +85,8 @@ struct Encoder<'a> {
     /// Tells the outermost type from others. Zero if the value is not read back.
     seed: u64,
     new_shapes: Vec<u64>,
+    /// Whether the value has a shape that serde does not name, which is therefore never known.
+    has_unnamed_shape: bool,
 }
 
 impl<'a> Encoder<'a> {
@@ -96,6 +98,7 @@ impl<'a> Encoder<'a> {
             is_key,
             seed,
             new_shapes: Vec::new(),
+            has_unnamed_shape: false,
         }
     }
 
@@ -115,8 +118,7 @@ impl<'a> Encoder<'a> {
     fn add_shape(&mut self, shape: u64) {
         let is_known =
             || READABLE.with(|known| places_of(shape).any(|place| known[place].get() == shape));
-        if self.seed != 0 && (shape == UNNAMED || !is_known()) && !self.new_shapes.contains(&shape)
-        {
+        if self.seed != 0 && !is_known() && !self.new_shapes.contains(&shape) {
             self.new_shapes.push(shape);
         }
     }
@@ -316,9 +318,7 @@ impl<'a, 'b> Serializer for &'a mut Encoder<'b> {
 
     fn serialize_map(self, length: Option<usize>) -> Result<Collection<'a, 'b>> {
         // A struct with a flattened field comes as such a map, and does not tell what it skips.
-        if length.is_none() {
-            self.add_shape(UNNAMED);
-        }
+        self.has_unnamed_shape |= length.is_none();
         self.begin(MAP, length.unwrap_or(0), self.depth)
     }
 
