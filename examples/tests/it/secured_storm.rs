@@ -42,10 +42,10 @@ fn kinit(cache: &Path, lifetime: &str) {
     succeeds(
         Command::new("kinit")
             .args(["-l", lifetime, "-k", "-t"])
-            .arg(file("allowed.keytab"))
+            .arg(file("root.keytab"))
             .arg("-c")
             .arg(cache)
-            .arg("allowed"),
+            .arg("root"),
     );
 }
 
@@ -77,7 +77,7 @@ fn each_cause_of_a_refusal_is_named() {
                 .replace("\"storm\"", service),
         )
         .unwrap();
-        fails(&mut with_keytab("allowed", &wrong, "list"), expected);
+        fails(&mut with_keytab("root", &wrong, "list"), expected);
     }
 
     let cache = own.path().join("tickets");
@@ -92,9 +92,8 @@ fn each_cause_of_a_refusal_is_named() {
 #[ignore = "needs scripts/with-storm --kerberos --drpc; scripts/test runs it"]
 async fn a_function_is_served_and_replaced_within_its_resources() {
     let jaas = file("client.jaas");
-    let run = |line: &str| succeeds(&mut with_keytab("allowed", &jaas, line));
-    let environment =
-        json!({"KRB5_CLIENT_KTNAME": file("allowed.keytab"), "KRB5CCNAME": "MEMORY:"});
+    let run = |line: &str| succeeds(&mut with_keytab("root", &jaas, line));
+    let environment = json!({"KRB5_CLIENT_KTNAME": file("root.keytab"), "KRB5CCNAME": "MEMORY:"});
     let submit = format!(
         "submit exclaim --replace --wait 1 -c topology.environment={environment} -c rust.drpc.login.config={}",
         jaas.display()
@@ -120,7 +119,7 @@ async fn a_function_is_served_and_replaced_within_its_resources() {
     // A version that fails its checks leaves the old one running.
     fails(
         &mut with_keytab(
-            "allowed",
+            "root",
             &jaas,
             &format!("{submit} -c topology.acker.executors=0"),
         ),
@@ -130,12 +129,17 @@ async fn a_function_is_served_and_replaced_within_its_resources() {
     run(&format!(
         "{submit} -c topology.component.resources.offheap.memory.mb=50"
     ));
+    let await_spout = |is_ready: fn(&Json) -> bool| {
+        let deadline = Instant::now() + Duration::from_secs(180);
+        while !is_ready(&status()["components"]["requests"]) {
+            assert!(Instant::now() < deadline, "{}", run("status exclaim"));
+            thread::sleep(Duration::from_millis(300));
+        }
+    };
+    // The old worker outlives its topology for a moment, and could take the request.
+    await_spout(|spout| spout["load"].is_object());
     assert_eq!(caller.execute("exclaim", "again").await.unwrap(), "again!");
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while status()["components"]["requests"]["acked"] != 1 {
-        assert!(Instant::now() < deadline, "{}", run("status exclaim"));
-        tokio::time::sleep(Duration::from_millis(300)).await;
-    }
+    await_spout(|spout| spout["acked"] == 1);
     let second = status();
     assert_ne!(second["id"], first["id"]);
     assert!(
@@ -143,7 +147,7 @@ async fn a_function_is_served_and_replaced_within_its_resources() {
         "{second}"
     );
 
-    let rebalanced = with_keytab("allowed", &jaas, "rebalance exclaim --workers 2")
+    let rebalanced = with_keytab("root", &jaas, "rebalance exclaim --workers 2")
         .output()
         .unwrap();
     assert!(

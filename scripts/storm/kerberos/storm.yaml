@@ -4,5 +4,5 @@ storm.principal.tolocal: org.apache.storm.security.auth.KerberosPrincipalToLocal
 nimbus.authorizer: org.apache.storm.security.auth.authorizer.SimpleACLAuthorizer
 nimbus.admins: [storm]
 nimbus.supervisor.users: [storm]
-nimbus.users: [allowed]
+nimbus.users: [root]
 supervisor.authorizer: org.apache.storm.security.auth.authorizer.SupervisorSimpleACLAuthorizer
