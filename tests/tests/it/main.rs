@@ -20,6 +20,8 @@ mod windows;
 fn main() -> std::process::ExitCode {
     languages::serve_if_asked();
     let modules = [
+        // These mostly wait, and would hold up the end.
+        timeouts::cases,
         crashes::cases,
         drpc::cases,
         event_time::cases,
@@ -31,7 +33,6 @@ fn main() -> std::process::ExitCode {
         routing::cases,
         startup::cases,
         streams::cases,
-        timeouts::cases,
         transactions::cases,
         windows::cases,
     ];

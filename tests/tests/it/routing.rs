@@ -85,6 +85,8 @@ fn topology(journal: &Journal) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
     t.config_mut().set_workers(2).set("app.greeting", "héllo");
     t.config_mut().set_max_spout_pending(MAX_PENDING);
+    // The first trees wait while some thirty processes start.
+    t.config_mut().set_message_timeout(Duration::from_secs(600));
     let collect = || Collect::new(journal);
     let all = t.spout("numbers", Numbers::new(journal, COUNT)).output();
     t.bolt("shuffle", collect()).parallelism(2).shuffle(&all);

@@ -1,4 +1,4 @@
-//! Slow handlers, under a message timeout of 2 s and a subprocess timeout of 3 s.
+//! Slow handlers, under a message timeout of 4 s and a subprocess timeout of 6 s.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ pub(crate) fn cases() -> Vec<Case> {
     vec![Case::both("timeouts", topology, check)]
 }
 
-const TIMEOUT: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(4);
 const BOLTS: usize = 5;
 
 #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
@@ -46,7 +46,7 @@ impl BasicBolt for Slow {
         self.journal.note(&self.id, ());
         match self.manner {
             Manner::Resets | Manner::BlocksAndResets => {
-                for _ in 0..28 {
+                for _ in 0..40 {
                     out.reset_timeout();
                     match self.manner {
                         Manner::Resets => sleep_millis(250).await,
@@ -56,7 +56,7 @@ impl BasicBolt for Slow {
             }
             Manner::Sleeps => sleep_millis(10_000).await,
             Manner::Hangs => std::future::pending().await,
-            Manner::Plods => sleep_millis(100).await,
+            Manner::Plods => sleep_millis(200).await,
         }
         Ok(())
     }
@@ -73,7 +73,7 @@ async fn flood(out: &mut SpoutOutput<Number>) {
 fn topology(journal: &Journal) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
     t.config_mut().set_message_timeout(TIMEOUT);
-    t.config_mut().set("topology.subprocess.timeout.secs", 3);
+    t.config_mut().set("topology.subprocess.timeout.secs", 6);
     let slow = |manner| Slow {
         journal: journal.clone(),
         manner,

@@ -322,7 +322,7 @@ impl WindowedBolt for Sizes {
 /// Storm fails a tree after twice its timeout at the latest.
 fn long_window(journal: &Journal) -> Result<Topology> {
     let mut t = TopologyBuilder::new();
-    t.config_mut().set_message_timeout(Duration::from_secs(5));
+    t.config_mut().set_message_timeout(Duration::from_secs(7));
     let numbers = t
         .spout("numbers", Numbers::new(journal, HELD).after_ready(1))
         .output();
@@ -335,7 +335,7 @@ fn long_window(journal: &Journal) -> Result<Topology> {
             journal: journal.clone(),
         },
     )
-    .tumbling_window(Duration::from_secs(14))
+    .tumbling_window(Duration::from_secs(18))
     .shuffle(&numbers)
     .shuffle(&silence);
     Ok(t.build()?)

@@ -27,7 +27,7 @@ impl Running {
         while count() <= before {
             assert_eq!(self.0.try_wait().unwrap(), None, "it has ended");
             assert!(Instant::now() < deadline, "it has stalled at {before}");
-            std::thread::sleep(Duration::from_millis(10));
+            std::thread::sleep(Duration::from_millis(30));
         }
     }
 }

@@ -114,7 +114,12 @@ impl Places {
         ]
     }
 
-    pub(crate) fn totals(&self) -> Vec<String> {
+    pub(crate) fn count_totals(&self) -> usize {
+        let count = self.query(&self.database, "SELECT count(*)::text FROM totals");
+        count[0].parse().unwrap()
+    }
+
+    fn totals(&self) -> Vec<String> {
         self.query(&self.database, "SELECT to_json(totals)::text FROM totals")
     }
 
@@ -151,7 +156,7 @@ impl Places {
     }
 
     pub(crate) fn assert_unfinished(&self) {
-        assert!(self.totals().len() < self.expected.totals.len());
+        assert!(self.count_totals() < self.expected.totals.len());
     }
 
     pub(crate) fn await_all(&self) {
@@ -160,7 +165,7 @@ impl Places {
         while written < self.expected.totals.len() {
             let before = written;
             until(&format!("more than {before} totals are written"), || {
-                written = self.totals().len();
+                written = self.count_totals();
                 written > before
             });
         }
@@ -183,11 +188,11 @@ fn script(name: &str, argument: &str) {
 #[ignore = "needs Kafka and Postgres; scripts/test runs it"]
 fn twenty_kills_and_a_crash_of_each_server_change_nothing() {
     let places = Places::fill("killed", 40_000);
-    let count = || places.totals().len();
-    let pace = "--interval 40 --rate 500";
-    kill_20_times(&places.arguments(), pace, count);
+    let count = || places.count_totals();
+    kill_20_times(&places.arguments(), "--interval 40 --rate 500", count);
 
-    let mut running = Running::start(&places.arguments(), 2, pace);
+    // It reads on while the servers start, and must not reach the end.
+    let mut running = Running::start(&places.arguments(), 2, "--interval 40 --rate 200");
     // A start publishes what each of up to three old tasks has left, and fails if its target is away.
     for _ in 0..4 {
         running.await_progress(count);

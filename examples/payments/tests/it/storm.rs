@@ -20,10 +20,10 @@ fn submit(name: &'static str, places: &Places, options: &str) -> Storm {
 fn killed_and_frozen_processes_change_nothing() {
     let places = Places::fill("cluster", 16_000);
     let await_progress = || {
-        // The first may be that of a checkpoint from before.
-        for _ in 0..2 {
-            let before = places.totals().len();
-            until("more totals are written", || places.totals().len() > before);
+        // Each of two sink tasks may yet publish a checkpoint from before.
+        for _ in 0..3 {
+            let before = places.count_totals();
+            until("more totals are written", || places.count_totals() > before);
         }
     };
     let first = submit("payments", &places, "-c topology.workers=2 --rate 100");
@@ -51,7 +51,7 @@ fn killed_and_frozen_processes_change_nothing() {
     places.assert_unfinished();
     drop((first, successor));
 
-    let last = submit("last", &places, "--tasks 3");
+    let last = submit("last", &places, "--tasks 3 --interval 3000");
     places.await_all();
     drop(last);
     places.assert_exact();

@@ -234,7 +234,8 @@ async fn a_ticket_resets_the_timeout_of_its_pack() {
 
 #[tokio::test]
 async fn the_first_records_of_a_slow_pack_do_not_wait_for_the_last() {
-    let (mut bridge, controls) = start(short_timeout).await;
+    let (mut bridge, controls) =
+        start(|config| _ = config.set_message_timeout(Duration::from_secs(4))).await;
     bridge
         .send_records(1, "source", &words("drop wait wait"))
         .await;

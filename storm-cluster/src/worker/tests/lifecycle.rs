@@ -68,7 +68,7 @@ async fn a_task_cleans_up_however_storm_stops_it() {
 async fn a_blocked_task_does_not_outlast_its_worker() {
     let (mut bridge, controls) = running_bolt().await;
     bridge.send_records(2, "source", &words("block")).await;
-    bridge.assert_quiet().await;
+    controls.blocks.notified().await;
     bridge.close_output();
     let error = bridge.ended().await.unwrap_err();
     assert!(

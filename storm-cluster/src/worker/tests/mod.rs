@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use storm_core::prelude::*;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 
 use self::fake_bridge::{Emitted, Frame};
 use super::wire::notice::Notice;
@@ -66,6 +66,8 @@ fn set_of<'a>(origins: impl IntoIterator<Item = &'a Origins>) -> OriginSet {
 struct Controls {
     /// Each "wait" takes one permit.
     permits: Semaphore,
+    /// Told when a "block" begins.
+    blocks: Notify,
     flooded: AtomicUsize,
     cleanups: AtomicUsize,
 }
@@ -105,6 +107,7 @@ impl BasicBolt for Scripted {
             "panic" => panic!("told to panic"),
             "wait" => self.controls.permits.acquire().await?.forget(),
             "block" => {
+                self.controls.blocks.notify_one();
                 while self.controls.permits.try_acquire().is_err() {
                     std::thread::sleep(Duration::from_millis(10));
                 }
@@ -143,6 +146,7 @@ impl BasicBolt for Discard {
 fn chain(configure: impl FnOnce(&mut Config)) -> (Topology, Arc<Controls>) {
     let controls = Arc::new(Controls {
         permits: Semaphore::new(0),
+        blocks: Notify::new(),
         flooded: AtomicUsize::new(0),
         cleanups: AtomicUsize::new(0),
     });

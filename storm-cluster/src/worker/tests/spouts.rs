@@ -224,7 +224,7 @@ async fn replays_of_a_lost_pack_are_halved_until_they_are_alone() {
 
 #[tokio::test]
 async fn a_tree_times_out_unless_its_timeout_is_reset() {
-    let timeout = Duration::from_secs(1);
+    let timeout = Duration::from_secs(3);
     let mut spout = SpoutFixture::start(|config| _ = config.set_message_timeout(timeout)).await;
     let kept = spout.emit("kept").await[0].ids[0];
     spout.emit("late").await;

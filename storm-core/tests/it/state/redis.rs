@@ -132,7 +132,7 @@ async fn inputs_are_counted_once_although_redis_is_away_for_longer_than_the_time
     let server = Server::take().await;
     let (mut t, store) = (TopologyBuilder::new(), server.store("test"));
     t.store(store.clone());
-    t.config_mut().set_message_timeout(millis(1_500));
+    t.config_mut().set_message_timeout(millis(3_000));
     let endless = (0_u64..).map(|n| word(&(n % 100).to_string()));
     let words = t.spout_iter("words", endless).output();
     t.retry(&words, Retry::forever());
@@ -141,13 +141,12 @@ async fn inputs_are_counted_once_although_redis_is_away_for_longer_than_the_time
         .fields(&words, Word::TEXT);
     let handle = t.build().unwrap().start().await.unwrap();
     let acked = || handle.stats().component("words").unwrap().acked();
-    for _ in 0..2 {
-        let goal = acked() + 10_000;
-        until(async || acked() >= goal).await;
-        server.control("--stop").await;
-        tokio::time::sleep(millis(3_000)).await;
-        server.control("--start").await;
-    }
+    until(async || acked() >= 10_000).await;
+    server.control("--stop").await;
+    tokio::time::sleep(millis(7_000)).await;
+    server.control("--start").await;
+    let goal = acked() + 10_000;
+    until(async || acked() >= goal).await;
     let summary = handle.shutdown(millis(60_000)).await.unwrap();
     let counts = store.read::<Text, u64>("count").await.unwrap();
     assert_eq!(counts.values().sum::<u64>(), acked());

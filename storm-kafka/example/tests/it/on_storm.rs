@@ -1,7 +1,8 @@
 //! The example on the cluster of `scripts/with-storm`.
 
 use std::collections::HashMap;
-use std::env;
+use std::time::{Duration, Instant};
+use std::{env, thread};
 
 use rdkafka::Message;
 use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
@@ -58,13 +59,20 @@ fn entry(count: &OwnedMessage) -> (String, String) {
     (text(count.key()).into(), text(count.payload()).into())
 }
 
+/// An error goes through ZooKeeper, and can arrive after the commit of its record.
 fn assert_skips_are_reported(topology: &str, topic: &str) {
-    let status = storm(&format!("status {topology} --json"), &[]);
-    let status: Json = serde_json::from_str(&status).unwrap();
-    let errors = status["components"]["lines"]["errors"].to_string();
-    assert!(errors.contains("the value does not decode"), "{status}");
     let too_large = format!("offset 0 of {topic} partition 0: the record cannot be sent");
-    assert!(errors.contains(&too_large), "{status}");
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        let status = storm(&format!("status {topology} --json"), &[]);
+        let status: Json = serde_json::from_str(&status).unwrap();
+        let errors = status["components"]["lines"]["errors"].to_string();
+        if errors.contains("the value does not decode") && errors.contains(&too_large) {
+            return;
+        }
+        assert!(Instant::now() < deadline, "{status}");
+        thread::sleep(Duration::from_millis(300));
+    }
 }
 
 /// JVMs that start on a busy machine must not make the first lines time out.
