@@ -52,6 +52,7 @@ mod error;
 #[cfg(feature = "files")]
 pub mod file;
 mod graph;
+mod inline_poll;
 #[doc(hidden)]
 pub mod internal;
 mod local;

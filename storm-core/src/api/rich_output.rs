@@ -8,6 +8,7 @@ use super::emitter::Emitter;
 use super::port::{Component, Port};
 use crate::ack::Anchor;
 use crate::channel::TaskId;
+use crate::inline_poll::inline_poll;
 use crate::task::{Anchors, EmitPath, Parent, SlowEmit, StagingWriter};
 use crate::tuple::Tuple;
 
@@ -39,23 +40,26 @@ impl<T: Tuple> RichOutput<T> {
     }
 
     /// Emits a tuple into every tree of its anchors. If it fails, they all do.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, anchors: impl Anchors, tuple: T) -> impl Future<Output = ()> {
         let mut waiting = Some((anchors, tuple));
-        poll_fn(move |cx| {
-            // The place is secured first, so that a cancelled emit has counted nothing.
-            if !self.writer.has_room()
-                && matches!(ready!(self.writer.poll_path(cx)), EmitPath::SlowQueue)
-            {
-                return self.poll_slow_emit(cx, &mut waiting, None);
-            }
-            if let Some((anchors, tuple)) = waiting.take() {
-                // A stream with event time has no ring, so there is no stamp to keep.
-                let (root, _) = anchors.adopt(Parent(&self.writer.slow_emits.shared));
-                self.writer.push(tuple, root.into());
-            }
-            Poll::Ready(())
-        })
+        inline_poll(
+            #[inline(always)]
+            move |cx| {
+                // The place is secured first, so that a cancelled emit has counted nothing.
+                if !self.writer.has_room()
+                    && matches!(ready!(self.writer.poll_path(cx)), EmitPath::SlowQueue)
+                {
+                    return self.poll_slow_emit(cx, &mut waiting, None);
+                }
+                if let Some((anchors, tuple)) = waiting.take() {
+                    // A stream with event time has no ring, so there is no stamp to keep.
+                    let (root, _) = anchors.adopt(Parent(&self.writer.slow_emits.shared));
+                    self.writer.push(tuple, root.into());
+                }
+                Poll::Ready(())
+            },
+        )
     }
 
     /// Emits a tuple that belongs to no tree: losing it replays nothing.

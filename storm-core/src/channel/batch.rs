@@ -86,8 +86,17 @@ impl<T: Send + 'static> Records for Vec<Record<T>> {
         for _ in 0..width {
             shares.push(Self::with_capacity(expected));
         }
-        for (record, &target) in self.into_iter().zip(targets) {
-            if let Some(share) = shares.get_mut(target as usize) {
+        let mut records = self.into_iter();
+        for &target in targets {
+            let Some(share) = shares.get_mut(target as usize) else {
+                records.next();
+                continue;
+            };
+            // With room made first, a record goes straight to its place, and not by way of the stack.
+            share.reserve(1);
+            if share.len() < share.capacity()
+                && let Some(record) = records.next()
+            {
                 share.push(record);
             }
         }

@@ -73,7 +73,7 @@ impl Ticket {
     }
 
     /// Says that this bolt is done with the input.
-    #[inline]
+    #[inline(always)]
     pub fn ack(self) {
         self.ack_with_children(0);
     }
@@ -131,7 +131,7 @@ impl Ticket {
     }
 
     /// Acks, counting children that were emitted without this ticket's knowledge.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ack_with_children(mut self, children: i64) {
         let children = children + *self.children.get_mut();
         if IN_CALL.get() == Some(self.id) {
@@ -145,6 +145,12 @@ impl Ticket {
         self.settle(Err(failure));
     }
 
+    #[cold]
+    fn fail_as_dropped(&mut self) {
+        self.settle(Err(self.shared().reason_for_drop()));
+    }
+
+    #[inline(never)]
     fn settle(&mut self, outcome: Result<i64, Failure>) {
         if let Some(shared) = self.shared.take() {
             shared.settle_ticket(self.anchor, self.stamp, self.input, outcome);
@@ -183,8 +189,8 @@ impl Ticket {
 impl Drop for Ticket {
     #[inline]
     fn drop(&mut self) {
-        if let Some(shared) = &self.shared {
-            self.settle(Err(shared.reason_for_drop()));
+        if self.shared.is_some() {
+            self.fail_as_dropped();
         }
     }
 }

@@ -258,13 +258,14 @@ fn encode<T: Portable, const EXACT: bool>(field: &T, out: &mut Vec<u8>) -> Resul
     }
 }
 
-#[inline]
+#[inline(always)]
 fn decode<T: Portable, const EXACT: bool>(input: &mut &[u8]) -> Result<T> {
     let mut field = None::<T>;
     if let Some(bytes) = (&mut field as &mut dyn Any).downcast_mut::<Option<Vec<u8>>>() {
-        *bytes = Some(wire::take::<&[u8]>(input)?.to_vec());
+        *bytes = Some(wire::take_bytes(input)?.to_vec());
     } else if let Some(text) = (&mut field as &mut dyn Any).downcast_mut::<Option<Text>>() {
-        *text = Some(Text::new(wire::take::<&str>(input)?));
+        let checked = str::from_utf8(wire::take_bytes(input)?);
+        *text = Some(Text::new(checked.map_err(wire::malformed)?));
     }
     match field {
         Some(field) => Ok(field),

@@ -37,7 +37,7 @@ pub(super) fn put<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result
     postcard::serialize_with_flavor(value, Append(out)).map_err(ValueError::new)
 }
 
-/// Writes what `take::<&[u8]>` reads, with one copy.
+/// Writes what serde would, with one copy.
 #[inline]
 pub(super) fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) -> Result<(), ValueError> {
     match u8::try_from(bytes.len()) {
@@ -53,6 +53,18 @@ pub(super) fn take<'a, T: Deserialize<'a>>(input: &mut &'a [u8]) -> Result<T, Va
     let (value, rest) = postcard::take_from_bytes(input).map_err(malformed)?;
     *input = rest;
     Ok(value)
+}
+
+/// Reads what [`put_bytes`] writes.
+#[inline(always)]
+pub(super) fn take_bytes<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], ValueError> {
+    if let [short @ ..0x80, rest @ ..] = *input
+        && let Some((bytes, rest)) = rest.split_at_checked(usize::from(*short))
+    {
+        *input = rest;
+        return Ok(bytes);
+    }
+    take(input)
 }
 
 #[cold]

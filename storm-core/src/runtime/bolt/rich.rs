@@ -1,6 +1,5 @@
 //! Handing out tickets to a [`RichBolt`].
 
-use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
@@ -14,6 +13,7 @@ use crate::api::{Rich, RichBolt, RichCollector};
 use crate::channel::Stamp;
 use crate::error::Result;
 use crate::graph::{ComponentSpec, SinkSpec};
+use crate::inline_poll::inline_poll;
 use crate::runtime::launcher::{Bolt, Factory, Launcher, RichKind};
 use crate::runtime::sink;
 use crate::runtime::task::{Task, TaskResult};
@@ -77,8 +77,16 @@ impl<B: RichBolt> Handler<B::Input> for RichCalls<'_, B> {
         let (bolt, ticket) = (&mut *self.bolt, self.issuer.issue(anchor, self.input));
         // The block puts all of the user's code inside the first poll.
         let mut call = pin!(async move { bolt.execute(input, ticket, out).await });
-        let first_poll =
-            poll_fn(|cx| Poll::Ready(self.issuer.first_poll(anchor, || call.as_mut().poll(cx))));
+        let first_poll = inline_poll(
+            #[inline(always)]
+            |cx| {
+                Poll::Ready(self.issuer.first_poll(
+                    anchor,
+                    #[inline(always)]
+                    || call.as_mut().poll(cx),
+                ))
+            },
+        );
         match first_poll.await {
             Poll::Ready(result) => result,
             Poll::Pending => call.await,

@@ -86,7 +86,7 @@ impl InFlight {
             let copies = codec.keep(records, indices, &mut sizes);
             let attempts = Vec::from_iter((0..).zip(indices).zip(sizes).map(
                 |((place, &index), bytes)| {
-                    Some(Attempt {
+                    Attempt {
                         index: place,
                         bytes,
                         target: staged.target(index),
@@ -95,20 +95,17 @@ impl InFlight {
                             .get_mut(index)
                             .and_then(Option::take)
                             .map(Box::new),
-                    })
+                    }
                 },
             ));
-            let bytes = attempts
-                .iter()
-                .flatten()
-                .map(|attempt| attempt.bytes as usize);
+            let bytes = attempts.iter().map(|attempt| attempt.bytes as usize);
             let block = Block {
                 copies,
                 generation: self.budget.note_sent(bytes.sum()),
                 is_alone,
             };
             if let Some(first) = records.root(indices[0]) {
-                self.table.insert(first, block, attempts);
+                self.table.insert(first, block, attempts.into_iter());
             }
         }
     }

@@ -127,8 +127,7 @@ impl<Id: Send + 'static> AnyIds for Ids<Id> {
         }
         let mut ids = std::mem::take(ids).into_iter();
         while ids.len() > 0 {
-            let block = ids.by_ref().take(BLOCK as usize).map(Some).collect();
-            self.table.insert(first, (), block);
+            (self.table).insert(first, (), ids.by_ref().take(BLOCK as usize));
             first = first.plus(BLOCK);
         }
     }

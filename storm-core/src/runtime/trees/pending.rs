@@ -26,7 +26,9 @@ const MOST_PENDING: usize = 1 << 22;
 /// `None` is an ack.
 pub(crate) type Outcome = Option<Failure>;
 
+/// With padding, a tree in its table would take 24 bytes and not 10.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed)]
 struct Tree {
     count: i64,
     /// The number of the last sweep before the tree was sent or renewed.
@@ -257,12 +259,12 @@ impl Trees {
             at: self.now,
             tuples,
         };
-        let tree = Some(Tree {
+        let tree = Tree {
             count: tuples as i64,
             sweep: self.sweep,
-        });
+        };
         for done in (0..trees).step_by(BLOCK as usize) {
-            let block = vec![tree; (trees - done).min(BLOCK) as usize];
+            let block = (0..(trees - done).min(BLOCK) as usize).map(|_| tree);
             self.table.insert(first.plus(done), departure, block);
         }
         started(Anchor::one(first), u64::from(!is_shared))
@@ -552,7 +554,7 @@ impl AckTracking for Trees {
                 at: self.now,
                 tuples: 1,
             },
-            vec![Some(tree)],
+            std::iter::once(tree),
         );
         match (&mut self.table_wait, &mut self.probes) {
             (Some(wait), _) => wait.probe = Some(root),

@@ -13,6 +13,8 @@ use crate::graph::Layout;
 
 const SERIAL_BITS: u32 = 62 - Layout::MAX_SPOUT_TASKS.ilog2();
 pub(super) const BLOCK: u64 = 64;
+/// Enough for the trees of a few pumps.
+const MOST_SPARE_BLOCKS: usize = 256;
 
 /// Consecutive roots.
 #[derive(Clone, Copy)]
@@ -43,6 +45,8 @@ pub(super) fn first_root(origin: u16, block: u64) -> Root {
 /// `Head` is what the values of one block have in common.
 pub(super) struct RootTable<Head, V> {
     blocks: HashMap<u64, Block<Head, V>>,
+    /// The empty buffers of blocks that have ended.
+    spare: Vec<Vec<Option<V>>>,
 }
 
 struct Block<Head, V> {
@@ -55,12 +59,23 @@ impl<Head, V> RootTable<Head, V> {
     pub(super) fn new() -> Self {
         Self {
             blocks: HashMap::default(),
+            spare: Vec::new(),
         }
     }
 
     /// Adds up to [`BLOCK`] values, for the roots from the [`first_root`] of a new block.
-    pub(super) fn insert(&mut self, first: Root, head: Head, values: Vec<Option<V>>) {
-        let live = values.iter().flatten().count();
+    pub(super) fn insert(
+        &mut self,
+        first: Root,
+        head: Head,
+        new: impl ExactSizeIterator<Item = V>,
+    ) {
+        // A block of a few trees can be held for long, and should not keep a large buffer.
+        let spare = (new.len() == BLOCK as usize).then(|| self.spare.pop());
+        let mut values = spare.flatten().unwrap_or_default();
+        values.reserve_exact(new.len());
+        values.extend(new.map(Some));
+        let live = values.len();
         if live > 0 {
             self.blocks
                 .insert(first.number() / BLOCK, Block { head, values, live });
@@ -87,7 +102,11 @@ impl<Head, V> RootTable<Head, V> {
                     block.live -= visit(&mut block.head, Root::new(next), values);
                 }
                 if block.live == 0 {
-                    entry.remove();
+                    let mut values = entry.remove().values;
+                    if values.len() == BLOCK as usize && self.spare.len() < MOST_SPARE_BLOCKS {
+                        values.clear();
+                        self.spare.push(values);
+                    }
                 }
             }
             next += count;

@@ -120,7 +120,7 @@ impl Sink for Vec<u8> {
 pub(super) struct Hasher(u64);
 
 impl Hasher {
-    #[inline]
+    #[inline(always)]
     fn part(&mut self, tag: u8, content: &[u8]) -> Result {
         // Spread out, since xxh3 merely xors a seed into a short input: with small
         // seeds, near integers of different tags would collide.
@@ -148,7 +148,7 @@ impl Sink for Hasher {
         self.part(kind as u8, &bits.to_le_bytes())
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(&mut self, text: &[u8]) -> Result {
         self.part(TEXT, text)
     }
