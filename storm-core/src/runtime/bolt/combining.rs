@@ -19,7 +19,7 @@ use crate::ack::{AckDeltas, Anchor, Record, Root};
 use crate::api::{Basic, BasicBolt, Component, Output};
 use crate::channel::{NEVER, Progress, Stamp};
 use crate::error::Result;
-use crate::graph::Timing;
+use crate::graph::{Spouts, Timing};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::task::{Task, TaskResult};
@@ -29,6 +29,8 @@ use crate::unwind::catch;
 
 /// A pause this long in the input ends the wait for more.
 const LULL: Duration = Duration::from_millis(1);
+/// Between processes, a steady input has pauses as long as the system's time slices.
+const LULL_BETWEEN_PROCESSES: Duration = Duration::from_millis(50);
 /// A task waits for more input in proportion to its work, so only one that is busy waits long.
 const WAIT_PER_WORK: u32 = 16;
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
@@ -130,6 +132,7 @@ struct Combining<B> {
     held: Vec<Root>,
     /// There while anything is held.
     wait: Option<Wait>,
+    lull: Duration,
     timer: Deadline,
     watermark: i64,
 }
@@ -155,6 +158,7 @@ impl<B: CombiningBolt> Combining<B> {
             shared,
             held: Vec::new(),
             wait: None,
+            lull: LULL,
             timer: Deadline::default(),
             watermark: NEVER,
         }
@@ -308,6 +312,12 @@ impl<B: CombiningBolt> Operator for Combining<B> {
 
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
         self.needs_time = self.pane_millis.is_some() && task.setup.spec().timing != Timing::None;
+        let setup = &task.setup;
+        // At a max pending, no more input comes until this has been sent.
+        let spouts = Spouts::above(&setup.topology.graph, &setup.layout, setup.component)?;
+        if setup.max_record_bytes.is_some() && spouts.lowest_limit.is_none() {
+            self.lull = LULL_BETWEEN_PROCESSES;
+        }
         self.bolt.prepare(task, out).await
     }
 
@@ -375,10 +385,10 @@ impl<B: CombiningBolt> Scheduling for Combining<B> {
             .load()
             .is_some_and(|load| load.received > load.executed);
         let until = if has_input {
-            wait.until
+            wait.until + LULL
         } else {
-            wait.until.min(wait.last_input)
-        } + LULL;
+            (wait.until + LULL).min(wait.last_input + self.lull)
+        };
         self.timer.set(until);
         is_pane_over
             || self.held.len() >= MOST_INPUTS
