@@ -129,14 +129,17 @@ pub use storm_macros::bolt;
 /// #[spout(parallelism = 2)]
 /// async fn numbers(out: &mut SpoutOutput<Number>, limit: &u64) {
 ///     for value in 0..*limit {
-///         out.emit(Number { value }).await;
+///         out.emit_tracked(Number { value }, ()).await;
 ///     }
 /// }
 ///
 /// let mut t = TopologyBuilder::new();
-/// t.spout("numbers", numbers(1000));
+/// let numbers = t.spout("numbers", numbers(1000)).output();
+/// t.retry(&numbers, Retry::times(3));
 /// # t.build().unwrap();
 /// ```
+///
+/// Only a tracked tuple is replayed: a plain `emit` is at most once.
 ///
 /// To hear acks and fails, put the attribute on a struct and implement [`Spout`](crate::Spout),
 /// which has an example.

@@ -11,6 +11,6 @@ pub mod backend {
     //! Keeping a [`Store`](super::Store) in a database of your own.
 
     pub use crate::store::{
-        Backend, Connection, KeyRange, Reply, Rows, StoreScope, Write, Written,
+        Backend, Connection, KeyRange, Refusal, Reply, Rows, StoreScope, Write, Written,
     };
 }

@@ -6,7 +6,7 @@ use storm_core::{Error, Text, Tuple};
 /// A record that was read from Kafka. Its first five fields are those of Storm's Kafka spout.
 ///
 /// To make one in a test, change the fields of `Record::default()`.
-#[derive(Clone, Debug, PartialEq, Eq, Tuple)]
+#[derive(Clone, Debug, PartialEq, Eq, Tuple, Serialize, Deserialize)]
 #[non_exhaustive]
 #[doc(alias = "ConsumerRecord")]
 pub struct Record<K = Vec<u8>, V = Vec<u8>> {
@@ -52,7 +52,7 @@ impl<K, V> Default for Record<K, V> {
 /// on Storm. The letter of one that is too large has no key, value or headers.
 ///
 /// `Message::from` makes it ready for a topic of dead letters.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Tuple)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Tuple, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Undecodable {
     /// The topic that it was read from.

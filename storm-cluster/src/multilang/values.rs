@@ -22,7 +22,9 @@ pub(super) fn put(out: &mut Vec<u8>, values: &[Value], fields: &Fields) -> Resul
         ) {
             return Err(format!("field `{name}`: JSON has no NaN and no infinity"));
         }
-        if any(value, &|it| matches!(it, Value::Some(_) | Value::BigInt(_))) {
+        if any(value, &|it| {
+            matches!(it, Value::SomeNull(_) | Value::BigInt(_))
+        }) {
             return Err(format!(
                 "field `{name}`: {value} would not come back from JSON as it is"
             ));

@@ -118,7 +118,8 @@ impl<T: Tuple> Output<T> {
         self.writer.stamp().is_update()
     }
 
-    /// A handle that emits on this stream from other tasks and threads.
+    /// A handle that emits on this stream from other tasks and threads. Its emits are not anchored to the
+    /// input, so one that fails is not replayed. For that, write a [`RichBolt`](crate::RichBolt).
     pub fn emitter(&self) -> Emitter<T> {
         Emitter::new(self.writer.slow_emits.clone())
     }

@@ -97,22 +97,12 @@ impl<B: Bolt<StatefulKind>> BoltDeclarer<'_, B, StatefulKind> {
     /// Removes a key's value once it has not been written for `span` of processing time.
     #[doc(alias = "ttl", alias = "StateTtlConfig")]
     pub fn expire_after(self, span: Duration) -> Self {
-        self.change(|spec| {
-            spec.expiry = Some(Expiry {
-                span,
-                in_event_time: false,
-            })
-        })
+        self.change(|spec| spec.expiry = Some(Expiry::after(span)))
     }
 
     /// Removes a key's value once the watermark is `span` past its last write. That is at the time of
     /// its input, or at the watermark if that is later.
     pub fn expire_after_event_time(self, span: Duration) -> Self {
-        self.change(|spec| {
-            spec.expiry = Some(Expiry {
-                span,
-                in_event_time: true,
-            })
-        })
+        self.change(|spec| spec.expiry = Some(Expiry::after_event_time(span)))
     }
 }

@@ -105,7 +105,8 @@ impl TopologyBuilder {
     }
 
     /// Makes the topology exactly once: after any failure, its state, windows, timers and what its
-    /// [sinks](crate::Sink) have published are as in a run without one.
+    /// [sinks](crate::Sink) have published are as in a run without one. To outlast a crash of the process
+    /// takes a durable store, and sinks that keep [markers](crate::Marker).
     ///
     /// Every `interval` the spouts pause until their tuples are through, and all that has changed goes
     /// into the [`store`](Self::store) as one checkpoint. Sinks publish their rows after that. A failure
@@ -114,6 +115,13 @@ impl TopologyBuilder {
     #[doc(alias = "enableCheckpointing", alias = "exactly_once")]
     pub fn checkpoints(&mut self, interval: Duration) {
         self.checkpoint_interval = Some(interval.min(Duration::from_secs(365 * 24 * 3600)));
+    }
+
+    /// The same as [`checkpoints`](Self::checkpoints), for a chain.
+    #[must_use]
+    pub fn with_checkpoints(mut self, interval: Duration) -> Self {
+        self.checkpoints(interval);
+        self
     }
 
     /// Adds a spout. Each task starts from a copy of `spout`.

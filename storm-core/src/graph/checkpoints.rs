@@ -13,6 +13,12 @@ impl Graph {
         self.checkpoint_interval.is_some()
     }
 
+    /// Whether its state outlives the process.
+    pub fn has_durable_store(&self) -> bool {
+        let mut stores = self.components().iter().filter_map(|it| it.store.as_ref());
+        stores.any(|store| store.scope() != crate::store::StoreScope::Memory)
+    }
+
     /// The index of the coordinator of checkpoints, which is the last component.
     pub fn checkpoint_coordinator(&self) -> Option<usize> {
         self.has_checkpoints().then(|| self.components.len() - 1)

@@ -22,6 +22,8 @@ pub(crate) struct OperatorSpec {
     /// Whether its keys expire in the time that its inputs have, and only once no replay needs them.
     pub(crate) expires_behind_replays: bool,
     pub(crate) combines: bool,
+    /// Whether it merges partial aggregates, so that it cannot take an input back.
+    pub(crate) aggregates: bool,
     /// How many of its first inputs keep a table that the others are looked up in.
     pub(crate) table_inputs: usize,
     /// `wire` sets the rest. The first includes a combiner itself.

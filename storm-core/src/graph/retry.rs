@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::spec::ComponentSpec;
 use crate::ack::Failure;
 use crate::backoff::Backoff;
@@ -98,7 +100,7 @@ impl Retry {
 
 /// A tuple that has used up its retries. Its fields are the tuple's own, then `dead_letter_failure`
 /// and `dead_letter_attempts`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DeadLetter<T> {
     /// The tuple as the spout emitted it.

@@ -36,6 +36,22 @@ pub(crate) struct Expiry {
     pub(crate) in_event_time: bool,
 }
 
+impl Expiry {
+    pub(crate) fn after(span: std::time::Duration) -> Self {
+        Self {
+            span,
+            in_event_time: false,
+        }
+    }
+
+    pub(crate) fn after_event_time(span: std::time::Duration) -> Self {
+        Self {
+            span,
+            in_event_time: true,
+        }
+    }
+}
+
 /// One spout or bolt.
 pub struct ComponentSpec {
     /// Its id.

@@ -124,7 +124,7 @@ impl Write {
             None => (Vec::new(), &[][..]),
         };
         let is_refused = header != self.header.expected || count != expected;
-        Ok(is_refused.then_some(Written::Refused { header, count }))
+        Ok(is_refused.then_some(Written::Refused(Refusal { header, count })))
     }
 
     /// Each key with its new content. An empty content deletes the row, and no key comes twice.
@@ -145,11 +145,12 @@ pub enum Written {
     /// All of its changes are durable.
     Done,
     /// Nothing has changed. [`Write::refusal`] makes this.
-    #[non_exhaustive]
-    Refused {
-        #[doc(hidden)]
-        header: Vec<u8>,
-        #[doc(hidden)]
-        count: Vec<u8>,
-    },
+    Refused(Refusal),
+}
+
+/// What a refused [`Write`] has found in the rows of its conditions.
+#[derive(Debug)]
+pub struct Refusal {
+    pub(super) header: Vec<u8>,
+    pub(super) count: Vec<u8>,
 }

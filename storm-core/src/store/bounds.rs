@@ -10,7 +10,8 @@ use serde::de::DeserializeOwned;
 /// key is then `()`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a key of state",
-    label = "this needs `Clone`, `Eq`, `Hash`, and serde's `Serialize` and `Deserialize`"
+    label = "this needs `Clone`, `Eq`, `Hash`, and serde's `Serialize` and `Deserialize`",
+    note = "a float has no `Eq`: use a whole number, such as cents, or its `to_bits()`"
 )]
 pub trait StateKey:
     Clone + Eq + Hash + Serialize + DeserializeOwned + Send + Sync + 'static
@@ -21,6 +22,18 @@ pub trait StateKey:
 impl<K> StateKey for K where
     K: Clone + Eq + Hash + Serialize + DeserializeOwned + Send + Sync + 'static
 {
+}
+
+/// No type gets this. Given two impls, the compiler reports `StateKey` once, and not each of its supertraits.
+#[doc(hidden)]
+#[diagnostic::do_not_recommend]
+impl<K: StateKey> StateKey for K where unmet::Of<K>: unmet::Bound {}
+
+mod unmet {
+    pub trait Bound {}
+
+    #[derive(Debug)]
+    pub struct Of<T>(T);
 }
 
 /// A type that a [`Store`](super::Store) can keep.

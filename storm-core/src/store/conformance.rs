@@ -8,7 +8,7 @@ use super::error::StoreError;
 use super::layout::{self, Section, hashed_key};
 use super::rows::Rows;
 use super::table::Table;
-use super::{Store, Swap, Written};
+use super::{Refusal, Store, Swap, Written};
 
 const KIND: u8 = b'e';
 
@@ -141,7 +141,8 @@ async fn check_conditions(store: &Store) -> Result<(), StoreError> {
         ("first", count("", "1")),
     ] {
         let expects_count = count.is_some();
-        let Written::Refused { header, count } = write(&mut stale, header, count, &row(2)).await?
+        let Written::Refused(Refusal { header, count }) =
+            write(&mut stale, header, count, &row(2)).await?
         else {
             panic!("a write has passed although a row was not as expected");
         };

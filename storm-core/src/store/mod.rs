@@ -25,7 +25,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use backend::Swap;
-pub use backend::{Backend, Connection, KeyRange, Reply, StoreScope, Write, Written};
+pub use backend::{Backend, Connection, KeyRange, Refusal, Reply, StoreScope, Write, Written};
 pub use bounds::{StateKey, StateValue};
 pub(crate) use equal_keys::{Kept, keep_newer, keep_second};
 pub use error::{StoreError, StoreErrorKind};

@@ -16,7 +16,9 @@ use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, RedisError};
 use super::error::{StoreError, StoreErrorKind};
 use super::layout::{HEADER_KEY, Section};
 use super::rows::{PAGE_BYTES, Rows};
-use super::{Backend, Connection, KeyRange, Reply, StoreScope, Swap, Write, Written, off_thread};
+use super::{
+    Backend, Connection, KeyRange, Refusal, Reply, StoreScope, Swap, Write, Written, off_thread,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -261,7 +263,7 @@ impl Connection for RedisConnection {
                 match &*outcome {
                     "busy" => self.drain_journal(component).await?,
                     "lost" => self.unstage(component).await?,
-                    "refused" => return Ok(Written::Refused { header, count }),
+                    "refused" => return Ok(Written::Refused(Refusal { header, count })),
                     _ if name.is_empty() => return Ok(Written::Done),
                     _ => {
                         self.staged = None;

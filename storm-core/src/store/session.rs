@@ -16,7 +16,7 @@ use super::layout::{self, RowKind, Section};
 use super::rows::{Rows, parse_number};
 use super::table::{Check, Table};
 use super::time::{StoredTimers, TaskTime, decode_timers};
-use super::{Siblings, Store, Swap, Written, off_thread};
+use super::{Refusal, Siblings, Store, Swap, Written, off_thread};
 use crate::backoff::Backoff;
 use crate::channel::Attempt;
 use crate::error::{Error, ReportError, Result};
@@ -259,7 +259,7 @@ impl Session {
             };
             let (header, expected) = (self.header_to_commit()?, count.expected.clone());
             let written = self.table.write(header, Some(count), changes.clone());
-            let Written::Refused { count, .. } = written.await? else {
+            let Written::Refused(Refusal { count, .. }) = written.await? else {
                 return Ok(());
             };
             let kept = parse_number(&count)?;

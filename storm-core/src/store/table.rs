@@ -105,7 +105,7 @@ impl Table {
         let written = self.connection.write(&self.component, write).await?;
         self.header = match &written {
             Written::Done => header,
-            Written::Refused { header, .. } => header.clone(),
+            Written::Refused(found) => found.header.clone(),
         };
         Ok(written)
     }

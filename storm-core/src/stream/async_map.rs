@@ -21,6 +21,20 @@ use crate::graph::Role;
 use crate::runtime::{AsyncMap, Factory, StartCall};
 use crate::unwind::catch_async;
 
+/// What a [`lookup`](DataStream::lookup) remembers.
+#[derive(Clone, Debug)]
+pub struct LookupCache {
+    answers: usize,
+    lifetime: Duration,
+}
+
+impl LookupCache {
+    /// Each process keeps about this many `answers`, each for `lifetime`.
+    pub fn new(answers: usize, lifetime: Duration) -> Self {
+        Self { answers, lifetime }
+    }
+}
+
 /// The head of such a stage. Each result keeps the position of its record.
 struct Calls<T: Data, U> {
     inputs: Inputs<Item<T>>,
@@ -119,13 +133,13 @@ impl<T: Data, S: Operators<T>> DataStream<T, S> {
     /// Pairs each record with what `find` gives for its key, in order and with up to `concurrency` records under
     /// way in each task. An error fails the record.
     ///
-    /// A process remembers about `answers` of them, each for `lifetime`, and calls for one key share one.
+    /// Calls for one key share one answer, which `cache` then keeps.
     #[track_caller]
     pub fn lookup<K, V, Call>(
         self,
         concurrency: usize,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
-        (answers, lifetime): (usize, Duration),
+        cache: LookupCache,
         find: impl Fn(K) -> Call + Send + Sync + 'static,
     ) -> DataStream<(T, V), impl Operators<(T, V)>>
     where
@@ -133,6 +147,7 @@ impl<T: Data, S: Operators<T>> DataStream<T, S> {
         V: Clone + Send + Sync + 'static,
         Call: Future<Output = Result<V>> + Send + 'static,
     {
+        let LookupCache { answers, lifetime } = cache;
         let shared = Arc::new((Cache::<K, (Instant, V)>::new(answers), find));
         self.call_each("lookup", concurrency, true, move |record| {
             let (key, shared) = (key(&record), shared.clone());

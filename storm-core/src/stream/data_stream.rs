@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::hash::Hash;
+
+use serde::Serialize;
 
 use super::chain::{Label, Operators, Start, Then};
 use super::records::{Data, Rejected, Side};
@@ -248,7 +249,7 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
     /// Says what tells a record from all others of its source and is the same in a replay, such as an offset.
     /// [`dedupe`](super::KeyedStream::dedupe) needs that. The records of files, Kafka and iterators have it.
     #[track_caller]
-    pub fn position_by<P: Hash + 'static>(
+    pub fn position_by<P: Serialize + 'static>(
         mut self,
         position: impl Fn(&T) -> P + Send + Sync + 'static,
     ) -> DataStream<T, impl Operators<T>> {

@@ -115,7 +115,9 @@ impl<K: StateKey, V: Data, S: Operators<(K, Option<V>)>> KeyedStream<K, Option<V
     /// [`Store::get`](crate::state::Store::get) reads a row under the operator's name.
     #[doc(alias = "toTable")]
     #[track_caller]
-    pub fn table(self) -> DataStream<(K, Option<V>), impl Operators<(K, Option<V>)>> {
+    pub fn table(
+        self,
+    ) -> DataStream<(K, Option<V>), Start<Process<K, Keyed<K, Option<V>>, V, (K, Option<V>)>>> {
         self.process_as("table", |update, row: &mut Entry<'_, K, V>, out| {
             out.emit((row.key().clone(), update.clone()));
             set_row(row, update);

@@ -52,6 +52,7 @@ mod window_bolts;
 mod windowed;
 mod wire;
 
+pub use async_map::LookupCache;
 pub use chain::Operators;
 pub use data_stream::DataStream;
 pub use ends::Collected;

@@ -88,6 +88,7 @@ pub struct Process<K, W: Tuple, V, U> {
     on_timer: Option<Arc<OnTimer<K, V, U>>>,
     label: Label,
     describe: Vec<Describe>,
+    pub(super) expiry: Option<Expiry>,
     pub(super) has_one_task: bool,
 }
 
@@ -104,6 +105,7 @@ impl<K: StateKey, W: Tuple, V: StateValue, U: Send + 'static> Process<K, W, V, U
             on_timer: None,
             label,
             describe: Vec::new(),
+            expiry: None,
             has_one_task: false,
         }
     }
@@ -129,15 +131,10 @@ impl<K: StateKey, W: Tuple, V: StateValue, U: Send + 'static> Process<K, W, V, U
     }
 
     /// Keeps a key for all of `span` after its last write, in the time of the inputs, and for any replay.
-    pub(super) fn remembering(self, span: Duration) -> Self {
+    pub(super) fn remembering(mut self, span: Duration) -> Self {
         let span = Duration::from_millis(u64::try_from(span.as_millis() + 1).unwrap_or(u64::MAX));
-        self.described(move |spec| {
-            spec.expiry = Some(Expiry {
-                span,
-                in_event_time: false,
-            });
-            spec.operators.expires_behind_replays = true;
-        })
+        self.expiry = Some(Expiry::after(span));
+        self.described(|spec| spec.operators.expires_behind_replays = true)
     }
 }
 
@@ -158,6 +155,7 @@ impl<K: StateKey, W: Tuple, V: StateValue, U: Send + 'static> Head for Process<K
                 on_timer,
                 label,
                 describe,
+                expiry,
                 has_one_task,
             },
             tails,
@@ -180,6 +178,7 @@ impl<K: StateKey, W: Tuple, V: StateValue, U: Send + 'static> Head for Process<K
                 }))
             });
             inputs.subscribe(builder, index);
+            builder.components[index].expiry = expiry;
             describe
                 .into_iter()
                 .for_each(|describe| describe(&mut builder.components[index]));
@@ -187,7 +186,7 @@ impl<K: StateKey, W: Tuple, V: StateValue, U: Send + 'static> Head for Process<K
     }
 }
 
-/// The settings of a [`process`](super::KeyedStream::process) or a `stateful_map`.
+/// The settings of a [`process`](super::KeyedStream::process), a `stateful_map` or a `table`.
 impl<K: StateKey, T: Data, V: StateValue, U: Send + 'static>
     DataStream<U, Start<Process<K, Keyed<K, T>, V, U>>>
 {
@@ -205,23 +204,13 @@ impl<K: StateKey, T: Data, V: StateValue, U: Send + 'static>
 
     /// See [`BoltDeclarer::expire_after`](crate::BoltDeclarer::expire_after).
     pub fn expire_after(mut self, span: Duration) -> Self {
-        self.head = self.head.described(move |spec| {
-            spec.expiry = Some(Expiry {
-                span,
-                in_event_time: false,
-            })
-        });
+        self.head.expiry = Some(Expiry::after(span));
         self
     }
 
     /// See [`BoltDeclarer::expire_after_event_time`](crate::BoltDeclarer::expire_after_event_time).
     pub fn expire_after_event_time(mut self, span: Duration) -> Self {
-        self.head = self.head.described(move |spec| {
-            spec.expiry = Some(Expiry {
-                span,
-                in_event_time: true,
-            })
-        });
+        self.head.expiry = Some(Expiry::after_event_time(span));
         self
     }
 }

@@ -33,17 +33,26 @@ pub struct WindowResult<K, V> {
 }
 
 impl<K, V> WindowResult<K, V> {
-    pub(super) fn new(key: K, bounds: Bounds, value: V, is_update: bool) -> Self {
+    /// A first result of the window from `start` to `end`, such as for a test.
+    pub fn new(key: K, start: i64, end: i64, value: V) -> Self {
         Self {
             key,
-            start: bounds.start(),
-            end: bounds.end(),
+            start,
+            end,
             value,
-            is_update,
+            is_update: false,
         }
     }
 
-    pub(super) fn map<U>(self, convert: impl FnOnce(V) -> U) -> WindowResult<K, U> {
+    pub(super) fn of(key: K, bounds: Bounds, value: V, is_update: bool) -> Self {
+        Self {
+            is_update,
+            ..Self::new(key, bounds.start(), bounds.end(), value)
+        }
+    }
+
+    /// The same window with another value.
+    pub fn map<U>(self, convert: impl FnOnce(V) -> U) -> WindowResult<K, U> {
         let Self {
             key,
             start,

@@ -1,5 +1,7 @@
 //! Aggregates without windows.
 
+use std::time::Duration;
+
 use super::aggregates::Aggregate;
 use super::chain::{Label, Start};
 use super::combiner::Merge;
@@ -11,6 +13,7 @@ use super::tail::{Ports, Tail};
 use super::wire::Partial;
 use crate::api::Entry;
 use crate::builder::{Address, StreamRef};
+use crate::graph::Expiry;
 use crate::store::StateKey;
 
 /// The head of a stage that merges partial aggregates into its state.
@@ -19,6 +22,7 @@ pub struct Running<K: Data, A: Data> {
     pub(super) inputs: Inputs<Partial<K, A>>,
     pub(super) merge: Merge<A>,
     pub(super) label: Label,
+    pub(super) expiry: Option<Expiry>,
 }
 
 pub(super) type RunningStream<K, A> = DataStream<(K, A), Start<Running<K, A>>>;
@@ -35,7 +39,23 @@ impl<K: StateKey, A: Data> Running<K, A> {
             inputs: Inputs::by_key(vec![partials], Partial::KEY),
             merge,
             label,
+            expiry: None,
         }
+    }
+}
+
+/// The settings of an aggregate without windows. A key that has expired starts over at its next record.
+impl<K: StateKey, A: Data> RunningStream<K, A> {
+    /// See [`BoltDeclarer::expire_after`](crate::BoltDeclarer::expire_after).
+    pub fn expire_after(mut self, span: Duration) -> Self {
+        self.head.expiry = Some(Expiry::after(span));
+        self
+    }
+
+    /// See [`BoltDeclarer::expire_after_event_time`](crate::BoltDeclarer::expire_after_event_time).
+    pub fn expire_after_event_time(mut self, span: Duration) -> Self {
+        self.head.expiry = Some(Expiry::after_event_time(span));
+        self
     }
 }
 
@@ -74,6 +94,8 @@ impl<K: StateKey, A: Data> Head for Running<K, A> {
             ));
             Ok(())
         };
-        Process::new(self.inputs, self.label, add).declare(stage, tail)
+        let mut process = Process::new(self.inputs, self.label, add);
+        process.expiry = self.expiry;
+        (process.described(|spec| spec.operators.aggregates = true)).declare(stage, tail)
     }
 }

@@ -29,6 +29,11 @@ impl<T: 'static, S: Operators<T>> DataStream<T, S> {
         self.config(Config::CPU_PERCENT, percent)
     }
 
+    /// See [`BoltDeclarer::heap_mb`](crate::BoltDeclarer::heap_mb).
+    pub fn heap_mb(self, megabytes: u32) -> Self {
+        self.config(Config::HEAP_MB, megabytes)
+    }
+
     /// See [`BoltDeclarer::off_heap_mb`](crate::BoltDeclarer::off_heap_mb).
     pub fn off_heap_mb(self, megabytes: u32) -> Self {
         self.config(Config::OFF_HEAP_MB, megabytes)

@@ -19,6 +19,7 @@ use crate::api::{Component, Prototype, Spout};
 use crate::builder::{
     Address, AsStreamRef, BoltDeclarer, SpoutDeclarer, StreamRef, TopologyBuilder,
 };
+use crate::config::Config;
 use crate::graph::{BuildError, BuildErrorKind, ComponentSpec, DeadLetter, Retry, WatermarkRules};
 use crate::runtime::Bolt;
 use crate::tuple::Tuple;
@@ -122,8 +123,8 @@ pub trait MainStream: Spout + Prototype {
     /// What that stream carries.
     type Record: Tuple;
 
-    /// What tells the record from all others, and is the same in a replay.
-    fn position(record: &Self::Record) -> impl std::hash::Hash;
+    /// What tells the record from all others, and is the same in a replay: texts and integers.
+    fn position(record: &Self::Record) -> impl serde::Serialize;
 }
 
 pub enum MainStreamKind {}
@@ -292,6 +293,11 @@ impl<C: Carrier> DataStream<C::Record, Start<Subscription<C, FromSpout>>> {
     /// See [`TimeDeclarer::manual_watermarks`](crate::TimeDeclarer::manual_watermarks).
     pub fn manual_watermarks(self) -> Self {
         self.change_time("`manual_watermarks`", |rules| rules.is_manual = true)
+    }
+
+    /// See [`SpoutDeclarer::max_pending`].
+    pub fn max_pending(self, records: u32) -> Self {
+        self.config(Config::MAX_SPOUT_PENDING, records)
     }
 
     /// Replays the records that fail. See [`Retry`].

@@ -122,7 +122,7 @@ impl<T, U, F: Fn(T) -> Result<Option<U>>> Step<T, F> for FilterMap {
 #[derive(Default)]
 pub(super) struct SetPosition;
 
-impl<T, F: Fn(&T) -> u64> Step<T, F> for SetPosition {
+impl<T, F: Fn(&T) -> Result<u64>> Step<T, F> for SetPosition {
     type Output = T;
 
     #[inline(always)]
@@ -133,7 +133,7 @@ impl<T, F: Fn(&T) -> u64> Step<T, F> for SetPosition {
         _: u64,
         take: &mut impl FnMut(T, u64) -> Flow,
     ) -> Flow {
-        let position = closure.run(|position| position(&record));
+        let position = closure.try_run(|position| position(&record))?;
         take(record, position)
     }
 }
@@ -280,9 +280,9 @@ pub(super) mod adapt {
         move |(key, record)| (key, map(record))
     }
 
-    pub(in crate::stream) fn position<T, P: std::hash::Hash>(
+    pub(in crate::stream) fn position<T, P: serde::Serialize>(
         place: impl Fn(&T) -> P,
-    ) -> impl Fn(&T) -> u64 {
-        move |record| crate::stream::wire::position_of(place(record))
+    ) -> impl Fn(&T) -> Result<u64> {
+        move |record| Ok(crate::stream::wire::try_position_of(&place(record))?)
     }
 }

@@ -51,7 +51,13 @@ impl<K: StateKey + Ord, A: Data + PartialOrd> DataStream<(K, A), Start<Running<K
             inputs,
             merge,
             label,
+            expiry,
         } = self.head;
+        if expiry.is_some() {
+            (self.stage).refuse(format!(
+                "the keys of {label} cannot expire before a `top`: rank them in a window"
+            ));
+        }
         let mut head = Process::with(inputs, label, move || Ranking {
             most,
             merge: merge.clone(),

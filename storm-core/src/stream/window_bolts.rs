@@ -17,7 +17,7 @@ use super::wire::{Item, Partial};
 use crate::api::{Bounds, Collector, FoldBolt, TaskContext, Window, WindowedBolt, streams_like};
 use crate::builder::{Address, BoltDeclarer, HasWindows, StreamRef};
 use crate::error::Result;
-use crate::graph::{Shape, Span};
+use crate::graph::{Retry, Shape, Span, StreamRetry};
 use crate::runtime::Bolt;
 use crate::store::StateKey;
 use crate::task::{TaskShared, millis};
@@ -37,7 +37,9 @@ pub(super) struct Windows {
     pub(super) quiet_span: Option<Duration>,
     pub(super) in_processing_time: bool,
     pub(super) needs_event_time: bool,
+    aggregates: bool,
     pub(super) on_late: Option<OnLate>,
+    pub(super) retry: Option<Retry>,
 }
 
 impl Windows {
@@ -58,7 +60,9 @@ impl Windows {
                 }
             ),
             needs_event_time: false,
+            aggregates: false,
             on_late: None,
+            retry: None,
         }
     }
 
@@ -153,7 +157,16 @@ impl Windows {
         bolt: BoltDeclarer<'a, B, Kind>,
     ) -> BoltDeclarer<'a, B, Kind> {
         let bolt = bolt
-            .change(|spec| spec.operators.needs_event_time = self.needs_event_time)
+            .change(|spec| {
+                spec.operators.needs_event_time = self.needs_event_time;
+                spec.operators.aggregates = self.aggregates;
+                for stream in &mut spec.streams {
+                    stream.retry = self.retry.clone().map(|policy| StreamRetry {
+                        policy,
+                        dead_letters: None,
+                    });
+                }
+            })
             .change_windows(|windows| {
                 (windows.shape, windows.offset) = (Some(self.shape), self.offset);
                 (windows.allowed_lateness, windows.quiet_span) =
@@ -193,10 +206,11 @@ impl<K: StateKey, A: Data> Head for Folding<K, A> {
 pub(super) fn declare_fold<K: StateKey, A: Data, P: Ports>(
     stage: &mut Stage,
     inputs: Inputs<Partial<K, A>>,
-    windows: Windows,
+    mut windows: Windows,
     merge: Merge<A>,
     tail: Tail<WindowResult<K, A>, P>,
 ) -> Address {
+    windows.aggregates = true;
     let late =
         |partial: Partial<K, A>| Item::new(Vec::from_iter(partial.record.map(|record| *record)), 0);
     if windows.mixes_counts_with_time() {
@@ -218,7 +232,7 @@ pub(super) fn declare_fold<K: StateKey, A: Data, P: Ports>(
 }
 
 pub(super) fn result_of<K: Clone, W, V>(window: &Window<'_, W, K>, value: V) -> WindowResult<K, V> {
-    WindowResult::new(
+    WindowResult::of(
         window.key().clone(),
         window.bounds(),
         value,
@@ -270,10 +284,7 @@ impl<K: StateKey, A: Data, P: Ports> FoldBolt for Fold<K, A, P> {
         let Some((value,)) = total else { return Ok(()) };
         let is_update = self.task.time.stamp().is_update();
         self.tail
-            .push(
-                WindowResult::new(key.clone(), bounds, value, is_update),
-                out,
-            )
+            .push(WindowResult::of(key.clone(), bounds, value, is_update), out)
             .await
     }
 }

@@ -15,7 +15,7 @@ use super::subscription::Subscription;
 use super::window_bolts::{Folding, Late, TupleWindows, Windows, result_of};
 use super::wire::{Item, Keyed};
 use crate::builder::IntoSpan;
-use crate::graph::{Shape, Span};
+use crate::graph::{Retry, Shape, Span};
 use crate::store::StateKey;
 use crate::tuple::Value;
 
@@ -101,6 +101,13 @@ impl<K: StateKey, T: 'static, S: Operators<(K, T)>> WindowedStream<K, T, S> {
     /// Places records by their arrival, although they have event time.
     pub fn processing_time(mut self) -> Self {
         self.windows.in_processing_time = true;
+        self
+    }
+
+    /// Says how often a result that fails is sent again, in place of the default of
+    /// [`TopologyBuilder::retry`](crate::TopologyBuilder::retry). One that is given up is reported as an error.
+    pub fn retry(mut self, policy: Retry) -> Self {
+        self.windows.retry = Some(policy);
         self
     }
 

@@ -10,8 +10,10 @@
 
 use std::marker::PhantomData;
 
+use serde::Serialize;
+
 use super::records::Data;
-use crate::tuple::{Tuple, Value};
+use crate::tuple::{Tuple, Value, ValueError, key};
 
 /// How one kind of tuple carries a record.
 pub trait Carrier: Send + 'static {
@@ -114,11 +116,16 @@ pub(super) fn item_of_side<T: Data>(side: u64) -> impl Fn(T, u64) -> Item<T> + C
     move |value, position| Item::new(value, position_within(position, side))
 }
 
-/// The position of something that has a hash.
-pub(super) fn position_of(place: impl std::hash::Hash) -> u64 {
-    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-    place.hash(&mut hasher);
-    hasher.digest().max(1)
+/// The position at `place`. It is stored, so it is a key's hash, which no release changes.
+#[inline]
+pub(super) fn try_position_of(place: &impl Serialize) -> Result<u64, ValueError> {
+    key::hash_of(place).map(|hash| hash.max(1))
+}
+
+/// The same for texts and integers.
+#[inline]
+pub(super) fn position_of(place: impl Serialize) -> u64 {
+    try_position_of(&place).expect("texts and integers have hashes")
 }
 
 /// The position of one of several records that stem from the one at `position`.

@@ -29,6 +29,8 @@ pub enum WarningKind {
     Tables,
     /// A stream has a `Retry`, which cannot act as the spout does not track its emits.
     Untracked,
+    /// An aggregate has been given the update of a window's result, and counts it beside the earlier one.
+    Updates,
 }
 
 /// How often one kind of trouble is told of for one component.

@@ -8,11 +8,7 @@ fn mistakes_give_the_expected_messages() {
 }
 
 /// Cases of a missing impl, which the compiler reports at each place that needs it.
-const REPEATED: [&str; 3] = [
-    "component_without_attribute",
-    "state_key_of_floats",
-    "stream_of_no_tuple",
-];
+const REPEATED: [&str; 2] = ["component_without_attribute", "stream_of_no_tuple"];
 
 #[test]
 fn each_mistake_gives_one_message() {

@@ -126,7 +126,8 @@ impl<K, V> KafkaSpout<K, V> {
     /// Begins at the [first offset](Self::first_offset) even if the group has commits. Only those
     /// of this very spout count, so its tasks still resume after a restart or a rebalance.
     ///
-    /// Use it with [`TopologyBuilder::spout`], in a group that has no other members.
+    /// Use it with [`TopologyBuilder::spout`], in a group that has no other members. A spout that feeds a
+    /// [table](storm_core::stream::KeyedStream::join_table) does so by itself, unless the store is durable.
     #[must_use]
     pub fn ignore_old_commits(mut self) -> Self {
         self.options.ignores_old_commits = true;
@@ -292,7 +293,7 @@ where
 {
     type Record = Record<K, V>;
 
-    fn position(record: &Record<K, V>) -> impl std::hash::Hash {
+    fn position(record: &Record<K, V>) -> impl Serialize {
         (&record.topic, record.partition, record.offset)
     }
 }

@@ -133,15 +133,21 @@ impl ReaderHandle {
         let positions = has_checkpoints
             .then(|| PartitionPositions::new(&task.positions()).map(Arc::new))
             .transpose()?;
+        let graph = &task.internals().graph;
+        let feeds_table = graph.components()[task.internals().component].feeds_table();
         let reader = Reader {
             task: task.clone(),
-            options: options.clone(),
+            options: SpoutOptions {
+                // The rows that an earlier run has read are gone with its memory.
+                ignores_old_commits: options.ignores_old_commits
+                    || feeds_table && !graph.has_durable_store(),
+                ..options.clone()
+            },
             reporter: ErrorReporter::new(task, options.source.kafka.brokers()),
             flags: Arc::default(),
             chunks,
             budget: ByteBudget::new(HAND_OVER_KBYTES),
-            reports_partitions: task.internals().has_event_time(0)
-                || task.internals().graph.components()[task.internals().component].feeds_table(),
+            reports_partitions: task.internals().has_event_time(0) || feeds_table,
             partition_counts: OnceLock::new(),
             positions: positions.clone(),
             settings: options.source.kafka.for_task(task)?,

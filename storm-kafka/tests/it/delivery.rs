@@ -152,7 +152,7 @@ async fn a_throttled_spout_commits_and_keeps_its_place() {
         );
     }
     topic.flush();
-    let impatient = (kafka().set("session.timeout.ms", 4000)).set("max.poll.interval.ms", 4000);
+    let impatient = (kafka().set("session.timeout.ms", 8000)).set("max.poll.interval.ms", 8000);
     let sink = Sink::holding(0..300);
     let (mut t, _) = sink.behind(numbers_of(&impatient, topic.name, topic.name));
     t.config_mut().set_max_spout_pending(2);
@@ -165,7 +165,7 @@ async fn a_throttled_spout_commits_and_keeps_its_place() {
         .for_each(|number| sink.release(number));
     topic.await_commit(2).await;
 
-    tokio::time::sleep(Duration::from_secs(5)).await;
+    tokio::time::sleep(Duration::from_secs(9)).await;
     handle.activate();
     topic.await_commit(300).await;
     sink.await_all(0..300).await;
@@ -250,16 +250,26 @@ async fn slow(record: Number, #[shared] seen: &Arc<Mutex<Vec<u64>>>) {
 #[ignore = "needs scripts/with-kafka; scripts/test runs it"]
 async fn a_slow_bolt_behind_a_backlog_gets_each_record_once() {
     let topic = Topic::new("slow", 4).await;
-    topic.fill(0..1_500);
+    topic.fill(0..3_000);
     let (mut t, seen) = (TopologyBuilder::new(), Arc::new(Mutex::new(Vec::new())));
-    t.config_mut().set_message_timeout(Duration::from_secs(2));
+    t.config_mut().set_message_timeout(Duration::from_secs(4));
     let records = t.spout("kafka", numbers(&topic)).outputs().records;
     t.bolt("slow", slow(seen.clone())).shuffle(&records);
     let handle = start(t).await;
-    until(true, || seen.lock().len() >= 1_500).await;
+    until(true, || seen.lock().len() >= 3_000).await;
     assert_eq!(handle.stats().component("kafka").unwrap().failed(), 0);
-    topic.await_commit(1_500).await;
+    topic.await_commit(3_000).await;
     drain(handle).await;
     seen.lock().sort_unstable();
-    assert_eq!(*seen.lock(), Vec::from_iter(0..1_500));
+    assert_eq!(*seen.lock(), Vec::from_iter(0..3_000));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-kafka; scripts/test runs it"]
+async fn at_most_once_does_not_start_under_checkpoints() {
+    let topic = Topic::new("at-most-once-refused", 1).await;
+    let mut t = TopologyBuilder::new().with_checkpoints(Duration::from_secs(1));
+    t.stream("kafka", numbers(&topic).at_most_once()).discard();
+    let error = t.build().unwrap().start().await.unwrap_err().to_string();
+    assert!(error.contains("cannot be `at_most_once`"), "{error}");
 }

@@ -116,8 +116,8 @@ fn options(attrs: &[Attribute]) -> impl Iterator<Item = &Attribute> {
 
 /// Serde's other options may be meant for a derive such as that of a JSON schema.
 fn changes_what_serde_writes(attribute: &Attribute) -> bool {
-    let is_change =
-        |token| matches!(token, proc_macro2::TokenTree::Ident(it) if it == "with" || it == "skip");
+    let changes = ["with", "serialize_with", "deserialize_with", "skip"];
+    let is_change = |token| matches!(token, proc_macro2::TokenTree::Ident(it) if changes.iter().any(|name| it == name));
     attribute.path().is_ident("serde")
         && (attribute.meta.require_list())
             .is_ok_and(|list| list.tokens.clone().into_iter().any(is_change))

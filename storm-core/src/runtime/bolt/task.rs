@@ -20,6 +20,7 @@ use crate::runtime::launcher::{Factory, Launcher};
 use crate::runtime::restart::Restarts;
 use crate::runtime::task::{Task, TaskExit, TaskResult};
 use crate::runtime::time::Watermark;
+use crate::runtime::trees::Warnings;
 use crate::stats::Activity;
 use crate::unwind::catch;
 
@@ -52,6 +53,7 @@ fn launch(task: Task, open: Open) -> TaskFuture {
             probes: Vec::new(),
             tick: Deadline::default(),
             restarts: Restarts::default(),
+            warnings: Warnings::default(),
         };
         let ended = task.unless_halted(bolt.serve()).await;
         task.shared
@@ -90,6 +92,7 @@ struct BoltTask {
     probes: Vec<Probe>,
     tick: Deadline,
     restarts: Restarts,
+    warnings: Warnings,
 }
 
 impl BoltTask {
@@ -436,6 +439,10 @@ impl BoltTask {
                 }
                 Body::Probe(probe) => self.probes.push(probe),
                 Body::Batch(batch) => {
+                    let aggregates = self.task.setup.spec().operators.aggregates;
+                    if aggregates && batch.stamps().iter().any(|stamp| stamp.is_update()) {
+                        self.warnings.aggregates_updates(&self.task);
+                    }
                     match batch.has_replays() {
                         true => (self.outbox.sends)
                             .expect_replays(self.task.setup.settings.message_timeout),

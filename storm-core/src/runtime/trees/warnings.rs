@@ -57,6 +57,17 @@ impl Warnings {
         });
     }
 
+    pub(crate) fn aggregates_updates(&mut self, task: &Task) {
+        let in_this_task = task.shared.failure(FailureKind::Failed);
+        self.tell(WarningKind::Updates, &in_this_task, task, || {
+            format!(
+                "`{}` adds the update of a window's result to an aggregate that has the earlier result: \
+                 aggregate the records themselves, or `filter` out each result that `is_update`",
+                task.context.component_id()
+            )
+        });
+    }
+
     fn tell(
         &mut self,
         kind: WarningKind,

@@ -5,6 +5,7 @@ mod parts;
 mod sample;
 mod walk;
 
+use std::any::Any;
 use std::fmt;
 
 pub(crate) use compare::{Comparable, CompareField, is_plain};
@@ -15,7 +16,7 @@ pub(super) use walk::{in_order_of_bytes, is_hash_set};
 
 use self::compare::Compare;
 use self::parts::{HasSet, Hasher, Marker, Sink};
-use super::{DynField, DynTuple, Value, ValueError, codec};
+use super::{DynField, DynTuple, Text, Value, ValueError, codec};
 
 /// One field of the tuple `T`, holding a `V`. [`#[derive(Tuple)]`](derive@crate::Tuple) makes
 /// a constant for each field, such as `WordCount::WORD`.
@@ -137,7 +138,12 @@ impl<T: 'static, V: Serialize + 'static> sealed::Parts<T> for Field<T, V> {
 
     #[inline]
     fn feed(&self, tuple: &T, sink: &mut impl Sink, depth: usize) -> Result<(), ValueError> {
-        walk::feed(self.get(tuple), sink, depth).map_err(|error| error.in_field(self.name))
+        let field = self.get(tuple);
+        // The same part as by serde, whose calls for `Text` are not inlined.
+        match (field as &dyn Any).downcast_ref::<Text>() {
+            Some(text) => sink.text(text.as_bytes()),
+            None => walk::feed(field, sink, depth).map_err(|error| error.in_field(self.name)),
+        }
     }
 }
 
@@ -220,8 +226,7 @@ pub(crate) fn task_of_hash(hash: u64, width: usize) -> usize {
 
 /// What [`Key::hash`] gives for a tuple whose key holds `key`.
 #[inline]
-#[cfg(test)]
-fn hash_of(key: &(impl Serialize + ?Sized)) -> Result<u64, ValueError> {
+pub(crate) fn hash_of(key: &(impl Serialize + ?Sized)) -> Result<u64, ValueError> {
     let mut hasher = Hasher::default();
     walk::feed(key, &mut hasher, 0)?;
     Ok(hasher.finish())

@@ -54,7 +54,7 @@ impl<'de> Deserializer<'de> for Reader {
                 _ => visitor.visit_i128(value),
             },
             Value::BigInt(value) => visitor.visit_u128(value),
-            Value::Some(inner) => visitor.visit_some(Self::new(*inner)),
+            Value::SomeNull(inner) => visitor.visit_some(Self::new(*inner)),
             Value::Float(value) => visitor.visit_f64(value),
             Value::Text(text) if text.is_heap_allocated() => visitor.visit_string(text.into()),
             Value::Text(text) => visitor.visit_str(&text),
@@ -69,7 +69,7 @@ impl<'de> Deserializer<'de> for Reader {
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         match self.value {
             Value::Null => visitor.visit_none(),
-            Value::Some(_) => self.deserialize_any(visitor),
+            Value::SomeNull(_) => self.deserialize_any(visitor),
             _ => visitor.visit_some(self.unwrapped()?),
         }
     }

@@ -62,7 +62,7 @@ pub enum Value {
     BigInt(u128),
     /// `Some` of a null, as in `Some(None)` or `Some(())`. It cannot be sent to another language, and is
     /// no key of state.
-    Some(Box<Value>),
+    SomeNull(Box<Value>),
 }
 
 impl Value {
@@ -162,7 +162,7 @@ impl Value {
     /// What `Some(self)` comes to.
     fn into_some(self) -> Self {
         match self {
-            Self::Null | Self::Some(_) => Self::Some(Box::new(self)),
+            Self::Null | Self::SomeNull(_) => Self::SomeNull(Box::new(self)),
             other => other,
         }
     }
@@ -174,7 +174,7 @@ impl Value {
     pub(super) fn estimated_heap_bytes(&self) -> usize {
         match self {
             Self::Null | Self::Bool(_) | Self::Int(_) | Self::BigInt(_) | Self::Float(_) => 0,
-            Self::Some(inner) => size_of::<Self>() + inner.estimated_heap_bytes(),
+            Self::SomeNull(inner) => size_of::<Self>() + inner.estimated_heap_bytes(),
             Self::Text(text) => heap::of_text(text),
             Self::Bytes(bytes) => bytes.capacity(),
             Self::List(items) => heap::of_vec(items, Self::estimated_heap_bytes),
@@ -232,7 +232,7 @@ impl fmt::Debug for Literal<'_> {
             Value::Bool(value) => value.fmt(f),
             Value::Int(value) => value.fmt(f),
             Value::BigInt(value) => value.fmt(f),
-            Value::Some(inner) => f.debug_tuple("Some").field(&Literal(inner)).finish(),
+            Value::SomeNull(inner) => f.debug_tuple("Some").field(&Literal(inner)).finish(),
             Value::Float(value) => value.fmt(f),
             Value::Text(text) => text.fmt(f),
             Value::Bytes(bytes) => write!(f, "b\"{}\"", bytes.escape_ascii()),

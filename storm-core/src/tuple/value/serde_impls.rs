@@ -18,7 +18,7 @@ impl Serialize for Value {
                 _ => serializer.serialize_i128(*value),
             },
             Self::BigInt(value) => serializer.serialize_u128(*value),
-            Self::Some(inner) => serializer.serialize_some(inner),
+            Self::SomeNull(inner) => serializer.serialize_some(inner),
             Self::Float(value) => serializer.serialize_f64(*value),
             Self::Text(text) => serializer.serialize_str(text),
             Self::Bytes(bytes) => serializer.serialize_bytes(bytes),

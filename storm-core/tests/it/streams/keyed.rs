@@ -260,3 +260,61 @@ async fn the_results_of_a_key_keep_their_order_where_tasks_differ() {
         assert!((0..3).all(|key| out.iter().filter(|n| *n % 3 == key).is_sorted()));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_running_aggregate_starts_over_once_it_has_expired() {
+    let mut t = TopologyBuilder::new();
+    let all = [(1, 0, 5), (1, 5, 2), (2, 100, 1), (1, 101, 4)];
+    let sums = by_key(events(&mut t, "events", &all).rate_limit(1.0).share())
+        .sum(|n| *n)
+        .expire_after_event_time(millis(50))
+        .collect();
+    run(t).await;
+    assert_eq!(sums.take(), [(1, 5), (1, 7), (2, 1), (1, 4)]);
+}
+
+/// Under acks each record comes out, and under checkpoints each comes once.
+#[tokio::test(start_paused = true)]
+async fn a_failure_behind_keyed_operators_and_joins_loses_nothing() {
+    for has_checkpoints in [false, true] {
+        let (mut t, taken) = (TopologyBuilder::new(), Log::default());
+        if has_checkpoints {
+            t.checkpoints(millis(100));
+        }
+        let all = events(&mut t, "events", &[(1, 0, 1), (2, 10, 2), (3, 20, 3)]);
+        let keyed = || by_key(all.clone().rate_limit(5.0).share());
+        let both = || keyed().connect(keyed());
+        let rows = keyed().map_values(Some).table();
+        let streams = [
+            keyed().in_time_order().share(),
+            (keyed().stateful_map(|n, last: &mut Entry<'_, u8, i64>| *last.or_insert_with(|| n)))
+                .share(),
+            rows.filter_map(|(_, row)| row).share(),
+            (both().interval_join(millis(1), millis(1)))
+                .map(|pair| pair.0)
+                .share(),
+            (both().tumbling(millis(10)).inner_join())
+                .map(|row| row.value.0)
+                .share(),
+        ];
+        let outputs = streams.map(|stream| {
+            let fail = failing(1);
+            let checked = move |n| if n == 2 { fail().map(|()| n) } else { Ok(n) };
+            stream.try_map(checked).collect()
+        });
+        let log = taken.clone();
+        all.for_each(move |event| log.push(event.2));
+        run(t).await;
+        for (index, output) in outputs.iter().enumerate() {
+            let mut numbers = sorted(output);
+            if !has_checkpoints {
+                numbers.dedup();
+            }
+            assert_eq!(numbers, [1, 2, 3], "{index} {has_checkpoints}");
+        }
+        let mut taken = taken.all();
+        taken.sort_unstable();
+        taken.dedup();
+        assert_eq!(taken, [1, 2, 3]);
+    }
+}

@@ -180,7 +180,7 @@ async fn a_lookup_asks_once_for_each_key_and_lifetime() {
         .lookup(
             100,
             |n| n % 2,
-            (100, secs(2)),
+            storm_core::stream::LookupCache::new(100, secs(2)),
             move |key| {
                 log.push(key);
                 async move {

@@ -1,5 +1,7 @@
 //! Aggregates over each shape of window.
 
+use storm_core::WarningKind;
+
 use super::*;
 
 const EVENTS: [Event; 7] = [
@@ -227,5 +229,60 @@ async fn combined_sessions_keep_their_bounds_and_a_top_its_keys() {
             expected.sort_by_key(|&(key, sum)| (-sum, key));
             assert_eq!(best, expected[..3]);
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_update_that_reaches_another_aggregate_gives_a_warning() {
+    for (keeps_updates, expected) in [(true, vec![WarningKind::Updates]), (false, vec![])] {
+        let mut t = TopologyBuilder::new();
+        let all = [(1, 0, 5), (1, 12, 1), (1, 3, 2), (1, 40, 1)];
+        by_key(events(&mut t, "events", &all).rate_limit(1.0).share())
+            .tumbling(millis(10))
+            .allowed_lateness(millis(10))
+            .sum(|n| *n)
+            .filter(move |it| keeps_updates || !it.is_update)
+            .map(|it| (it.key, it.value))
+            .keyed()
+            .sum(|n| *n)
+            .discard();
+        let handle = t.build().unwrap().start().await.unwrap();
+        tokio::time::sleep(secs(10)).await;
+        assert_eq!(
+            Vec::from_iter(handle.warnings().iter().map(|it| it.kind)),
+            expected
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_that_always_fails_is_given_up_by_its_retry() {
+    for (is_fused, has_checkpoints) in [(true, false), (false, false), (true, true), (false, true)]
+    {
+        let mut t = TopologyBuilder::new().with_store(Store::memory());
+        if has_checkpoints {
+            t = t.with_checkpoints(millis(100));
+        }
+        let sums = by_key(events(
+            &mut t,
+            "events",
+            &[(1, 0, 5), (2, 1, 13), (1, 12, 1)],
+        ))
+        .tumbling(millis(10))
+        .retry(Retry::times(2))
+        .sum(|n| *n)
+        .named("sums");
+        let check = |it: WindowResult<u8, i64>| match it.value {
+            13 => Err("unlucky".into()),
+            sum => Ok(sum),
+        };
+        let out = match is_fused {
+            true => sums.try_map(check).collect(),
+            false => sums.share().try_map(check).collect(),
+        };
+        let summary = tokio::time::timeout(secs(600), t.build().unwrap().run()).await;
+        let errors = format!("{:?}", summary.unwrap().unwrap().errors());
+        assert!(errors.contains("unlucky"), "{errors}");
+        assert_eq!(sorted(&out), [1, 5], "{is_fused} {has_checkpoints}");
     }
 }
