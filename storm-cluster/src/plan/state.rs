@@ -61,7 +61,21 @@ pub(super) fn warnings(topology: &Topology) -> Vec<String> {
             )
         })
     };
-    components.iter().filter_map(warning).collect()
+    let tables = components
+        .iter()
+        .filter(|it| it.keeps_table() && reach_of(it) == StoreScope::Memory);
+    let of_table = |table: &ComponentSpec| {
+        format!(
+            "`{}` keeps its table in memory. Whenever Storm restarts one of its tasks, rows are lost \
+             that no spout reads again. Give the topology a store in Redis or Postgres",
+            table.id
+        )
+    };
+    (components
+        .iter()
+        .filter_map(warning)
+        .chain(tables.map(of_table)))
+    .collect()
 }
 
 fn reach_of(component: &ComponentSpec) -> StoreScope {
@@ -199,5 +213,18 @@ mod tests {
         ] {
             assert!(refusal.contains(cause), "{cause}: {refusal}");
         }
+    }
+
+    #[test]
+    fn a_table_in_memory_gives_a_warning() {
+        let mut t = TopologyBuilder::new();
+        let rows = t.stream("rows", [(1_u8, Some(2_u8))]).keyed();
+        let lookups = t.stream("lookups", [1_u8]).key_by(|key| *key);
+        lookups.join_table(rows).named("join").discard();
+        let warnings = super::warnings(&t.build().unwrap());
+        assert!(
+            matches!(&*warnings, [only] if only.starts_with("`join` keeps its table in memory")),
+            "{warnings:?}"
+        );
     }
 }

@@ -34,6 +34,8 @@ pub(crate) struct OperatorSpec {
     /// Whether some of its records lack the event time of a source.
     pub(crate) has_untimed: bool,
     pub(crate) leads_to_table: bool,
+    /// Whether some of its records go anywhere but into a table.
+    pub(crate) leads_elsewhere: bool,
     /// It includes the join itself.
     pub(crate) leads_to_lookup: bool,
 }
@@ -47,6 +49,16 @@ impl ComponentSpec {
     /// Whether a join waits for it to say that it has caught up.
     pub fn feeds_table(&self) -> bool {
         self.operators.leads_to_table
+    }
+
+    /// Whether reading its source again would do nothing but fill tables.
+    pub fn feeds_only_tables(&self) -> bool {
+        self.feeds_table() && !self.operators.leads_elsewhere
+    }
+
+    /// Whether it is a `join_table`.
+    pub fn keeps_table(&self) -> bool {
+        self.operators.table_inputs > 0
     }
 
     /// Whether it is a spout that reads nothing until tables are loaded. One that feeds a table itself
@@ -111,10 +123,12 @@ pub(super) fn wire(components: &mut [ComponentSpec], order: &[usize]) {
             own.leads_to_lookup,
         );
         own.leads_to_lookup |= tables > 0;
+        let elsewhere = own.leads_elsewhere || !to_table;
         for (input, source) in sources(&components[index]).into_iter().enumerate() {
             let source = &mut components[source].operators;
             source.leads_to_combiner |= to_combiner;
             source.leads_to_table |= to_table || input < tables;
+            source.leads_elsewhere |= elsewhere && input >= tables;
             source.leads_to_lookup |= to_lookup || (tables > 0 && input >= tables);
         }
     }

@@ -52,7 +52,10 @@ fn track_results(bolt: &mut ComponentSpec, sources: &Sources, has_checkpoints: b
     // Nothing bounds what a foreign spout sends, and outcomes would wait behind it.
     let keeps_anchors =
         sources.is_foreign || bolt.windows.as_ref().is_some_and(|it| it.is_in_test_kit);
+    // Operators give one policy for the whole bolt, which may have no stream.
+    let for_all = bolt.windows.as_ref().and_then(|it| it.retry.clone());
     let default = match bolt.is_fold() {
+        _ if for_all.is_some() => for_all.clone(),
         // A rollback sends a failed result again.
         _ if has_checkpoints => None,
         true if bolt.store.is_some() => Some(Retry::forever()),
@@ -66,7 +69,8 @@ fn track_results(bolt: &mut ComponentSpec, sources: &Sources, has_checkpoints: b
     let own = &mut bolt.streams[..bolt.declared_streams];
     let given = own
         .iter()
-        .find_map(|stream| Some(stream.retry.as_ref()?.policy.clone()));
+        .find_map(|stream| Some(stream.retry.as_ref()?.policy.clone()))
+        .or(for_all);
     // A window that stays for replays must know which of its tuples they replace.
     let awaits_replays = bolt.timing != Timing::None && sources.hears_outcomes && !keeps_anchors;
     let starts_trees = given.is_some() || default.is_some() || awaits_replays || has_checkpoints;

@@ -151,7 +151,7 @@ macro_rules! aggregate_methods {
             self.aggregate_as("count", $crate::stream::aggregates::count())
         }
 
-        /// Adds up a value of each key's records.
+        /// Adds up a value of each key's records, with `+=`, so choose a type that cannot overflow.
         #[track_caller]
         pub fn sum<V: Data + std::ops::AddAssign>(
             self,

@@ -65,6 +65,7 @@ impl<K: StateKey + Ord, A: Data + PartialOrd> DataStream<(K, A), Start<Running<K
         });
         head.has_one_task = true;
         self.stage.add_operator("top");
+        let head = head.described(|spec| spec.operators.aggregates = true);
         DataStream::of(head, self.stage)
     }
 }
@@ -191,6 +192,8 @@ impl<K: StateKey + Ord, A: Data + PartialOrd> WindowTop<K, A> {
             Keyed::new(((it.start, it.end), (it.key, it.value, it.is_update)), 0)
         };
         let contenders = Contenders::new(self.most, self.fold.windows.allowed_lateness.is_none());
+        let mut ranking = Windows::each_millisecond();
+        ranking.retry = self.fold.windows.retry.clone();
         let results = StreamRef::new(
             self.fold
                 .declare(stage, Tail::<_, One<_>>::new(contenders, by_bounds)),
@@ -203,34 +206,30 @@ impl<K: StateKey + Ord, A: Data + PartialOrd> WindowTop<K, A> {
             Inputs::by_key(vec![results], Keyed::<(i64, i64), _>::KEY),
             self.most,
         );
-        let head = TupleWindows::<(i64, i64), _, _>::new(
-            inputs,
-            Windows::each_millisecond(),
-            move |window| {
-                // A later result of a key replaces the one before.
-                let results = || {
-                    window
-                        .iter()
-                        .map(|keyed: &Keyed<_, (K, A, bool)>| &keyed.value)
-                };
-                let latest = HashMap::from_iter(results().map(|(key, value, _)| (key, value)));
-                let value = best_of(latest, most)
-                    .into_iter()
-                    .map(|(key, value)| (key.clone(), value.clone()))
-                    .collect();
-                let ((start, end), is_update) = (
-                    *window.key(),
-                    window.is_update() || results().any(|result| result.2),
-                );
-                WindowResult {
-                    key: (),
-                    start,
-                    end,
-                    value,
-                    is_update,
-                }
-            },
-        );
+        let head = TupleWindows::<(i64, i64), _, _>::new(inputs, ranking, move |window| {
+            // A later result of a key replaces the one before.
+            let results = || {
+                window
+                    .iter()
+                    .map(|keyed: &Keyed<_, (K, A, bool)>| &keyed.value)
+            };
+            let latest = HashMap::from_iter(results().map(|(key, value, _)| (key, value)));
+            let value = best_of(latest, most)
+                .into_iter()
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect();
+            let ((start, end), is_update) = (
+                *window.key(),
+                window.is_update() || results().any(|result| result.2),
+            );
+            WindowResult {
+                key: (),
+                start,
+                end,
+                value,
+                is_update,
+            }
+        });
         head.declare(stage, tail)
     }
 

@@ -17,7 +17,7 @@ use super::wire::{Item, Partial};
 use crate::api::{Bounds, Collector, FoldBolt, TaskContext, Window, WindowedBolt, streams_like};
 use crate::builder::{Address, BoltDeclarer, HasWindows, StreamRef};
 use crate::error::Result;
-use crate::graph::{Retry, Shape, Span, StreamRetry};
+use crate::graph::{Retry, Shape, Span};
 use crate::runtime::Bolt;
 use crate::store::StateKey;
 use crate::task::{TaskShared, millis};
@@ -160,18 +160,13 @@ impl Windows {
             .change(|spec| {
                 spec.operators.needs_event_time = self.needs_event_time;
                 spec.operators.aggregates = self.aggregates;
-                for stream in &mut spec.streams {
-                    stream.retry = self.retry.clone().map(|policy| StreamRetry {
-                        policy,
-                        dead_letters: None,
-                    });
-                }
             })
             .change_windows(|windows| {
                 (windows.shape, windows.offset) = (Some(self.shape), self.offset);
                 (windows.allowed_lateness, windows.quiet_span) =
                     (self.allowed_lateness, self.quiet_span);
                 windows.in_processing_time = self.in_processing_time;
+                windows.retry = self.retry.clone();
             });
         #[cfg(feature = "time-zones")]
         if let Some((unit, zone)) = &self.calendar {

@@ -105,7 +105,11 @@ impl<K: StateKey, T: 'static, S: Operators<(K, T)>> WindowedStream<K, T, S> {
     }
 
     /// Says how often a result that fails is sent again, in place of the default of
-    /// [`TopologyBuilder::retry`](crate::TopologyBuilder::retry). One that is given up is reported as an error.
+    /// [`TopologyBuilder::retry`](crate::TopologyBuilder::retry). Then its records fail for good, or if they
+    /// have been acked, an error is reported.
+    ///
+    /// Without checkpoints, a closure that is fused behind `group` or a join fails the window's records and not
+    /// its result, so the source's `retry` holds for that.
     pub fn retry(mut self, policy: Retry) -> Self {
         self.windows.retry = Some(policy);
         self

@@ -29,7 +29,7 @@ pub enum WarningKind {
     Tables,
     /// A stream has a `Retry`, which cannot act as the spout does not track its emits.
     Untracked,
-    /// An aggregate has been given the update of a window's result, and counts it beside the earlier one.
+    /// An aggregate has been given the update of a window's result, after the earlier one. A sum counts both.
     Updates,
 }
 

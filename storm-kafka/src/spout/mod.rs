@@ -126,7 +126,7 @@ impl<K, V> KafkaSpout<K, V> {
     /// Begins at the [first offset](Self::first_offset) even if the group has commits. Only those
     /// of this very spout count, so its tasks still resume after a restart or a rebalance.
     ///
-    /// Use it with [`TopologyBuilder::spout`], in a group that has no other members. A spout that feeds a
+    /// Use it with [`TopologyBuilder::spout`], in a group that has no other members. A spout that only feeds a
     /// [table](storm_core::stream::KeyedStream::join_table) does so by itself, unless the store is durable.
     #[must_use]
     pub fn ignore_old_commits(mut self) -> Self {

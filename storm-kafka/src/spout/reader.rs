@@ -134,20 +134,30 @@ impl ReaderHandle {
             .then(|| PartitionPositions::new(&task.positions()).map(Arc::new))
             .transpose()?;
         let graph = &task.internals().graph;
-        let feeds_table = graph.components()[task.internals().component].feeds_table();
+        let spec = &graph.components()[task.internals().component];
+        // The rows that an earlier run has read are gone with its memory.
+        let lacks_rows = spec.feeds_table() && !graph.has_durable_store();
+        let reads_again = lacks_rows
+            && spec.feeds_only_tables()
+            && !options.at_most_once
+            && options.source.first_offset != FirstOffset::Latest;
+        if lacks_rows && !reads_again && !options.ignores_old_commits {
+            tracing::warn!(
+                "the spout goes on from its group's offsets, so its table lacks the rows of earlier runs: \
+                 give the topology a durable store"
+            );
+        }
         let reader = Reader {
             task: task.clone(),
             options: SpoutOptions {
-                // The rows that an earlier run has read are gone with its memory.
-                ignores_old_commits: options.ignores_old_commits
-                    || feeds_table && !graph.has_durable_store(),
+                ignores_old_commits: options.ignores_old_commits || reads_again,
                 ..options.clone()
             },
             reporter: ErrorReporter::new(task, options.source.kafka.brokers()),
             flags: Arc::default(),
             chunks,
             budget: ByteBudget::new(HAND_OVER_KBYTES),
-            reports_partitions: task.internals().has_event_time(0) || feeds_table,
+            reports_partitions: task.internals().has_event_time(0) || spec.feeds_table(),
             partition_counts: OnceLock::new(),
             positions: positions.clone(),
             settings: options.source.kafka.for_task(task)?,

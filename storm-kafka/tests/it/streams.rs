@@ -55,16 +55,20 @@ async fn a_topic_is_a_table_that_is_loaded_first_and_a_replay_is_no_duplicate() 
 async fn a_table_in_memory_is_whole_in_each_run() {
     let table = Topic::new("table-again", 1).await;
     table.fill(0..10);
-    for _ in 0..2 {
+    // The last run has another use for the topic, which must not get its records again.
+    for (has_other_use, expected) in [(false, Some(3)), (false, Some(3)), (true, None)] {
         let (mut t, mut outlet) = (TopologyBuilder::new(), Outlet::new(8));
         // A record of Kafka can go from one task to another.
         let rows = t.stream("table", numbers(&table)).repartition(2);
+        if has_other_use {
+            rows.clone().discard();
+        }
         (t.stream("lookups", [3_u64]).key_by(|n| *n))
             .join_table(rows.map(|row| (row.offset as u64, row.value)).keyed())
             .to_outlet("out", &outlet);
         let handle = start(t).await;
         let found = tokio::time::timeout(PATIENCE, outlet.recv()).await;
-        assert_eq!(found.unwrap(), Some((3, Some(3))));
+        assert_eq!(found.unwrap(), Some((3, expected)));
         table.await_commit(10).await;
         drain(handle).await;
     }

@@ -313,9 +313,12 @@ impl<B: CombiningBolt> Operator for Combining<B> {
     async fn prepare(&mut self, task: &Task, out: &mut Self::Out) -> Result<()> {
         self.needs_time = self.pane_millis.is_some() && task.setup.spec().timing != Timing::None;
         let setup = &task.setup;
-        // At a max pending, no more input comes until this has been sent.
+        // At a max pending or a checkpoint, no more input comes until this has been sent.
         let spouts = Spouts::above(&setup.topology.graph, &setup.layout, setup.component)?;
-        if setup.max_record_bytes.is_some() && spouts.lowest_limit.is_none() {
+        if setup.max_record_bytes.is_some()
+            && spouts.lowest_limit.is_none()
+            && !task.has_checkpoints()
+        {
             self.lull = LULL_BETWEEN_PROCESSES;
         }
         self.bolt.prepare(task, out).await

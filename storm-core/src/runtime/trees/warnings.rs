@@ -61,7 +61,7 @@ impl Warnings {
         let in_this_task = task.shared.failure(FailureKind::Failed);
         self.tell(WarningKind::Updates, &in_this_task, task, || {
             format!(
-                "`{}` adds the update of a window's result to an aggregate that has the earlier result: \
+                "`{}` has got the update of a window's result after the earlier one. If it adds them up, \
                  aggregate the records themselves, or `filter` out each result that `is_update`",
                 task.context.component_id()
             )

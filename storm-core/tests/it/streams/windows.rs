@@ -257,8 +257,7 @@ async fn an_update_that_reaches_another_aggregate_gives_a_warning() {
 
 #[tokio::test(start_paused = true)]
 async fn a_result_that_always_fails_is_given_up_by_its_retry() {
-    for (is_fused, has_checkpoints) in [(true, false), (false, false), (true, true), (false, true)]
-    {
+    for (shape, has_checkpoints) in (0..4).flat_map(|shape| [(shape, false), (shape, true)]) {
         let mut t = TopologyBuilder::new().with_store(Store::memory());
         if has_checkpoints {
             t = t.with_checkpoints(millis(100));
@@ -266,23 +265,37 @@ async fn a_result_that_always_fails_is_given_up_by_its_retry() {
         let sums = by_key(events(
             &mut t,
             "events",
-            &[(1, 0, 5), (2, 1, 13), (1, 12, 1)],
+            &[(1, 0, 5), (2, 11, 13), (1, 22, 1)],
         ))
         .tumbling(millis(10))
         .retry(Retry::times(2))
         .sum(|n| *n)
         .named("sums");
-        let check = |it: WindowResult<u8, i64>| match it.value {
+        let passed = Log::default();
+        let log = passed.clone();
+        let check = move |sum| match sum {
             13 => Err("unlucky".into()),
-            sum => Ok(sum),
+            sum => {
+                log.push(sum);
+                Ok(())
+            }
         };
-        let out = match is_fused {
-            true => sums.try_map(check).collect(),
-            false => sums.share().try_map(check).collect(),
-        };
+        match shape {
+            0 => sums.try_for_each(move |it| check(it.value)),
+            1 => sums.try_map(move |it| check(it.value)).share().discard(),
+            2 => sums.share().try_for_each(move |it| check(it.value)),
+            _ => sums.top(1).try_for_each(move |it| check(it.value[0].1)),
+        }
         let summary = tokio::time::timeout(secs(600), t.build().unwrap().run()).await;
-        let errors = format!("{:?}", summary.unwrap().unwrap().errors());
+        let errors = format!(
+            "{:?}",
+            summary
+                .unwrap_or_else(|_| panic!("{shape} {has_checkpoints} is retried for ever"))
+                .unwrap()
+                .errors()
+        );
         assert!(errors.contains("unlucky"), "{errors}");
-        assert_eq!(sorted(&out), [1, 5], "{is_fused} {has_checkpoints}");
+        let passed = std::collections::BTreeSet::from_iter(passed.all());
+        assert_eq!(passed, [1, 5].into(), "{shape} {has_checkpoints}");
     }
 }
