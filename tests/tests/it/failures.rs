@@ -1,4 +1,4 @@
-//! Every way to fail, with packing off so that Storm's own counts are those of records.
+//! Every way to fail, with packing off.
 
 use std::time::Duration;
 
@@ -142,12 +142,12 @@ fn check(run: &Run) {
     if let Some(storm) = run.storm() {
         storm.await_error("picky", "three is refused");
         storm.await_error("picky", "six is worse");
-        // Signals are tuples too, and go on coming.
-        run.until("Storm has had an answer to every tuple", || {
+        // Half of its inputs are untracked, and their tickets count too.
+        run.until("`status` has an outcome for every input", || {
             let careless = &storm.info().components["careless"];
-            careless.failed == 50 && careless.executed == careless.acked + careless.failed
+            (careless.executed, careless.acked, careless.failed) == (200, 100, 100)
         });
-        run.until("Storm has counted the spout's trees", || {
+        run.until("`status` has the spout's trees", || {
             let hundred = &storm.info().components["hundred"];
             (hundred.acked, hundred.failed, hundred.executed) == (50, 50, 0)
         });
