@@ -1,6 +1,7 @@
 //! Fetching the requests that wait at one DRPC server, and returning their results.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -8,7 +9,7 @@ use futures_util::stream::{self, BoxStream};
 use storm_core::Result;
 use storm_core::service::RequestError;
 use tokio::sync::{Mutex, Notify, oneshot};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::DrpcError;
 use super::servers::Servers;
@@ -24,6 +25,8 @@ const EAGER_FOR: Duration = Duration::from_micros(500);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 /// A request that was fetched as the spout paused fails after this, so that its caller can try again.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// Requests that are fetched together share their packs, and so the cost of each hop.
+const MOST_TOGETHER: usize = 16;
 /// Of Storm's `DRPCExceptionType`.
 const FAILED_REQUEST: i32 = 3;
 const MAX_REASON_BYTES: usize = 8 << 10;
@@ -36,6 +39,8 @@ struct Server {
     function: String,
     report: Box<Report>,
     concluded: Notify,
+    /// The results since the last fetch. Each has left room in the topology for another request.
+    room: AtomicUsize,
 }
 
 /// Connections to one run of a server. The next run uses the same ids again, so a result must never reach it.
@@ -65,10 +70,12 @@ pub(super) fn fetch(
         function: function.to_owned(),
         report: Box::new(report),
         concluded: Notify::new(),
+        room: AtomicUsize::new(0),
     });
     let poller = Poller {
         server,
         session: None,
+        offered: Vec::new().into_iter(),
         last_result: Instant::now(),
         has_reported: false,
     };
@@ -78,9 +85,13 @@ pub(super) fn fetch(
     .boxed()
 }
 
+/// A reply to a fetch, and the way to tell that it was taken in time.
+type Offer = (Result<Option<Invocation>, DrpcError>, oneshot::Sender<()>);
+
 struct Poller {
     server: Arc<Server>,
     session: Option<Arc<Session>>,
+    offered: std::vec::IntoIter<Offer>,
     last_result: Instant,
     /// An outage is reported once.
     has_reported: bool,
@@ -124,6 +135,15 @@ impl Poller {
     }
 
     async fn poll(&mut self) -> Result<Option<Invocation>, DrpcError> {
+        if self.offered.len() == 0 {
+            self.offered = self.fetch_some().await?.into_iter();
+        }
+        self.offered.next().map_or(Ok(None), |(fetched, take)| {
+            fetched.map(|invocation| invocation.filter(|_| take.send(()).is_ok()))
+        })
+    }
+
+    async fn fetch_some(&mut self) -> Result<Vec<Offer>, DrpcError> {
         let session = match &self.session {
             Some(session) => session.clone(),
             None => {
@@ -137,29 +157,11 @@ impl Poller {
                     .clone()
             }
         };
-        // The stream may not be polled again for long, so a task of its own sees the call through.
+        let most = self.server.room.swap(0, Relaxed).clamp(1, MOST_TOGETHER);
+        // The stream may not be polled again for long, so a task of its own sees the calls through.
         let (offer, offered) = oneshot::channel();
-        tokio::spawn(async move {
-            let fetched = session.fetch().await;
-            let waiting = fetched
-                .as_ref()
-                .ok()
-                .and_then(Option::as_ref)
-                .map(|it| it.id.clone());
-            let (take, taken) = oneshot::channel();
-            let _ = offer.send((fetched, take));
-            if let Some(id) = waiting
-                && !matches!(timeout(LONGEST_WAIT, taken).await, Ok(Ok(())))
-            {
-                session.conclude(&id, Err(RequestError::Full.into())).await;
-            }
-        });
-        match offered.await {
-            Ok((fetched, take)) => {
-                fetched.map(|invocation| invocation.filter(|_| take.send(()).is_ok()))
-            }
-            Err(_) => Ok(None),
-        }
+        tokio::spawn(session.offer(most, offer));
+        Ok(offered.await.unwrap_or_default())
     }
 }
 
@@ -192,6 +194,25 @@ impl Server {
 }
 
 impl Session {
+    /// Fetches up to `most` requests, and fails those that are not taken in time.
+    async fn offer(self: Arc<Self>, most: usize, to: oneshot::Sender<Vec<Offer>>) {
+        let (mut offers, mut waiting) = (Vec::new(), Vec::new());
+        while offers.len() < most && offers.len() == waiting.len() {
+            let (fetched, (take, taken)) = (self.fetch().await, oneshot::channel());
+            if let Ok(Some(invocation)) = &fetched {
+                waiting.push((invocation.id.clone(), taken));
+            }
+            offers.push((fetched, take));
+        }
+        let _ = to.send(offers);
+        let deadline = Instant::now() + LONGEST_WAIT;
+        for (id, taken) in waiting {
+            if !matches!(timeout_at(deadline, taken).await, Ok(Ok(()))) {
+                self.conclude(&id, Err(RequestError::Full.into())).await;
+            }
+        }
+    }
+
     async fn fetch(self: &Arc<Self>) -> Result<Option<Invocation>, DrpcError> {
         let arguments = Struct::new().with(1, &*self.server.function);
         let reply = self
@@ -265,6 +286,7 @@ impl Session {
 
 impl Invocation {
     pub(super) async fn conclude(self, result: Result<String>) {
+        self.session.server.room.fetch_add(1, Relaxed);
         self.session.conclude(&self.id, result).await;
     }
 }

@@ -129,3 +129,40 @@ async fn a_result_never_reaches_a_later_run_of_its_server() {
         .await;
     assert_eq!(*results.lock(), ["first", "fresh"]);
 }
+
+#[tokio::test]
+async fn requests_are_fetched_ahead_only_for_the_room_that_results_have_left() {
+    let ((_restart, restarts), calls) = (watch::channel(()), Arc::new(Mutex::new(Vec::new())));
+    let seen = calls.clone();
+    let config = serve(restarts, move |call| {
+        let mut seen = seen.lock();
+        seen.push(call.method.clone());
+        let id = seen.iter().filter(|it| *it == "fetchRequest").count();
+        let request = Struct::new().with(1, &*id.to_string());
+        Struct::new().with(0, request.with(2, &*id.to_string()))
+    });
+    let count = |method: &str| calls.lock().iter().filter(|it| *it == method).count();
+    let servers = Arc::new(Servers::new(&config.await, "drpc", 0).unwrap());
+    let mut requests = invocations::fetch(servers.clone(), servers.addresses[0].clone(), "f", drop);
+
+    let first = requests.by_ref().take(4).collect::<Vec<_>>().await;
+    assert_eq!(count("fetchRequest"), 4);
+    for request in first {
+        request.conclude(Ok(String::new())).await;
+    }
+    for expected in ["5", "6"] {
+        assert_eq!(requests.next().await.unwrap().arguments, expected);
+        assert_eq!(count("fetchRequest"), 8);
+    }
+
+    // The callers of the two that nobody has taken must not be left waiting.
+    drop(requests);
+    let told = async {
+        while count("failRequestV2") < 2 {
+            tokio::task::yield_now().await;
+        }
+    };
+    let limit = std::time::Duration::from_secs(30);
+    tokio::time::timeout(limit, told).await.unwrap();
+    assert_eq!((count("failRequestV2"), count("fetchRequest")), (2, 8));
+}
